@@ -1,0 +1,40 @@
+# The kinds of target in this project. A target's sources are the .cc files of its folders, so a new
+# file needs no change here. CI also compiles each target as one unit (CMAKE_UNITY_BUILD), which is
+# several times faster, so file-local names must differ within a target.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+if(GRADWIRE_SANITIZE)
+  add_compile_options(-fsanitize=${GRADWIRE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${GRADWIRE_SANITIZE})
+endif()
+add_link_options(LINKER:--as-needed)
+
+function(gradwire_find_sources result)
+  list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+function(gradwire_enable_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                         $<$<BOOL:${GRADWIRE_WERROR}>:-Werror>)
+endfunction()
+
+# gradwire_library(NAME FOLDERS folder... [PUBLIC library...] [PRIVATE library...])
+function(gradwire_library name)
+  cmake_parse_arguments(arg "" "" "FOLDERS;PUBLIC;PRIVATE" ${ARGN})
+  gradwire_find_sources(sources ${arg_FOLDERS})
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  gradwire_enable_warnings(${name})
+endfunction()
+
+# gradwire_program(NAME library...) builds this folder's main.cc.
+function(gradwire_program name)
+  add_executable(${name} main.cc)
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  gradwire_enable_warnings(${name})
+endfunction()

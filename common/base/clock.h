@@ -1,0 +1,53 @@
+// Time, in seconds as doubles throughout.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <string>
+
+namespace gradwire {
+
+// Seconds on this host's monotonic clock.
+inline double Now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// The local time: "2019-04-12 19:01:44.027178".
+std::string Timestamp();
+
+// Measures a wait that has a deadline. A gap between two looks counts for one second at most: if
+// this process was suspended (Ctrl-Z, a laptop's lid), its peers are not blamed for the silence.
+class WaitTimer {
+ public:
+  // Seconds waited since construction or Restart(). Call it several times a second.
+  double Waited() {
+    const double now = Now();
+    waited_ += std::min(now - last_look_, 1.0);
+    last_look_ = now;
+    return waited_;
+  }
+  void Restart() { *this = WaitTimer(); }
+
+ private:
+  double last_look_ = Now();
+  double waited_ = 0;
+};
+
+// Paces something that is done every `period` seconds, the first time after `delay`.
+class Metronome {
+ public:
+  explicit Metronome(double period, double delay = 0) : period_(period), next_(Now() + delay) {}
+
+  bool Due() {
+    const double now = Now();
+    if (now < next_) return false;
+    next_ = now + period_;
+    return true;
+  }
+
+ private:
+  double period_;
+  double next_;
+};
+
+}  // namespace gradwire

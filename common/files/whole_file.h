@@ -1,0 +1,23 @@
+// Reading and writing files in one piece.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace gradwire {
+
+// Replaces `path` with `parts`, one after another. A reader, a crash or a full disk sees the old
+// file or the whole new one. Throws a JobError.
+void WriteFileAtomically(const std::filesystem::path& path,
+                         std::initializer_list<std::string_view> parts);
+
+// A text file as UTF-8 with "\n" line ends, however an editor saved it: with a byte-order mark, as
+// UTF-16, or with Windows or old Mac line ends. `what` names it in errors, such as "config file".
+// Throws an InputError, also for a file of over `max_bytes`.
+std::string ReadTextFile(const std::filesystem::path& path, std::string_view what,
+                         size_t max_bytes);
+
+}  // namespace gradwire

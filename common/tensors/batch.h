@@ -1,0 +1,46 @@
+// What passes from the data readers to a model.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace gradwire {
+
+// One example's extent. Values are stored channels last: (height, width, channels).
+struct ImageShape {
+  int height = 1;
+  int width = 1;
+  int channels = 1;
+
+  size_t size() const { return static_cast<size_t>(height) * width * channels; }
+  bool operator==(const ImageShape&) const = default;
+};
+
+// A view of N examples.
+struct Batch {
+  std::span<const float> inputs;    // (N, H, W, C)
+  std::span<const int32_t> labels;  // (N)
+  // (N) An example's dropout masks depend on its key alone, not on the batch that it is in.
+  std::span<const uint64_t> noise_keys;
+
+  int size() const { return static_cast<int>(labels.size()); }
+};
+
+// How well a model did on some examples. Scores add up.
+struct Score {
+  double loss_sum = 0;
+  int64_t correct = 0;
+  int64_t examples = 0;
+
+  double mean_loss() const { return loss_sum / static_cast<double>(examples); }
+  double accuracy() const { return static_cast<double>(correct) / static_cast<double>(examples); }
+  Score& operator+=(const Score& other) {
+    loss_sum += other.loss_sum;
+    correct += other.correct;
+    examples += other.examples;
+    return *this;
+  }
+};
+
+}  // namespace gradwire

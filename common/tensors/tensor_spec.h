@@ -1,0 +1,31 @@
+// A model's parameters as the servers see them: named tensors. Weights and gradients are kept in
+// flat arrays that hold the tensors one after another, in order, row-major and without padding.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace gradwire {
+
+struct TensorSpec {
+  std::string name;            // PyTorch's, such as "features.0.weight"
+  std::vector<int64_t> shape;  // PyTorch's, such as (out, in, height, width)
+  float initial_stddev = 0;    // it starts normally distributed around zero
+
+  size_t size() const {
+    size_t product = 1;
+    for (int64_t extent : shape) product *= static_cast<size_t>(extent);
+    return product;
+  }
+};
+
+inline size_t TotalSize(std::span<const TensorSpec> tensors) {
+  size_t total = 0;
+  for (const TensorSpec& tensor : tensors) total += tensor.size();
+  return total;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "common/tensors/batch.h"
+#include "models/model_spec.h"
+
+namespace gradwire {
+
+// Lets weights arrive and gradients leave layer by layer. `tensor` indexes TensorsOf(model). Both
+// are called on the thread that runs the pass, outside any parallel region, and may throw.
+class NetworkHooks {
+ public:
+  virtual ~NetworkHooks() = default;
+  // Called once per tensor in a forward pass, first to last, before its weights are read.
+  virtual void WeightsNeeded(int /*tensor*/) {}
+  // Called once per tensor in a backward pass, last to first. The tensor's gradient is final, and
+  // neither it nor the weights are touched again until the next WeightsNeeded(tensor).
+  virtual void GradientReady(int /*tensor*/) {}
+};
+
+enum class Pass { kTraining, kEvaluation };
+enum class Kernels { kCpu, kReference };
+
+struct NetworkOptions {
+  int max_batch = 1;
+  int threads = 1;
+  Kernels kernels = Kernels::kCpu;
+};
+
+// A model's layers chained under a softmax cross-entropy loss. All tensors are allocated in the
+// constructor. With equal options on one type of processor, results repeat bit for bit. One thread
+// at a time may call it.
+class Network {
+ public:
+  // `weights` and `gradient` are flat arrays of TensorsOf(model), and must outlive the network.
+  Network(const ModelSpec& model, const NetworkOptions& options, std::span<const float> weights,
+          std::span<float> gradient);
+  ~Network();
+
+  // Bytes that such a network allocates, without the weights and the gradient.
+  static size_t MemoryNeeded(const ModelSpec& model, const NetworkOptions& options);
+
+  // A weight that is not finite shows as a loss that is not finite.
+  Score Forward(const Batch& batch, Pass pass, NetworkHooks& hooks);
+
+  // Overwrites the gradient with that of `scale` times the last training pass's summed loss. That
+  // pass's batch must still be alive.
+  void Backward(float scale, NetworkHooks& hooks);
+};
+
+}  // namespace gradwire

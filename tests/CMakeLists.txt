@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+gradwire_find_sources(support_sources support)
+add_library(gradwire_test_support STATIC ${support_sources})
+target_link_libraries(gradwire_test_support PUBLIC gradwire_base GTest::gmock GTest::gtest)
+
+# gradwire_test(FOLDER library...) builds FOLDER's files into FOLDER_test, labelled FOLDER in CTest.
+function(gradwire_test folder)
+  gradwire_find_sources(sources ${folder})
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${folder}_test ${sources})
+  set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${folder}_test PRIVATE ${ARGN} gradwire_test_support GTest::gtest_main)
+  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES LABELS ${folder} TIMEOUT 300)
+endfunction()
+
+gradwire_test(base gradwire_base)
+gradwire_test(models gradwire_models)
+gradwire_test(data gradwire_data ZLIB::ZLIB)

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "common/tensors/batch.h"
+
+namespace gradwire {
+
+// Labelled examples of one shape, read by index. Immutable, so any threads may share one.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  // At least one.
+  virtual int64_t size() const = 0;
+  virtual ImageShape shape() const = 0;
+  // Every label is in [0, classes()).
+  virtual int classes() const = 0;
+  // A checksum of the examples and labels, whatever their files' names or compression.
+  virtual uint64_t fingerprint() const = 0;
+
+  // Fills `values`, (H, W, C), and returns the label. Allocates nothing after a thread's first call.
+  virtual int32_t Read(int64_t index, std::span<float> values) const = 0;
+};
+
+}  // namespace gradwire
