@@ -1,0 +1,62 @@
+// A model as plain data: a chain of layers that ends in one score per class.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/tensors/batch.h"
+#include "common/tensors/tensor_spec.h"
+
+namespace gradwire {
+
+// A layer with weights owns the tensors NAME.weight and NAME.bias, or weight and bias if its name
+// is empty. Weights start normally distributed and biases at zero. A `weight_stddev` of kHeNormal
+// stands for sqrt(2 / inputs per output).
+inline constexpr float kHeNormal = -1;
+
+struct ConvolutionSpec {
+  std::string name;
+  int filters = 1;
+  int kernel = 1;  // the side of a square filter
+  int stride = 1;
+  int padding = 0;  // zeros on each side
+  float weight_stddev = kHeNormal;
+};
+
+// Takes a vector: an image must pass through a FlattenSpec first.
+struct DenseSpec {
+  std::string name;
+  int outputs = 1;
+  float weight_stddev = kHeNormal;
+};
+
+struct MaxPoolSpec {
+  int window = 2;
+  int stride = 2;
+};
+
+struct ReluSpec {};
+
+struct DropoutSpec {
+  float rate = 0;  // the share dropped, in [0, 1)
+};
+
+// Turns an image into a vector in PyTorch's order: channel, row, column.
+struct FlattenSpec {};
+
+using LayerSpec =
+    std::variant<ConvolutionSpec, DenseSpec, MaxPoolSpec, ReluSpec, DropoutSpec, FlattenSpec>;
+
+struct ModelSpec {
+  std::string name;
+  ImageShape input;
+  int classes = 0;
+  std::vector<LayerSpec> layers;
+};
+
+// The model's parameters, first layer first. Throws an InputError that names the layer if one does
+// not fit its input.
+std::vector<TensorSpec> TensorsOf(const ModelSpec& model);
+
+}  // namespace gradwire
