@@ -1,0 +1,1 @@
+"""Comparisons of gradwire with its peers, started by the shell scripts in this folder."""

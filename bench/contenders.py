@@ -1,0 +1,105 @@
+"""Starts gradwire or a peer on a workload and reads back its speed."""
+
+import contextlib
+import csv
+import json
+import os
+import socket
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.processes import run_together, scratch_folder
+from bench.training import process_flags, trained
+from bench.workloads import ALEXNET, CORES, WORKLOADS
+
+
+@dataclass(frozen=True)
+class PeerResult:
+    examples_per_sec: float
+    version: str
+
+
+def measure_gradwire(name: str, data: Path) -> float:
+    """Examples a second after the warm-up, which ends at the first row of metrics.csv."""
+    workload = WORKLOADS[name]
+    recipe = workload.recipe
+    flags = process_flags(workload.mode, workload.workers)
+    if workload.mode != "single":
+        flags["transport"] = "tcp"
+    if recipe == ALEXNET:
+        flags |= {"data": "synthetic", "dropout": 0.5, "threads": CORES // workload.workers}
+    else:
+        flags["data"] = data
+    with trained(
+        **flags,
+        model=recipe.model,
+        classes=recipe.classes,
+        batch_size=recipe.batch_size,
+        optimizer="sgd",
+        lr=recipe.lr,
+        momentum=recipe.momentum,
+        weight_decay=0,
+        steps=workload.warm_up_steps + workload.timed_steps,
+        log_every=workload.warm_up_steps,
+        eval_examples=0,
+    ) as run_dir:
+        warm, *_, last = csv.DictReader((run_dir / "metrics.csv").read_text().splitlines())
+    examples = float(last["examples"]) - float(warm["examples"])
+    return examples / (float(last["time"]) - float(warm["time"]))
+
+
+def measure_pytorch(name: str, data: Path) -> PeerResult:
+    """One process, or DDP. A small model can be faster on one thread, so it gets to try both."""
+    workload = WORKLOADS[name]
+    share = CORES // workload.workers
+    thread_counts = {share} if workload.recipe == ALEXNET else {1, share}
+    results = [
+        _run_peer(
+            "peers-torch",
+            ["bench.peers.torch_speed", name, str(data)],
+            [[f"--rank={rank}"] for rank in range(workload.workers)],
+            {
+                "OMP_NUM_THREADS": str(threads),
+                "MKL_NUM_THREADS": str(threads),
+                "THP_MEM_ALLOC_ENABLE": "1",
+                "GLOO_SOCKET_IFNAME": "lo",
+            },
+        )
+        for threads in thread_counts
+    ]
+    return max(results, key=lambda result: result.examples_per_sec)
+
+
+def measure_tensorflow(name: str, data: Path) -> PeerResult:
+    """The workers and one parameter server."""
+    workers = WORKLOADS[name].workers
+    ports = [str(port) for port in _free_ports(1 + workers)]
+    roles = [*([f"--rank={rank}"] for rank in range(workers)), ["--ps"]]
+    return _run_peer(
+        "peers-tf",
+        ["bench.peers.tf_speed", name, str(data), "--ports", *ports],
+        roles,
+        {"no_grpc_proxy": "127.0.0.1", "CUDA_VISIBLE_DEVICES": ""},
+    )
+
+
+def _run_peer(
+    installation: str,
+    program: Sequence[str],
+    roles: Sequence[Sequence[str]],
+    environment: Mapping[str, str],
+) -> PeerResult:
+    """Runs one process for each role's flags. The first one reports."""
+    python = Path(os.environ["GRADWIRE_CACHE"]) / installation / "bin" / "python"
+    with scratch_folder() as folder:
+        result = folder / "result.json"
+        command = [str(python), "-m", *program, f"--result={result}"]
+        run_together([[*command, *role] for role in roles], environment)
+        return PeerResult(**json.loads(result.read_text()))
+
+
+def _free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in held]

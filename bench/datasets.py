@@ -1,0 +1,14 @@
+"""Where the benchmarks' data is."""
+
+import os
+from pathlib import Path
+
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+
+
+def local_mnist() -> Path | None:
+    """The copy of MNIST in $GRADWIRE_TEST_DATA, if there is one."""
+    test_data = os.environ.get("GRADWIRE_TEST_DATA")
+    if test_data and (folder := Path(test_data) / "mnist").is_dir():
+        return folder
+    return None

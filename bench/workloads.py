@@ -1,0 +1,42 @@
+"""The work that the speed benchmark times. gradwire and the peers both read it from here."""
+
+from dataclasses import dataclass
+
+CORES = 2
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A model and its SGD settings. The batch is one worker's."""
+
+    model: str
+    batch_size: int
+    classes: int
+    lr: float
+    momentum: float
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A step is one batch for each worker, in every mode."""
+
+    recipe: Recipe
+    mode: str
+    warm_up_steps: int
+    timed_steps: int
+
+    @property
+    def workers(self) -> int:
+        return 1 if self.mode == "single" else CORES
+
+
+ALEXNET = Recipe("alexnet", batch_size=32, classes=1000, lr=0.001, momentum=0.9)
+LOGREG = Recipe("logreg", batch_size=100, classes=10, lr=0.01, momentum=0.0)
+
+WORKLOADS = {
+    "alexnet-single": Workload(ALEXNET, "single", warm_up_steps=2, timed_steps=6),
+    "alexnet-sync": Workload(ALEXNET, "sync", warm_up_steps=2, timed_steps=4),
+    "logreg-single": Workload(LOGREG, "single", warm_up_steps=600, timed_steps=6000),
+    "logreg-sync": Workload(LOGREG, "sync", warm_up_steps=300, timed_steps=1800),
+    "logreg-async": Workload(LOGREG, "async", warm_up_steps=300, timed_steps=1800),
+}
