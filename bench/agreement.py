@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.numpy import load_file, save_file
 
 from bench.command import BenchError, parse_with_choices, print_table, progress, run_command
 from bench.datasets import FASHION_MNIST
@@ -75,19 +75,21 @@ def train_gradwire(case: Case, start: Tensors) -> Tensors:
     if case.model == "alexnet":
         flags["dropout"] = 0
     with scratch_folder() as folder:
-        save_file(start, folder / "start.safetensors")
+        weights = folder / "start.safetensors"
+        save_file({name: tensor.numpy() for name, tensor in start.items()}, weights)
         with trained(
             **flags,
             model=case.model,
             data=FASHION_MNIST,
-            init_weights=folder / "start.safetensors",
+            init_weights=weights,
             shuffle="false",
             batch_size=case.batch_size,
             steps=case.steps,
             optimizer=case.optimizer,
             eval_examples=0,
         ) as run_dir:
-            return dict(load_file(run_dir / "model.safetensors"))
+            arrays = load_file(run_dir / "model.safetensors")
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 
 def relative_errors(case: Case) -> dict[str, float]:
