@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -13,6 +14,12 @@ namespace gradwire {
 // file or the whole new one. Throws a JobError.
 void WriteFileAtomically(const std::filesystem::path& path,
                          std::initializer_list<std::string_view> parts);
+
+// The same, but `check` first sees the finished file under a temporary name. If it throws, `path`
+// stays as it was.
+void WriteFileAtomically(const std::filesystem::path& path,
+                         std::initializer_list<std::string_view> parts,
+                         const std::function<void(const std::filesystem::path&)>& check);
 
 // A text file as UTF-8 with "\n" line ends, however an editor saved it: with a byte-order mark, as
 // UTF-16, or with Windows or old Mac line ends. `what` names it in errors, such as "config file".

@@ -1,0 +1,212 @@
+// The format: the header's length in 8 bytes; a JSON header that gives each tensor's "dtype",
+// "shape" and "data_offsets"; then the tensors' bytes without gaps. All is little-endian.
+#include "common/files/safetensors.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <glog/logging.h>
+#include <nlohmann/json.hpp>
+
+#include "common/base/error.h"
+#include "common/files/input_file.h"
+#include "common/files/whole_file.h"
+
+namespace gradwire {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr uint64_t kMaxHeaderBytes = 16 << 20;
+constexpr const char* kMetadataKey = "__metadata__";
+
+float FromF16(uint16_t bits) {
+  const int exponent = bits >> 10 & 0x1f;
+  const int fraction = bits & 0x3ff;
+  if (exponent == 0x1f) return std::numeric_limits<float>::quiet_NaN();  // or infinite: refused too
+  const float magnitude = exponent == 0
+                              ? std::ldexp(static_cast<float>(fraction), -24)
+                              : std::ldexp(static_cast<float>(fraction | 0x400), exponent - 25);
+  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+float FromBf16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+float FromF32(float value) { return value; }
+float FromF64(double value) { return static_cast<float>(value); }
+
+template <typename Stored, float (*Convert)(Stored)>
+void ReadFloatsAs(const InputFile& file, uint64_t offset, std::span<float> values) {
+  std::array<Stored, 8192> stored;
+  for (size_t done = 0; done < values.size(); done += stored.size()) {
+    const auto piece = std::span(stored).first(std::min(stored.size(), values.size() - done));
+    file.ReadAt(offset + done * sizeof(Stored), std::as_writable_bytes(piece));
+    std::transform(piece.begin(), piece.end(), values.begin() + done, Convert);
+  }
+}
+
+struct FloatType {
+  std::string_view name;
+  size_t bytes;
+  void (*read)(const InputFile& file, uint64_t offset, std::span<float> values);
+};
+
+constexpr FloatType kFloatTypes[] = {{"F16", 2, ReadFloatsAs<uint16_t, FromF16>},
+                                     {"BF16", 2, ReadFloatsAs<uint16_t, FromBf16>},
+                                     {"F32", 4, ReadFloatsAs<float, FromF32>},
+                                     {"F64", 8, ReadFloatsAs<double, FromF64>}};
+
+// Where a tensor is, counted from the end of the header.
+struct StoredTensor {
+  const FloatType* type;
+  uint64_t begin;
+  uint64_t end;
+};
+
+Error DamagedWeights(const InputFile& file, std::string_view cause) {
+  return InputError("{} is damaged: {}; save or copy it again", file.name(), cause);
+}
+
+Error ForeignWeights(const InputFile& file, std::string_view cause) {
+  return InputError("{} does not fit this model: {}; use the model and classes it was saved with",
+                    file.name(), cause);
+}
+
+// Text from a file, made fit for a one-line message.
+std::string Printable(std::string text) {
+  text.resize(std::min<size_t>(text.size(), 80));
+  std::ranges::replace_if(
+      text, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+  return text;
+}
+
+std::string ReadHeaderText(const InputFile& file) {
+  std::array<char, sizeof(uint64_t) + 1> start{};
+  if (file.size() >= start.size()) file.ReadAt(0, std::as_writable_bytes(std::span(start)));
+  uint64_t length = 0;
+  std::memcpy(&length, start.data(), sizeof(length));
+  if (start.back() != '{' || length > kMaxHeaderBytes) {
+    throw InputError("{} is not a safetensors file; give one such as a run's model.safetensors",
+                     file.name());
+  }
+  if (length > file.size() - sizeof(length)) throw DamagedWeights(file, "it is cut short");
+  std::string text(length, '\0');
+  file.ReadAt(sizeof(length), std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+std::vector<uint64_t> SizeList(const InputFile& file, const nlohmann::json& entry, const char* key,
+                               const TensorSpec& tensor) {
+  const auto list = entry.find(key);
+  if (list == entry.end() || !list->is_array() ||
+      !std::all_of(list->begin(), list->end(),
+                   [](const nlohmann::json& item) { return item.is_number_unsigned(); })) {
+    throw DamagedWeights(file, fmt::format("tensor '{}' has no valid {}", tensor.name, key));
+  }
+  return list->get<std::vector<uint64_t>>();
+}
+
+StoredTensor LocateTensor(const InputFile& file, const nlohmann::json& header,
+                          const TensorSpec& tensor) {
+  const auto entry = header.find(tensor.name);
+  if (entry == header.end()) {
+    throw ForeignWeights(file, fmt::format("it has no tensor '{}'", tensor.name));
+  }
+  const std::vector<uint64_t> shape = SizeList(file, *entry, "shape", tensor);
+  if (shape != std::vector<uint64_t>(tensor.shape.begin(), tensor.shape.end())) {
+    throw ForeignWeights(file, fmt::format("tensor '{}' has shape {} instead of {}", tensor.name,
+                                           Printable(fmt::format("{}", shape)), tensor.shape));
+  }
+  const auto dtype = entry->find("dtype");
+  const std::string type_name =
+      dtype != entry->end() && dtype->is_string() ? dtype->get<std::string>() : "unknown";
+  const FloatType* type = std::ranges::find(kFloatTypes, type_name, &FloatType::name);
+  if (type == std::end(kFloatTypes)) {
+    throw InputError("tensor '{}' in {} is of type {}; save it as F16, BF16, F32 or F64",
+                     tensor.name, file.name(), Printable(type_name));
+  }
+  const std::vector<uint64_t> offsets = SizeList(file, *entry, "data_offsets", tensor);
+  if (offsets.size() != 2 || offsets[1] < offsets[0] ||
+      offsets[1] - offsets[0] != tensor.size() * type->bytes) {
+    throw DamagedWeights(
+        file, fmt::format("the offsets of tensor '{}' do not match its shape", tensor.name));
+  }
+  return {type, offsets[0], offsets[1]};
+}
+
+void CheckTensorsFillFile(const InputFile& file, std::vector<StoredTensor> stored,
+                          uint64_t data_bytes) {
+  std::ranges::sort(stored, {}, [](const StoredTensor& t) { return std::pair(t.begin, t.end); });
+  uint64_t end = 0;
+  for (const StoredTensor& tensor : stored) {
+    if (tensor.begin != end) throw DamagedWeights(file, "its tensors overlap or leave gaps");
+    end = tensor.end;
+  }
+  if (end > data_bytes) throw DamagedWeights(file, "it is cut short");
+  if (end < data_bytes) throw DamagedWeights(file, "it has extra bytes after its last tensor");
+}
+
+}  // namespace
+
+void WriteSafetensors(const std::filesystem::path& path, std::span<const TensorSpec> tensors,
+                      std::span<const float> weights) {
+  CHECK_EQ(TotalSize(tensors), weights.size());
+  nlohmann::json header;
+  header[kMetadataKey]["format"] = "pt";
+  size_t begin = 0;
+  for (const TensorSpec& tensor : tensors) {
+    const size_t end = begin + tensor.size() * sizeof(float);
+    header[tensor.name] = {
+        {"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {begin, end}}};
+    begin = end;
+  }
+  // Padding aligns the data for readers that map the file.
+  std::string text = header.dump();
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  const uint64_t length = text.size();
+  WriteFileAtomically(path,
+                      {{reinterpret_cast<const char*>(&length), sizeof(length)},
+                       text,
+                       {reinterpret_cast<const char*>(weights.data()), weights.size_bytes()}});
+}
+
+void ReadSafetensors(const std::filesystem::path& path, std::span<const TensorSpec> tensors,
+                     std::span<float> weights) {
+  CHECK_EQ(TotalSize(tensors), weights.size());
+  const InputFile file(path, "weights file");
+  const std::string text = ReadHeaderText(file);
+  const uint64_t data_start = sizeof(uint64_t) + text.size();
+  nlohmann::json header = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!header.is_object()) throw DamagedWeights(file, "its header is not valid JSON");
+
+  std::vector<StoredTensor> stored;
+  for (const TensorSpec& tensor : tensors) {
+    stored.push_back(LocateTensor(file, header, tensor));
+    header.erase(tensor.name);
+  }
+  header.erase(kMetadataKey);
+  if (!header.empty()) {
+    throw ForeignWeights(
+        file, fmt::format("it has an extra tensor '{}'", Printable(header.begin().key())));
+  }
+  CheckTensorsFillFile(file, stored, file.size() - data_start);
+
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const std::span<float> values = weights.first(tensors[i].size());
+    stored[i].type->read(file, data_start + stored[i].begin, values);
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+      throw InputError(
+          "tensor '{}' in {} holds NaN or infinity; use weights from a run that did not diverge",
+          tensors[i].name, file.name());
+    }
+    weights = weights.subspan(values.size());
+  }
+}
+
+}  // namespace gradwire

@@ -1,0 +1,128 @@
+#include "common/files/whole_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <random>
+#include <span>
+
+#include "common/base/error.h"
+#include "common/base/file_descriptor.h"
+#include "common/files/input_file.h"
+
+namespace gradwire {
+namespace {
+
+Error Unwritable(const std::filesystem::path& path, int number) {
+  const bool full = number == ENOSPC || number == EDQUOT || number == EFBIG;
+  return JobError("cannot write '{}': {}; {}", path.string(), ErrnoText(number),
+                  full ? "free some space or choose another folder"
+                       : "check that its folder exists and is writable");
+}
+
+// Returns false with errno set on failure.
+bool WriteDurably(int descriptor, std::initializer_list<std::string_view> parts) {
+  for (std::string_view part : parts) {
+    while (!part.empty()) {
+      const ssize_t count = write(descriptor, part.data(), part.size());
+      if (count < 0 && errno == EINTR) continue;
+      if (count < 0) return false;
+      part.remove_prefix(count);
+    }
+  }
+  return fsync(descriptor) == 0 || errno == EINVAL;  // some file systems have no fsync
+}
+
+void AppendUtf8(char32_t code, std::string& text) {
+  constexpr unsigned kLeadBits[] = {0x00, 0xc0, 0xe0, 0xf0};
+  int followers = int{code >= 0x80} + int{code >= 0x800} + int{code >= 0x10000};
+  text += static_cast<char>(kLeadBits[followers] | code >> (6 * followers));
+  while (followers-- > 0) text += static_cast<char>(0x80 | (code >> (6 * followers) & 0x3f));
+}
+
+Error NotText(const InputFile& file) {
+  return InputError("{} is not a text file; check the path, or save it as UTF-8", file.name());
+}
+
+std::string Utf16ToUtf8(std::string_view bytes, bool big_endian, const InputFile& file) {
+  const auto next_unit = [&]() -> char32_t {
+    if (bytes.size() < 2) throw NotText(file);
+    const auto first = static_cast<unsigned char>(bytes[0]);
+    const auto second = static_cast<unsigned char>(bytes[1]);
+    bytes.remove_prefix(2);
+    return big_endian ? first << 8 | second : second << 8 | first;
+  };
+  std::string text;
+  while (!bytes.empty()) {
+    char32_t code = next_unit();
+    if (code >= 0xd800 && code < 0xe000) {
+      const char32_t low = next_unit();
+      if (code >= 0xdc00 || low < 0xdc00 || low >= 0xe000) throw NotText(file);
+      code = 0x10000 + ((code - 0xd800) << 10) + (low - 0xdc00);
+    }
+    AppendUtf8(code, text);
+  }
+  return text;
+}
+
+std::string WithUnixLineEnds(std::string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  char previous = 0;
+  for (const char letter : text) {
+    if (letter != '\n' || previous != '\r') result += letter == '\r' ? '\n' : letter;
+    previous = letter;
+  }
+  return result;
+}
+
+}  // namespace
+
+void WriteFileAtomically(const std::filesystem::path& path,
+                         std::initializer_list<std::string_view> parts) {
+  WriteFileAtomically(path, parts, [](const std::filesystem::path&) {});
+}
+
+void WriteFileAtomically(const std::filesystem::path& path,
+                         std::initializer_list<std::string_view> parts,
+                         const std::function<void(const std::filesystem::path&)>& check) {
+  // A process id alone would not keep threads, or hosts that share a folder, apart.
+  const std::filesystem::path partial =
+      path.parent_path() / fmt::format(".partial-{}-{:08x}", getpid(), std::random_device()());
+  const FileDescriptor file(open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file.is_open()) throw Unwritable(path, errno);
+  try {
+    if (!WriteDurably(file.get(), parts)) throw Unwritable(path, errno);
+    check(partial);
+    if (std::rename(partial.c_str(), path.c_str()) != 0) throw Unwritable(path, errno);
+  } catch (...) {
+    unlink(partial.c_str());
+    throw;
+  }
+}
+
+std::string ReadTextFile(const std::filesystem::path& path, std::string_view what,
+                         size_t max_bytes) {
+  const InputFile file(path, what);
+  if (file.size() > max_bytes) {
+    throw InputError("{} has {} bytes, over the limit of {}; check the path", file.name(),
+                     file.size(), max_bytes);
+  }
+  std::string text(file.size(), '\0');
+  file.ReadAt(0, std::as_writable_bytes(std::span(text)));
+
+  // Without a byte-order mark, UTF-16 shows by the zero half of an ASCII first letter.
+  if (text.size() >= 2) {
+    const bool big_endian = text.starts_with("\xfe\xff") || text[0] == '\0';
+    const bool little_endian = text.starts_with("\xff\xfe") || text[1] == '\0';
+    if (big_endian || little_endian) text = Utf16ToUtf8(text, big_endian, file);
+  }
+  if (text.find('\0') != std::string::npos) throw NotText(file);
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  return WithUnixLineEnds(text);
+}
+
+}  // namespace gradwire
