@@ -20,7 +20,8 @@ class Dataset {
   // A checksum of the examples and labels, whatever their files' names or compression.
   virtual uint64_t fingerprint() const = 0;
 
-  // Fills `values`, (H, W, C), and returns the label. Allocates nothing after a thread's first call.
+  // Fills `values`, (H, W, C), and returns the label. Allocates nothing after a thread's first
+  // call.
   virtual int32_t Read(int64_t index, std::span<float> values) const = 0;
 };
 

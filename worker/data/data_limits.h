@@ -1,0 +1,27 @@
+// The largest data that the readers accept. docs/data.md states these too.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "common/base/error.h"
+#include "common/tensors/batch.h"
+
+namespace gradwire {
+
+inline constexpr int kMaxSplitGibibytes = 4;  // both unpacked and in memory
+inline constexpr uint64_t kMaxExamples = 100'000'000;
+inline constexpr uint64_t kMaxExampleValues = 1 << 24;
+inline constexpr int kMaxClasses = 100'000;
+
+// Throws an InputError unless examples can be made in the `shape` that the user asked for.
+inline void CheckExampleSize(ImageShape shape) {
+  if (std::min({shape.height, shape.width, shape.channels}) < 1 ||
+      static_cast<double>(shape.height) * shape.width * shape.channels > kMaxExampleValues) {
+    throw InputError(
+        "an example of {}x{}x{} is outside the limit of 1 to {} values; change --image_size",
+        shape.height, shape.width, shape.channels, kMaxExampleValues);
+  }
+}
+
+}  // namespace gradwire

@@ -1,0 +1,43 @@
+// The datasets that can be asked for by name, and how their files are recognised.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace gradwire {
+
+// Size and checksum are those of the unpacked content, since copies are packed in different ways.
+struct PublishedFile {
+  std::string name;
+  size_t bytes;
+  std::string sha256;
+};
+
+struct PublishedSet {
+  std::string name;
+  std::vector<std::string> base_urls;  // tried in order
+  std::array<PublishedFile, 4> files;  // train images and labels, then test images and labels
+  // Dataset::fingerprint() of the splits. They come free with reading, so an intact local copy is
+  // spared the SHA-256, which takes as long as unpacking.
+  uint64_t train_fingerprint = 0;
+  uint64_t test_fingerprint = 0;
+  // Whether any other data in the user's local folder is taken for this set.
+  bool names_local_folder = false;
+};
+
+std::span<const PublishedSet> PublishedSets();
+
+enum class Likeness {
+  kSame,
+  kAltered,    // the same size, other content
+  kUnrelated,  // another size, missing or unreadable
+};
+
+Likeness CompareToPublished(const std::filesystem::path& path, const PublishedFile& published);
+
+}  // namespace gradwire
