@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "common/tensors/batch.h"
+#include "common/tensors/float_buffer.h"
 #include "models/model_spec.h"
 
 namespace gradwire {
@@ -46,8 +48,15 @@ class Network {
   Score Forward(const Batch& batch, Pass pass, NetworkHooks& hooks);
 
   // Overwrites the gradient with that of `scale` times the last training pass's summed loss. That
-  // pass's batch must still be alive.
+  // pass's batch must still be alive, and no other pass may have begun since.
   void Backward(float scale, NetworkHooks& hooks);
+
+ private:
+  struct Plan;
+
+  std::unique_ptr<Plan> plan_;
+  FloatBuffer memory_;
+  std::optional<Batch> training_batch_;  // set while the activations are those of a training pass
 };
 
 }  // namespace gradwire

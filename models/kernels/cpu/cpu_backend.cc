@@ -1,0 +1,100 @@
+#include "models/kernels/cpu/cpu_backend.h"
+
+#include "models/kernels/cpu/dense.h"
+#include "models/kernels/cpu/max_pool.h"
+#include "models/kernels/cpu/parallel.h"
+#include "models/kernels/cpu/winograd_convolution.h"
+
+namespace gradwire {
+namespace {
+
+// Calls run(example) for a batch whose examples have `size` values that each take little work.
+template <typename Run>
+void ShareExamples(int threads, int batch, size_t size, const Run& run) {
+  constexpr size_t kMultiplyAddsPerValue = 16;
+  ParallelFor(ThreadsWorthWaking(threads, batch * size * kMultiplyAddsPerValue), batch,
+              [&](int example, int) { run(example); });
+}
+
+// Calls run(operands of one example), for a layer without weights.
+template <typename Run>
+void ShareOperands(int threads, const Operands& io, size_t input_size, size_t output_size,
+                   const Run& run) {
+  ShareExamples(threads, io.batch, input_size, [&](int example) {
+    const auto part = [example](auto* array, size_t size) {
+      return array ? array + example * size : nullptr;
+    };
+    run(Operands{.batch = 1,
+                 .input = part(io.input, input_size),
+                 .output = part(io.output, output_size),
+                 .saved = part(io.saved, output_size),
+                 .output_gradient = part(io.output_gradient, output_size),
+                 .input_gradient = part(io.input_gradient, input_size)});
+  });
+}
+
+}  // namespace
+
+size_t CpuBackend::ConvolutionScratch(const ConvolutionShape& shape, int batch) const {
+  if (!WinogradConvolution::Supports(shape)) return 0;
+  return WinogradConvolution(shape, {.batch = batch}, threads_).scratch_size();
+}
+
+void CpuBackend::ConvolutionForward(const ConvolutionShape& shape, const Operands& io) const {
+  if (!WinogradConvolution::Supports(shape)) return ReferenceBackend::ConvolutionForward(shape, io);
+  WinogradConvolution(shape, io, threads_).Forward();
+}
+
+void CpuBackend::ConvolutionBackward(const ConvolutionShape& shape, const Operands& io) const {
+  if (!WinogradConvolution::Supports(shape))
+    return ReferenceBackend::ConvolutionBackward(shape, io);
+  WinogradConvolution(shape, io, threads_).Backward();
+}
+
+size_t CpuBackend::DenseScratch(const DenseShape& shape, int batch) const {
+  return FastDenseScratch(shape, batch, threads_);
+}
+
+void CpuBackend::DenseForward(const DenseShape& shape, const Operands& io) const {
+  FastDenseForward(shape, io, threads_);
+}
+
+void CpuBackend::DenseBackward(const DenseShape& shape, const Operands& io) const {
+  FastDenseBackward(shape, io, threads_);
+}
+
+void CpuBackend::MaxPoolForward(const PoolShape& shape, const Operands& io) const {
+  ShareOperands(threads_, io, shape.input.size(), shape.output().size(),
+                [&](const Operands& example) { MaxPoolExampleForward(shape, example); });
+}
+
+void CpuBackend::MaxPoolBackward(const PoolShape& shape, const Operands& io) const {
+  ShareOperands(threads_, io, shape.input.size(), shape.output().size(),
+                [&](const Operands& example) { MaxPoolExampleBackward(shape, example); });
+}
+
+void CpuBackend::ReluForward(size_t size, const Operands& io) const {
+  ShareOperands(threads_, io, size, size,
+                [&](const Operands& example) { ReferenceBackend::ReluForward(size, example); });
+}
+
+void CpuBackend::ReluBackward(size_t size, const Operands& io) const {
+  ShareOperands(threads_, io, size, size,
+                [&](const Operands& example) { ReferenceBackend::ReluBackward(size, example); });
+}
+
+void CpuBackend::Dropout(const DropoutMask& mask, size_t size, const float* from, float* to) const {
+  ShareExamples(threads_, static_cast<int>(mask.noise_keys.size()), size, [&](int example) {
+    ReferenceBackend::Dropout({mask.noise_keys.subspan(example, 1), mask.layer, mask.rate}, size,
+                              from + example * size, to + example * size);
+  });
+}
+
+void CpuBackend::Transpose(int batch, int rows, int columns, const float* from, float* to) const {
+  const size_t size = static_cast<size_t>(rows) * columns;
+  ShareExamples(threads_, batch, size, [&](int example) {
+    ReferenceBackend::Transpose(1, rows, columns, from + example * size, to + example * size);
+  });
+}
+
+}  // namespace gradwire

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "models/kernels/reference/reference_backend.h"
+
+namespace gradwire {
+
+// Vectorised and threaded kernels. Where arithmetic is light it shares the reference's examples
+// among the threads, and the loss is the reference's own. Results depend on the number of threads
+// and on the processor's vector width, and on nothing else.
+class CpuBackend : public ReferenceBackend {
+ public:
+  explicit CpuBackend(int threads) : threads_(threads) {}
+
+  size_t ConvolutionScratch(const ConvolutionShape& shape, int batch) const override;
+  void ConvolutionForward(const ConvolutionShape& shape, const Operands& io) const override;
+  void ConvolutionBackward(const ConvolutionShape& shape, const Operands& io) const override;
+  size_t DenseScratch(const DenseShape& shape, int batch) const override;
+  void DenseForward(const DenseShape& shape, const Operands& io) const override;
+  void DenseBackward(const DenseShape& shape, const Operands& io) const override;
+  void MaxPoolForward(const PoolShape& shape, const Operands& io) const override;
+  void MaxPoolBackward(const PoolShape& shape, const Operands& io) const override;
+  void ReluForward(size_t size, const Operands& io) const override;
+  void ReluBackward(size_t size, const Operands& io) const override;
+  void Dropout(const DropoutMask& mask, size_t size, const float* from, float* to) const override;
+  void Transpose(int batch, int rows, int columns, const float* from, float* to) const override;
+
+ private:
+  int threads_;
+};
+
+}  // namespace gradwire

@@ -1,0 +1,11 @@
+// Backend's max pool for a batch of one example, vectorised over the channels.
+#pragma once
+
+#include "models/kernels/backend.h"
+
+namespace gradwire {
+
+void MaxPoolExampleForward(const PoolShape& shape, const Operands& io);
+void MaxPoolExampleBackward(const PoolShape& shape, const Operands& io);
+
+}  // namespace gradwire

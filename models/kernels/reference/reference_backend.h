@@ -1,0 +1,29 @@
+#pragma once
+
+#include "models/kernels/backend.h"
+
+namespace gradwire {
+
+// Each kernel as its definition reads, on one thread. The other back ends are tested against it.
+class ReferenceBackend : public Backend {
+ public:
+  size_t ConvolutionScratch(const ConvolutionShape&, int) const override { return 0; }
+  void ConvolutionForward(const ConvolutionShape& shape, const Operands& io) const override;
+  void ConvolutionBackward(const ConvolutionShape& shape, const Operands& io) const override;
+  size_t DenseScratch(const DenseShape&, int) const override { return 0; }
+  void DenseForward(const DenseShape& shape, const Operands& io) const override;
+  void DenseBackward(const DenseShape& shape, const Operands& io) const override;
+  void MaxPoolForward(const PoolShape& shape, const Operands& io) const override;
+  void MaxPoolBackward(const PoolShape& shape, const Operands& io) const override;
+  void ReluForward(size_t size, const Operands& io) const override;
+  void ReluBackward(size_t size, const Operands& io) const override;
+  void Dropout(const DropoutMask& mask, size_t size, const float* from, float* to) const override;
+  void Copy(size_t size, const float* from, float* to) const override;
+  void Transpose(int batch, int rows, int columns, const float* from, float* to) const override;
+  Score SoftmaxLossForward(int classes, std::span<const int32_t> labels,
+                           const Operands& io) const override;
+  void SoftmaxLossBackward(int classes, std::span<const int32_t> labels, float scale,
+                           const Operands& io) const override;
+};
+
+}  // namespace gradwire

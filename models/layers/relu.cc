@@ -1,0 +1,31 @@
+#include "models/layers/layer.h"
+
+namespace gradwire {
+namespace {
+
+// (N, H, W, C) to the same shape.
+class ReluLayer : public Layer {
+ public:
+  explicit ReluLayer(ImageShape shape) : shape_(shape) {}
+
+  ImageShape output() const override { return shape_; }
+
+  void Forward(const PassContext& pass, const Operands& io) const override {
+    pass.backend.ReluForward(shape_.size(), io);
+  }
+  void Backward(const PassContext& pass, const Operands& io) const override {
+    pass.backend.ReluBackward(shape_.size(), io);
+  }
+
+ private:
+  ImageShape shape_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> MakeLayer(const ReluSpec& /*spec*/, const LayerPlace& place) {
+  if (place.below && place.below->AbsorbRelu()) return nullptr;
+  return std::make_unique<ReluLayer>(place.input);
+}
+
+}  // namespace gradwire
