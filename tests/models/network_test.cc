@@ -1,0 +1,302 @@
+#include "models/network.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <functional>
+#include <thread>
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "models/builtin_models.h"
+#include "tests/models/allocation_counter.h"
+#include "tests/models/random_arrays.h"
+
+namespace gradwire {
+namespace {
+
+// AlexNet's kinds of layer, at odd and small sizes.
+ModelSpec SmallConvNet() {
+  return {"small",
+          {21, 19, 3},
+          5,
+          {ConvolutionSpec{"a", 6, 5, 2, 2}, ReluSpec{}, MaxPoolSpec{3, 2},
+           ConvolutionSpec{"b", 7, 3, 1, 1}, ReluSpec{}, FlattenSpec{}, DropoutSpec{0.3F},
+           DenseSpec{"c", 19}, ReluSpec{}, DropoutSpec{0.3F}, DenseSpec{"d", 5}}};
+}
+
+// A network with seeded weights and options.max_batch seeded examples.
+struct Trial {
+  Trial(const ModelSpec& model, const NetworkOptions& options)
+      : example_size(model.input.size()),
+        tensors(TensorsOf(model)),
+        weights(RandomArray(TotalSize(tensors), 1)),
+        gradient(weights.size(), NAN),
+        inputs(RandomArray(options.max_batch * example_size, 2)),
+        network(model, options, weights, gradient) {
+    for (int i = 0; i < std::ssize(tensors); ++i) {
+      for (float& weight : Part(weights, i)) weight *= std::max(tensors[i].initial_stddev, 0.1F);
+    }
+    for (int i = 0; i < options.max_batch; ++i) {
+      labels.push_back(i % model.classes);
+      keys.push_back(RandomBits(3, i));
+    }
+  }
+
+  std::span<float> Part(std::span<float> flat, int tensor) const {
+    return flat.subspan(TotalSize(std::span(tensors).first(tensor)), tensors[tensor].size());
+  }
+  Batch Examples(size_t first, size_t count) const {
+    return {std::span(inputs).subspan(first * example_size, count * example_size),
+            std::span(labels).subspan(first, count), std::span(keys).subspan(first, count)};
+  }
+  Batch All() const { return Examples(0, labels.size()); }
+  double Loss(Pass pass = Pass::kTraining) {
+    return network.Forward(All(), pass, no_hooks).loss_sum;
+  }
+  double Step(const Batch& batch, float scale = 1) {
+    const double loss = network.Forward(batch, Pass::kTraining, no_hooks).loss_sum;
+    network.Backward(scale, no_hooks);
+    return loss;
+  }
+
+  size_t example_size;
+  std::vector<TensorSpec> tensors;
+  std::vector<float> weights, gradient, inputs;
+  std::vector<int32_t> labels;
+  std::vector<uint64_t> keys;
+  NetworkHooks no_hooks;
+  Network network;
+};
+
+// Each layer stands above a convolution, whose gradient checks the layer's input gradient.
+TEST(Network, EveryLayersGradientMatchesFiniteDifferences) {
+  const std::vector<std::pair<std::string, std::vector<LayerSpec>>> cases = {
+      {"flatten, dense and loss", {}},
+      {"convolution", {ConvolutionSpec{"x", 2, 3, 1, 1}}},
+      {"strided convolution and relu", {ConvolutionSpec{"x", 2, 4, 2, 1}, ReluSpec{}}},
+      {"max pool", {MaxPoolSpec{3, 2}}},
+      {"dropout", {DropoutSpec{0.4F}}},
+      {"relu alone", {FlattenSpec{}, ReluSpec{}}},
+      {"dense and relu", {FlattenSpec{}, DenseSpec{"x", 5}, ReluSpec{}}}};
+  for (const auto& [name, layers] : cases) {
+    ModelSpec model{name, {5, 6, 2}, 3, {ConvolutionSpec{"first", 2}}};
+    model.layers.insert(model.layers.end(), layers.begin(), layers.end());
+    model.layers.insert(model.layers.end(), {FlattenSpec{}, DenseSpec{"last", 3}});
+    for (const Kernels kernels : {Kernels::kReference, Kernels::kCpu}) {
+      Trial trial(model, {.max_batch = 2, .kernels = kernels});
+      constexpr float kScale = 0.25F;
+      constexpr float kNudge = 0x1p-9F;
+      trial.Step(trial.All(), kScale);
+      std::vector<float> slopes;
+      for (float& weight : trial.weights) {
+        const float original = weight;
+        weight = original + kNudge;
+        const double above = trial.Loss();
+        weight = original - kNudge;
+        slopes.push_back(kScale * (above - trial.Loss()) / (2 * kNudge));
+        weight = original;
+      }
+      for (int i = 0; i < std::ssize(trial.tensors); ++i) {
+        EXPECT_LT(RelativeError(trial.Part(trial.gradient, i), trial.Part(slopes, i)), 0.01)
+            << name << ": " << trial.tensors[i].name;
+      }
+    }
+  }
+}
+
+TEST(Network, FastKernelsTakeTheReferencesStep) {
+  Trial fast(SmallConvNet(), {.max_batch = 4, .threads = 2});
+  Trial plain(SmallConvNet(), {.max_batch = 4, .kernels = Kernels::kReference});
+  EXPECT_NEAR(fast.Step(fast.All()), plain.Step(plain.All()), 1e-4);
+  EXPECT_LT(RelativeError(fast.gradient, plain.gradient), 1e-4);
+}
+
+TEST(Network, FlattensColourImagesChannelFirst) {
+  Trial trial(LogisticRegression({1, 2, 3}, 2), {});
+  trial.inputs = {1, 2, 3, 4, 5, 6};
+  std::fill(trial.weights.begin(), trial.weights.end(), 0.0F);
+  trial.Step(trial.All(), -2);
+  EXPECT_THAT(trial.gradient,
+              testing::ElementsAre(1, 4, 2, 5, 3, 6, -1, -4, -2, -5, -3, -6, 1, -1));
+}
+
+// Keeps a tensor's weights NaN outside the time that the hooks promise, and takes each gradient
+// away as soon as it is ready.
+struct StrictHooks : NetworkHooks {
+  explicit StrictHooks(Trial& watched)
+      : trial(watched), weights(trial.weights), gradient(trial.gradient) {
+    std::fill(trial.weights.begin(), trial.weights.end(), NAN);
+  }
+  void WeightsNeeded(int tensor) override {
+    EXPECT_EQ(std::this_thread::get_id(), thread);
+    needed.push_back(tensor);
+    const std::span<float> part = trial.Part(weights, tensor);
+    std::copy(part.begin(), part.end(), trial.Part(trial.weights, tensor).begin());
+  }
+  void GradientReady(int tensor) override {
+    EXPECT_EQ(std::this_thread::get_id(), thread);
+    ready.push_back(tensor);
+    const std::span<float> part = trial.Part(trial.gradient, tensor);
+    std::copy(part.begin(), part.end(), trial.Part(gradient, tensor).begin());
+    std::fill(part.begin(), part.end(), kTaken);
+    std::fill_n(trial.Part(trial.weights, tensor).begin(), part.size(), NAN);
+  }
+
+  static constexpr float kTaken = 12345;
+  Trial& trial;
+  std::vector<float> weights, gradient;
+  std::vector<int> needed, ready;
+  std::thread::id thread = std::this_thread::get_id();
+};
+
+TEST(Network, TouchesATensorOnlyBetweenItsTwoHooks) {
+  Trial expected(SmallConvNet(), {.max_batch = 3, .threads = 2});
+  expected.Step(expected.All());
+  Trial trial(SmallConvNet(), {.max_batch = 3, .threads = 2});
+  StrictHooks hooks(trial);
+  trial.network.Forward(trial.All(), Pass::kTraining, hooks);
+  trial.network.Backward(1, hooks);
+  EXPECT_THAT(hooks.needed, testing::ElementsAre(0, 1, 2, 3, 4, 5, 6, 7));
+  EXPECT_THAT(hooks.ready, testing::ElementsAre(7, 6, 5, 4, 3, 2, 1, 0));
+  EXPECT_EQ(hooks.gradient, expected.gradient);
+  EXPECT_THAT(trial.gradient, testing::Each(StrictHooks::kTaken));
+}
+
+TEST(Network, StartsAfreshAfterAHookThrows) {
+  struct ThrowingHooks : NetworkHooks {
+    void GradientReady(int tensor) override {
+      if (tensor == 3) throw std::runtime_error("the server is gone");
+    }
+  } hooks;
+  Trial trial(SmallConvNet(), {.max_batch = 3, .threads = 2});
+  trial.Step(trial.All());
+  const std::vector<float> expected = trial.gradient;
+  EXPECT_THROW(trial.network.Backward(2, hooks), std::runtime_error);
+  trial.Step(trial.All());
+  EXPECT_EQ(trial.gradient, expected);
+}
+
+TEST(Network, ABatchsGradientIsTheSumOfItsParts) {
+  Trial trial(SmallConvNet(), {.max_batch = 7});
+  std::vector<float> sum(trial.gradient.size());
+  double loss = 0;
+  for (const Batch& part : {trial.Examples(0, 1), trial.Examples(1, 4), trial.Examples(5, 2)}) {
+    loss += trial.Step(part);
+    std::transform(sum.begin(), sum.end(), trial.gradient.begin(), sum.begin(), std::plus());
+  }
+  EXPECT_NEAR(trial.Step(trial.All()), loss, 1e-4);
+  EXPECT_LT(RelativeError(sum, trial.gradient), 1e-5);
+}
+
+TEST(Network, RepeatsBitForBitWhateverRanBefore) {
+  for (int threads = 1; threads <= 3; ++threads) {
+    Trial fresh(SmallConvNet(), {.max_batch = 3, .threads = threads});
+    Trial used(SmallConvNet(), {.max_batch = 8, .threads = threads});
+    const std::vector<float> inputs = used.inputs;
+    std::fill(used.inputs.begin(), used.inputs.end(), NAN);
+    used.Step(used.All());
+    used.inputs = inputs;
+    double loss = 0;
+    std::thread([&] { loss = used.Step(used.Examples(0, 3)); }).join();
+    EXPECT_EQ(loss, fresh.Step(fresh.All()));
+    EXPECT_EQ(used.gradient, fresh.gradient);
+  }
+}
+
+TEST(Network, DropsValuesOnlyInTraining) {
+  Trial trial(SmallConvNet(), {.max_batch = 2});
+  ModelSpec model = SmallConvNet();
+  std::erase_if(model.layers,
+                [](const LayerSpec& layer) { return std::holds_alternative<DropoutSpec>(layer); });
+  Trial without(model, {.max_batch = 2});
+  EXPECT_EQ(trial.Loss(Pass::kEvaluation), without.Loss());
+  const double loss = trial.Loss();
+  EXPECT_NE(loss, without.Loss());
+  ++trial.keys[1];
+  EXPECT_NE(trial.Loss(), loss);
+}
+
+TEST(Network, ShowsAnyWeightThatIsNotFiniteInTheLoss) {
+  for (const Kernels kernels : {Kernels::kReference, Kernels::kCpu}) {
+    Trial trial(SmallConvNet(), {.kernels = kernels});
+    for (int i = 0; i < std::ssize(trial.tensors); ++i) {
+      float& weight = trial.Part(trial.weights, i).back();
+      const float original = weight;
+      for (const float bad : {NAN, INFINITY, -INFINITY}) {
+        weight = bad;
+        EXPECT_FALSE(std::isfinite(trial.Loss())) << bad << " in " << trial.tensors[i].name;
+      }
+      weight = original;
+    }
+  }
+}
+
+TEST(Network, AllocatesNothingInAStep) {
+  Trial trial(SmallConvNet(), {.max_batch = 4, .threads = 2});
+  const size_t before = AllocationsSoFar();
+  trial.Step(trial.All());
+  trial.Step(trial.Examples(1, 2));
+  trial.Loss(Pass::kEvaluation);
+  EXPECT_EQ(AllocationsSoFar(), before);
+}
+
+// A FloatBuffer bypasses operator new, but a new one would have to fault its pages in.
+TEST(Network, TouchesNoNewMemoryInASteadyStep) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "AddressSanitizer takes new pages for its own bookkeeping";
+#endif
+  const auto page_faults = [] {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_minflt;
+  };
+  constexpr int kSteps = 100;
+  Trial trial(SmallConvNet(), {.max_batch = 2});
+  trial.Step(trial.All());
+  const auto before = page_faults();
+  for (int step = 0; step < kSteps; ++step) trial.Step(trial.All());
+  EXPECT_LT(page_faults() - before, kSteps);
+}
+
+// How many threads a step starts when it is the first on its thread.
+int ThreadsStartedBy(Trial& trial) {
+  const auto running = [] {
+    const std::filesystem::directory_iterator tasks("/proc/self/task");
+    return std::vector<std::filesystem::path>(begin(tasks), end(tasks));
+  };
+  int started = 0;
+  std::thread([&] {
+    const auto before = running();
+    trial.Step(trial.All());
+    for (const auto& task : running())
+      started += std::count(before.begin(), before.end(), task) == 0;
+  }).join();
+  return started;
+}
+
+TEST(Network, UsesAsManyThreadsAsItsOptionsSay) {
+  for (const int threads : {1, 5}) {
+    Trial trial(SmallConvNet(), {.max_batch = 2, .threads = threads});
+    EXPECT_EQ(ThreadsStartedBy(trial), threads - 1);
+  }
+}
+
+TEST(Network, StartsNoThreadsForLogisticRegressionOnASmallBatch) {
+  Trial trial(LogisticRegression({28, 28, 1}, 10), {.max_batch = 100, .threads = 4});
+  EXPECT_EQ(ThreadsStartedBy(trial), 0);
+}
+
+TEST(Network, KeepsAlexNetsWorkingMemoryUnder350Megabytes) {
+  for (const int threads : {1, 2, 40}) {
+    const size_t bytes = Network::MemoryNeeded(AlexNet(224, 1000, 0.5F), {32, threads});
+    EXPECT_GT(bytes, 75'000'000) << "the activations alone";
+    EXPECT_LT(bytes, 350'000'000);
+  }
+}
+
+}  // namespace
+}  // namespace gradwire
