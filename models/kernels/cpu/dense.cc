@@ -85,7 +85,9 @@ void BackwardStrip(const DenseShape& shape, const Operands& io, ConstMatrix outp
   for (int row = 0; row < shape.outputs; row += kBlockRows) {
     const int rows = std::min(kBlockRows, shape.outputs - row);
     CopyMatrix(weight.From(row, 0), rows, width, block);
-    Multiply({io.batch, width, rows, output_gradient.From(0, row), block, strip, row > 0});
+    Product product{io.batch, width, rows, output_gradient.From(0, row), block, strip, row > 0};
+    if (row + 2 * rows <= shape.outputs) product.next_b = weight.From(row + rows, 0);
+    Multiply(product);
   }
   CopyMatrix(strip, io.batch, width, Matrix::RowMajor(io.input_gradient + first, shape.inputs));
 }

@@ -35,6 +35,14 @@ struct BroadcastProduct {
     const Axis b_columns{1, p.b.columns.panel_step};
     for (int i = 0; i < kRows; ++i) __builtin_prefetch(c + i * c_step);
 
+    if (p.next_b.data) {
+      // The tiles of a column share its rows.
+      for (int k = row * p.depth / p.rows; k < (row + kRows) * p.depth / p.rows; ++k) {
+        for (int j = 0; j < kVectors * kWidth; j += kPanel)
+          __builtin_prefetch(p.next_b.At(k, column + j), 0, 2);
+      }
+    }
+
     typename S::Vector sums[kRows][kVectors] = {};
     for (int start = 0; start < p.depth; start += kPanel) {
       ptrdiff_t k = p.a.columns.Offset(start);

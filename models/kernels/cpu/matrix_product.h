@@ -52,6 +52,8 @@ struct Product {
   ConstMatrix b;     // (depth, columns); even rows, and columns in steps of 1
   Matrix c;          // (rows, columns); likewise
   bool add = false;  // to c, rather than overwrite it
+  // Optional: a matrix of b's shape that the caller reads next. Multiply prefetches it on the way.
+  ConstMatrix next_b = {};
 };
 
 // c = a b. Columns past the last whole panel are not vectorised.
