@@ -18,20 +18,20 @@ std::unique_ptr<Backend> MakeBackend(const NetworkOptions& options) {
   return std::make_unique<CpuBackend>(options.threads);
 }
 
-// A layer with its arrays.
-struct Stage {
-  std::unique_ptr<Layer> layer;
-  Operands io;
-  int first_tensor = 0;
-  int end_tensor = 0;
-
-  bool has_weights_below() const { return first_tensor > 0; }
-};
-
 }  // namespace
 
 // The layers, and where their arrays lie.
 struct Network::Plan {
+  // A layer with its arrays.
+  struct Stage {
+    std::unique_ptr<Layer> layer;
+    Operands io;
+    int first_tensor = 0;
+    int end_tensor = 0;
+
+    bool has_weights_below() const { return first_tensor > 0; }
+  };
+
   Plan(const ModelSpec& model, const NetworkOptions& options);
 
   // Places all working arrays in `memory` and returns how many floats they take. If `memory` is
@@ -137,7 +137,7 @@ Score Network::Forward(const Batch& batch, Pass pass, NetworkHooks& hooks) {
   training_batch_.reset();
   const PassContext context{*plan_->backend, pass == Pass::kTraining, batch.noise_keys};
   plan_->stages.front().io.input = batch.inputs.data();
-  for (Stage& stage : plan_->stages) {
+  for (Plan::Stage& stage : plan_->stages) {
     for (int tensor = stage.first_tensor; tensor < stage.end_tensor; ++tensor) {
       hooks.WeightsNeeded(tensor);
     }

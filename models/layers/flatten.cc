@@ -1,3 +1,6 @@
+#include <limits>
+
+#include "common/base/error.h"
 #include "models/layers/layer.h"
 
 namespace gradwire {
@@ -27,6 +30,9 @@ class FlattenLayer : public Layer {
 }  // namespace
 
 std::unique_ptr<Layer> MakeLayer(const FlattenSpec& /*spec*/, const LayerPlace& place) {
+  if (place.input.size() > std::numeric_limits<int>::max()) {
+    throw InputError("{} values are too many to flatten; use smaller images", place.input.size());
+  }
   return std::make_unique<FlattenLayer>(place.input);
 }
 

@@ -51,6 +51,10 @@ TEST(AlexNet, RefusesImagesTooSmallForItsLastPool) {
   EXPECT_THAT([&] { TensorsOf(model); }, IsRefused("layer 13 of alexnet"));
 }
 
+TEST(AlexNet, RefusesImagesTooLargeForItsFirstDenseLayer) {
+  EXPECT_THAT([] { TensorsOf(AlexNet(100'000, 10, 0)); }, IsRefused("use smaller images"));
+}
+
 TEST(ModelSpec, IsRefusedWithTheLayerThatDoesNotFit) {
   const auto with_second_layer = [](const LayerSpec& layer) {
     return [layer] { TensorsOf({"net", {4, 4, 1}, 2, {ReluSpec{}, layer}}); };

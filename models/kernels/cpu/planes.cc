@@ -132,7 +132,7 @@ void MarkBlankWindows(const ConvolutionShape& shape, const float* input, float* 
       for (ptrdiff_t row = std::max(top, 0); row < bottom && !seen; ++row) {
         const float* values = input + row * in.width * in.channels;
         seen = begin < end && values[begin] != 0;
-        if (seen) break;
+        if (seen) break;  // the usual case, decided by one value
         for (int i = begin; i < end; ++i) seen |= values[i] != 0;
       }
       *blank++ = seen ? 0 : 1;

@@ -103,6 +103,7 @@ struct Sandwich {
 
 template <int kTile, int kTaps>
 struct SchemeOf {
+  static_assert(kTaps <= WinogradScheme::kMostTaps);
   static constexpr int kSide = kTile + kTaps - 1;
   static constexpr Coefficients kA = Evaluation(kSide, kTile, false);
   static constexpr Coefficients kG = Evaluation(kSide, kTaps, true);

@@ -19,6 +19,7 @@ struct Square {
 };
 
 struct WinogradScheme {
+  static constexpr int kMostTaps = 7;
   using Transform = void (*)(const Square& from, const Square& to);
 
   int tile;  // m

@@ -13,11 +13,22 @@ const WinogradScheme* SchemeFor(const ConvolutionShape& shape) {
 
 // The taps of a panel of filters or channels.
 struct TapPanel {
-  static constexpr int kMostTaps = 7;
-  alignas(64) float taps[kMostTaps * kMostTaps][kPanel];
+  alignas(64) float taps[WinogradScheme::kMostTaps * WinogradScheme::kMostTaps * kPanel];
 
-  Square AsSquare(int side) { return {taps[0], side * kPanel, kPanel}; }
+  Square AsSquare(int side) { return {taps, side * kPanel, kPanel}; }
 };
+
+// Calls visit(row, first column) in parallel, for each panel of each row of a matrix. Both extents
+// are whole panels.
+template <typename Visit>
+void ForEachRowPanel(int threads, int rows, int columns, Visit visit) {
+  const int blocks_down = rows / kPanel;
+  ParallelFor(threads, blocks_down * (columns / kPanel), [&](int block, int) {
+    const int first_row = block % blocks_down * kPanel;
+    const int column = block / blocks_down * kPanel;
+    for (int row = first_row; row < first_row + kPanel; ++row) visit(row, column);
+  });
+}
 
 }  // namespace
 
@@ -138,36 +149,27 @@ void WinogradConvolution::MultiplyPoints(ProductAt product_at) const {
 }
 
 void WinogradConvolution::TransformFilters(const PointMatrices& to, bool rows_are_filters) const {
-  const int row_panels = to.rows / kPanel;
-  ParallelFor(threads_, row_panels * (to.columns / kPanel), [&](int task, int) {
-    const int first_row = task % row_panels * kPanel;
-    const int column = task / row_panels * kPanel;
-    for (int row = first_row; row < first_row + kPanel; ++row) {
-      TapPanel panel;
-      std::fill_n(panel.taps[0], scheme_.taps * scheme_.taps * kPanel, 0.0F);
-      for (int lane = 0; lane < kPanel; ++lane) {
-        ForEachTap(rows_are_filters ? row : column + lane, rows_are_filters ? column + lane : row,
-                   [&](int tap, size_t index) { panel.taps[tap][lane] = io_.weight[index]; });
-      }
-      scheme_.filter(panel.AsSquare(scheme_.taps), SquareAt(to, row, column));
+  ForEachRowPanel(threads_, to.rows, to.columns, [&](int row, int column) {
+    TapPanel panel;
+    std::fill_n(panel.taps, scheme_.taps * scheme_.taps * kPanel, 0.0F);
+    for (int lane = 0; lane < kPanel; ++lane) {
+      ForEachTap(
+          rows_are_filters ? row : column + lane, rows_are_filters ? column + lane : row,
+          [&](int tap, size_t index) { panel.taps[tap * kPanel + lane] = io_.weight[index]; });
     }
+    scheme_.filter(panel.AsSquare(scheme_.taps), SquareAt(to, row, column));
   });
 }
 
 void WinogradConvolution::StoreFilterGradients() const {
-  const int row_panels = filters_ / kPanel;
-  ParallelFor(threads_, row_panels * (channels_ / kPanel), [&](int task, int) {
-    const int first_filter = task % row_panels * kPanel;
-    const int channel = task / row_panels * kPanel;
-    for (int filter = first_filter; filter < first_filter + kPanel; ++filter) {
-      TapPanel panel;
-      scheme_.filter_gradient(SquareAt(filter_gradient_points_, filter, channel),
-                              panel.AsSquare(scheme_.taps));
-      for (int lane = 0; lane < kPanel; ++lane) {
-        ForEachTap(filter, channel + lane, [&](int tap, size_t index) {
-          io_.weight_gradient[index] = panel.taps[tap][lane];
-        });
-      }
+  ForEachRowPanel(threads_, filters_, channels_, [&](int filter, int channel) {
+    TapPanel panel;
+    scheme_.filter_gradient(SquareAt(filter_gradient_points_, filter, channel),
+                            panel.AsSquare(scheme_.taps));
+    for (int lane = 0; lane < kPanel; ++lane) {
+      ForEachTap(filter, channel + lane, [&](int tap, size_t index) {
+        io_.weight_gradient[index] = panel.taps[tap * kPanel + lane];
+      });
     }
   });
 }
