@@ -75,7 +75,7 @@ TEST_F(IdxReader, ReadsVectorsAndColourImages) {
 }
 
 TEST_F(IdxReader, KeepsEveryExampleOfALargeFileInPlace) {
-  constexpr uint32_t kCount = 300;
+  constexpr uint32_t kCount = 1100;
   constexpr uint32_t kWidth = 4099;
   std::vector<double> values(kCount * kWidth);
   std::iota(values.begin(), values.end(), 0);

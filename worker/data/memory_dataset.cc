@@ -1,19 +1,25 @@
 #include "worker/data/memory_dataset.h"
 
 #include <algorithm>
+#include <new>
 #include <type_traits>
 #include <utility>
 
 #include <glog/logging.h>
 #include <zlib.h>
 
+#include "common/base/error.h"
 #include "common/base/vectorized.h"
+#include "common/tensors/float_buffer.h"
 #include "worker/data/fingerprint.h"
 
 namespace gradwire {
 namespace {
 
-constexpr size_t kValuesPerBlock = 1 << 20;
+// Examples are read in random order, so blocks are large enough to lie on huge pages.
+constexpr size_t kBytesPerBlock = 16 << 20;
+constexpr size_t kCacheLineBytes = 64;
+constexpr size_t kPrefetchBytes = 1024;
 
 // Equals pixel / 255 to the last bit, with or without FMA, at a fraction of a division's cost: the
 // first product is exact, and the second is too small for its rounding to matter.
@@ -48,11 +54,11 @@ class MemoryDataset : public Dataset {
       : shape_(shape),
         labels_(std::move(labels)),
         classes_(std::ranges::max(labels_) + 1),
-        examples_per_block_(std::max<size_t>(1, kValuesPerBlock / shape.size())) {
+        examples_per_block_(std::max<size_t>(1, kBytesPerBlock / sizeof(Value) / shape.size())) {
     uint64_t crc = 0;
     for (size_t first = 0; first < labels_.size(); first += examples_per_block_) {
       const size_t examples = std::min(examples_per_block_, labels_.size() - first);
-      const std::span<Value> block(blocks_.emplace_back(examples * shape.size()));
+      const std::span<Value> block = AddBlock(examples * shape.size());
       fill(block);
       crc = ExtendCrc(crc, block);
     }
@@ -67,18 +73,33 @@ class MemoryDataset : public Dataset {
 
   int32_t Read(int64_t index, std::span<float> values) const override {
     CHECK(index >= 0 && index < size() && values.size() == shape_.size());
-    const std::vector<Value>& block = blocks_[index / examples_per_block_];
-    StoredToFloats(&block[index % examples_per_block_ * values.size()], values.size(),
-                   values.data());
+    const auto* block = reinterpret_cast<const Value*>(blocks_[index / examples_per_block_].data());
+    const Value* stored = block + index % examples_per_block_ * values.size();
+    // Asking for the first cache lines all at once overlaps their misses.
+    __builtin_prefetch(&labels_[index]);
+    const size_t ahead = std::min(values.size(), kPrefetchBytes / sizeof(Value));
+    for (size_t i = 0; i < ahead; i += kCacheLineBytes / sizeof(Value)) {
+      __builtin_prefetch(stored + i);
+    }
+    StoredToFloats(stored, values.size(), values.data());
     return labels_[index];
   }
 
  private:
+  std::span<Value> AddBlock(size_t count) {
+    try {
+      blocks_.emplace_back((count * sizeof(Value) + sizeof(float) - 1) / sizeof(float));
+    } catch (const Error&) {
+      throw std::bad_alloc();  // for the reader, which can name the file
+    }
+    return {reinterpret_cast<Value*>(blocks_.back().data()), count};
+  }
+
   ImageShape shape_;
   std::vector<int32_t> labels_;
   int classes_;
   size_t examples_per_block_;
-  std::vector<std::vector<Value>> blocks_;
+  std::vector<FloatBuffer> blocks_;  // as raw memory
   uint64_t fingerprint_ = 0;
 };
 
