@@ -1,6 +1,5 @@
 # Every dependency is a system package; scripts/build.sh installs them on Debian and Ubuntu.
 find_package(CURL REQUIRED)
-find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
 find_package(gflags REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -13,6 +12,3 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(glog REQUIRED IMPORTED_TARGET libglog)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq)
-
-# oneDNN's own CMake package demands OpenCL's headers, which its sgemm does not need.
-find_library(DNNL_LIBRARY dnnl REQUIRED)

@@ -20,6 +20,9 @@ endfunction()
 function(gradwire_enable_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
                          $<$<BOOL:${GRADWIRE_WERROR}>:-Werror>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_compile_options(${target} PRIVATE -Wno-restrict)  # GCC 12 sees overlaps in std::string
+  endif()
 endfunction()
 
 # gradwire_library(NAME FOLDERS folder... [PUBLIC library...] [PRIVATE library...])

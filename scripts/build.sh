@@ -8,8 +8,8 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 exec >&2
 
 packages=(
-  g++ cmake ninja-build pkg-config protobuf-compiler libprotobuf-dev libzmq3-dev libeigen3-dev
-  libdnnl-dev libgflags-dev libgoogle-glog-dev libfmt-dev nlohmann-json3-dev zlib1g-dev
+  g++ cmake ninja-build pkg-config protobuf-compiler libprotobuf-dev libzmq3-dev
+  libgflags-dev libgoogle-glog-dev libfmt-dev nlohmann-json3-dev zlib1g-dev
   libcurl4-openssl-dev libsodium-dev dataset-fashion-mnist
 )
 # Ubuntu 22.04 has zmq.hpp in libzmq3-dev.

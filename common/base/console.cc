@@ -7,8 +7,6 @@
 
 #include <glog/logging.h>
 
-#include "common/base/clock.h"
-
 namespace gradwire {
 namespace {
 
@@ -68,5 +66,11 @@ class Console : public google::LogSink {
 void Say(std::string_view line) { Console::Get().Say(line); }
 void ShowStatusLine(std::string_view line) { Console::Get().ShowStatus(line); }
 void LogToFile(const std::filesystem::path& path) { Console::Get().Open(path); }
+
+void WaitNotice::WaitingFor(const std::string& what) {
+  if (what != what_) reminder_ = Metronome(/*period=*/20, /*delay=*/1);
+  what_ = what;
+  if (!what.empty() && reminder_.Due()) Say("Waiting for " + what);
+}
 
 }  // namespace gradwire

@@ -1,8 +1,11 @@
-// What a program tells its user. Any thread may call these.
+// What a program tells its user. Any thread may call the functions.
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
+
+#include "common/base/clock.h"
 
 namespace gradwire {
 
@@ -15,5 +18,16 @@ void ShowStatusLine(std::string_view line);
 
 // From now on, what is said and glog's LOG(INFO) also go to `path`.
 void LogToFile(const std::filesystem::path& path);
+
+// Says what a wait is for, once it has lasted a second and now and then afterwards.
+class WaitNotice {
+ public:
+  // Call it throughout the wait; `what` is empty while there is none.
+  void WaitingFor(const std::string& what);
+
+ private:
+  std::string what_;
+  Metronome reminder_{0};
+};
 
 }  // namespace gradwire

@@ -1,0 +1,87 @@
+#include "common/base/host.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <ctime>
+#include <filesystem>
+#include <fstream>
+#include <vector>
+
+namespace gradwire {
+namespace {
+
+// The folders whose limits bind this process: its cgroup and those above it, in v2 and in v1.
+std::vector<std::filesystem::path> CgroupFolders() {
+  std::vector<std::filesystem::path> folders;
+  std::ifstream lines("/proc/self/cgroup");
+  for (std::string id, controllers, group; std::getline(lines, id, ':') &&
+                                           std::getline(lines, controllers, ':') &&
+                                           std::getline(lines, group);) {
+    folders.push_back(std::filesystem::path("/sys/fs/cgroup") / controllers);
+    for (const auto& name : std::filesystem::path(group).relative_path()) {
+      folders.push_back(folders.back() / name);
+    }
+  }
+  return folders;
+}
+
+// A file's `index`-th number; 0 if it has none, as when it says "max".
+double NumberIn(const std::filesystem::path& file, int index = 0) {
+  std::ifstream words(file);
+  double number = 0;
+  for (int i = 0; i <= index; ++i) {
+    if (!(words >> number)) return 0;
+  }
+  return number;
+}
+
+}  // namespace
+
+std::string HostName() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+int UsableCores() {
+  cpu_set_t mask;
+  double cores = sched_getaffinity(0, sizeof mask, &mask) == 0
+                     ? CPU_COUNT(&mask)
+                     : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+  const auto cap = [&](double quota, double period) {
+    if (quota > 0 && period > 0) cores = std::min(cores, std::ceil(quota / period));
+  };
+  for (const auto& folder : CgroupFolders()) {
+    cap(NumberIn(folder / "cpu.max"), NumberIn(folder / "cpu.max", 1));
+    cap(NumberIn(folder / "cpu.cfs_quota_us"), NumberIn(folder / "cpu.cfs_period_us"));
+  }
+  return std::max(1, static_cast<int>(cores));
+}
+
+uint64_t UsableMemoryBytes() {
+  auto bytes = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  for (const auto& folder : CgroupFolders()) {
+    for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+      if (const double limit = NumberIn(folder / file); limit > 0) bytes = std::min(bytes, limit);
+    }
+  }
+  return static_cast<uint64_t>(bytes);
+}
+
+// getrusage() would also count the parent's memory from before the exec.
+double PeakResidentMegabytes() {
+  std::ifstream words("/proc/self/status");
+  double kilobytes = 0;
+  for (std::string word; words >> word;) {
+    if (word == "VmHWM:" && words >> kilobytes) break;
+  }
+  return kilobytes / 1024;
+}
+
+double CpuSeconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+}  // namespace gradwire

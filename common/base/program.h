@@ -1,0 +1,25 @@
+// What every gradwire program does around its own work.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "common/base/error.h"
+
+namespace gradwire {
+
+using Arguments = std::span<const std::string>;
+
+// Sets the process up and runs `body` on the arguments after the program's name. Returns the exit
+// status: body's own, or that of what it threw, after printing it.
+int RunProgram(const char* name, int argc, char** argv, const std::function<int(Arguments)>& body);
+
+// Runs `body`, and returns whatever it throws as an Error.
+std::optional<Error> ErrorFrom(const std::function<void()>& body);
+
+// Says "PROGRAM: message".
+void ReportError(const Error& error);
+
+}  // namespace gradwire

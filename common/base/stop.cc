@@ -1,0 +1,87 @@
+#include "common/base/stop.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <sstream>
+#include <thread>
+
+#include "common/base/program.h"
+#include "common/base/text.h"
+
+namespace gradwire {
+namespace {
+
+std::atomic<bool> graceful = false;
+std::atomic<const Error*> stop_request = nullptr;  // set once, and kept until the process ends
+
+[[noreturn]] void ExitNow(const Error& error) {
+  ReportError(error);
+  _exit(error.exit_status());
+}
+
+void RequestStop(const Error& error) {
+  if (!graceful) ExitNow(error);
+  static const Error* const first = new Error(error);
+  if (stop_request.exchange(first) != nullptr) return;
+  std::thread([] {
+    std::this_thread::sleep_for(std::chrono::seconds(kStopGraceSeconds));
+    ExitNow(*first);
+  }).detach();
+}
+
+}  // namespace
+
+void WatchForStopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  struct sigaction hangup {};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // ignored under nohup
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+  std::thread([signals] {
+    int signal = 0;
+    sigwait(&signals, &signal);
+    RequestStop(StoppedBy(signal));
+    // timeout(1) and some shells deliver one signal twice, so only a later one is a second.
+    const timespec no_wait{};
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    while (sigtimedwait(&signals, nullptr, &no_wait) > 0) {
+    }
+    sigwait(&signals, &signal);
+    ExitNow(StoppedBy(signal));
+  }).detach();
+}
+
+void WatchLauncher(int descriptor) {
+  std::thread([descriptor] {
+    std::string line;
+    for (char c = 0; read(descriptor, &c, 1) == 1 && c != '\n';) line += c;
+    std::istringstream words(line);
+    int status = 0;
+    std::string reason;
+    if (words >> status >> std::ws && std::getline(words, reason)) {
+      RequestStop(Error(status, reason));
+    } else {
+      RequestStop(Error(kExitSignalBase + SIGHUP, "stopped, as the launcher has gone"));
+    }
+  }).detach();
+}
+
+Error StoppedBy(int signal) {
+  return {kExitSignalBase + signal, "stopped by " + SignalName(signal)};
+}
+
+void StopGracefullyFromNowOn() { graceful = true; }
+
+void ThrowIfStopped() {
+  if (const Error* request = stop_request.load(std::memory_order_acquire)) throw Error(*request);
+}
+
+}  // namespace gradwire

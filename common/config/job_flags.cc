@@ -1,0 +1,116 @@
+#include "common/config/job_flags.h"
+
+#include <gflags/gflags.h>
+
+#include "common/config/job_config.h"
+
+// A flag that is not given leaves its field unset, so the values here are never read. The defaults
+// depend on one another and are in worker/recipes.cc.
+DEFINE_string(config, "", "a Protobuf text file with any of the flags below, which override it");
+DEFINE_string(model, "", "logreg (default) or alexnet");
+DEFINE_string(data, "", "fashion-mnist (default), mnist, synthetic, or an IDX file or folder");
+DEFINE_string(test_data, "", "an IDX file or folder (default: the data's own test split)");
+DEFINE_int32(classes, 0, "width of the last layer (default: from the data)");
+DEFINE_int32(image_size, 0, "images are resized to this side (default: the model's own)");
+DEFINE_string(mode, "", "sync (default), async, or single: one process without a server");
+DEFINE_int32(workers, 0, "worker processes (default: 2)");
+DEFINE_int32(servers, 0, "shards of the parameters, one process each (default: 1)");
+DEFINE_int32(slots, 0, "batches in one step (default: --workers; 1 in single mode)");
+DEFINE_int32(batch_size, 0, "examples in one batch (default: logreg 100, alexnet 32)");
+DEFINE_int64(steps, 0, "length of the job, in steps of slots x batch_size examples");
+DEFINE_int64(epochs, 0, "length of the job, in passes over the data (default: per model)");
+DEFINE_string(optimizer, "", "sgd (default) or adam, with PyTorch's formulas");
+DEFINE_double(lr, 0, "learning rate (default: per model, optimizer and mode)");
+DEFINE_string(lr_schedule, "", "fixed, or cosine: down to zero (default: fixed if --lr is given)");
+DEFINE_double(momentum, 0, "for sgd (default: logreg 0, alexnet 0.9)");
+DEFINE_double(weight_decay, 0, "L2 penalty, added to the gradient (default: 0)");
+DEFINE_double(dropout, 0, "share of units dropped; 0 turns it off (default: alexnet 0.5)");
+DEFINE_uint64(seed, 0, "of the initial weights, the shuffle and dropout (default: 0)");
+DEFINE_bool(shuffle, true, "--shuffle=false takes the examples in file order");
+DEFINE_string(init_weights, "", "a safetensors file to start from");
+DEFINE_int64(eval_every, 0, "steps between evaluations; 0: only at the end (default: each epoch)");
+DEFINE_int64(eval_examples, 0, "test examples to evaluate; 0: never evaluate (default: all)");
+DEFINE_int64(log_every, 0, "steps between progress lines and rows of metrics.csv");
+DEFINE_int32(threads, 0, "compute threads of one worker (default: its share of the host's cores)");
+DEFINE_string(device, "", "cpu");
+DEFINE_string(transport, "", "auto (default), or tcp, which rules out any same-host short cut");
+DEFINE_double(worker_timeout, 0, "seconds of silence until a process counts as dead (default: 10)");
+DEFINE_double(stall_timeout, 0, "seconds without any progress until the job fails (default: 600)");
+
+namespace gradwire {
+namespace {
+
+using Field = google::protobuf::FieldDescriptor;
+
+std::vector<const Field*> JobFields() {
+  const google::protobuf::Descriptor& type = *JobConfig::descriptor();
+  std::vector<const Field*> fields(type.field_count());
+  for (int i = 0; i < type.field_count(); ++i) fields[i] = type.field(i);
+  return fields;
+}
+
+// Calls visit(getter, setter) with the reflection methods for the field's type.
+template <typename Visit>
+void VisitAccessors(const Field& field, Visit visit) {
+  using Access = google::protobuf::Reflection;
+  switch (field.cpp_type()) {
+    case Field::CPPTYPE_BOOL:
+      return visit(&Access::GetBool, &Access::SetBool);
+    case Field::CPPTYPE_INT32:
+      return visit(&Access::GetInt32, &Access::SetInt32);
+    case Field::CPPTYPE_INT64:
+      return visit(&Access::GetInt64, &Access::SetInt64);
+    case Field::CPPTYPE_UINT64:
+      return visit(&Access::GetUInt64, &Access::SetUInt64);
+    case Field::CPPTYPE_DOUBLE:
+      return visit(&Access::GetDouble, &Access::SetDouble);
+    default:
+      using Setter = void (Access::*)(google::protobuf::Message*, const Field*, std::string) const;
+      return visit(&Access::GetString, static_cast<Setter>(&Access::SetString));
+  }
+}
+
+void CopyFlagToField(const Field& field, JobConfig& job) {
+  const void* flag = gflags::GetCommandLineFlagInfoOrDie(field.name().c_str()).flag_ptr;
+  VisitAccessors(field, [&](auto get, auto set) {
+    const auto& access = *JobConfig::GetReflection();
+    using Value = decltype((access.*get)(job, &field));
+    (access.*set)(&job, &field, *static_cast<const Value*>(flag));
+  });
+}
+
+}  // namespace
+
+FlagGroup JobFlags() {
+  FlagGroup group{"Job flags", {"config"}};
+  for (const Field* field : JobFields()) group.names.push_back(field->name());
+  return group;
+}
+
+JobConfig JobFromFlags() {
+  if (FlagGiven("steps") && FlagGiven("epochs")) {
+    throw InputError("--steps and --epochs both set the job's length; give one of them");
+  }
+  JobConfig job = FlagGiven("config") ? ReadJobFile(FLAGS_config) : JobConfig();
+  // A file's momentum belongs to the file's optimizer.
+  if (FlagGiven("optimizer") && FLAGS_optimizer != "sgd") job.clear_momentum();
+  for (const Field* field : JobFields()) {
+    if (FlagGiven(field->name())) CopyFlagToField(*field, job);
+  }
+  CheckJob(job);
+  return job;
+}
+
+std::vector<std::string> ToArguments(const JobConfig& job) {
+  const auto& access = *JobConfig::GetReflection();
+  std::vector<std::string> arguments;
+  for (const Field* field : JobFields()) {
+    if (!access.HasField(job, field)) continue;
+    VisitAccessors(*field, [&](auto get, auto /*set*/) {
+      arguments.push_back(fmt::format("--{}={}", field->name(), (access.*get)(job, field)));
+    });
+  }
+  return arguments;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,76 @@
+#include "common/config/process_flags.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include <gflags/gflags.h>
+
+#include "common/config/command_line.h"
+#include "common/config/job_config.h"
+#include "common/files/whole_file.h"
+
+DEFINE_string(ps_hosts, "", "HOST:PORT of every shard, in order, separated by commas");
+DEFINE_int32(task_index, 0, "this process's rank (default: shard 0, or the next free worker)");
+DEFINE_string(token_file, "", "a file with the job's token, in place of $GRADWIRE_TOKEN");
+DEFINE_bool(no_auth, false, "admit anyone who can reach the port");
+DEFINE_double(start_timeout, 300, "seconds to wait for the other processes (default: 300)");
+DEFINE_string(run_dir, "", "folder for the results and logs (default: a new one under runs/)");
+DEFINE_string(progress, "auto", "bar, lines, none, or auto (default): a bar on a terminal");
+
+namespace gradwire {
+namespace {
+
+std::string TokenFromFileOrEnvironment() {
+  if (!FlagGiven("token_file")) {
+    const char* token = std::getenv(kTokenVariable);
+    return token != nullptr ? token : "";
+  }
+  std::string token = ReadTextFile(FLAGS_token_file, "token file", 4096);
+  token.erase(token.find_last_not_of(" \t\n") + 1);
+  token.erase(0, token.find_first_not_of(" \t\n"));
+  if (token.empty()) throw InputError("{} is empty; put the job's token in it", FLAGS_token_file);
+  return token;
+}
+
+ProgressStyle ProgressStyleFromFlag() {
+  RequireOneOf("progress", FLAGS_progress, {"auto", "bar", "lines", "none"});
+  if (FLAGS_progress == "none") return ProgressStyle::kNone;
+  const char* terminal = std::getenv("TERM");
+  const bool can_draw =
+      isatty(STDERR_FILENO) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+  const bool bar = FLAGS_progress == "bar" || (FLAGS_progress == "auto" && can_draw);
+  return bar ? ProgressStyle::kBar : ProgressStyle::kLines;
+}
+
+}  // namespace
+
+ProcessOptions ProcessOptionsFromFlags() {
+  ProcessOptions options;
+  if (FlagGiven("ps_hosts")) options.ps_hosts = ParseAddresses(FLAGS_ps_hosts);
+  if (options.ps_hosts.size() > kMaxServers) {
+    throw InputError("--ps_hosts lists {} shards; the limit is {}", options.ps_hosts.size(),
+                     kMaxServers);
+  }
+  if (FlagGiven("task_index")) {
+    RequireInRange("task_index", FLAGS_task_index, 0, kMaxWorkers - 1);
+    options.task_index = FLAGS_task_index;
+  }
+  options.credentials = {TokenFromFileOrEnvironment(), FLAGS_no_auth};
+  RequireInRange("start_timeout", FLAGS_start_timeout, 1, 86'400);
+  options.start_timeout = FLAGS_start_timeout;
+  options.run_dir = FLAGS_run_dir;
+  options.progress = ProgressStyleFromFlag();
+  return options;
+}
+
+const char* ProgressFlagValue(ProgressStyle style) {
+  return style == ProgressStyle::kBar ? "bar" : style == ProgressStyle::kLines ? "lines" : "none";
+}
+
+void RequirePsHosts(const ProcessOptions& options) {
+  if (!options.ps_hosts.empty()) return;
+  throw InputError("--ps_hosts is missing; list every shard, as in --ps_hosts node0:2222");
+}
+
+}  // namespace gradwire

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+namespace gradwire {
+
+// The folder of one run, and the names of the files in it.
+class RunDirectory {
+ public:
+  // A path under runs/ that no other run has or will choose: "runs/20190412-190144-3fa9c1".
+  static std::filesystem::path NewPath();
+
+  // Throws an InputError if `path` already holds a run.
+  static void RequireUnused(const std::filesystem::path& path);
+
+  // Makes the folder this run's. Of several processes that try at once, one succeeds.
+  static RunDirectory Claim(const std::filesystem::path& path);
+
+  // Where a process such as "worker 1" keeps its log. Makes the folder for it.
+  static std::filesystem::path LogOf(const std::filesystem::path& path, std::string_view process);
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path config() const { return path_ / "config.pbtxt"; }
+  std::filesystem::path metrics() const { return path_ / "metrics.csv"; }
+  std::filesystem::path model() const { return path_ / "model.safetensors"; }
+  std::filesystem::path summary() const { return path_ / "summary.json"; }
+
+ private:
+  explicit RunDirectory(std::filesystem::path path) : path_(std::move(path)) {}
+
+  std::filesystem::path path_;
+};
+
+}  // namespace gradwire

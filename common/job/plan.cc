@@ -1,0 +1,57 @@
+#include "common/job/plan.h"
+
+#include <algorithm>
+
+#include "common/base/arithmetic.h"
+
+namespace gradwire {
+
+int64_t JobPlan::SlotsPerEpoch() const { return DivideRoundingUp(train_examples, batch_size); }
+
+int64_t JobPlan::StepsPerEpoch() const { return DivideRoundingUp(SlotsPerEpoch(), slots); }
+
+int64_t JobPlan::FirstSlot(int64_t step) const {
+  return step / StepsPerEpoch() * SlotsPerEpoch() + step % StepsPerEpoch() * slots;
+}
+
+int64_t JobPlan::StepOf(int64_t slot) const {
+  return slot / SlotsPerEpoch() * StepsPerEpoch() + slot % SlotsPerEpoch() / slots;
+}
+
+ExampleRange JobPlan::ExamplesOf(int64_t slot) const {
+  const int64_t first = slot % SlotsPerEpoch() * batch_size;
+  return {slot / SlotsPerEpoch(), first, std::min(batch_size, train_examples - first)};
+}
+
+int64_t JobPlan::ExamplesInUpdate(int64_t slot) const {
+  if (consistency == Consistency::kAsync) return ExamplesOf(slot).count;
+  const int64_t first = ExamplesOf(FirstSlot(StepOf(slot))).first;
+  return std::min(slots * batch_size, train_examples - first);
+}
+
+int64_t JobPlan::VersionAfter(int64_t done) const {
+  return consistency == Consistency::kSync ? done : FirstSlot(done);
+}
+
+int64_t JobPlan::NextCut(int64_t done) const {
+  if (eval_examples == 0 || eval_every == 0) return steps;
+  return std::min(steps, (done / eval_every + 1) * eval_every);
+}
+
+bool JobPlan::EvaluatesAfter(int64_t done) const {
+  return eval_examples > 0 && done > 0 && done == NextCut(done - 1);
+}
+
+int64_t JobPlan::EvalParts() const {
+  constexpr int64_t kMostParts = 64;  // enough to share out, few enough that messages cost nothing
+  return std::min(kMostParts, DivideRoundingUp(eval_examples, batch_size));
+}
+
+ExampleRange JobPlan::ExamplesOfEvalPart(int64_t part) const {
+  const int64_t batches = DivideRoundingUp(eval_examples, batch_size);
+  const int64_t first = part * batches / EvalParts() * batch_size;
+  const int64_t end = std::min(eval_examples, (part + 1) * batches / EvalParts() * batch_size);
+  return {0, first, end - first};
+}
+
+}  // namespace gradwire

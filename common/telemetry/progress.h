@@ -1,0 +1,28 @@
+// Progress on stderr: a bar for a terminal, lines for a log.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace gradwire {
+
+enum class ProgressStyle { kBar, kLines, kNone };
+
+struct Progress {
+  int64_t step = 0;  // steps done
+  int64_t steps = 1;
+  double loss = 0;
+  double examples_per_sec = 0;
+  double seconds_per_step = 0;
+};
+
+// "step 1, loss = 1.96 (44.6 examples/sec; 2.867 sec/batch)". Scripts parse this.
+std::string ProgressLine(const Progress& progress);
+
+// At most `width` columns.
+std::string ProgressBar(const Progress& progress, int width);
+
+// The columns that a status line may fill without wrapping.
+int StatusLineWidth();
+
+}  // namespace gradwire

@@ -1,0 +1,177 @@
+#include "common/telemetry/run_recorder.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+#include <iostream>
+#include <utility>
+
+#include <glog/logging.h>
+
+#include "common/base/console.h"
+#include "common/base/text.h"
+#include "common/config/job_config.h"
+#include "common/files/safetensors.h"
+#include "common/files/whole_file.h"
+#include "common/job/chunks.h"
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+namespace {
+
+std::string DescribeJob(const JobConfig& config, const JobPlan& plan, size_t parameters) {
+  const std::string threads = Counted(config.threads(), "thread");
+  const std::string processes = config.mode() == "single"
+                                    ? threads
+                                    : fmt::format("{} ps, {} with {} each", config.servers(),
+                                                  Counted(config.workers(), "worker"), threads);
+  std::string recipe =
+      fmt::format("{}, lr {:g} ({})", config.optimizer(), config.lr(), config.lr_schedule());
+  if (config.momentum() > 0) recipe += fmt::format(", momentum {:g}", config.momentum());
+  if (config.weight_decay() > 0)
+    recipe += fmt::format(", weight decay {:g}", config.weight_decay());
+  const double epochs = static_cast<double>(plan.steps) / static_cast<double>(plan.StepsPerEpoch());
+  return fmt::format("Training {} ({}) in {} mode: {}\n{} of {} x {} examples ({:.4g} epoch{}); {}",
+                     config.model(), Counted(static_cast<int64_t>(parameters), "parameter"),
+                     config.mode(), processes, Counted(plan.steps, "step"), plan.slots,
+                     plan.batch_size, epochs, epochs == 1 ? "" : "s", recipe);
+}
+
+}  // namespace
+
+RunRecorder::RunRecorder(const std::filesystem::path& run_dir, const std::string& process,
+                         const wire::JobSpec& job, ProgressStyle style)
+    : directory_(RunDirectory::Claim(run_dir)),
+      plan_(PlanOf(job)),
+      tensors_(TensorsOf(job)),
+      learning_rate_(LearningRateOf(job)),
+      style_(style),
+      log_every_(job.config().log_every()),
+      summary_{.config = job.config()},
+      metrics_(directory_.metrics()) {
+  LogToFile(RunDirectory::LogOf(run_dir, process));
+  WriteConfig();
+  AppendToMetrics(
+      "step,time,examples,train_loss,test_loss,test_accuracy,learning_rate,examples_per_sec");
+  if (const int shards = job.config().servers(); shards > 0) {
+    summary_.shard_parameters.resize(shards);
+    for (const Chunk& chunk : SplitIntoChunks(tensors_, shards)) {
+      summary_.shard_parameters[chunk.shard] += static_cast<int64_t>(chunk.size);
+    }
+  }
+}
+
+void RunRecorder::OnTrainingStarts(int threads) {
+  summary_.config.set_threads(threads);
+  WriteConfig();
+  Say(DescribeJob(summary_.config, plan_, TotalSize(tensors_)));
+  clock_read_at_ = Now();
+}
+
+void RunRecorder::OnGradient(int64_t staleness) {
+  if (staleness >= std::ssize(summary_.staleness)) summary_.staleness.resize(staleness + 1);
+  ++summary_.staleness[staleness];
+}
+
+void RunRecorder::OnStep(const Score& score) {
+  const double now = Now();
+  const double seconds = now - std::exchange(clock_read_at_, now);
+  summary_.train_seconds += seconds;
+  summary_.examples += score.examples;
+  summary_.updates = plan_.VersionAfter(++summary_.steps);
+  row_score_ += score;
+  row_seconds_ += seconds;
+  ++row_steps_;
+
+  if (style_ == ProgressStyle::kBar && redraw_.Due()) {
+    // The whole run's pace, as a steadier guess of the time left.
+    Progress progress = ProgressSinceRow();
+    progress.seconds_per_step = summary_.train_seconds / static_cast<double>(summary_.steps);
+    ShowStatusLine(ProgressBar(progress, StatusLineWidth()));
+  }
+  const bool row_due = summary_.steps % log_every_ == 0 || summary_.steps == plan_.steps;
+  if (row_due && !plan_.EvaluatesAfter(summary_.steps)) CloseRow(std::nullopt);
+}
+
+void RunRecorder::OnEvaluation(const Score& score) {
+  if (!std::isfinite(score.loss_sum)) {
+    throw Diverged("the test loss", score.loss_sum, summary_.steps);
+  }
+  summary_.test = score;
+  CloseRow(score);
+  const std::string line =
+      fmt::format("After {}: test accuracy {:.2f}%, test loss {:.4f}",
+                  Counted(summary_.steps, "step"), 100 * score.accuracy(), score.mean_loss());
+  if (style_ == ProgressStyle::kNone) {
+    LOG(INFO) << line;
+  } else {
+    Say(line);
+  }
+  clock_read_at_ = Now();
+}
+
+void RunRecorder::SaveModel(std::span<const float> weights) {
+  const auto bad = std::find_if_not(weights.begin(), weights.end(),
+                                    [](float weight) { return std::isfinite(weight); });
+  if (bad != weights.end()) throw Diverged("a weight", *bad, summary_.steps);
+  WriteSafetensors(directory_.model(), tensors_, weights);
+}
+
+void RunRecorder::Finish(std::vector<ProcessRecord> processes, const std::optional<Error>& error) {
+  ShowStatusLine("");
+  summary_.processes = std::move(processes);
+  summary_.error = error;
+  try {
+    if (row_steps_ > 0) CloseRow(std::nullopt);
+    WriteFileAtomically(directory_.summary(), {SummaryJson(summary_)});
+  } catch (const Error&) {
+    if (!error) throw;  // else the first error is the one to tell
+  }
+  if (error) return;
+  if (style_ == ProgressStyle::kLines) {
+    Say(fmt::format("Average {:.1f} examples/sec", summary_.ExamplesPerSecond()));
+  }
+  std::cout << SummaryText(summary_) << "Results in     " << directory_.path().string()
+            << std::endl;
+}
+
+void RunRecorder::WriteConfig() {
+  WriteFileAtomically(directory_.config(), {JobFileText(summary_.config)});
+}
+
+void RunRecorder::CloseRow(const std::optional<Score>& test) {
+  const Progress progress = ProgressSinceRow();
+  row_score_ = {};
+  row_steps_ = 0;
+  row_seconds_ = 0;
+  summary_.train_loss = progress.loss;
+  AppendToMetrics(
+      fmt::format("{},{:.6f},{},{:.7g},{},{:.6g},{:.1f}", summary_.steps, summary_.train_seconds,
+                  summary_.examples, progress.loss,
+                  test ? fmt::format("{:.7g},{:.7g}", test->mean_loss(), test->accuracy()) : ",",
+                  learning_rate_.At(summary_.steps - 1), progress.examples_per_sec));
+  if (style_ == ProgressStyle::kLines) {
+    Say(Timestamp() + ": " + ProgressLine(progress));
+  } else {
+    LOG(INFO) << ProgressLine(progress);
+  }
+}
+
+void RunRecorder::AppendToMetrics(const std::string& line) {
+  if (metrics_ << line << std::endl) return;
+  throw JobError("cannot write {} ({}); free some space or choose another --run_dir",
+                 directory_.metrics().string(), ErrnoText(errno));
+}
+
+Progress RunRecorder::ProgressSinceRow() const {
+  return {summary_.steps, plan_.steps, row_score_.mean_loss(),
+          static_cast<double>(row_score_.examples) / row_seconds_,
+          row_seconds_ / static_cast<double>(row_steps_)};
+}
+
+Error Diverged(std::string_view what, double value, int64_t step) {
+  return JobError("{} became {} at step {}, so training has diverged; lower --lr", what,
+                  std::isnan(value) ? "NaN" : "infinite", step);
+}
+
+}  // namespace gradwire

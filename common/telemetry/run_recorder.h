@@ -1,0 +1,65 @@
+#pragma once
+
+#include <fstream>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/base/clock.h"
+#include "common/files/run_directory.h"
+#include "common/job/learning_rate.h"
+#include "common/job/plan.h"
+#include "common/telemetry/progress.h"
+#include "common/telemetry/summary.h"
+#include "common/tensors/tensor_spec.h"
+
+namespace gradwire {
+
+// Follows a job for its user: shows the progress and writes the run directory. It serves shard 0
+// and single mode alike. One thread uses it.
+class RunRecorder {
+ public:
+  // Claims `run_dir`, and sends this `process`'s log there.
+  RunRecorder(const std::filesystem::path& run_dir, const std::string& process,
+              const wire::JobSpec& job, ProgressStyle style);
+
+  // Starts the clock. The job's --threads is known only now.
+  void OnTrainingStarts(int threads);
+  void OnGradient(int64_t staleness);
+  // Stops the clock if an evaluation follows.
+  void OnStep(const Score& score);
+  // Throws an Error if the loss is not finite, as does SaveModel() for a weight.
+  void OnEvaluation(const Score& score);
+  void SaveModel(std::span<const float> weights);
+
+  // Writes summary.json, and prints the result of a run without `error`.
+  void Finish(std::vector<ProcessRecord> processes, const std::optional<Error>& error);
+
+ private:
+  void WriteConfig();
+  void CloseRow(const std::optional<Score>& test);
+  void AppendToMetrics(const std::string& line);
+  Progress ProgressSinceRow() const;
+
+  const RunDirectory directory_;
+  const JobPlan plan_;
+  const std::vector<TensorSpec> tensors_;
+  const LearningRate learning_rate_;
+  const ProgressStyle style_;
+  const int64_t log_every_;
+  Summary summary_;
+  std::ofstream metrics_;
+
+  double clock_read_at_ = 0;
+  // The steps since the last row of metrics.csv.
+  Score row_score_;
+  int64_t row_steps_ = 0;
+  double row_seconds_ = 0;
+  Metronome redraw_{0.1};
+};
+
+// The Error for a loss or a weight that is NaN or infinite.
+Error Diverged(std::string_view what, double value, int64_t step);
+
+}  // namespace gradwire

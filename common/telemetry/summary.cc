@@ -1,0 +1,111 @@
+#include "common/telemetry/summary.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include <nlohmann/json.hpp>
+
+#include "common/base/stop.h"
+#include "common/base/text.h"
+#include "common/telemetry/bottleneck.h"
+
+namespace gradwire {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSummaryFormatVersion = 1;
+
+double MeanOfHistogram(const std::vector<int64_t>& counts) {
+  double total = 0;
+  double sum = 0;
+  for (size_t value = 0; value < counts.size(); ++value) {
+    total += static_cast<double>(counts[value]);
+    sum += static_cast<double>(counts[value] * value);
+  }
+  return total > 0 ? sum / total : 0;
+}
+
+size_t MaxOfHistogram(const std::vector<int64_t>& counts) {
+  return std::max<size_t>(counts.size(), 1) - 1;
+}
+
+Json ProcessJson(const ProcessRecord& process) {
+  const wire::Usage& usage = process.usage;
+  Json json = {{"role", process.role == wire::PS ? "ps" : "worker"},
+               {"rank", process.rank},
+               {"host", process.host},
+               {"peak_rss_mb", usage.peak_rss_mb()},
+               {"cpu_seconds", usage.cpu_seconds()},
+               {"bytes_sent", usage.bytes_sent()},
+               {"bytes_received", usage.bytes_received()}};
+  if (usage.has_time()) {
+    for (const auto& [name, seconds] : Activities(usage.time())) json["seconds"][name] = seconds;
+  }
+  return json;
+}
+
+}  // namespace
+
+double Summary::ExamplesPerSecond() const {
+  return train_seconds > 0 ? static_cast<double>(examples) / train_seconds : 0;
+}
+
+std::string SummaryJson(const Summary& summary) {
+  const JobConfig& config = summary.config;
+  const std::optional<Bottleneck> bottleneck = FindBottleneck(summary.processes);
+  Json json = {
+      {"format_version", kSummaryFormatVersion},
+      {"status", !summary.error           ? "completed"
+                 : IsStop(*summary.error) ? "stopped"
+                                          : "failed"},
+      {"error", summary.error ? Json(summary.error->what()) : Json()},
+      {"model", config.model()},
+      {"mode", config.mode()},
+      {"slots", config.slots()},
+      {"batch_size", config.batch_size()},
+      {"steps", summary.steps},
+      {"examples", summary.examples},
+      {"updates", summary.updates},
+      {"train_seconds", summary.train_seconds},
+      {"examples_per_sec", summary.ExamplesPerSecond()},
+      {"train_loss", summary.train_loss ? Json(*summary.train_loss) : Json()},
+      {"test_loss", summary.test ? Json(summary.test->mean_loss()) : Json()},
+      {"test_accuracy", summary.test ? Json(summary.test->accuracy()) : Json()},
+      {"staleness",
+       {{"mean", MeanOfHistogram(summary.staleness)},
+        {"max", MaxOfHistogram(summary.staleness)},
+        {"histogram", summary.staleness}}},
+      {"bottleneck", bottleneck ? Json(bottleneck->activity) : Json()},
+      {"shard_parameters", summary.shard_parameters},
+      {"processes", Json::array()},
+  };
+  for (const ProcessRecord& process : summary.processes) {
+    json["processes"].push_back(ProcessJson(process));
+  }
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string SummaryText(const Summary& summary) {
+  const double rate = summary.ExamplesPerSecond();
+  std::string text =
+      fmt::format("Trained        {}, {} in {} ({} examples/sec)\n", Counted(summary.steps, "step"),
+                  Counted(summary.examples, "example"), DurationText(summary.train_seconds),
+                  rate < 1000 ? fmt::format("{:.1f}", rate) : WithCommas(std::llround(rate)));
+  if (summary.train_loss) text += fmt::format("Train loss     {:.4f}\n", *summary.train_loss);
+  if (summary.test) {
+    text +=
+        fmt::format("Test accuracy  {:.2f}% of {} (loss {:.4f})\n", 100 * summary.test->accuracy(),
+                    Counted(summary.test->examples, "example"), summary.test->mean_loss());
+  }
+  if (summary.config.mode() == "async") {
+    text += fmt::format("Staleness      mean {:.2f}, max {}\n", MeanOfHistogram(summary.staleness),
+                        MaxOfHistogram(summary.staleness));
+  }
+  if (const auto bottleneck = FindBottleneck(summary.processes)) {
+    text += fmt::format("Bottleneck     {} ({})\n", bottleneck->activity, bottleneck->evidence);
+  }
+  return text;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,38 @@
+// The result of a run, as summary.json and as text.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/error.h"
+#include "common/telemetry/usage.h"
+#include "common/tensors/batch.h"
+#include "common/wire/wire.pb.h"
+
+namespace gradwire {
+
+struct Summary {
+  JobConfig config;
+  std::optional<Error> error;  // why it failed or stopped
+  int64_t steps = 0;
+  int64_t examples = 0;
+  int64_t updates = 0;
+  double train_seconds = 0;
+  std::optional<double> train_loss;
+  std::optional<Score> test;
+  // How many gradients were applied to weights 0, 1, 2... updates newer than they were computed on.
+  std::vector<int64_t> staleness;
+  std::vector<int64_t> shard_parameters;
+  std::vector<ProcessRecord> processes;
+
+  double ExamplesPerSecond() const;
+};
+
+std::string SummaryJson(const Summary& summary);
+
+// A few lines about a completed run, for stdout.
+std::string SummaryText(const Summary& summary);
+
+}  // namespace gradwire

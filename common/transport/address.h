@@ -1,0 +1,34 @@
+// TCP addresses. ZeroMQ resolves no names when it binds, so that is done here.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/file_descriptor.h"
+
+namespace gradwire {
+
+struct Address {
+  std::string host;  // a name, or an IPv4 or IPv6 address without brackets
+  int port = 0;
+
+  // "node0:2222", "[::1]:2222"
+  std::string ToString() const;
+  bool operator==(const Address&) const = default;
+};
+
+// Parses the value of --ps_hosts. Throws an InputError.
+std::vector<Address> ParseAddresses(std::string_view list);
+
+// The same address in numbers, IPv4 if the host has both. Throws an InputError.
+Address Resolve(const Address& address);
+
+bool IsLoopback(const Address& resolved);
+
+// A socket that listens on this address alone; port 0 takes a free one. Throws an Error.
+FileDescriptor ListenOn(const Address& address);
+
+int PortOf(const FileDescriptor& socket);
+
+}  // namespace gradwire

@@ -1,0 +1,215 @@
+#include "common/transport/membership.h"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <utility>
+
+#include "common/base/console.h"
+#include "common/base/host.h"
+#include "common/base/program.h"
+#include "common/base/stop.h"
+#include "common/base/text.h"
+#include "common/telemetry/usage.h"
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+namespace {
+
+// When a further shard goes, shard 0 soon says why, or that the job is simply over.
+constexpr double kSecondsForShardZeroToTell = 2;
+// Until the welcome brings the job's own.
+constexpr double kTimeoutBeforeWelcome = 30;
+
+}  // namespace
+
+Membership::Membership(Transport& transport, Options options)
+    : transport_(transport), options_(std::move(options)) {
+  for (const Address& shard : options_.shards) Resolve(shard);  // a misspelt host fails here
+  thread_ = std::thread(&Membership::Run, this);
+}
+
+Membership::~Membership() {
+  leaving_ = true;
+  thread_.join();
+}
+
+wire::Welcome Membership::AwaitWelcome() {
+  while (JobRuns()) {
+    std::unique_lock lock(mutex_);
+    if (welcome_) return *welcome_;
+    changed_.wait_for(lock, std::chrono::duration<double>(kPollSeconds));
+  }
+  throw JobError("the job at {} ended before this process took part", NameOf(0));
+}
+
+bool Membership::JobRuns() {
+  ThrowIfStopped();
+  if (!ended_) return true;
+  const std::lock_guard lock(mutex_);
+  if (job_error_) throw Error(*job_error_);
+  return false;
+}
+
+void Membership::TakePart(const std::function<void(const wire::Welcome&)>& work) {
+  StopGracefullyFromNowOn();
+  const std::optional<Error> error = ErrorFrom([&] { work(AwaitWelcome()); });
+  if (!error) return;
+  Fail(*error);
+  throw Error(*error);
+}
+
+void Membership::Fail(const Error& error) {
+  const std::lock_guard lock(mutex_);
+  own_error_ = error;
+}
+
+void Membership::SetTimeSplit(const wire::TimeSplit& time) {
+  const std::lock_guard lock(mutex_);
+  time_ = time;
+}
+
+void Membership::Run() {
+  if (const std::optional<Error> error = ErrorFrom([&] { KeepInTouch(); })) {
+    End(error);
+    Fail(*error);
+  }
+  SayGoodbye();
+  sockets_.clear();
+}
+
+void Membership::KeepInTouch() {
+  sockets_.push_back(Socket::Connect(transport_, options_.shards[0], /*watched=*/true));
+  links_.emplace_back();
+  Metronome beat(kBeatSeconds);
+  while (!leaving_ && !ended_) {
+    Socket::Wait(sockets_);
+    for (int shard = 0; shard < std::ssize(links_) && !ended_; ++shard) {
+      // Events first: a shard's last words are then heard before its closing is judged.
+      while (const auto event = sockets_[shard].NextEvent()) OnEvent(shard, *event);
+      Hear(shard);
+      if (!ended_) CheckDeadlines(shard);
+    }
+    if (beat.Due()) SendBeats();
+  }
+}
+
+void Membership::OnEvent(int shard, Socket::Event event) {
+  Link& link = links_[shard];
+  if (event == Socket::Event::kRefused) {
+    throw InputError(
+        "{} refused this process's token, so it runs another job; give every process "
+        "of a job the same GRADWIRE_TOKEN",
+        NameOf(shard));
+  }
+  if (event == Socket::Event::kNotUnderstood) {
+    throw InputError("the program at {} is not a gradwire ps of this version; check --ps_hosts",
+                     options_.shards[shard].ToString());
+  }
+  if (event == Socket::Event::kClosed && link.connected && !link.closed) link.closed.emplace();
+  if (event == Socket::Event::kConnected && !link.connected) {
+    link.connected = true;
+    if (shard == 0) SendHello();
+  }
+}
+
+void Membership::Hear(int shard) {
+  while (const auto message = sockets_[shard].Receive()) {
+    const wire::Header& header = message->header;
+    links_[shard].answered = true;
+    links_[shard].silence.Restart();
+    if (header.has_abort()) return End(FromWire(header.abort()));
+    if (header.has_finish()) return End(std::nullopt);
+    if (header.has_welcome() && !timeout_) OnWelcome(header);
+    if (header.has_beat() && shard == 0) waiting_for_ = Printable(header.beat().waiting_for());
+  }
+}
+
+void Membership::OnWelcome(const wire::Header& header) {
+  transport_.set_job_id(header.job_id());
+  timeout_ = header.welcome().job().config().worker_timeout();
+  while (options_.role == wire::WORKER && sockets_.size() < options_.shards.size()) {
+    sockets_.push_back(Socket::Connect(transport_, options_.shards[sockets_.size()], true));
+    links_.emplace_back();
+  }
+  const std::lock_guard lock(mutex_);
+  welcome_ = header.welcome();
+  changed_.notify_all();
+}
+
+void Membership::CheckDeadlines(int shard) {
+  Link& link = links_[shard];
+  const double grace = shard == 0 ? 0 : kSecondsForShardZeroToTell;
+  if (link.closed && link.closed->Waited() >= grace) {
+    throw JobError("{} closed its connection, so it has died or was killed; see its output",
+                   NameOf(shard));
+  }
+
+  const double silence = link.silence.Waited();
+  if (shard == 0 && !link.answered) {
+    if (silence > options_.start_timeout) {
+      throw JobError(
+          "{} did not answer within {:g} s; start it, check --ps_hosts and any firewall, "
+          "or raise --start_timeout",
+          NameOf(0), options_.start_timeout);
+    }
+    waiting_for_ = NameOf(0);
+  } else if (silence > timeout_.value_or(kTimeoutBeforeWelcome) + grace) {
+    throw JobError(
+        "{} has been silent for {:.0f} s; check that its host is up and reachable, or "
+        "raise --worker_timeout",
+        NameOf(shard), silence);
+  }
+  if (shard == 0) notice_.WaitingFor(waiting_for_);
+}
+
+void Membership::SendHello() {
+  wire::Header header;
+  wire::Hello& hello = *header.mutable_hello();
+  hello.set_version(GRADWIRE_VERSION);
+  hello.set_role(options_.role);
+  hello.set_rank(options_.rank.value_or(-1));
+  hello.set_shards(static_cast<int>(options_.shards.size()));
+  hello.set_host(HostName());
+  hello.set_pid(getpid());
+  hello.set_cores(UsableCores());
+  sockets_[0].Send(header);
+}
+
+void Membership::SendBeats() {
+  wire::Header header;
+  *header.mutable_beat()->mutable_usage() = Usage();
+  for (size_t shard = 0; shard < links_.size(); ++shard) {
+    if (links_[shard].connected && !links_[shard].closed) sockets_[shard].Send(header);
+  }
+}
+
+void Membership::SayGoodbye() {
+  if (links_.empty() || !links_[0].connected || links_[0].closed) return;
+  wire::Header header;
+  if (const std::lock_guard lock(mutex_); own_error_) *header.mutable_abort() = ToWire(*own_error_);
+  if (header.has_abort()) sockets_[0].Send(header);
+  *header.mutable_goodbye() = Usage();
+  sockets_[0].Send(header);
+  sockets_[0].LingerFor(1);
+}
+
+wire::Usage Membership::Usage() {
+  wire::Usage usage = MeasureUsage(transport_.bytes_sent(), transport_.bytes_received());
+  const std::lock_guard lock(mutex_);
+  if (options_.role == wire::WORKER) *usage.mutable_time() = time_;
+  return usage;
+}
+
+void Membership::End(std::optional<Error> error) {
+  const std::lock_guard lock(mutex_);
+  job_error_ = std::move(error);
+  ended_ = true;
+  changed_.notify_all();
+}
+
+std::string Membership::NameOf(int shard) const {
+  return fmt::format("{} at {}", ProcessName(wire::PS, shard), options_.shards[shard].ToString());
+}
+
+}  // namespace gradwire

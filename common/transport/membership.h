@@ -1,0 +1,95 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "common/base/clock.h"
+#include "common/base/console.h"
+#include "common/base/error.h"
+#include "common/transport/transport.h"
+
+namespace gradwire {
+
+inline constexpr double kBeatSeconds = 0.25;
+
+// A worker's or a further shard's place in a job. Its thread keeps control connections apart from
+// the bulk data: it joins through shard 0, trades heartbeats with the shards, and learns how the
+// job ends. The thread that made it calls its methods.
+class Membership {
+ public:
+  struct Options {
+    wire::Role role = wire::WORKER;
+    std::optional<int> rank;
+    std::vector<Address> shards;
+    double start_timeout = 0;
+  };
+
+  Membership(Transport& transport, Options options);
+  // Says goodbye to shard 0.
+  ~Membership();
+
+  // Waits until shard 0 has taken this process in, and runs `work`. Throws an Error if shard 0 will
+  // not. What `work` throws is also told to shard 0, which ends the job with it.
+  void TakePart(const std::function<void(const wire::Welcome&)>& work);
+
+  // True until the job has completed. Throws the Error if it has failed, or if this process is
+  // asked to stop. Cheap.
+  bool JobRuns();
+
+  // The next heartbeat carries it.
+  void SetTimeSplit(const wire::TimeSplit& time);
+
+ private:
+  // What the thread knows of the shard at the other end of one of sockets_.
+  struct Link {
+    bool connected = false;
+    bool answered = false;
+    std::optional<WaitTimer> closed;
+    WaitTimer silence;
+  };
+
+  wire::Welcome AwaitWelcome();
+  void Fail(const Error& error);
+
+  void Run();
+  void KeepInTouch();
+  void Hear(int shard);
+  void OnEvent(int shard, Socket::Event event);
+  void OnWelcome(const wire::Header& header);
+  void CheckDeadlines(int shard);
+  void SendHello();
+  void SendBeats();
+  void SayGoodbye();
+  wire::Usage Usage();
+  void End(std::optional<Error> error);
+  std::string NameOf(int shard) const;
+
+  Transport& transport_;
+  const Options options_;
+
+  // The thread's own.
+  std::vector<Socket> sockets_;  // shard 0 first; a worker adds the others once it is welcome
+  std::vector<Link> links_;
+  std::optional<double> timeout_;  // the job's --worker_timeout
+  std::string waiting_for_;
+  WaitNotice notice_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::optional<wire::Welcome> welcome_;
+  std::optional<Error> job_error_;
+  std::optional<Error> own_error_;
+  wire::TimeSplit time_;
+
+  std::atomic<bool> ended_ = false;
+  std::atomic<bool> leaving_ = false;
+  std::thread thread_;
+};
+
+}  // namespace gradwire

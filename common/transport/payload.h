@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+
+#include <zmq.hpp>
+
+namespace gradwire {
+
+// The floats of one message, or none. Move-only.
+class Payload {
+ public:
+  using Release = void(void* data, void* hint);
+
+  Payload() = default;
+  // Takes a received frame, whose size must be a whole number of floats.
+  explicit Payload(zmq::message_t frame);
+
+  static Payload Copy(std::span<const float> floats);
+  // No copy: `floats` must stay as they are until `release` is called, which may be on any thread.
+  // Without `release`, until the peer has answered or the Transport is gone.
+  static Payload Borrow(std::span<const float> floats, Release* release = nullptr,
+                        void* hint = nullptr);
+
+  bool empty() const { return frame_.empty(); }
+  size_t size() const { return frame_.size() / sizeof(float); }
+  std::span<float> floats() { return {frame_.data<float>(), size()}; }
+  zmq::message_t& frame() { return frame_; }
+
+ private:
+  zmq::message_t frame_;
+};
+
+}  // namespace gradwire

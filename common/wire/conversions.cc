@@ -1,0 +1,92 @@
+#include "common/wire/conversions.h"
+
+#include <algorithm>
+
+#include "common/base/text.h"
+
+namespace gradwire {
+
+wire::Lease ToWire(const Lease& lease) {
+  wire::Lease out;
+  out.set_evaluation(lease.evaluation);
+  out.set_number(lease.number);
+  out.set_version(lease.version);
+  return out;
+}
+
+wire::Request ToWire(const Request& request) {
+  wire::Request out;
+  out.set_chunk(request.chunk);
+  out.set_serial(request.serial);
+  out.set_slot(request.slot);
+  out.set_version(request.version);
+  return out;
+}
+
+wire::Score ToWire(const Score& score) {
+  wire::Score out;
+  out.set_loss_sum(score.loss_sum);
+  out.set_correct(score.correct);
+  out.set_examples(score.examples);
+  return out;
+}
+
+wire::Abort ToWire(const Error& error) {
+  wire::Abort out;
+  out.set_exit_status(error.exit_status());
+  out.set_reason(error.what());
+  return out;
+}
+
+Lease FromWire(const wire::Lease& lease) {
+  return {lease.evaluation(), lease.number(), lease.version()};
+}
+
+Request FromWire(const wire::Request& request) {
+  return {request.chunk(), request.serial(), request.slot(), request.version()};
+}
+
+Score FromWire(const wire::Score& score) {
+  return {score.loss_sum(), score.correct(), score.examples()};
+}
+
+Error FromWire(const wire::Abort& abort) {
+  return {std::clamp(abort.exit_status(), 1, 255), Printable(abort.reason(), 1000)};
+}
+
+JobPlan PlanOf(const wire::JobSpec& job) {
+  const JobConfig& config = job.config();
+  JobPlan plan;
+  plan.consistency = config.mode() == "async" ? Consistency::kAsync : Consistency::kSync;
+  plan.train_examples = job.train().examples();
+  plan.batch_size = config.batch_size();
+  plan.slots = config.slots();
+  plan.steps = config.length_case() == JobConfig::kSteps ? config.steps()
+                                                         : config.epochs() * plan.StepsPerEpoch();
+  plan.eval_examples = job.test().examples();
+  if (config.has_eval_examples()) {
+    plan.eval_examples = std::min(plan.eval_examples, config.eval_examples());
+  }
+  plan.eval_every = config.has_eval_every() ? config.eval_every() : plan.StepsPerEpoch();
+  return plan;
+}
+
+LearningRate LearningRateOf(const wire::JobSpec& job) {
+  using Schedule = LearningRate::Schedule;
+  const bool cosine = job.config().lr_schedule() == "cosine";
+  return {job.config().lr(), cosine ? Schedule::kCosine : Schedule::kFixed, PlanOf(job).steps};
+}
+
+std::vector<TensorSpec> TensorsOf(const wire::JobSpec& job) {
+  std::vector<TensorSpec> tensors;
+  for (const wire::JobSpec::Tensor& tensor : job.tensors()) {
+    tensors.push_back({tensor.name(), {tensor.shape().begin(), tensor.shape().end()}});
+  }
+  return tensors;
+}
+
+std::string ProcessName(wire::Role role, int rank) {
+  return fmt::format("{} {}", role == wire::PS ? "ps" : "worker", rank);
+}
+
+}  // namespace gradwire

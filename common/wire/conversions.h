@@ -1,0 +1,39 @@
+// Between the wire's Protobuf types and the plain ones that the rules and the models use.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/base/error.h"
+#include "common/job/exchange.h"
+#include "common/job/learning_rate.h"
+#include "common/job/plan.h"
+#include "common/tensors/batch.h"
+#include "common/tensors/tensor_spec.h"
+#include "common/wire/wire.pb.h"
+
+namespace gradwire {
+
+// Raise it with any change to wire.proto, or to what a message means.
+inline constexpr uint32_t kProtocolVersion = 1;
+
+wire::Lease ToWire(const Lease& lease);
+wire::Request ToWire(const Request& request);
+wire::Score ToWire(const Score& score);
+wire::Abort ToWire(const Error& error);
+
+Lease FromWire(const wire::Lease& lease);
+Request FromWire(const wire::Request& request);
+Score FromWire(const wire::Score& score);
+Error FromWire(const wire::Abort& abort);
+
+JobPlan PlanOf(const wire::JobSpec& job);
+LearningRate LearningRateOf(const wire::JobSpec& job);
+// Names and shapes only.
+std::vector<TensorSpec> TensorsOf(const wire::JobSpec& job);
+
+// "worker 1", "ps 0"
+std::string ProcessName(wire::Role role, int rank);
+
+}  // namespace gradwire

@@ -1,0 +1,83 @@
+#include "common/config/job_flags.h"
+
+#include <gflags/gflags.h>
+
+#include "common/config/job_config.h"
+#include "tests/support/errors.h"
+#include "tests/support/temp_folder.h"
+
+namespace gradwire {
+namespace {
+
+JobConfig JobFrom(const std::vector<std::string>& arguments) {
+  const gflags::FlagSaver restore;
+  ParseFlags({"gradwire train", "", {JobFlags()}}, arguments);
+  return JobFromFlags();
+}
+
+TEST(JobFlags, TakeEverySpellingAndSetNothingElse) {
+  EXPECT_EQ(JobFrom({"--batch_size=5", "--weight-decay", "0.5", "--seed", "0", "--shuffle=false"})
+                .ShortDebugString(),
+            "batch_size: 5 weight_decay: 0.5 seed: 0 shuffle: false");
+  EXPECT_TRUE(JobFrom({"--shuffle", "--lr", "1"}).shuffle());
+}
+
+TEST(JobFlags, ReadNumbersWithLeadingZerosAsDecimal) {
+  EXPECT_EQ(JobFrom({"--batch_size=010"}).batch_size(), 10);
+}
+
+TEST(JobFlags, RefuseEachMistakeByName) {
+  const std::vector<std::pair<std::vector<std::string>, std::string>> mistakes = {
+      {{"--batchsize=1"}, "did you mean --batch_size?"},
+      {{"--flagfile=x"}, "no flag --flagfile"},
+      {{"--shuffle", "false"}, "'false' is not a flag"},
+      {{"--"}, "'--' is not a flag"},
+      {{""}, "'' is not a flag"},
+      {{"--steps"}, "--steps needs a value"},
+      {{"--data", "--steps=3"}, "--data needs a value"},
+      {{"--steps=1.5"}, "whole number"},
+      {{"--workers=99999999999"}, "whole number"},
+      {{"--seed=-1"}, "whole number"},
+      {{"--workers", "-1"}, "from 1 to 256"},
+      {{"--batch_size=0"}, "--batch_size is 0"},
+      {{"--lr=nan"}, "--lr is nan"},
+      {{"--lr=1e39"}, "finite"},
+      {{"--lr=0,1"}, "takes a number"},
+      {{"--momentum=1"}, "less than 1"},
+      {{"--mode=synch"}, "single, sync or async"},
+      {{"--steps=1", "--epochs=1"}, "give one of them"},
+  };
+  for (const auto& mistake : mistakes) {
+    EXPECT_THAT([&] { JobFrom(mistake.first); }, FailsWith(kExitBadInput, mistake.second));
+  }
+}
+
+TEST(JobFlags, OverrideTheFileAndWhatInItBelongsToTheOverriddenSetting) {
+  const TempFolder folder;
+  const std::string file =
+      folder.Write("job", "\xEF\xBB\xBF# mine\r\nlr: 0.5\r\nepochs: 3\r\nmomentum: 0.9\r\n");
+  EXPECT_EQ(JobFrom({"--steps=7", "--config", file, "--optimizer=adam"}).ShortDebugString(),
+            "steps: 7 optimizer: \"adam\" lr: 0.5");
+}
+
+TEST(JobFlags, NameTheLineOfAMistakeInTheFile) {
+  const TempFolder folder;
+  const auto reading = [&](const char* text) {
+    return [file = folder.Write("job", text)] { JobFrom({"--config", file}); };
+  };
+  EXPECT_THAT(reading("lr: 1\nworker: 3"), FailsWith(2, "line 2: there is no setting 'worker'"));
+  EXPECT_THAT(reading("\n\nmode: sync"), FailsWith(2, "line 3"));
+  EXPECT_THAT(reading("lr: 1\nlr: 2"), FailsWith(2, "multiple times"));
+  EXPECT_THAT(reading("workers: 0"), FailsWith(2, "workers is 0"));
+}
+
+TEST(JobFlags, SurviveTheTripThroughArgumentsAndThroughAFile) {
+  const JobConfig job = JobFrom({"--data=a \"b\"=\\ $é", "--lr=0.13333333333333333",
+                                 "--seed=18446744073709551615", "--shuffle=false", "--epochs=2"});
+  EXPECT_EQ(JobFrom(ToArguments(job)).DebugString(), job.DebugString());
+  const TempFolder folder;
+  EXPECT_EQ(ReadJobFile(folder.Write("job", JobFileText(job))).DebugString(), job.DebugString());
+}
+
+}  // namespace
+}  // namespace gradwire
