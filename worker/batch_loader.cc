@@ -1,0 +1,90 @@
+#include "worker/batch_loader.h"
+
+#include <utility>
+
+#include "common/base/random.h"
+#include "common/job/example_order.h"
+
+namespace gradwire {
+
+BatchLoader::BatchLoader(std::shared_ptr<const Dataset> data, const Options& options)
+    : data_(std::move(data)), options_(options) {
+  constexpr size_t kFloatsWorthPrefetching = 256 << 10;
+  for (Buffer* buffer : {&loaded_, &spare_}) {
+    buffer->inputs = FloatBuffer(options.max_batch * data_->shape().size());
+    buffer->labels.resize(options.max_batch);
+    buffer->noise_keys.resize(options.max_batch);
+  }
+  if (spare_.inputs.size() >= kFloatsWorthPrefetching) {
+    thread_ = std::thread(&BatchLoader::FillWhenAsked, this);
+  }
+}
+
+BatchLoader::~BatchLoader() {
+  if (!thread_.joinable()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    closing_ = true;
+  }
+  changed_.notify_all();
+  thread_.join();
+}
+
+void BatchLoader::Prefetch(const ExampleRange& range) {
+  if (!thread_.joinable()) return;
+  AwaitFilled();
+  spare_.holds = range;
+  {
+    const std::lock_guard lock(mutex_);
+    filling_ = true;
+  }
+  changed_.notify_all();
+}
+
+Batch BatchLoader::Load(const ExampleRange& range) {
+  AwaitFilled();
+  if (spare_.holds == range) {
+    std::swap(loaded_, spare_);
+  } else {
+    loaded_.holds = range;
+    Fill(loaded_);
+  }
+  return {loaded_.inputs.span().first(range.count * data_->shape().size()),
+          std::span(loaded_.labels).first(range.count),
+          std::span(loaded_.noise_keys).first(range.count)};
+}
+
+void BatchLoader::Fill(Buffer& buffer) const {
+  const ExampleRange& range = *buffer.holds;
+  const ExampleOrder order(data_->size(), options_.seed, range.epoch);
+  const uint64_t noise =
+      RandomBits(RandomKey(options_.seed, RandomUse::kExampleNoise), range.epoch);
+  const size_t size = data_->shape().size();
+  for (int64_t i = 0; i < range.count; ++i) {
+    const int64_t position = range.first + i;
+    buffer.labels[i] = data_->Read(options_.shuffle ? order[position] : position,
+                                   buffer.inputs.span().subspan(i * size, size));
+    buffer.noise_keys[i] = RandomBits(noise, position);
+  }
+}
+
+void BatchLoader::FillWhenAsked() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [&] { return filling_ || closing_; });
+    if (closing_) return;
+    lock.unlock();
+    Fill(spare_);
+    lock.lock();
+    filling_ = false;
+    changed_.notify_all();
+  }
+}
+
+// Filling only computes on data in memory, so this wait ends.
+void BatchLoader::AwaitFilled() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return !filling_; });
+}
+
+}  // namespace gradwire

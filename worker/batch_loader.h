@@ -1,0 +1,60 @@
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "common/job/plan.h"
+#include "common/tensors/batch.h"
+#include "common/tensors/float_buffer.h"
+#include "worker/data/dataset.h"
+
+namespace gradwire {
+
+// Turns ranges of positions into batches, one ahead of the model. One thread calls it.
+class BatchLoader {
+ public:
+  struct Options {
+    int max_batch = 1;
+    uint64_t seed = 0;
+    bool shuffle = false;
+  };
+
+  BatchLoader(std::shared_ptr<const Dataset> data, const Options& options);
+  ~BatchLoader();
+
+  // Starts to fill the spare buffer on another thread. A small batch is left to Load(): that takes
+  // less than waking a thread, and a worker does it while it waits for its weights anyway.
+  void Prefetch(const ExampleRange& range);
+
+  // The batch is valid until the next call.
+  Batch Load(const ExampleRange& range);
+
+ private:
+  struct Buffer {
+    std::optional<ExampleRange> holds;
+    FloatBuffer inputs;
+    std::vector<int32_t> labels;
+    std::vector<uint64_t> noise_keys;
+  };
+
+  void Fill(Buffer& buffer) const;
+  void FillWhenAsked();
+  void AwaitFilled();
+
+  const std::shared_ptr<const Dataset> data_;
+  const Options options_;
+  Buffer loaded_;
+  Buffer spare_;  // the thread's while filling_
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool filling_ = false;
+  bool closing_ = false;
+  std::thread thread_;
+};
+
+}  // namespace gradwire

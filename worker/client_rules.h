@@ -1,0 +1,63 @@
+// A worker's consistency rules: which work comes next, what to ask of the shards, and when a slot
+// is safely delivered. Like the server's rules, a pure state machine.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "common/job/exchange.h"
+
+namespace gradwire {
+
+// A worker's cycle is Begin(); PullIfNeeded() for every chunk; use each chunk once it is settled();
+// for a slot, Push() every chunk; Finish().
+class ClientRules {
+ public:
+  explicit ClientRules(int chunks) : chunks_(chunks) {}
+
+  void OnLease(const Lease& lease) { queued_.insert(lease); }
+  // Returns false for a resend, or for an answer to a request that a later one has replaced.
+  bool OnAnswer(int chunk, uint64_t serial);
+
+  // Takes up the earliest lease, if there is one. Unfinished work goes back into the queue.
+  std::optional<Lease> Begin();
+  // The lease after the one in hand, if it is known.
+  std::optional<Lease> Next() const;
+  // Whether earlier work has been leased since Begin(): a lost worker's, without which the weights
+  // that this worker waits for would never come. It must then Begin() again.
+  bool Overtaken() const { return !queued_.empty() && *queued_.begin() < *current_; }
+
+  // Nothing, if the weights are here or an earlier push has asked for them.
+  std::optional<Request> PullIfNeeded(int chunk);
+  // Also asks for the next lease's weights.
+  Request Push(int chunk);
+  void Finish();
+
+  // Whether the chunk's last request is answered. Its weights are then the ones to use, and its
+  // gradient has arrived and may be overwritten.
+  bool settled(int chunk) const { return !chunks_[chunk].awaited; }
+
+  // The slots that every shard is now known to have, for telling the coordinator.
+  std::vector<int64_t> TakeConfirmed();
+
+ private:
+  struct ChunkState {
+    int64_t version = kNoVersion;     // held, or asked for
+    std::optional<uint64_t> awaited;  // the serial of the unanswered request
+  };
+
+  Request Ask(int chunk, int64_t slot, int64_t version);
+  void ConfirmIfSettled();
+
+  std::vector<ChunkState> chunks_;
+  int unsettled_ = 0;
+  uint64_t serial_ = 0;
+  std::optional<Lease> current_;
+  std::set<Lease> queued_;
+  std::vector<int64_t> pushed_;
+  std::vector<int64_t> confirmed_;
+};
+
+}  // namespace gradwire

@@ -1,0 +1,55 @@
+#include "worker/learner.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/base/clock.h"
+#include "common/telemetry/run_recorder.h"
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+
+Learner::Learner(const wire::JobSpec& job, const Workload& workload, std::span<const float> weights,
+                 std::span<float> gradient)
+    : plan_(PlanOf(job)),
+      network_(workload.model, NetworkOptionsFor(job), weights, gradient),
+      train_(workload.train,
+             {NetworkOptionsFor(job).max_batch, job.config().seed(), job.config().shuffle()}) {
+  if (plan_.eval_examples > 0) {
+    test_.emplace(workload.test, BatchLoader::Options{NetworkOptionsFor(job).max_batch});
+  }
+}
+
+Score Learner::Forward(int64_t slot, NetworkHooks& hooks) {
+  slot_ = slot;
+  const double asked_at = Now();
+  const Batch batch = train_.Load(plan_.ExamplesOf(slot));
+  data_seconds_ += Now() - asked_at;
+
+  const Score score = network_.Forward(batch, Pass::kTraining, hooks);
+  if (!std::isfinite(score.loss_sum)) {
+    throw Diverged("the loss", score.loss_sum, plan_.StepOf(slot) + 1);
+  }
+  return score;
+}
+
+void Learner::Backward(NetworkHooks& hooks) {
+  network_.Backward(1.0F / static_cast<float>(plan_.ExamplesInUpdate(slot_)), hooks);
+}
+
+Score Learner::Evaluate(int64_t part, NetworkHooks& hooks) {
+  const ExampleRange range = plan_.ExamplesOfEvalPart(part);
+  const int64_t end = range.first + range.count;
+  const auto batch_at = [&](int64_t first) {
+    return ExampleRange{0, first, std::min(plan_.batch_size, end - first)};
+  };
+  Score score;
+  for (int64_t first = range.first; first < end; first += plan_.batch_size) {
+    const Batch batch = test_->Load(batch_at(first));
+    if (first + plan_.batch_size < end) test_->Prefetch(batch_at(first + plan_.batch_size));
+    score += network_.Forward(batch, Pass::kEvaluation, hooks);
+  }
+  return score;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "common/job/plan.h"
+#include "models/network.h"
+#include "worker/batch_loader.h"
+#include "worker/workload.h"
+
+namespace gradwire {
+
+// Does a job's pieces of work: a network and its data, told only slot numbers. It serves a worker
+// and single mode alike, which is why they reach the same bits.
+class Learner {
+ public:
+  // `weights` and `gradient` are flat arrays, and must outlive it.
+  Learner(const wire::JobSpec& job, const Workload& workload, std::span<const float> weights,
+          std::span<float> gradient);
+
+  // Throws an Error if the loss is not finite, so that no such gradient is ever applied.
+  Score Forward(int64_t slot, NetworkHooks& hooks);
+  // Leaves the gradient of the last Forward(), scaled so that an update need only add.
+  void Backward(NetworkHooks& hooks);
+  void Prefetch(int64_t slot) { train_.Prefetch(plan_.ExamplesOf(slot)); }
+
+  Score Evaluate(int64_t part, NetworkHooks& hooks);
+
+  // Spent in Forward() until the examples were there.
+  double data_seconds() const { return data_seconds_; }
+
+ private:
+  const JobPlan plan_;
+  Network network_;
+  BatchLoader train_;
+  std::optional<BatchLoader> test_;
+  int64_t slot_ = 0;
+  double data_seconds_ = 0;
+};
+
+}  // namespace gradwire

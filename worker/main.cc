@@ -1,0 +1,30 @@
+// gradwire-worker: computes gradients for a job.
+#include "common/base/program.h"
+#include "common/config/command_line.h"
+#include "common/config/process_flags.h"
+#include "worker/worker.h"
+
+namespace gradwire {
+namespace {
+
+int WorkerMain(Arguments arguments) {
+  const Command command{
+      "gradwire-worker",
+      "Computes gradients for the job at --ps_hosts, whose shard 0 gives it the job's settings. "
+      "It\n"
+      "reads the whole dataset on its own host, and with --run_dir keeps its log there.",
+      {{"Process flags", {"ps_hosts", "task_index", "run_dir", "token_file", "start_timeout"}},
+       {"", {"no_auth"}}}};
+  if (!ParseFlags(command, arguments)) return 0;
+  const ProcessOptions options = ProcessOptionsFromFlags();
+  RequirePsHosts(options);
+  RunWorker(options);
+  return 0;
+}
+
+}  // namespace
+}  // namespace gradwire
+
+int main(int argc, char** argv) {
+  return gradwire::RunProgram("gradwire-worker", argc, argv, gradwire::WorkerMain);
+}

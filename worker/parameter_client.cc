@@ -1,0 +1,148 @@
+#include "worker/parameter_client.h"
+
+#include <algorithm>
+
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+
+ParameterClient::ParameterClient(Transport& transport, Membership& membership,
+                                 std::span<const Address> shards, const wire::Welcome& welcome,
+                                 std::span<float> weights, std::span<const float> gradient)
+    : transport_(transport),
+      membership_(membership),
+      weights_(weights),
+      gradient_(gradient),
+      chunks_(SplitIntoChunks(TensorsOf(welcome.job()), static_cast<int>(shards.size()))),
+      rules_(static_cast<int>(chunks_.size())),
+      flights_(chunks_.size()) {
+  for (const Address& shard : shards) sockets_.push_back(Socket::Connect(transport, shard));
+  outgoing_.set_rank(welcome.rank());
+  SendReport({});
+}
+
+std::optional<Lease> ParameterClient::AwaitLease() {
+  const double idle_since = Now();
+  const std::optional<Lease> last = lease_;
+  while (!(lease_ = rules_.Begin())) {
+    if (!membership_.JobRuns()) return std::nullopt;
+    // No push is coming that confirmations could ride on.
+    AttachConfirmations();
+    if (outgoing_.confirmed_slots_size() > 0) SendReport({});
+    if (!ReceiveAll()) Socket::Wait(sockets_);
+  }
+  if (last && !last->evaluation) ChargeWait(Now() - idle_since, {.barrier = 1});
+
+  chunks_awaited_ = 0;
+  chunks_pushed_ = 0;
+  for (int chunk = 0; chunk < std::ssize(chunks_); ++chunk) {
+    if (const auto pull = rules_.PullIfNeeded(chunk)) Send(*pull, nullptr);
+  }
+  return lease_;
+}
+
+void ParameterClient::AwaitWeights(int tensor) {
+  membership_.JobRuns();
+  for (; chunks_awaited_ < std::ssize(chunks_); ++chunks_awaited_) {
+    const int chunk = chunks_awaited_;
+    if (chunks_[chunk].first_tensor > tensor) return;
+    if (rules_.settled(chunk)) continue;
+
+    const double waiting_since = Now();
+    while (!rules_.settled(chunk)) {
+      if (!membership_.JobRuns() || rules_.Overtaken()) throw Overtaken();
+      Socket::Wait(sockets_);
+      ReceiveAll();
+    }
+    ChargeWait(Now() - waiting_since, flights_[chunk].round_trip);
+  }
+}
+
+void ParameterClient::Push(int tensor, const Score& score) {
+  membership_.JobRuns();
+  const double started_at = Now();
+  // Frames are freed for the next ones, and a lease may have come that this push should pull for.
+  if (chunks_pushed_ > 0 || !rules_.Next()) ReceiveAll();
+  for (; chunks_pushed_ < std::ssize(chunks_); ++chunks_pushed_) {
+    const int chunk = static_cast<int>(chunks_.size()) - 1 - chunks_pushed_;
+    if (chunks_[chunk].first_tensor < tensor) break;
+    Send(rules_.Push(chunk), chunk == 0 ? &score : nullptr);
+  }
+  ChargeWait(Now() - started_at, {.network = 1});
+}
+
+void ParameterClient::Finish(const Score& score) {
+  rules_.Finish();
+  if (!lease_->evaluation) return;
+  wire::Report report;
+  *report.mutable_evaluated() = ToWire(*lease_);
+  *report.mutable_score() = ToWire(score);
+  SendReport(report);
+}
+
+void ParameterClient::Send(const Request& request, const Score* score) {
+  const Chunk& chunk = chunks_[request.chunk];
+  wire::Request& body = *outgoing_.mutable_request();
+  body = ToWire(request);
+  body.set_base_version(flights_[request.chunk].version);
+  if (score != nullptr) *body.mutable_score() = ToWire(*score);
+  if (chunk.shard == 0) AttachConfirmations();
+
+  flights_[request.chunk].sent_at = Now();
+  sockets_[chunk.shard].Send(
+      outgoing_, request.slot == kNoSlot ? Payload() : Payload::Borrow(chunk.Of(gradient_)));
+  outgoing_.clear_confirmed_slots();
+}
+
+void ParameterClient::SendReport(const wire::Report& report) {
+  *outgoing_.mutable_report() = report;
+  sockets_[0].Send(outgoing_);
+  outgoing_.clear_confirmed_slots();
+}
+
+void ParameterClient::AttachConfirmations() {
+  for (const int64_t slot : rules_.TakeConfirmed()) outgoing_.add_confirmed_slots(slot);
+}
+
+bool ParameterClient::ReceiveAll() {
+  bool any = false;
+  for (Socket& socket : sockets_) {
+    while (std::optional<Message> message = socket.Receive()) {
+      any = true;
+      if (!transport_.IsOurs(message->header)) continue;
+      for (const wire::Lease& lease : message->header.leases()) rules_.OnLease(FromWire(lease));
+      if (message->header.has_answer())
+        OnAnswer(message->header.answer(), message->payload.floats());
+    }
+  }
+  return any;
+}
+
+void ParameterClient::OnAnswer(const wire::Answer& answer, std::span<const float> weights) {
+  const int chunk = answer.chunk();
+  if (chunk < 0 || chunk >= std::ssize(chunks_) ||
+      (!weights.empty() && weights.size() != chunks_[chunk].size)) {
+    throw JobError("a shard sent weights that do not fit the model; run one version everywhere");
+  }
+  if (!rules_.OnAnswer(chunk, answer.serial())) return;
+
+  Flight& flight = flights_[chunk];
+  if (!weights.empty()) {
+    std::copy(weights.begin(), weights.end(), chunks_[chunk].Of(weights_).begin());
+    flight.version = answer.version();
+  }
+  const double at_shard = answer.barrier_seconds() + answer.server_seconds();
+  flight.round_trip = {.network = std::max(0.0, Now() - flight.sent_at - at_shard),
+                       .barrier = answer.barrier_seconds(),
+                       .server = answer.server_seconds()};
+}
+
+// A wait is shared out as the round trip that ended it was spent.
+void ParameterClient::ChargeWait(double seconds, const Waits& causes) {
+  if (lease_->evaluation || causes.total() <= 0) return;
+  waits_.network += seconds * causes.network / causes.total();
+  waits_.barrier += seconds * causes.barrier / causes.total();
+  waits_.server += seconds * causes.server / causes.total();
+}
+
+}  // namespace gradwire

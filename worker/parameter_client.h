@@ -1,0 +1,86 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "common/job/chunks.h"
+#include "common/tensors/batch.h"
+#include "common/transport/membership.h"
+#include "common/transport/transport.h"
+#include "worker/client_rules.h"
+
+namespace gradwire {
+
+// A worker's data connections: it carries out ClientRules over sockets. Gradients leave and weights
+// arrive on ZeroMQ's thread while the caller computes. It knows tensors, but no layers. One thread
+// calls it; every wait throws the job's Error if the job fails.
+class ParameterClient {
+ public:
+  // Thrown by AwaitWeights(): drop the work in hand, and call AwaitLease().
+  struct Overtaken {};
+
+  // Seconds that the caller has waited, by cause.
+  struct Waits {
+    double network = 0;
+    double barrier = 0;
+    double server = 0;
+
+    double total() const { return network + barrier + server; }
+  };
+
+  // `weights` and `gradient` are flat arrays of the job's tensors; `gradient` must outlive the
+  // transport. Tells shard 0 that this worker is ready.
+  ParameterClient(Transport& transport, Membership& membership, std::span<const Address> shards,
+                  const wire::Welcome& welcome, std::span<float> weights,
+                  std::span<const float> gradient);
+
+  // The next piece of work, whose weights are then on their way. Nothing once the job has
+  // completed.
+  std::optional<Lease> AwaitLease();
+  std::optional<Lease> LeaseAfterThis() const { return rules_.Next(); }
+
+  // Call it for the tensors from first to last. Afterwards the tensor's weights stay as they are,
+  // and its gradient is free to be written, until it is pushed.
+  void AwaitWeights(int tensor);
+
+  // Call it for the tensors from last to first. `score` is the slot's.
+  void Push(int tensor, const Score& score);
+
+  // Ends the lease.
+  void Finish(const Score& score);
+
+  // While training; evaluation is left out.
+  const Waits& waits() const { return waits_; }
+
+ private:
+  struct Flight {
+    int64_t version = 0;  // of the weights held
+    double sent_at = 0;
+    Waits round_trip;  // of the last request
+  };
+
+  void Send(const Request& request, const Score* score);
+  void SendReport(const wire::Report& report);
+  void AttachConfirmations();
+  bool ReceiveAll();
+  void OnAnswer(const wire::Answer& answer, std::span<const float> weights);
+  void ChargeWait(double seconds, const Waits& causes);
+
+  Transport& transport_;
+  Membership& membership_;
+  const std::span<float> weights_;
+  const std::span<const float> gradient_;
+  const std::vector<Chunk> chunks_;
+  std::vector<Socket> sockets_;
+  ClientRules rules_;
+  std::vector<Flight> flights_;  // by chunk
+  wire::Header outgoing_;
+
+  std::optional<Lease> lease_;
+  int chunks_awaited_ = 0;  // in this pass: the first ones
+  int chunks_pushed_ = 0;   // and the last ones
+  Waits waits_;
+};
+
+}  // namespace gradwire

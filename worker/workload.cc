@@ -1,0 +1,129 @@
+#include "worker/workload.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "common/base/console.h"
+#include "common/base/host.h"
+#include "common/base/text.h"
+#include "common/files/safetensors.h"
+#include "common/tensors/random_weights.h"
+#include "common/wire/conversions.h"
+#include "worker/data/fit_images.h"
+#include "worker/data/open_data.h"
+#include "worker/recipes.h"
+
+namespace gradwire {
+namespace {
+
+DataSplits OpenJobData(const JobConfig& job) {
+  const Recipe& recipe = RecipeFor(job);
+  return OpenData(
+      {.data = job.data(),
+       .test_data = job.test_data(),
+       .synthetic_shape = recipe.input(job, {28, 28, 1}),
+       .synthetic_classes = job.has_classes() ? job.classes() : recipe.synthetic_classes,
+       .seed = job.seed()});
+}
+
+Workload FitModelAndData(const JobConfig& job, const DataSplits& data) {
+  const Recipe& recipe = RecipeFor(job);
+  const ImageShape input = recipe.input(job, data.train->shape());
+  return {recipe.build(job, input), FitImages(data.train, input),
+          data.test ? FitImages(data.test, input) : nullptr};
+}
+
+wire::JobSpec::Split DescribeSplit(const Dataset* data) {
+  wire::JobSpec::Split split;
+  if (data == nullptr) return split;
+  split.set_examples(data->size());
+  split.set_fingerprint(data->fingerprint());
+  return split;
+}
+
+void ResolveClasses(JobConfig& job, const DataSplits& data) {
+  const int found = std::max({2, data.train->classes(), data.test ? data.test->classes() : 0});
+  if (!job.has_classes()) job.set_classes(found);
+  if (job.classes() < found) {
+    throw InputError("--classes is {}, but the data has labels up to {}; raise it or leave it out",
+                     job.classes(), found - 1);
+  }
+}
+
+// Other processes, and a later --config, may start in another folder.
+void MakePathsAbsolute(JobConfig& job) {
+  using std::filesystem::absolute;
+  if (!IsBuiltInData(job.data())) job.set_data(absolute(job.data()));
+  if (!job.test_data().empty()) job.set_test_data(absolute(job.test_data()));
+  if (!job.init_weights().empty()) job.set_init_weights(absolute(job.init_weights()));
+}
+
+// Sooner and clearer than the kernel's out-of-memory killer.
+void RequireMemory(const wire::JobSpec& job, const ModelSpec& model) {
+  const NetworkOptions options = NetworkOptionsFor(job);
+  const size_t floats = 2 * (TotalSize(TensorsOf(model)) + options.max_batch * model.input.size());
+  const size_t needed = Network::MemoryNeeded(model, options) + floats * sizeof(float);
+  if (needed <= UsableMemoryBytes()) return;
+  throw InputError(
+      "a worker would need {:.1f} GB and {} has {:.1f}; lower --batch_size or "
+      "--image_size",
+      static_cast<double>(needed) / 1e9, HostName(),
+      static_cast<double>(UsableMemoryBytes()) / 1e9);
+}
+
+}  // namespace
+
+PreparedJob PrepareJob(JobConfig config) {
+  const DataSplits data = OpenJobData(config);
+  ResolveClasses(config, data);
+  MakePathsAbsolute(config);
+  PreparedJob job{.workload = FitModelAndData(config, data)};
+
+  *job.spec.mutable_config() = config;
+  *job.spec.mutable_train() = DescribeSplit(data.train.get());
+  *job.spec.mutable_test() = DescribeSplit(data.test.get());
+  if (!config.has_log_every()) {
+    job.spec.mutable_config()->set_log_every(std::clamp<int64_t>(
+        PlanOf(job.spec).steps / 100, 1, RecipeFor(config).most_steps_between_rows));
+  }
+  const std::vector<TensorSpec> tensors = TensorsOf(job.workload.model);
+  for (const TensorSpec& tensor : tensors) {
+    wire::JobSpec::Tensor& described = *job.spec.add_tensors();
+    described.set_name(tensor.name);
+    described.mutable_shape()->Add(tensor.shape.begin(), tensor.shape.end());
+  }
+  RequireMemory(job.spec, job.workload.model);
+
+  job.weights = FloatBuffer(TotalSize(tensors));
+  if (config.init_weights().empty()) {
+    DrawRandomWeights(tensors, config.seed(), job.weights.span());
+  } else {
+    ReadSafetensors(config.init_weights(), tensors, job.weights.span());
+  }
+  Say(fmt::format("Data: {} to train on and {} to test, from {}",
+                  Counted(data.train->size(), "example"),
+                  data.test ? WithCommas(data.test->size()) : "none", data.origin));
+  return job;
+}
+
+Workload OpenWorkload(const wire::JobSpec& job) {
+  const DataSplits data = OpenJobData(job.config());
+  if (DescribeSplit(data.train.get()).fingerprint() != job.train().fingerprint() ||
+      DescribeSplit(data.test.get()).fingerprint() != job.test().fingerprint()) {
+    throw InputError("the data from {} is not what ps 0 has read; give every host the same files",
+                     data.origin);
+  }
+  Workload workload = FitModelAndData(job.config(), data);
+  RequireMemory(job, workload.model);
+  return workload;
+}
+
+NetworkOptions NetworkOptionsFor(const wire::JobSpec& job) {
+  const JobPlan plan = PlanOf(job);
+  const int64_t most_examples = std::max(plan.train_examples, plan.eval_examples);
+  return {.max_batch = static_cast<int>(std::min(plan.batch_size, most_examples)),
+          .threads = std::max(1, job.config().threads())};
+}
+
+}  // namespace gradwire
