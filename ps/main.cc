@@ -1,0 +1,90 @@
+// gradwire-ps: one shard of the parameters.
+#include <utility>
+
+#include <gflags/gflags.h>
+
+#include "common/base/program.h"
+#include "common/base/stop.h"
+#include "common/base/text.h"
+#include "common/config/job_flags.h"
+#include "common/config/process_flags.h"
+#include "common/files/run_directory.h"
+#include "ps/optimizers/optimizer.h"
+#include "ps/server.h"
+#include "worker/recipes.h"
+#include "worker/workload.h"
+
+DEFINE_int32(listen_fd, -1, "a listening socket from the launcher, in place of binding one");
+DEFINE_int32(launcher_fd, -1, "a pipe on which the launcher asks for a stop");
+
+namespace gradwire {
+namespace {
+
+FileDescriptor OpenListener(const ProcessOptions& options, int rank) {
+  if (rank >= std::ssize(options.ps_hosts)) {
+    throw InputError("--task_index is {}, but --ps_hosts lists {}; it counts from 0", rank,
+                     Counted(std::ssize(options.ps_hosts), "shard"));
+  }
+  const Address& address = options.ps_hosts[rank];
+  const Credentials& credentials = options.credentials;
+  if (!IsLoopback(Resolve(address)) && credentials.token.empty() && !credentials.admit_anyone) {
+    throw InputError(
+        "other hosts can reach {}; export the same secret GRADWIRE_TOKEN for every "
+        "process, or pass --no_auth to admit anyone",
+        address.ToString());
+  }
+  return FlagGiven("listen_fd") ? FileDescriptor(FLAGS_listen_fd) : ListenOn(address);
+}
+
+JobConfig JobForShards(JobConfig job, int shards) {
+  if (job.mode() == "single") {
+    throw InputError("--mode single has no server; run it with gradwire train");
+  }
+  if (FlagGiven("servers") && job.servers() != shards) {
+    throw InputError("--servers is {}, but --ps_hosts lists {}; leave --servers out", job.servers(),
+                     Counted(shards, "shard"));
+  }
+  job.set_servers(shards);
+  return WithDefaults(job);
+}
+
+int ServerMain(Arguments arguments) {
+  const Command command{
+      "gradwire-ps",
+      "One shard of a job's parameters. Shard 0 also runs the job: it takes the job flags, reads\n"
+      "the data and writes the run directory. Processes may start in any order:\n\n"
+      "  gradwire-ps --ps_hosts node0:2222 --workers 2 --model logreg --mode async\n"
+      "  gradwire-worker --ps_hosts node0:2222     (twice)",
+      {{"Process flags",
+        {"ps_hosts", "task_index", "run_dir", "token_file", "no_auth", "start_timeout",
+         "progress"}},
+       JobFlags(),
+       {"", {"listen_fd", "launcher_fd"}}}};
+  if (!ParseFlags(command, arguments)) return 0;
+  if (FlagGiven("launcher_fd")) WatchLauncher(FLAGS_launcher_fd);
+  ProcessOptions options = ProcessOptionsFromFlags();
+  const JobConfig asked = JobFromFlags();
+  RequirePsHosts(options);
+  if (const int rank = options.task_index.value_or(0); rank > 0) {
+    RunFurtherServer(options, OpenListener(options, rank));
+    return 0;
+  }
+
+  // From the quickest check to the slowest, and all before anything is written.
+  const JobConfig config = JobForShards(asked, static_cast<int>(options.ps_hosts.size()));
+  MakeOptimizer(config);
+  if (options.run_dir.empty()) options.run_dir = RunDirectory::NewPath();
+  RunDirectory::RequireUnused(options.run_dir);
+  FileDescriptor listener = OpenListener(options, 0);
+  PreparedJob job = PrepareJob(config);
+  job.workload = {};  // a server needs only the data's size
+  RunLeadServer(options, std::move(listener), job.spec, std::move(job.weights));
+  return 0;
+}
+
+}  // namespace
+}  // namespace gradwire
+
+int main(int argc, char** argv) {
+  return gradwire::RunProgram("gradwire-ps", argc, argv, gradwire::ServerMain);
+}

@@ -1,0 +1,50 @@
+// Optimizers work element by element, and this folder is compiled without fused multiply-adds. So
+// their results do not depend on where chunks begin or on the width of the processor's vectors.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "common/config/job.pb.h"
+
+namespace gradwire {
+
+// One update of `size` parameters. `from` and `to` hold the weights and then each of the
+// optimizer's state arrays, `stride` floats apart. They are the same memory or do not overlap.
+struct OptimizerStep {
+  double learning_rate = 0;
+  int64_t number = 1;  // of this update, from 1
+  size_t size = 0;
+  size_t stride = 0;
+  const float* from = nullptr;
+  float* to = nullptr;
+};
+
+// Holds only settings, so any threads may share one.
+class Optimizer {
+ public:
+  virtual ~Optimizer() = default;
+
+  // Arrays of the weights' size that it keeps between updates. They start as zeros.
+  virtual int state_arrays() const = 0;
+
+  // Takes the step with the sum of `gradients`, added from left to right, in one pass over memory.
+  void Apply(const OptimizerStep& step, std::span<const float* const> gradients) const;
+
+ private:
+  virtual void ApplyGradient(const OptimizerStep& step, const float* gradient) const = 0;
+};
+
+// Throws an InputError for an unknown name, or for a setting that this optimizer would ignore.
+std::unique_ptr<Optimizer> MakeOptimizer(const JobConfig& job);
+
+// sum[i] = a[i] + b[i]; `sum` may be `a`.
+void AddFloats(const float* a, const float* b, size_t size, float* sum);
+
+// One for each file of this folder.
+std::unique_ptr<Optimizer> MakeSgd(const JobConfig& job);
+std::unique_ptr<Optimizer> MakeAdam(const JobConfig& job);
+
+}  // namespace gradwire

@@ -1,0 +1,100 @@
+// A shard's chunks, which any number of threads read and update without a lock.
+//
+// A chunk's value (weights, then the optimizer's state) lies in a block from a fixed pool. Its head
+// is one atomic word, {version, block}. An update pins the current block, writes the next value
+// into a private one and publishes that with a compare-and-swap; if another update got there first,
+// it starts again from the winner's value. So:
+//   - no update is lost, and no reader sees a torn chunk, as a published block never changes;
+//   - a thread that freezes holds at most two blocks and stops nobody;
+//   - the arithmetic runs on private memory, in plain vectorised loops.
+//
+// A block's count of references is one for being a head plus one for each pin. At zero it is free.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "common/tensors/float_buffer.h"
+
+namespace gradwire {
+
+class ParameterStore {
+  using References = std::atomic<uint32_t>;
+
+ public:
+  // The pool is sized so that it cannot run dry while users keep within these.
+  struct Limits {
+    int chunks = 0;
+    size_t block_floats = 0;
+    int threads = 1;    // that use the store at once, each with at most one passing pin
+    int kept_pins = 0;  // that outlive a call, apart from loans
+    int loans = 0;
+  };
+
+  // One version of a chunk, which stays as it is while the pin lives. Move-only.
+  class Pin {
+   public:
+    Pin() = default;
+    Pin(Pin&& other) noexcept { *this = std::move(other); }
+    Pin& operator=(Pin&& other) noexcept;
+    ~Pin();
+
+    const float* value() const { return value_; }
+    int64_t version() const { return version_; }  // counts updates; -1 in an empty pin
+
+   private:
+    friend class ParameterStore;
+    References* references_ = nullptr;
+    float* value_ = nullptr;
+    int64_t version_ = -1;
+  };
+
+  // A pin in the hands of code that ends it through a callback, as ZeroMQ's sends do.
+  using Loan = std::atomic<References*>;
+
+  // Every chunk starts as zeros, at version 0.
+  explicit ParameterStore(const Limits& limits);
+
+  // For filling a chunk before any other thread uses the store.
+  float* InitialValue(int chunk) { return BlockValue(chunk); }
+
+  Pin Read(int chunk);
+
+  // Calls step(current pin, next value), perhaps several times. Returns the pin of the version that
+  // it replaced.
+  template <typename Step>
+  Pin Update(int chunk, Step step) {
+    Pin next = ClaimFreeBlock();
+    while (true) {
+      Pin current = Read(chunk);
+      step(std::as_const(current), next.value_);
+      if (Publish(chunk, current, next)) return current;
+    }
+  }
+
+  // Keeps the pin's block until EndLoan(). Returns null if too many loans are out, as when replies
+  // pile up for a frozen worker; the caller then copies.
+  Loan* Lend(const Pin& pin);
+  static void EndLoan(Loan* loan);
+
+ private:
+  static constexpr int kBlockBits = 20;  // leaves 44 for the version
+
+  float* BlockValue(size_t block) { return values_.data() + block * block_stride_; }
+  uint64_t HeadOf(const Pin& pin, int64_t version) const;
+  Pin PinOf(size_t block, int64_t version);
+  Pin ClaimFreeBlock();
+  bool Publish(int chunk, const Pin& current, Pin& next);
+
+  const size_t block_stride_;
+  std::vector<std::atomic<uint64_t>> heads_;
+  std::vector<References> references_;
+  std::vector<Loan> loans_;
+  FloatBuffer values_;
+};
+
+}  // namespace gradwire

@@ -1,0 +1,116 @@
+#include "ps/roster.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <utility>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "common/config/job_config.h"
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+
+std::string Roster::Member::Describe() const {
+  return fmt::format("{} (pid {} on {})", ProcessName(role, rank), hello.pid(),
+                     Printable(hello.host()));
+}
+
+Roster::Roster(int shards, int workers) : shards_(shards) {
+  for (int rank = 1; rank < shards; ++rank) members_.push_back({wire::PS, rank});
+  for (int rank = 0; rank < workers; ++rank) members_.push_back({wire::WORKER, rank});
+}
+
+Roster::Member& Roster::Admit(const Message& hello) {
+  const wire::Hello& said = hello.header.hello();
+  if (hello.header.protocol() != kProtocolVersion || said.version() != GRADWIRE_VERSION) {
+    throw InputError("ps 0 is gradwire " GRADWIRE_VERSION
+                     " (protocol {}) and this is version {} "
+                     "(protocol {}); run the same version on every host",
+                     kProtocolVersion, Printable(said.version()), hello.header.protocol());
+  }
+  if (hello.header.job_id() != 0) {
+    throw InputError("ps 0 runs another job than the one this process joined; start it again");
+  }
+  if (said.shards() != shards_) {
+    throw InputError("--ps_hosts lists {} here but {} on ps 0; give every process the same list",
+                     Counted(said.shards(), "shard"), shards_);
+  }
+  Member& member = PlaceFor(said);
+  member.state = State::kArrived;
+  member.hello = said;
+  member.control = hello.route;
+  member.silence.Restart();
+  return member;
+}
+
+Roster::Member& Roster::PlaceFor(const wire::Hello& hello) {
+  const auto free = std::find_if(workers().begin(), workers().end(),
+                                 [](const Member& m) { return m.state == State::kAbsent; });
+  const bool room = hello.role() == wire::WORKER && free != workers().end();
+  if (hello.rank() < 0 && room) return *free;
+  if (hello.rank() < 0) {
+    throw InputError("the job already has its {}; raise --workers on ps 0 to train with more",
+                     Counted(std::ssize(workers()), "worker"));
+  }
+
+  Member* place = ByRank(hello.role(), hello.rank());
+  if (place == nullptr) {
+    throw InputError("the job has {}, so there is no {}; lower --task_index, which counts from 0",
+                     Counted(std::ssize(workers()), "worker"),
+                     ProcessName(hello.role(), hello.rank()));
+  }
+  // A worker that asked for no rank has not been told its own yet, so it can make way.
+  if (place->state == State::kArrived && place->hello.rank() < 0 && room) {
+    std::swap(*place, *free);
+    std::swap(place->rank, free->rank);
+  }
+  if (place->state != State::kAbsent) {
+    throw InputError("the job already has {}; give each process its own --task_index",
+                     place->Describe());
+  }
+  return *place;
+}
+
+Roster::Member* Roster::ByControl(const Route& route) {
+  const auto member = std::find_if(members_.begin(), members_.end(), [&](const Member& m) {
+    return m.state != State::kAbsent && m.control == route;
+  });
+  return member != members_.end() ? &*member : nullptr;
+}
+
+Roster::Member* Roster::ByRank(wire::Role role, uint32_t rank) {
+  const std::span<Member> group = role == wire::PS ? further_shards() : workers();
+  const uint32_t index = role == wire::PS ? rank - 1 : rank;
+  return index < group.size() ? &group[index] : nullptr;
+}
+
+std::string Roster::NamesBefore(State state, std::span<const Member> members) {
+  std::vector<std::string> names;
+  for (const Member& member : members) {
+    if (member.state < state) names.push_back(ProcessName(member.role, member.rank));
+  }
+  return Listed(names);
+}
+
+int Roster::FairThreads() {
+  std::map<std::string, int> workers_on;
+  for (const Member& worker : workers()) ++workers_on[worker.hello.host()];
+  int threads = std::numeric_limits<int>::max();
+  for (const Member& worker : workers()) {
+    threads = std::min(threads, worker.hello.cores() / workers_on[worker.hello.host()]);
+  }
+  return std::clamp(threads, 1, kMaxThreads);
+}
+
+std::vector<ProcessRecord> Roster::Records() const {
+  std::vector<ProcessRecord> records;
+  for (const Member& member : members_) {
+    if (member.state == State::kAbsent) continue;
+    records.push_back({member.role, member.rank, member.hello.host(), member.usage});
+  }
+  return records;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/base/clock.h"
+#include "common/telemetry/usage.h"
+#include "common/transport/transport.h"
+
+namespace gradwire {
+
+// Shard 0's list of the job's other processes: who belongs, who has come, and in what state.
+class Roster {
+ public:
+  enum class State { kAbsent, kArrived, kWelcomed, kReady, kGone };
+
+  struct Member {
+    wire::Role role = wire::WORKER;
+    int rank = 0;
+    State state = State::kAbsent;
+    wire::Hello hello;
+    Route control;
+    Route data;
+    WaitTimer silence;
+    wire::Usage usage;
+
+    bool present() const { return state != State::kAbsent && state != State::kGone; }
+    // "worker 1 (pid 4242 on node1)"
+    std::string Describe() const;
+  };
+
+  Roster(int shards, int workers);
+
+  // Gives the sender of a hello its place. Throws an InputError, for the sender, if it has none.
+  Member& Admit(const Message& hello);
+
+  // Null if there is no such member.
+  Member* ByControl(const Route& route);
+  Member* ByRank(wire::Role role, uint32_t rank);
+
+  std::span<Member> members() { return members_; }
+  std::span<Member> further_shards() { return members().first(shards_ - 1); }
+  std::span<Member> workers() { return members().subspan(shards_ - 1); }
+
+  // "ps 1 and worker 0": those that have not reached `state`. Empty if all have.
+  static std::string NamesBefore(State state, std::span<const Member> members);
+
+  // The thread count at which no host's workers use more than its cores.
+  int FairThreads();
+
+  std::vector<ProcessRecord> Records() const;
+
+ private:
+  Member& PlaceFor(const wire::Hello& hello);
+
+  const int shards_;
+  std::vector<Member> members_;
+};
+
+}  // namespace gradwire

@@ -1,0 +1,190 @@
+#include "ps/shard.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/base/clock.h"
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+namespace {
+
+// Below this, an update takes less time than waking another thread for it.
+constexpr size_t kFloatsWorthAThread = 32 << 10;
+
+std::vector<int> ChunksOfShard(std::span<const Chunk> chunks, int rank) {
+  std::vector<int> owned;
+  for (int chunk = 0; chunk < std::ssize(chunks); ++chunk) {
+    if (chunks[chunk].shard == rank) owned.push_back(chunk);
+  }
+  return owned;
+}
+
+ParameterStore::Limits StoreLimits(std::span<const Chunk> chunks, int owned, int arrays,
+                                   int workers, int update_threads) {
+  size_t largest = 0;
+  for (const Chunk& chunk : chunks) largest = std::max(largest, chunk.size);
+  return {.chunks = owned,
+          .block_floats = largest * arrays,
+          .threads = update_threads + 1,
+          .kept_pins = owned,
+          .loans = owned * std::min(workers, 4)};
+}
+
+}  // namespace
+
+class Shard::UpdateTask : public TaskPool::Task {
+ public:
+  UpdateTask(Shard& shard, const ShardRules::Update& update, Holding& holding)
+      : shard_(shard), update_(update), index_(holding.index) {
+    auto& held = holding.gradients;
+    for (auto it = held.find(update.first_slot);
+         it != held.end() && it->first < update.first_slot + update.slots; it = held.erase(it)) {
+      gradients_.push_back(std::move(it->second));
+    }
+  }
+
+  void Run() noexcept override {
+    std::vector<const float*> terms;
+    terms.reserve(gradients_.size());
+    for (Gradient& gradient : gradients_) terms.push_back(gradient.values.floats().data());
+    const size_t size = shard_.chunks_[update_.chunk].size;
+    const double rate = shard_.learning_rate_.At(shard_.plan_.StepOf(update_.first_slot));
+    const auto step = [&](const ParameterStore::Pin& current, float* next) {
+      shard_.optimizer_->Apply({rate, current.version() + 1, size, size, current.value(), next},
+                               terms);
+    };
+    replaced_version_ = shard_.store_.Update(index_, step).version();
+  }
+
+  void Done() override {
+    if (update_.chunk == 0) {
+      for (const Gradient& gradient : gradients_) {
+        const int64_t staleness = std::max<int64_t>(0, replaced_version_ - gradient.base_version);
+        shard_.output_.staleness.insert(shard_.output_.staleness.end(), gradient.slots, staleness);
+      }
+    }
+    shard_.rules_.OnUpdated(update_, shard_.actions_);
+    shard_.Act();
+  }
+
+ private:
+  Shard& shard_;
+  const ShardRules::Update update_;
+  const int index_;
+  std::vector<Gradient> gradients_;
+  int64_t replaced_version_ = 0;
+};
+
+Shard::Shard(const wire::JobSpec& job, int rank, int update_threads)
+    : plan_(PlanOf(job)),
+      learning_rate_(LearningRateOf(job)),
+      optimizer_(MakeOptimizer(job.config())),
+      chunks_(SplitIntoChunks(TensorsOf(job), job.config().servers())),
+      owned_(ChunksOfShard(chunks_, rank)),
+      workers_(job.config().workers()),
+      rules_(plan_, owned_),
+      store_(StoreLimits(chunks_, static_cast<int>(owned_.size()), 1 + optimizer_->state_arrays(),
+                         workers_, update_threads)),
+      pool_(update_threads) {
+  for (int index = 0; index < std::ssize(owned_); ++index) {
+    Holding& holding = holdings_[owned_[index]];
+    holding.index = index;
+    holding.asked_at.resize(workers_);
+  }
+}
+
+void Shard::SetInitialWeights(int chunk, std::span<const float> weights) {
+  std::copy(weights.begin(), weights.end(), store_.InitialValue(holdings_.at(chunk).index));
+}
+
+Shard::Snapshot Shard::Weights(int chunk, int64_t version) {
+  const Holding& holding = holdings_.at(chunk);
+  const ParameterStore::Pin current = store_.Read(holding.index);
+  const ParameterStore::Pin& pin =
+      holding.previous.version() == version ? holding.previous : current;
+  const std::span<const float> weights(pin.value(), chunks_[chunk].size);
+  ParameterStore::Loan* loan = store_.Lend(pin);
+  if (loan == nullptr) return {Payload::Copy(weights), pin.version()};
+  const auto end_loan = [](void* /*data*/, void* hint) {
+    ParameterStore::EndLoan(static_cast<ParameterStore::Loan*>(hint));
+  };
+  return {Payload::Borrow(weights, end_loan, loan), pin.version()};
+}
+
+bool Shard::OnRequest(int worker, const wire::Request& request, Payload gradient) {
+  if (worker < 0 || worker >= workers_ || !rules_.Allows(FromWire(request)) ||
+      request.base_version() < 0 ||
+      gradient.size() != (request.slot() == kNoSlot ? 0 : chunks_[request.chunk()].size)) {
+    return false;
+  }
+  Holding& holding = holdings_.at(request.chunk());
+  holding.asked_at[worker] = Now();
+  if (rules_.OnRequest(worker, FromWire(request), actions_)) {
+    holding.gradients[request.slot()] = {std::move(gradient), 1, request.base_version()};
+    if (actions_.updates.empty()) SumEarlyGradients(holding);
+  }
+  Act();
+  return true;
+}
+
+// With many slots, keeping a whole step's gradients would take that many times the model's memory.
+// Summing the step's first ones ahead of the update keeps the order, and so the bits.
+void Shard::SumEarlyGradients(Holding& holding) const {
+  constexpr size_t kGradientsKept = 3;
+  auto& [first_slot, sum] = *holding.gradients.begin();
+  if (first_slot != plan_.FirstSlot(plan_.StepOf(first_slot))) return;
+  while (holding.gradients.size() > kGradientsKept) {
+    auto next = holding.gradients.extract(first_slot + sum.slots);
+    if (next.empty()) return;
+    float* values = sum.values.floats().data();
+    AddFloats(values, next.mapped().values.floats().data(), sum.values.size(), values);
+    ++sum.slots;
+  }
+}
+
+void Shard::Act() {
+  for (const ShardRules::Answer& answer : actions_.answers) Answer(answer);
+  actions_.answers.clear();
+  output_.applied_slots.insert(output_.applied_slots.end(), actions_.applied_slots.begin(),
+                               actions_.applied_slots.end());
+  actions_.applied_slots.clear();
+  while (!actions_.updates.empty()) {
+    const ShardRules::Update update = actions_.updates.back();
+    actions_.updates.pop_back();
+    StartUpdate(update);
+  }
+}
+
+void Shard::StartUpdate(const ShardRules::Update& update) {
+  Holding& holding = holdings_.at(update.chunk);
+  holding.update_started_at = Now();
+  if (plan_.consistency == Consistency::kSync) holding.previous = store_.Read(holding.index);
+  auto task = std::make_unique<UpdateTask>(*this, update, holding);
+  if (chunks_[update.chunk].size >= kFloatsWorthAThread) return pool_.Submit(std::move(task));
+  task->Run();
+  task->Done();
+}
+
+void Shard::Answer(const ShardRules::Answer& answer) {
+  const Request& request = answer.request;
+  Reply& reply = output_.replies.emplace_back();
+  reply.worker = answer.worker;
+  reply.answer.set_chunk(request.chunk);
+  reply.answer.set_serial(request.serial);
+  if (request.version != kNoVersion) {
+    Snapshot snapshot = Weights(request.chunk, request.version);
+    reply.weights = std::move(snapshot.weights);
+    reply.answer.set_version(snapshot.version);
+  }
+
+  const Holding& holding = holdings_.at(request.chunk);
+  const double asked_at = holding.asked_at[answer.worker];
+  const double released_at = plan_.consistency == Consistency::kSync
+                                 ? std::max(asked_at, holding.update_started_at)
+                                 : asked_at;
+  reply.answer.set_barrier_seconds(static_cast<float>(released_at - asked_at));
+  reply.answer.set_server_seconds(static_cast<float>(Now() - released_at));
+}
+
+}  // namespace gradwire

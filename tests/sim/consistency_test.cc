@@ -1,0 +1,104 @@
+#include <numeric>
+#include <random>
+
+#include <gmock/gmock.h>
+
+#include "tests/sim/simulation.h"
+
+namespace gradwire {
+namespace {
+
+constexpr uint64_t kSeeds = 1000;
+
+Scenario RandomScenario(Consistency consistency, uint64_t seed) {
+  std::mt19937_64 random(seed);
+  const auto up_to = [&](int most) { return static_cast<int>(random() % most) + 1; };
+  return {.plan = {.consistency = consistency,
+                   .train_examples = up_to(30),
+                   .batch_size = up_to(4),
+                   .slots = up_to(5),
+                   .steps = up_to(12),
+                   .eval_examples = up_to(9) - 1,
+                   .eval_every = up_to(6) - 1},
+          .chunks = up_to(5),
+          .shards = up_to(3),
+          .workers = up_to(4),
+          .joins = up_to(3) - 1,
+          .crashes = up_to(5) - 1,
+          .duplicate_chance = (up_to(3) - 1) * 0.05,
+          .seed = seed};
+}
+
+void ExpectEachEvaluationSawItsCut(const JobPlan& plan, const Outcome& outcome) {
+  size_t cuts = 0;
+  for (int64_t done = 1; done <= plan.steps; ++done) {
+    if (!plan.EvaluatesAfter(done)) continue;
+    ++cuts;
+    const auto& parts = outcome.evaluations.at(plan.VersionAfter(done));
+    EXPECT_EQ(std::ssize(parts), plan.EvalParts());
+    EXPECT_THAT(parts, testing::Each(
+                           testing::Pair(testing::_, outcome.history.at(plan.VersionAfter(done)))));
+  }
+  EXPECT_EQ(outcome.evaluations.size(), cuts);
+}
+
+TEST(Simulator, SyncEndsOnTheWeightsOfOneProcessWhateverHappens) {
+  int overtakings = 0;
+  for (uint64_t seed = 0; seed < kSeeds; ++seed) {
+    SCOPED_TRACE(seed);
+    const Scenario scenario = RandomScenario(Consistency::kSync, seed);
+    const Outcome outcome = Simulate(scenario);
+    ASSERT_TRUE(outcome.finished);
+    ASSERT_EQ(outcome.weights, TrainInOneProcess(scenario.plan, scenario.chunks));
+    ExpectEachEvaluationSawItsCut(scenario.plan, outcome);
+    overtakings += outcome.overtakings;
+  }
+  EXPECT_GT(overtakings, 50) << "the scenarios hardly exercise the redoing of a slot";
+}
+
+TEST(Simulator, AsyncAppliesEverySlotOnceToEveryChunkWhateverHappens) {
+  for (uint64_t seed = 0; seed < kSeeds; ++seed) {
+    SCOPED_TRACE(seed);
+    const Scenario scenario = RandomScenario(Consistency::kAsync, seed);
+    const JobPlan& plan = scenario.plan;
+    const Outcome outcome = Simulate(scenario);
+    ASSERT_TRUE(outcome.finished);
+    for (std::vector<int64_t> applied : outcome.applied) {
+      ASSERT_EQ(std::ssize(applied), plan.TotalSlots());
+      // Any order will do between two cuts, but no slot may cross one.
+      for (int64_t done = 0; done < plan.steps; done = plan.NextCut(done)) {
+        std::sort(applied.begin() + plan.FirstSlot(done),
+                  applied.begin() + plan.FirstSlot(plan.NextCut(done)));
+      }
+      std::vector<int64_t> in_order(applied.size());
+      std::iota(in_order.begin(), in_order.end(), 0);
+      ASSERT_EQ(applied, in_order);
+    }
+    ExpectEachEvaluationSawItsCut(plan, outcome);
+  }
+}
+
+TEST(Simulator, OneAsyncWorkerAlwaysSeesItsOwnLastGradient) {
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    Scenario scenario = RandomScenario(Consistency::kAsync, seed);
+    scenario.plan.slots = scenario.workers = 1;
+    scenario.joins = scenario.crashes = 0;
+    scenario.duplicate_chance = 0;
+    ASSERT_EQ(Simulate(scenario).weights, TrainInOneProcess(scenario.plan, scenario.chunks))
+        << seed;
+  }
+}
+
+TEST(Simulator, ASteadyStepCostsOnePushAndItsAnswer) {
+  for (const Consistency consistency : {Consistency::kSync, Consistency::kAsync}) {
+    const Scenario scenario{
+        .plan = {.consistency = consistency, .train_examples = 3000, .slots = 3, .steps = 500},
+        .workers = 3};
+    const int64_t messages = Simulate(scenario).messages;
+    EXPECT_GE(messages, 2 * scenario.plan.TotalSlots());
+    EXPECT_LE(messages, 2 * scenario.plan.TotalSlots() + 5 * scenario.workers);
+  }
+}
+
+}  // namespace
+}  // namespace gradwire

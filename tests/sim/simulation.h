@@ -1,0 +1,45 @@
+// Runs the real consistency rules of the coordinator, the shards and the workers against each other
+// in one thread, over a network that delays, reorders across links and duplicates, while workers
+// join and crash. A chunk's "weights" are one hash, so any wrong, lost or reordered gradient
+// changes them.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "common/job/plan.h"
+
+namespace gradwire {
+
+using Hashes = std::vector<uint64_t>;  // by chunk
+
+struct Scenario {
+  JobPlan plan;
+  int chunks = 1;
+  int shards = 1;
+  int workers = 1;  // at the start
+  int joins = 0;
+  int crashes = 0;
+  double duplicate_chance = 0;
+  uint64_t seed = 0;
+};
+
+struct Outcome {
+  bool finished = false;  // false: nothing could happen any more, or it went on for ever
+  Hashes weights;
+  // By chunk: the slots in the order in which they were applied.
+  std::vector<std::vector<int64_t>> applied;
+  // The weights at each version, and for each evaluated version the weights that each part saw.
+  std::map<int64_t, Hashes> history;
+  std::map<int64_t, std::map<int64_t, Hashes>> evaluations;
+  int64_t messages = 0;
+  int overtakings = 0;
+};
+
+Outcome Simulate(const Scenario& scenario);
+
+// The oracle: one process that does every slot of a sync job in order.
+Hashes TrainInOneProcess(const JobPlan& plan, int chunks);
+
+}  // namespace gradwire
