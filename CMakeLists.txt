@@ -20,6 +20,8 @@ include(cmake/targets.cmake)
 add_subdirectory(common)
 add_subdirectory(models)
 add_subdirectory(worker)
+add_subdirectory(ps)
+add_subdirectory(cli)
 
 if(GRADWIRE_TESTS)
   enable_testing()

@@ -1,0 +1,6 @@
+gradwire_library(gradwire_cli
+  FOLDERS .
+  PUBLIC gradwire_ps gradwire_worker
+  PRIVATE OpenMP::OpenMP_CXX)
+gradwire_program(gradwire gradwire_cli)
+add_dependencies(gradwire gradwire-ps gradwire-worker)

@@ -1,0 +1,111 @@
+#include "cli/child_process.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+#include "common/base/error.h"
+
+namespace gradwire {
+namespace {
+
+std::vector<std::string> EnvironmentWith(const std::map<std::string, std::string>& extra) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    if (!extra.contains(text.substr(0, text.find('=')))) entries.push_back(text);
+  }
+  for (const auto& [name, value] : extra) entries.push_back(fmt::format("{}={}", name, value));
+  return entries;
+}
+
+std::vector<char*> NullTerminated(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  for (size_t i = 0; i < strings.size(); ++i) pointers[i] = const_cast<char*>(strings[i].c_str());
+  return pointers;
+}
+
+// Runs between fork and exec, so it allocates nothing. Returns only if it fails.
+void BecomeChild(const ChildProcess::Options& options, pid_t parent, std::vector<int>& copies,
+                 char** arguments, char** environment) {
+  setpgid(0, 0);
+  prctl(PR_SET_PDEATHSIG, options.signal_if_orphaned);
+  if (getppid() != parent) return;
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  signal(SIGTTOU, SIG_IGN);  // it writes to the terminal from outside the foreground group
+
+  // In two rounds, as one descriptor's new number may be another's old one.
+  constexpr int kOutOfTheWay = 100;
+  size_t i = 0;
+  for (const auto& [to, from] : options.descriptors) {
+    copies[i++] = fcntl(from, F_DUPFD_CLOEXEC, kOutOfTheWay);
+  }
+  i = 0;
+  for (const auto& [to, from] : options.descriptors) dup2(copies[i++], to);
+  if (!options.folder.empty() && chdir(options.folder.c_str()) != 0) return;
+  execvpe(arguments[0], arguments, environment);
+}
+
+}  // namespace
+
+Pipe::Pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    throw JobError("cannot make a pipe ({}); raise the limit with ulimit -n", ErrnoText(errno));
+  }
+  read_end = FileDescriptor(ends[0]);
+  write_end = FileDescriptor(ends[1]);
+}
+
+ChildProcess::ChildProcess(const Options& options) {
+  const std::vector<std::string> entries = EnvironmentWith(options.environment);
+  std::vector<char*> arguments = NullTerminated(options.command);
+  std::vector<char*> environment = NullTerminated(entries);
+  std::vector<int> copies(options.descriptors.size());
+  Pipe failure;  // closes without a word if the exec succeeds
+  failure.write_end = FileDescriptor(fcntl(failure.write_end.get(), F_DUPFD_CLOEXEC, 10));
+
+  const pid_t parent = getpid();
+  pid_ = fork();
+  int number = errno;
+  if (pid_ == 0) {
+    BecomeChild(options, parent, copies, arguments.data(), environment.data());
+    number = errno;
+    _exit(write(failure.write_end.get(), &number, sizeof number) > 0 ? 127 : 126);
+  }
+  failure.write_end = {};
+  if (pid_ > 0 && read(failure.read_end.get(), &number, sizeof number) == 0) return;
+  if (pid_ > 0) waitpid(pid_, nullptr, 0);
+  throw JobError("cannot run {} ({}); check that it is installed there", options.command[0],
+                 ErrnoText(number));
+}
+
+ChildProcess::~ChildProcess() {
+  if (pid_ == 0 || Poll()) return;
+  Signal(SIGKILL);
+  waitpid(pid_, nullptr, 0);
+}
+
+void ChildProcess::Signal(int signal) {
+  if (!exit_) kill(pid_, signal);  // once it is reaped, the id may be someone else's
+}
+
+std::optional<ChildProcess::Exit> ChildProcess::Poll() {
+  if (int status = 0; !exit_ && waitpid(pid_, &status, WNOHANG) == pid_) {
+    exit_ = WIFSIGNALED(status) ? Exit{kExitSignalBase + WTERMSIG(status), WTERMSIG(status)}
+                                : Exit{WEXITSTATUS(status)};
+  }
+  return exit_;
+}
+
+std::string SiblingProgram(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
+}
+
+}  // namespace gradwire

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "common/base/file_descriptor.h"
+
+namespace gradwire {
+
+// Both ends close on exec.
+struct Pipe {
+  Pipe();
+  FileDescriptor read_end;
+  FileDescriptor write_end;
+};
+
+// A process in a process group of its own, so that a terminal's Ctrl-C reaches only its parent. It
+// is killed when this object is destroyed.
+class ChildProcess {
+ public:
+  struct Options {
+    std::vector<std::string> command;                // the program's path, then its arguments
+    std::map<std::string, std::string> environment;  // beyond the parent's
+    std::map<int, int> descriptors;                  // the child's number for each of the parent's
+    std::filesystem::path folder;                    // to start in, if not the parent's
+    int signal_if_orphaned = SIGKILL;                // sent when the starting thread ends; 0: none
+  };
+
+  struct Exit {
+    int status = 0;  // 128 + the signal, if one killed it
+    int signal = 0;
+  };
+
+  // Throws an Error if the program cannot be run.
+  explicit ChildProcess(const Options& options);
+  ChildProcess(ChildProcess&& other) noexcept
+      : pid_(std::exchange(other.pid_, 0)), exit_(other.exit_) {}
+  ~ChildProcess();
+
+  pid_t pid() const { return pid_; }
+  void Signal(int signal);
+  // Nothing while it runs. Does not wait.
+  std::optional<Exit> Poll();
+
+ private:
+  pid_t pid_ = 0;
+  std::optional<Exit> exit_;
+};
+
+// The path of a program that is installed beside this one.
+std::string SiblingProgram(const std::string& name);
+
+}  // namespace gradwire

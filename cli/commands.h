@@ -1,0 +1,11 @@
+// The subcommands, one file each. They take the arguments after their name and return the exit
+// status.
+#pragma once
+
+#include "common/base/program.h"
+
+namespace gradwire {
+
+int TrainCommand(Arguments arguments);
+
+}  // namespace gradwire

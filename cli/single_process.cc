@@ -1,0 +1,131 @@
+#include "cli/single_process.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "common/base/host.h"
+#include "common/base/program.h"
+#include "common/base/stop.h"
+#include "common/config/job_config.h"
+#include "common/job/chunks.h"
+#include "common/telemetry/run_recorder.h"
+#include "common/wire/conversions.h"
+#include "ps/optimizers/optimizer.h"
+#include "worker/learner.h"
+
+namespace gradwire {
+namespace {
+
+class SingleProcess : private NetworkHooks {
+ public:
+  SingleProcess(PreparedJob job, std::unique_ptr<Optimizer> optimizer,
+                const ProcessOptions& options)
+      : plan_(PlanOf(job.spec)),
+        learning_rate_(LearningRateOf(job.spec)),
+        optimizer_(std::move(optimizer)),
+        chunks_(SplitIntoChunks(TensorsOf(job.spec), 1)),
+        threads_(job.spec.config().threads()),
+        size_(job.weights.size()),
+        values_(size_ * (1 + optimizer_->state_arrays())),
+        gradient_(size_),
+        earlier_gradients_(size_),
+        learner_(job.spec, job.workload, values_.span().first(size_), gradient_.span()),
+        recorder_(options.run_dir, "worker 0", job.spec, options.progress) {
+    std::copy_n(job.weights.data(), size_, values_.data());
+    job.weights = {};
+  }
+
+  void Run() {
+    const std::optional<Error> error = ErrorFrom([&] {
+      recorder_.OnTrainingStarts(threads_);
+      for (int64_t step = 0; step < plan_.steps; ++step) {
+        recorder_.OnStep(Step(step));
+        if (plan_.EvaluatesAfter(step + 1)) recorder_.OnEvaluation(Evaluate());
+      }
+      recorder_.SaveModel(values_.span().first(size_));
+    });
+    wire::Usage usage = MeasureUsage(0, 0);
+    usage.mutable_time()->set_data(learner_.data_seconds());
+    usage.mutable_time()->set_compute(step_seconds_ - learner_.data_seconds());
+    recorder_.Finish({{wire::WORKER, 0, HostName(), usage}}, error);
+    if (error) throw Error(*error);
+  }
+
+ private:
+  Score Step(int64_t step) {
+    const double started_at = Now();
+    const int64_t first = plan_.FirstSlot(step);
+    const int64_t last = plan_.FirstSlot(step + 1) - 1;
+    Score score;
+    for (int64_t slot = first; slot <= last; ++slot) {
+      score += learner_.Forward(slot, *this);
+      learner_.Prefetch(slot + 1);
+      learner_.Backward(*this);
+      recorder_.OnGradient(0);
+      ForEachChunk([&](const Chunk& chunk) {
+        slot < last ? Accumulate(chunk, slot > first) : Update(chunk, step, slot > first);
+      });
+    }
+    step_seconds_ += Now() - started_at;
+    return score;
+  }
+
+  void Accumulate(const Chunk& chunk, bool with_earlier) {
+    float* sum = earlier_gradients_.data() + chunk.offset;
+    const float* gradient = gradient_.data() + chunk.offset;
+    if (with_earlier) return AddFloats(sum, gradient, chunk.size, sum);
+    std::copy_n(gradient, chunk.size, sum);
+  }
+
+  void Update(const Chunk& chunk, int64_t step, bool with_earlier) {
+    const std::array<const float*, 2> terms = {earlier_gradients_.data() + chunk.offset,
+                                               gradient_.data() + chunk.offset};
+    float* values = values_.data() + chunk.offset;
+    optimizer_->Apply({learning_rate_.At(step), step + 1, chunk.size, size_, values, values},
+                      std::span(terms).last(with_earlier ? 2 : 1));
+  }
+
+  template <typename Work>
+  void ForEachChunk(Work work) {
+    if (chunks_.size() == 1) return work(chunks_[0]);
+#pragma omp parallel for num_threads(threads_) schedule(dynamic)
+    for (const Chunk& chunk : chunks_) work(chunk);
+  }
+
+  Score Evaluate() {
+    Score score;
+    for (int64_t part = 0; part < plan_.EvalParts(); ++part)
+      score += learner_.Evaluate(part, *this);
+    return score;
+  }
+
+  void WeightsNeeded(int /*tensor*/) override { ThrowIfStopped(); }
+  void GradientReady(int /*tensor*/) override { ThrowIfStopped(); }
+
+  const JobPlan plan_;
+  const LearningRate learning_rate_;
+  const std::unique_ptr<const Optimizer> optimizer_;
+  const std::vector<Chunk> chunks_;
+  const int threads_;
+  const size_t size_;
+  FloatBuffer values_;  // the weights, then the optimizer's state
+  FloatBuffer gradient_;
+  FloatBuffer earlier_gradients_;  // the sum of a step's slots so far; untouched with one slot
+  Learner learner_;
+  RunRecorder recorder_;
+  double step_seconds_ = 0;
+};
+
+}  // namespace
+
+void TrainInThisProcess(JobConfig job, const ProcessOptions& options) {
+  if (!job.has_threads()) job.set_threads(std::min(UsableCores(), kMaxThreads));
+  std::unique_ptr<Optimizer> optimizer = MakeOptimizer(job);
+  PreparedJob prepared = PrepareJob(job);
+  StopGracefullyFromNowOn();
+  SingleProcess process(std::move(prepared), std::move(optimizer), options);
+  process.Run();
+}
+
+}  // namespace gradwire
