@@ -15,6 +15,7 @@
 #include "common/base/stop.h"
 #include "common/base/text.h"
 #include "common/config/job_flags.h"
+#include "common/telemetry/run_recorder.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -22,6 +23,7 @@ namespace {
 
 constexpr int kListenerDescriptor = 3;
 constexpr int kLauncherDescriptor = 4;
+constexpr double kSecondsForLeadToStop = 4;
 
 // A process other than shard 0. It keeps its own log; its stderr matters only if it fails.
 struct Follower {
@@ -97,7 +99,7 @@ class Launcher {
           ThrowIfFollowerFailed();
         });
         if (stop_) AskLeadToStop(*stop_);
-      } else if (stopping_.Waited() > kStopGraceSeconds - 2) {
+      } else if (stopping_.Waited() > kSecondsForLeadToStop) {
         throw Error(*stop_);
       }
     }
@@ -169,7 +171,13 @@ class Launcher {
 
 int LaunchJob(const JobConfig& job, const ProcessOptions& options) {
   StopGracefullyFromNowOn();
-  return Launcher(job, options).Run();
+  try {
+    return Launcher(job, options).Run();
+  } catch (const Error& error) {
+    ErrorFrom(
+        [&] { SummarizeAbandonedRun(options.run_dir, error); });  // `error` is the one to tell
+    throw;
+  }
 }
 
 }  // namespace gradwire

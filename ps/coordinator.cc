@@ -21,6 +21,10 @@ void Coordinator::OnLost(int worker) {
   }
 }
 
+void Coordinator::OnPushed(int64_t slot) {
+  if (!evaluating_ && open_.contains(slot)) open_[slot].pushed = true;
+}
+
 void Coordinator::OnApplied(int64_t slot) {
   ++applied_slots_;
   if (const auto work = open_.find(slot); work != open_.end()) work->second.applied = true;
@@ -57,12 +61,13 @@ void Coordinator::TakeGrants(std::vector<Grant>& grants) {
 
 std::set<int> Coordinator::Awaited() const {
   const bool by_step = plan_.consistency == Consistency::kSync && !evaluating_;
-  std::set<int> workers;
+  std::set<int> computing;
+  std::set<int> confirming;
   for (const auto& [number, work] : open_) {
-    if (by_step && plan_.StepOf(number) > plan_.StepOf(open_.begin()->first)) break;
-    if (work.worker != kNobody) workers.insert(work.worker);
+    if (by_step && plan_.StepOf(number) > plan_.StepOf(applied_slots_)) break;
+    if (work.worker != kNobody) (work.pushed ? confirming : computing).insert(work.worker);
   }
-  return workers;
+  return computing.empty() ? confirming : computing;
 }
 
 void Coordinator::PassCutIfClean() {

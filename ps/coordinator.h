@@ -25,6 +25,8 @@ class Coordinator {
   void OnJoined(int worker);
   // Its unconfirmed work is leased again.
   void OnLost(int worker);
+  // The last of the slot's pushes has reached shard 0. This matters only for Awaited().
+  void OnPushed(int64_t slot);
   // Shard 0 has applied the slot to all its chunks.
   void OnApplied(int64_t slot);
   // The worker has heard from every shard that it has the slot.
@@ -36,7 +38,7 @@ class Coordinator {
   void TakeGrants(std::vector<Grant>& grants);
 
   bool finished() const { return finished_; }
-  // The workers that hold the oldest work that is still undone.
+  // The workers that the job is waiting for, as far as shard 0 can tell.
   std::set<int> Awaited() const;
 
  private:
@@ -44,6 +46,7 @@ class Coordinator {
 
   struct Work {
     int worker = kNobody;
+    bool pushed = false;
     bool applied = false;
   };
 

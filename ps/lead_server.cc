@@ -115,6 +115,7 @@ class LeadServer {
     if (!shard_.OnRequest(worker.rank, request, std::move(gradient))) {
       LOG_FIRST_N(WARNING, 20) << "ignored a malformed request from " << worker.Describe();
     } else if (request.has_score()) {
+      coordinator_.OnPushed(request.slot());
       scoreboard_.OnPushed(request.slot(), FromWire(request.score()));
     }
   }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string_view>
+#include <utility>
 
 namespace gradwire {
 
@@ -20,6 +21,9 @@ class RunDirectory {
   // Where a process such as "worker 1" keeps its log. Makes the folder for it.
   static std::filesystem::path LogOf(const std::filesystem::path& path, std::string_view process);
 
+  // Only names the files.
+  explicit RunDirectory(std::filesystem::path path) : path_(std::move(path)) {}
+
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path config() const { return path_ / "config.pbtxt"; }
   std::filesystem::path metrics() const { return path_ / "metrics.csv"; }
@@ -27,8 +31,6 @@ class RunDirectory {
   std::filesystem::path summary() const { return path_ / "summary.json"; }
 
  private:
-  explicit RunDirectory(std::filesystem::path path) : path_(std::move(path)) {}
-
   std::filesystem::path path_;
 };
 

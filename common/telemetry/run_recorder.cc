@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cmath>
 #include <iostream>
+#include <sstream>
 #include <utility>
 
 #include <glog/logging.h>
@@ -167,6 +168,22 @@ Progress RunRecorder::ProgressSinceRow() const {
   return {summary_.steps, plan_.steps, row_score_.mean_loss(),
           static_cast<double>(row_score_.examples) / row_seconds_,
           row_seconds_ / static_cast<double>(row_steps_)};
+}
+
+void SummarizeAbandonedRun(const std::filesystem::path& run_dir, const Error& error) {
+  const RunDirectory directory(run_dir);
+  std::ifstream metrics(directory.metrics());
+  if (!metrics || exists(directory.summary())) return;
+  Summary summary{.config = ReadJobFile(directory.config()), .error = error};
+  for (std::string row; std::getline(metrics, row);) {
+    std::replace(row.begin(), row.end(), ',', ' ');
+    std::istringstream cells(row);
+    if (double loss = 0;
+        cells >> summary.steps >> summary.train_seconds >> summary.examples >> loss) {
+      summary.train_loss = loss;
+    }
+  }
+  WriteFileAtomically(directory.summary(), {SummaryJson(summary)});
 }
 
 Error Diverged(std::string_view what, double value, int64_t step) {

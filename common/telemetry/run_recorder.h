@@ -59,6 +59,10 @@ class RunRecorder {
   Metronome redraw_{0.1};
 };
 
+// For a run whose recorder was killed: writes the summary.json that it could not, from the config
+// and the last row of metrics.csv. Does nothing if the run has a summary or had not begun.
+void SummarizeAbandonedRun(const std::filesystem::path& run_dir, const Error& error);
+
 // The Error for a loss or a weight that is NaN or infinite.
 Error Diverged(std::string_view what, double value, int64_t step);
 
