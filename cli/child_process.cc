@@ -13,6 +13,8 @@
 namespace gradwire {
 namespace {
 
+constexpr int kPastChildDescriptors = 10;
+
 std::vector<std::string> EnvironmentWith(const std::map<std::string, std::string>& extra) {
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -41,13 +43,14 @@ void BecomeChild(const ChildProcess::Options& options, pid_t parent, std::vector
   signal(SIGTTOU, SIG_IGN);  // it writes to the terminal from outside the foreground group
 
   // In two rounds, as one descriptor's new number may be another's old one.
-  constexpr int kOutOfTheWay = 100;
   size_t i = 0;
   for (const auto& [to, from] : options.descriptors) {
-    copies[i++] = fcntl(from, F_DUPFD_CLOEXEC, kOutOfTheWay);
+    copies[i++] = fcntl(from, F_DUPFD_CLOEXEC, kPastChildDescriptors);
   }
   i = 0;
-  for (const auto& [to, from] : options.descriptors) dup2(copies[i++], to);
+  for (const auto& [to, from] : options.descriptors) {
+    if (dup2(copies[i++], to) < 0) return;
+  }
   if (!options.folder.empty() && chdir(options.folder.c_str()) != 0) return;
   execvpe(arguments[0], arguments, environment);
 }
@@ -69,7 +72,8 @@ ChildProcess::ChildProcess(const Options& options) {
   std::vector<char*> environment = NullTerminated(entries);
   std::vector<int> copies(options.descriptors.size());
   Pipe failure;  // closes without a word if the exec succeeds
-  failure.write_end = FileDescriptor(fcntl(failure.write_end.get(), F_DUPFD_CLOEXEC, 10));
+  failure.write_end =
+      FileDescriptor(fcntl(failure.write_end.get(), F_DUPFD_CLOEXEC, kPastChildDescriptors));
 
   const pid_t parent = getpid();
   pid_ = fork();

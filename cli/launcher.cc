@@ -116,7 +116,7 @@ class Launcher {
     child.command.push_back(fmt::format("--progress={}", ProgressFlagValue(progress)));
     child.command.push_back(fmt::format("--launcher_fd={}", kLauncherDescriptor));
     child.descriptors[kLauncherDescriptor] = pipe.read_end.get();
-    child.signal_if_orphaned = SIGCONT;  // it sees the pipe close, writes the summary and exits
+    child.signal_if_orphaned = SIGTERM;  // so that it writes the summary
     lead_.emplace(child);
     to_lead_ = std::move(pipe.write_end);
   }
@@ -131,6 +131,15 @@ class Launcher {
   void Pause() {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
     for (Follower& follower : followers_) follower.ReadOutput();
+    if (!SuspensionRequested()) return;
+    SignalAll(SIGSTOP);
+    raise(SIGSTOP);
+    SignalAll(SIGCONT);
+  }
+
+  void SignalAll(int signal) {
+    lead_->Signal(signal);
+    for (Follower& follower : followers_) follower.process.Signal(signal);
   }
 
   // Shard 0 cannot know how a process died, nor of one that died before it said hello.
@@ -171,6 +180,7 @@ class Launcher {
 
 int LaunchJob(const JobConfig& job, const ProcessOptions& options) {
   StopGracefullyFromNowOn();
+  CatchSuspension();
   try {
     return Launcher(job, options).Run();
   } catch (const Error& error) {

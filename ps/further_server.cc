@@ -18,6 +18,7 @@ class FurtherServer {
  public:
   FurtherServer(const ProcessOptions& options, FileDescriptor listener)
       : options_(options),
+        rank_(options.task_index.value_or(0)),
         transport_(options.credentials),
         workers_(Socket::Listen(transport_, std::move(listener))),
         membership_(transport_,
@@ -25,10 +26,7 @@ class FurtherServer {
 
   void Run() {
     membership_.TakePart([&](const wire::Welcome& welcome) {
-      rank_ = welcome.rank();
-      if (!options_.run_dir.empty()) {
-        LogToFile(RunDirectory::LogOf(options_.run_dir, ProcessName(wire::PS, rank_)));
-      }
+      RunDirectory(options_.run_dir).StartLog(ProcessName(wire::PS, rank_));
       shard_.emplace(welcome.job(), rank_, UpdateThreads());
       routes_.resize(welcome.job().config().workers());
       Socket lead = Socket::Connect(transport_, options_.ps_hosts[0]);
@@ -67,6 +65,8 @@ class FurtherServer {
     std::optional<Message> message = workers_.Receive();
     if (!message) {
       Socket::Wait({&workers_, 1}, shard_->descriptor());
+    } else if (message->header.has_hello()) {
+      Correct(*message, 0);
     } else if (transport_.IsOurs(message->header)) {
       OnMessage(*message);
     }
@@ -80,13 +80,22 @@ class FurtherServer {
 
   void OnMessage(Message& message) {
     const auto worker = static_cast<int>(message.header.rank());
-    if (message.header.has_beat()) {
+    if (message.header.has_beat() && message.header.beat().shard() != rank_) {
+      Correct(message, message.header.beat().shard());
+    } else if (message.header.has_beat()) {
       outgoing_.mutable_beat();
       workers_.SendTo(message.route, outgoing_);
     } else if (message.header.has_request() &&
                shard_->OnRequest(worker, message.header.request(), std::move(message.payload))) {
       routes_[worker] = message.route;
     }
+  }
+
+  void Correct(const Message& message, int taken_for) {
+    *outgoing_.mutable_abort() = ToWire(
+        InputError("--ps_hosts has ps {} in the place of ps {}; give every process the same list",
+                   rank_, taken_for));
+    workers_.SendTo(message.route, outgoing_);
   }
 
   void ReturnWeights(Socket& lead) {
@@ -99,7 +108,7 @@ class FurtherServer {
   }
 
   const ProcessOptions& options_;
-  int rank_ = 0;
+  const int rank_;
   std::optional<Shard> shard_;  // before the transport, whose queues borrow from it
   Transport transport_;
   Socket workers_;

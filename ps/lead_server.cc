@@ -1,5 +1,7 @@
 // Shard 0: the loop that joins a Shard, the Coordinator and the Supervisor to a socket.
 #include <algorithm>
+#include <chrono>
+#include <future>
 #include <set>
 #include <utility>
 
@@ -44,9 +46,11 @@ class LeadServer {
   }
 
   void Run() {
-    std::optional<Error> error = ErrorFrom([&] { Serve(); });
+    const std::optional<Error> error = ErrorFrom([&] {
+      Serve();
+      SaveModel();
+    });
     supervisor_.Dismiss(error);
-    if (!error) error = ErrorFrom([&] { SaveModel(); });
 
     std::vector<ProcessRecord> processes = supervisor_.roster().Records();
     const wire::Usage usage = MeasureUsage(transport_.bytes_sent(), transport_.bytes_received());
@@ -68,7 +72,10 @@ class LeadServer {
       shard_.FinishUpdates();
       Respond();
       supervisor_.Watch();
-      if (training_ && stall_check_.Due()) CheckForStall();
+      if (checks_.Due()) {
+        ReportRefusals();
+        if (training_) CheckForStall();
+      }
     }
   }
 
@@ -162,6 +169,12 @@ class LeadServer {
     socket_.SendTo(supervisor_.roster().workers()[worker].data, outgoing_, std::move(payload));
   }
 
+  void ReportRefusals() {
+    for (const std::string& address : transport_.TakeRefused()) {
+      Say(fmt::format("Turned away a connection from {} that has another token", address));
+    }
+  }
+
   // Heartbeats show that a process lives, not that it works.
   void CheckForStall() {
     constexpr double kSecondsUntilMentioned = 30;
@@ -188,7 +201,14 @@ class LeadServer {
       Payload weights = shard_.Weights(chunk).weights;
       std::copy(weights.floats().begin(), weights.floats().end(), WeightsOf(chunk).begin());
     }
-    recorder_.SaveModel(weights_.span());
+    // A slow disk must not look like a dead server.
+    auto saving = std::async(std::launch::async, [&] { recorder_.SaveModel(weights_.span()); });
+    while (saving.wait_for(std::chrono::duration<double>(kPollSeconds)) !=
+           std::future_status::ready) {
+      while (const auto message = socket_.Receive()) supervisor_.OnMessage(*message);
+      supervisor_.Watch();
+    }
+    saving.get();
   }
 
   std::span<float> WeightsOf(int chunk) { return shard_.chunks()[chunk].Of(weights_.span()); }
@@ -209,7 +229,7 @@ class LeadServer {
   wire::Header outgoing_;
   bool progressed_ = false;
   WaitTimer stalled_;
-  Metronome stall_check_{0.25};
+  Metronome checks_{0.25};
   WaitNotice stall_notice_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <gflags/gflags.h>
 
+#include "common/base/console.h"
 #include "common/base/program.h"
 #include "common/base/stop.h"
 #include "common/base/text.h"
@@ -33,6 +34,7 @@ FileDescriptor OpenListener(const ProcessOptions& options, int rank) {
         "process, or pass --no_auth to admit anyone",
         address.ToString());
   }
+  if (const std::string warning = LoopbackWarning(address); !warning.empty()) Say(warning);
   return FlagGiven("listen_fd") ? FileDescriptor(FLAGS_listen_fd) : ListenOn(address);
 }
 

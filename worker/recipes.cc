@@ -18,7 +18,8 @@ double AsyncOverlap(const JobConfig& job) { return job.mode() == "async" ? job.s
 void FillInLogreg(JobConfig& job) {
   if (job.dropout() != 0) throw InputError("logreg has no dropout; leave --dropout out");
   if (!job.has_batch_size()) job.set_batch_size(100);
-  if (!HasLength(job)) job.set_epochs(10);
+  // An epoch of many slots is few sync updates. Async gets as long, so that the two compare.
+  if (!HasLength(job)) job.set_epochs(std::clamp(job.slots() * 5 / 2, 10, 80));
   if (job.has_lr() || job.optimizer() != "sgd") return;
   // Momentum m makes the steps 1 / (1 - m) times as long.
   job.set_lr(std::min(0.2, 0.4 / AsyncOverlap(job)) * (1 - job.momentum()));

@@ -75,7 +75,7 @@ void RunWorker(const ProcessOptions& options) {
   membership.TakePart([&](const wire::Welcome& welcome) {
     const wire::JobSpec& job = welcome.job();
     const std::string name = ProcessName(wire::WORKER, welcome.rank());
-    if (!options.run_dir.empty()) LogToFile(RunDirectory::LogOf(options.run_dir, name));
+    RunDirectory(options.run_dir).StartLog(name);
     Say(fmt::format("Joined as {}: {} in {} mode, {}", name, job.config().model(),
                     job.config().mode(), Counted(job.config().threads(), "thread")));
 

@@ -9,12 +9,21 @@
 
 namespace gradwire {
 
-// A line on stderr, and in the log file if there is one.
+// A line on stderr, and in the log file if there is one. It never waits for stderr's reader.
 void Say(std::string_view line);
 
 // Draws a terminal's last line anew, as for a progress bar; Say() keeps clear of it. An empty
 // `line` removes it.
 void ShowStatusLine(std::string_view line);
+
+// Passes on another process's stderr as it is.
+void RelayToStderr(std::string text);
+
+// Waits until all that was said has been written, but no longer than this.
+void FlushConsole(double seconds = 60);
+
+// Writes to stdout, after all that was said. Throws an Error if that fails.
+void PrintResult(std::string_view text);
 
 // From now on, what is said and glog's LOG(INFO) also go to `path`.
 void LogToFile(const std::filesystem::path& path);

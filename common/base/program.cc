@@ -1,5 +1,6 @@
 #include "common/base/program.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 
 #include <csignal>
@@ -15,6 +16,13 @@ namespace gradwire {
 namespace {
 
 const char* program_name = "gradwire";
+
+// If stdout or stderr is closed, the next file to be opened would take its place and get its text.
+void FillStandardDescriptors() {
+  for (int descriptor = 0; descriptor <= 2; ++descriptor) {
+    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
 
 // glog serves for CHECK and for lines that go only to the run's log; it writes no files of its own.
 void SetUpLogging() {
@@ -37,6 +45,7 @@ void KeepFreedMemory() {
 
 int RunProgram(const char* name, int argc, char** argv, const std::function<int(Arguments)>& body) {
   program_name = name;
+  FillStandardDescriptors();
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   WatchForStopSignals();
@@ -45,9 +54,9 @@ int RunProgram(const char* name, int argc, char** argv, const std::function<int(
   int status = 0;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   const std::optional<Error> error = ErrorFrom([&] { status = body(arguments); });
-  if (!error) return status;
-  ReportError(*error);
-  return error->exit_status();
+  if (error) ReportError(*error);
+  FlushConsole();
+  return error ? error->exit_status() : status;
 }
 
 std::optional<Error> ErrorFrom(const std::function<void()>& body) {

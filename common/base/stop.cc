@@ -9,6 +9,7 @@
 #include <sstream>
 #include <thread>
 
+#include "common/base/console.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
 
@@ -16,10 +17,12 @@ namespace gradwire {
 namespace {
 
 std::atomic<bool> graceful = false;
+std::atomic<bool> suspension_requested = false;
 std::atomic<const Error*> stop_request = nullptr;  // set once, and kept until the process ends
 
 [[noreturn]] void ExitNow(const Error& error) {
   ReportError(error);
+  FlushConsole(1);
   _exit(error.exit_status());
 }
 
@@ -83,5 +86,11 @@ void StopGracefullyFromNowOn() { graceful = true; }
 void ThrowIfStopped() {
   if (const Error* request = stop_request.load(std::memory_order_acquire)) throw Error(*request);
 }
+
+void CatchSuspension() {
+  std::signal(SIGTSTP, [](int /*signal*/) { suspension_requested = true; });
+}
+
+bool SuspensionRequested() { return suspension_requested.exchange(false); }
 
 }  // namespace gradwire

@@ -24,4 +24,9 @@ void StopGracefullyFromNowOn();
 // Costs one atomic load. Every loop that waits or works for long calls it.
 void ThrowIfStopped();
 
+// From now on Ctrl-Z does not suspend this process, but makes SuspensionRequested() true once. That
+// lets a launcher suspend its children first.
+void CatchSuspension();
+bool SuspensionRequested();
+
 }  // namespace gradwire

@@ -95,6 +95,9 @@ JobConfig ReadJobFile(const std::filesystem::path& path) {
   if (!parser.ParseFromString(text, &job)) {
     throw InputError("{}, line {}: {}", path.string(), error.line, ExplainParseError(error.cause));
   }
+  if (job.ByteSizeLong() == 0) {
+    throw InputError("{} holds no settings; add some, as in batch_size: 100", path.string());
+  }
   return job;
 }
 

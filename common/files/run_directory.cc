@@ -10,6 +10,7 @@
 
 #include <fmt/chrono.h>
 
+#include "common/base/console.h"
 #include "common/base/error.h"
 #include "common/base/file_descriptor.h"
 
@@ -36,28 +37,33 @@ void RunDirectory::RequireUnused(const std::filesystem::path& path) {
   }
 }
 
-RunDirectory RunDirectory::Claim(const std::filesystem::path& path) {
+RunDirectory RunDirectory::Claim(const std::filesystem::path& path, std::string_view config) {
   RequireUnused(path);
   RunDirectory run(path);
+  const auto unwritable = [&](int number) {
+    return InputError("cannot write to {} ({}); choose another --run_dir", path.string(),
+                      ErrnoText(number));
+  };
   std::error_code error;
   create_directories(path, error);
-  if (!error) {
-    const FileDescriptor claim(
-        open(run.config().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (claim.is_open()) return run;
-    if (errno == EEXIST) throw AlreadyHoldsRun(path);
-  }
-  throw InputError("cannot write to {} ({}); choose another --run_dir", path.string(),
-                   ErrnoText(error ? error.value() : errno));
+  if (error) throw unwritable(error.value());
+  const FileDescriptor claim(
+      open(run.config().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!claim.is_open()) throw errno == EEXIST ? AlreadyHoldsRun(path) : unwritable(errno);
+  errno = ENOSPC;  // what a short write means
+  if (write(claim.get(), config.data(), config.size()) == std::ssize(config)) return run;
+  const int number = errno;
+  remove(run.config(), error);
+  throw unwritable(number);
 }
 
-std::filesystem::path RunDirectory::LogOf(const std::filesystem::path& path,
-                                          std::string_view process) {
+void RunDirectory::StartLog(std::string_view process) const {
+  std::error_code ignored;  // a run goes on without its log
+  if (path_.empty() || exists(summary(), ignored)) return;
   std::string name(process);
   std::replace(name.begin(), name.end(), ' ', '-');
-  std::error_code ignored;  // a run goes on without its log
-  create_directories(path / "logs", ignored);
-  return path / "logs" / (name + ".log");
+  create_directories(path_ / "logs", ignored);
+  LogToFile(path_ / "logs" / (name + ".log"));
 }
 
 }  // namespace gradwire

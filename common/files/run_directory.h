@@ -15,14 +15,16 @@ class RunDirectory {
   // Throws an InputError if `path` already holds a run.
   static void RequireUnused(const std::filesystem::path& path);
 
-  // Makes the folder this run's. Of several processes that try at once, one succeeds.
-  static RunDirectory Claim(const std::filesystem::path& path);
-
-  // Where a process such as "worker 1" keeps its log. Makes the folder for it.
-  static std::filesystem::path LogOf(const std::filesystem::path& path, std::string_view process);
+  // Makes the folder this run's by writing its config. Of several processes that try at once, one
+  // succeeds. If it fails, the folder stays free.
+  static RunDirectory Claim(const std::filesystem::path& path, std::string_view config);
 
   // Only names the files.
   explicit RunDirectory(std::filesystem::path path) : path_(std::move(path)) {}
+
+  // Sends the log of this process, such as "worker 1", here. Does nothing if the path is empty or
+  // the run there has ended.
+  void StartLog(std::string_view process) const;
 
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path config() const { return path_ / "config.pbtxt"; }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <cmath>
-#include <iostream>
 #include <sstream>
 #include <utility>
 
@@ -42,16 +41,15 @@ std::string DescribeJob(const JobConfig& config, const JobPlan& plan, size_t par
 
 RunRecorder::RunRecorder(const std::filesystem::path& run_dir, const std::string& process,
                          const wire::JobSpec& job, ProgressStyle style)
-    : directory_(RunDirectory::Claim(run_dir)),
+    : directory_(RunDirectory::Claim(run_dir, JobFileText(job.config()))),
       plan_(PlanOf(job)),
       tensors_(TensorsOf(job)),
       learning_rate_(LearningRateOf(job)),
       style_(style),
       log_every_(job.config().log_every()),
-      summary_{.config = job.config()},
+      summary_{.config = job.config(), .updates = 0},
       metrics_(directory_.metrics()) {
-  LogToFile(RunDirectory::LogOf(run_dir, process));
-  WriteConfig();
+  directory_.StartLog(process);
   AppendToMetrics(
       "step,time,examples,train_loss,test_loss,test_accuracy,learning_rate,examples_per_sec");
   if (const int shards = job.config().servers(); shards > 0) {
@@ -64,7 +62,7 @@ RunRecorder::RunRecorder(const std::filesystem::path& run_dir, const std::string
 
 void RunRecorder::OnTrainingStarts(int threads) {
   summary_.config.set_threads(threads);
-  WriteConfig();
+  WriteFileAtomically(directory_.config(), {JobFileText(summary_.config)});
   Say(DescribeJob(summary_.config, plan_, TotalSize(tensors_)));
   clock_read_at_ = Now();
 }
@@ -98,7 +96,7 @@ void RunRecorder::OnEvaluation(const Score& score) {
   if (!std::isfinite(score.loss_sum)) {
     throw Diverged("the test loss", score.loss_sum, summary_.steps);
   }
-  summary_.test = score;
+  summary_.test = {score.mean_loss(), score.accuracy(), score.examples};
   CloseRow(score);
   const std::string line =
       fmt::format("After {}: test accuracy {:.2f}%, test loss {:.4f}",
@@ -132,12 +130,8 @@ void RunRecorder::Finish(std::vector<ProcessRecord> processes, const std::option
   if (style_ == ProgressStyle::kLines) {
     Say(fmt::format("Average {:.1f} examples/sec", summary_.ExamplesPerSecond()));
   }
-  std::cout << SummaryText(summary_) << "Results in     " << directory_.path().string()
-            << std::endl;
-}
-
-void RunRecorder::WriteConfig() {
-  WriteFileAtomically(directory_.config(), {JobFileText(summary_.config)});
+  PrintResult(
+      fmt::format("{}Results in     {}\n", SummaryText(summary_), directory_.path().string()));
 }
 
 void RunRecorder::CloseRow(const std::optional<Score>& test) {
@@ -176,12 +170,15 @@ void SummarizeAbandonedRun(const std::filesystem::path& run_dir, const Error& er
   if (!metrics || exists(directory.summary())) return;
   Summary summary{.config = ReadJobFile(directory.config()), .error = error};
   for (std::string row; std::getline(metrics, row);) {
+    const bool evaluated = row.find(",,") == std::string::npos;
     std::replace(row.begin(), row.end(), ',', ' ');
     std::istringstream cells(row);
-    if (double loss = 0;
-        cells >> summary.steps >> summary.train_seconds >> summary.examples >> loss) {
+    double loss = 0;
+    double accuracy = 0;
+    if (cells >> summary.steps >> summary.train_seconds >> summary.examples >> loss) {
       summary.train_loss = loss;
     }
+    if (evaluated && cells >> loss >> accuracy) summary.test = {loss, accuracy};
   }
   WriteFileAtomically(directory.summary(), {SummaryJson(summary)});
 }

@@ -12,6 +12,7 @@
 #include "common/job/plan.h"
 #include "common/telemetry/progress.h"
 #include "common/telemetry/summary.h"
+#include "common/tensors/batch.h"
 #include "common/tensors/tensor_spec.h"
 
 namespace gradwire {
@@ -37,7 +38,6 @@ class RunRecorder {
   void Finish(std::vector<ProcessRecord> processes, const std::optional<Error>& error);
 
  private:
-  void WriteConfig();
   void CloseRow(const std::optional<Score>& test);
   void AppendToMetrics(const std::string& line);
   Progress ProgressSinceRow() const;

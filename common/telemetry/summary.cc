@@ -66,12 +66,12 @@ std::string SummaryJson(const Summary& summary) {
       {"batch_size", config.batch_size()},
       {"steps", summary.steps},
       {"examples", summary.examples},
-      {"updates", summary.updates},
+      {"updates", summary.updates ? Json(*summary.updates) : Json()},
       {"train_seconds", summary.train_seconds},
       {"examples_per_sec", summary.ExamplesPerSecond()},
       {"train_loss", summary.train_loss ? Json(*summary.train_loss) : Json()},
-      {"test_loss", summary.test ? Json(summary.test->mean_loss()) : Json()},
-      {"test_accuracy", summary.test ? Json(summary.test->accuracy()) : Json()},
+      {"test_loss", summary.test ? Json(summary.test->loss) : Json()},
+      {"test_accuracy", summary.test ? Json(summary.test->accuracy) : Json()},
       {"staleness",
        {{"mean", MeanOfHistogram(summary.staleness)},
         {"max", MaxOfHistogram(summary.staleness)},
@@ -95,8 +95,8 @@ std::string SummaryText(const Summary& summary) {
   if (summary.train_loss) text += fmt::format("Train loss     {:.4f}\n", *summary.train_loss);
   if (summary.test) {
     text +=
-        fmt::format("Test accuracy  {:.2f}% of {} (loss {:.4f})\n", 100 * summary.test->accuracy(),
-                    Counted(summary.test->examples, "example"), summary.test->mean_loss());
+        fmt::format("Test accuracy  {:.2f}% of {} (loss {:.4f})\n", 100 * summary.test->accuracy,
+                    Counted(summary.test->examples, "example"), summary.test->loss);
   }
   if (summary.config.mode() == "async") {
     text += fmt::format("Staleness      mean {:.2f}, max {}\n", MeanOfHistogram(summary.staleness),

@@ -8,20 +8,25 @@
 
 #include "common/base/error.h"
 #include "common/telemetry/usage.h"
-#include "common/tensors/batch.h"
 #include "common/wire/wire.pb.h"
 
 namespace gradwire {
 
 struct Summary {
+  struct Test {
+    double loss = 0;
+    double accuracy = 0;
+    int64_t examples = 0;
+  };
+
   JobConfig config;
   std::optional<Error> error;  // why it failed or stopped
   int64_t steps = 0;
   int64_t examples = 0;
-  int64_t updates = 0;
+  std::optional<int64_t> updates;
   double train_seconds = 0;
   std::optional<double> train_loss;
-  std::optional<Score> test;
+  std::optional<Test> test;
   // How many gradients were applied to weights 0, 1, 2... updates newer than they were computed on.
   std::vector<int64_t> staleness;
   std::vector<int64_t> shard_parameters;

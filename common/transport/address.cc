@@ -85,6 +85,15 @@ bool IsLoopback(const Address& resolved) {
   return resolved.host.starts_with("127.") || resolved.host == "::1";
 }
 
+std::string LoopbackWarning(const Address& address) {
+  const Address resolved = Resolve(address);
+  if (!IsLoopback(resolved) || resolved == address || address.host == "localhost") return "";
+  return fmt::format(
+      "On this host {} means {}, which no other host can reach; if workers run elsewhere, put this "
+      "host's IP address in --ps_hosts",
+      address.host, resolved.host);
+}
+
 FileDescriptor ListenOn(const Address& address) {
   const AddressList found = LookUp(address);
   FileDescriptor listener(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));

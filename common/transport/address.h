@@ -26,6 +26,10 @@ Address Resolve(const Address& address);
 
 bool IsLoopback(const Address& resolved);
 
+// Debian gives a host's own name the address 127.0.1.1, so a ps that is told to listen on that name
+// is deaf to other hosts. Empty unless `address` is such a name.
+std::string LoopbackWarning(const Address& address);
+
 // A socket that listens on this address alone; port 0 takes a free one. Throws an Error.
 FileDescriptor ListenOn(const Address& address);
 

@@ -118,7 +118,7 @@ void Membership::Hear(int shard) {
     const wire::Header& header = message->header;
     links_[shard].answered = true;
     links_[shard].silence.Restart();
-    if (header.has_abort()) return End(FromWire(header.abort()));
+    if (header.has_abort()) throw FromWire(header.abort());
     if (header.has_finish()) return End(std::nullopt);
     if (header.has_welcome() && !timeout_) OnWelcome(header);
     if (header.has_beat() && shard == 0) waiting_for_ = Printable(header.beat().waiting_for());
@@ -180,6 +180,7 @@ void Membership::SendBeats() {
   wire::Header header;
   *header.mutable_beat()->mutable_usage() = Usage();
   for (size_t shard = 0; shard < links_.size(); ++shard) {
+    header.mutable_beat()->set_shard(static_cast<int>(shard));
     if (links_[shard].connected && !links_[shard].closed) sockets_[shard].Send(header);
   }
 }

@@ -31,7 +31,8 @@ auto Uninterrupted(Call call) {
 }
 
 // Answers ZeroMQ's authentication requests (RFC 27) until the context ends.
-void KeepDoor(zmq::socket_t door, const Credentials& credentials) {
+template <typename OnRefused>
+void KeepDoor(zmq::socket_t& door, const Credentials& credentials, OnRefused on_refused) {
   constexpr size_t kId = 1;
   constexpr size_t kPeerAddress = 3;
   constexpr size_t kPassword = 7;
@@ -41,9 +42,7 @@ void KeepDoor(zmq::socket_t door, const Credentials& credentials) {
       Uninterrupted([&] { return zmq::recv_multipart(door, std::back_inserter(request)); });
       const bool admitted =
           request.size() > kPassword && credentials.Admits(request[kPassword].to_string_view());
-      if (!admitted) {
-        LOG_FIRST_N(INFO, 20) << "refused a wrong token from " << request[kPeerAddress].to_string();
-      }
+      if (!admitted) on_refused(request[kPeerAddress].to_string());
       const std::array<zmq::const_buffer, 6> reply = {
           zmq::str_buffer("1.0"), zmq::buffer(request[kId].data(), request[kId].size()),
           admitted ? zmq::str_buffer("200") : zmq::str_buffer("400")};
@@ -67,12 +66,23 @@ bool Transport::IsOurs(const wire::Header& header) const {
   return header.protocol() == kProtocolVersion && header.job_id() == job_id_;
 }
 
+std::vector<std::string> Transport::TakeRefused() {
+  const std::lock_guard lock(mutex_);
+  return {refused_.begin() + std::exchange(refusals_taken_, std::ssize(refused_)), refused_.end()};
+}
+
 void Transport::StartAdmitting() {
   if (doorkeeper_.joinable()) return;
   zmq::socket_t door(context_, zmq::socket_type::rep);
   door.set(zmq::sockopt::linger, 0);
   door.bind("inproc://zeromq.zap.01");
-  doorkeeper_ = std::thread(KeepDoor, std::move(door), credentials_);
+  doorkeeper_ = std::thread([this, door = std::move(door)]() mutable {
+    KeepDoor(door, credentials_, [&](const std::string& address) {
+      constexpr size_t kMostRemembered = 20;
+      const std::lock_guard lock(mutex_);
+      if (refused_.size() < kMostRemembered) refused_.push_back(address);
+    });
+  });
 }
 
 Socket::Socket(Transport& transport, zmq::socket_type type)

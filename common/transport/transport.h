@@ -4,10 +4,12 @@
 
 #include <atomic>
 #include <cstdint>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include <zmq.hpp>
 
@@ -42,6 +44,9 @@ class Transport {
   // Whether a header is of this protocol and this job.
   bool IsOurs(const wire::Header& header) const;
 
+  // The addresses of the connections refused since the last call, up to a few in all.
+  std::vector<std::string> TakeRefused();
+
   uint64_t bytes_sent() const { return bytes_sent_; }
   uint64_t bytes_received() const { return bytes_received_; }
 
@@ -54,6 +59,9 @@ class Transport {
   const Credentials credentials_;
   zmq::context_t context_;
   std::thread doorkeeper_;
+  std::mutex mutex_;
+  std::vector<std::string> refused_;
+  ptrdiff_t refusals_taken_ = 0;
   std::atomic<uint64_t> job_id_ = 0;
   std::atomic<uint64_t> bytes_sent_ = 0;
   std::atomic<uint64_t> bytes_received_ = 0;

@@ -68,6 +68,7 @@ TEST(JobFlags, NameTheLineOfAMistakeInTheFile) {
   EXPECT_THAT(reading("lr: 1\nworker: 3"), FailsWith(2, "line 2: there is no setting 'worker'"));
   EXPECT_THAT(reading("\n\nmode: sync"), FailsWith(2, "line 3"));
   EXPECT_THAT(reading("lr: 1\nlr: 2"), FailsWith(2, "multiple times"));
+  EXPECT_THAT(reading("# nothing"), FailsWith(2, "holds no settings"));
   EXPECT_THAT(reading("workers: 0"), FailsWith(2, "workers is 0"));
 }
 

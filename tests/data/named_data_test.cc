@@ -6,6 +6,7 @@
 
 #include <gmock/gmock.h>
 
+#include "common/base/console.h"
 #include "common/files/sha256.h"
 #include "tests/data/helpers.h"
 #include "tests/data/loopback_server.h"
@@ -42,6 +43,7 @@ class NamedData : public testing::Test {
   std::string SaidWhileOpening(const PublishedSet& set, const fs::path& expected_origin) {
     testing::internal::CaptureStderr();
     EXPECT_EQ(Open(set).origin, expected_origin);
+    FlushConsole();
     return testing::internal::GetCapturedStderr();
   }
   void FlipLastByte(const fs::path& file) {

@@ -58,7 +58,7 @@ Words operator+(Words first, const Words& second) {
 }
 
 bool Eventually(const std::function<bool()>& condition) {
-  for (WaitTimer timer; timer.Waited() < 120;) {
+  for (WaitTimer timer; timer.Waited() < 60;) {
     if (condition()) return true;
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
@@ -80,8 +80,10 @@ std::vector<pid_t> DescendantsOf(pid_t pid) {
   return {family.begin() + 1, family.end()};
 }
 
+char StateOf(pid_t pid) { return StatusOf(pid).state; }
+
 bool IsRunning(pid_t pid) {
-  const char state = StatusOf(pid).state;
+  const char state = StateOf(pid);
   return state != 'X' && state != 'Z';
 }
 

@@ -24,6 +24,7 @@ bool Eventually(const std::function<bool()>& condition);
 // The processes below `pid`, and whether one still runs.
 std::vector<pid_t> DescendantsOf(pid_t pid);
 bool IsRunning(pid_t pid);
+char StateOf(pid_t pid);  // as ps(1) shows it
 std::string CommandLineOf(pid_t pid);
 
 // A running program whose output goes to files. It is killed at the end of the scope.

@@ -18,7 +18,11 @@ class Standalone : public ProcessTest {
     return {host, PortOf(ListenOn({host, 0}))};
   }
 
-  void AddShard() { ps_hosts_ += "," + FreeAddress(1).ToString(); }
+  std::string AddShard(int rank = 1) {
+    std::string address = FreeAddress(rank).ToString();
+    ps_hosts_ += "," + address;
+    return address;
+  }
 
   Program Ps(const Words& flags, const std::string& token = "") {
     const Words usual = {"gradwire-ps", "--ps_hosts",  ps_hosts_,
@@ -96,6 +100,7 @@ TEST_F(Standalone, WorkersThatDoNotBelongAreRefusedAndTheJobGoesOn) {
   EXPECT_TRUE(Worker({"--task_index=2"}, "ours").EndsWith(2, "there is no worker 2"));
   EXPECT_TRUE(Worker({"--ps_hosts", ps_hosts_ + ",127.0.0.1:1"}, "ours").EndsWith(2, "same list"));
 
+  EXPECT_TRUE(lead.Says("that has another token"));
   Program second = Worker({}, "ours");
   for (Program* program : {&lead, &first, &second}) EXPECT_TRUE(program->EndsWith(0));
 }
@@ -128,6 +133,19 @@ TEST_F(Standalone, AWorkerWithOtherDataEndsTheJob) {
   WriteIdxFolder(folder_ / "data", {.train = 1001, .test = 203, .seed = 1});
   EXPECT_TRUE(Worker().EndsWith(2, "is not what ps 0 has read"));
   EXPECT_TRUE(lead.EndsWith(2, "is not what ps 0 has read"));
+}
+
+TEST_F(Standalone, AWorkerThatListsTheShardsInAnotherOrderIsToldSo) {
+  const std::string a = lead_.ToString();
+  const std::string b = AddShard(1);
+  const std::string c = AddShard(2);
+  Program lead = Ps({"--workers=1"});
+  const Program second = Ps({"--task_index=1"});
+  const Program third = Ps({"--task_index=2"});
+  EXPECT_TRUE(
+      Worker({"--ps_hosts", b + "," + a + "," + c}).EndsWith(2, "ps 1 in the place of ps 0"));
+  EXPECT_TRUE(Worker({"--ps_hosts", a + "," + c + "," + b}).EndsWith(2, "in the place of"));
+  EXPECT_TRUE(lead.EndsWith(2, "give every process the same list"));
 }
 
 TEST_F(Standalone, ADeadWorkerIsNamedByEveryone) {

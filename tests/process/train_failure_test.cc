@@ -115,6 +115,40 @@ TEST_F(TrainFailure, AKilledLauncherLeavesNoProcessEvenIfSomeAreFrozen) {
   EXPECT_EQ(SummaryOf("run")["status"], "stopped");
 }
 
+TEST_F(TrainFailure, CtrlZSuspendsTheWholeJobForLongerThanItsTimeout) {
+  Program train = StartEndless({"--worker_timeout=3"});
+  train.Signal(SIGTSTP);
+  const auto suspended = [](pid_t pid) { return StateOf(pid) == 'T'; };
+  ASSERT_TRUE(Eventually([&] {
+    return suspended(train.pid()) && std::all_of(family_.begin(), family_.end(), suspended);
+  }));
+  sleep(4);
+  const size_t said = train.err().size();
+  train.Signal(SIGCONT);
+  EXPECT_TRUE(Eventually([&] { return train.err().size() > said + 2000 || !AnyLeft(); }));
+  train.Signal(SIGINT);
+  EXPECT_TRUE(train.EndsWith(130));
+}
+
+TEST_F(TrainFailure, AReaderOfStderrThatPausesDoesNotHoldUpTheJob) {
+  const std::string script =
+      "\"$0\" train --data=data --steps=3000 --log_every=1 --eval_examples=0 --run_dir=run 2>&1 | "
+      "{ until [ -e run/summary.json ]; do sleep 0.1; done; cat; }";
+  Program shell(folder_, {"/bin/sh", "-c", script, GRADWIRE_BIN "/gradwire"});
+  ASSERT_EQ(shell.Wait(), 0);
+  EXPECT_THAT(shell.out(), testing::ContainsRegex("step 1, .*step 3000, .*Trained"));
+}
+
+TEST_F(TrainFailure, AClosedStderrHarmsNoFileAndAFullStdoutIsAnError) {
+  const auto train = [&](const std::string& rest) {
+    return Program(folder_, {"/bin/sh", "-c", "\"$0\" train --data=data --mode=single " + rest,
+                             GRADWIRE_BIN "/gradwire"});
+  };
+  EXPECT_EQ(train("--run_dir=run 2>&-").Wait(), 0);
+  EXPECT_THAT(Contents(folder_ / "run/metrics.csv"), testing::Not(testing::HasSubstr("loss =")));
+  EXPECT_TRUE(train(">/dev/full").EndsWith(1, "cannot write the result"));
+}
+
 TEST_F(TrainFailure, AKilledProcessIsNamedAndTheOthersEnd) {
   for (const auto& [program, rank] : {std::pair{"worker", 1}, {"ps", 1}, {"ps", 0}}) {
     std::filesystem::remove_all(folder_ / "run");
