@@ -1,5 +1,5 @@
 gradwire_library(gradwire_cli
-  FOLDERS .
+  FOLDERS . cluster stat
   PUBLIC gradwire_ps gradwire_worker
   PRIVATE OpenMP::OpenMP_CXX)
 gradwire_program(gradwire gradwire_cli)

@@ -6,6 +6,7 @@
 
 namespace gradwire {
 
+int StatCommand(Arguments arguments);
 int TrainCommand(Arguments arguments);
 
 }  // namespace gradwire

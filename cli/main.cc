@@ -18,6 +18,8 @@ struct Subcommand {
 
 constexpr std::array kSubcommands = {
     Subcommand{"train", "train a model through a parameter server", TrainCommand},
+    Subcommand{"stat", "watch the CPU, memory, disks and network of hosts, as dstat does",
+               StatCommand},
 };
 
 void PrintUsage(std::ostream& out) {

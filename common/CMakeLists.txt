@@ -5,7 +5,7 @@ gradwire_library(gradwire_base
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium)
 target_compile_definitions(gradwire_base PUBLIC GRADWIRE_VERSION="${PROJECT_VERSION}")
 
-set(protos common/config/job.proto common/wire/wire.proto)
+set(protos common/config/job.proto common/monitor/host_sample.proto common/wire/wire.proto)
 set(generated_root ${PROJECT_BINARY_DIR}/generated)
 list(TRANSFORM protos REPLACE "(.+)\\.proto" ${generated_root}/\\1.pb.cc OUTPUT_VARIABLE generated)
 list(TRANSFORM generated REPLACE "\\.cc$" .h OUTPUT_VARIABLE generated_headers)
@@ -20,6 +20,6 @@ target_include_directories(gradwire_proto SYSTEM PUBLIC ${generated_root})
 target_link_libraries(gradwire_proto PUBLIC protobuf::libprotobuf)
 
 gradwire_library(gradwire_common
-  FOLDERS config telemetry transport wire
+  FOLDERS config monitor telemetry transport wire
   PUBLIC gradwire_base gradwire_proto gflags PkgConfig::zmq
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium)
