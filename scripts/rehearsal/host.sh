@@ -51,8 +51,9 @@ enter_bare_root() {
   local new=$disk/root
   mkdir "$new"
   mount --bind "$new" "$new"
-  mkdir -p "$new"/{dev,proc,run/sshd,var,machine}
+  mkdir -p "$new"/{dev,proc,run/sshd,var/log,machine}
   mkdir -m 1777 "$new"/{tmp,var/tmp}
+  touch "$new/var/log/lastlog"
   find / -maxdepth 1 -lname '*usr/*' -exec cp -P -t "$new" {} +
   hide_what_a_bare_host_lacks
   overlay /usr "$new/usr"
