@@ -9,26 +9,10 @@
 #include <span>
 #include <string_view>
 
-#include "common/base/file_descriptor.h"
-
 namespace gradwire {
 namespace {
 
 constexpr std::string_view kDecimalDigits = "0123456789";
-
-// Files in /proc have no size to ask for. Empty if it cannot be read.
-std::string ReadProcFile(const std::filesystem::path& path) {
-  constexpr size_t kMostBytes = 16 << 20;
-  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  std::string text;
-  std::array<char, 8192> block;
-  while (file.is_open() && text.size() < kMostBytes) {
-    const ssize_t length = read(file.get(), block.data(), block.size());
-    if (length <= 0) break;
-    text.append(block.data(), length);
-  }
-  return text;
-}
 
 // Removes what comes before `separator` from `text`, and the separator too.
 std::string_view TakeUntil(char separator, std::string_view& text) {
@@ -145,22 +129,41 @@ DevicesByName ParseDisks(std::string_view table) {
 
 }  // namespace
 
-HostCounters ReadHostCounters(const std::filesystem::path& root) {
-  const std::string stat = ReadProcFile(root / "proc/stat");
-  const std::string vmstat = ReadProcFile(root / "proc/vmstat");
+CounterReader::CounterReader(const std::filesystem::path& root) : proc_(root / "proc") {}
+
+HostCounters CounterReader::Read() {
+  const std::string stat = stat_.Read();
+  const std::string meminfo = meminfo_.Read();
+  // The costliest of the files has nothing to tell on a host without swap.
+  const std::string vmstat = CounterAfter("SwapTotal:", meminfo) == 0U ? "" : vmstat_.Read();
   return {.cpu = ParseCpuTicks(stat),
           .interrupts = CounterAfter("intr ", stat),
           .context_switches = CounterAfter("ctxt ", stat),
           .pages_in = CounterAfter("pswpin ", vmstat),
           .pages_out = CounterAfter("pswpout ", vmstat),
-          .disks = ParseDisks(ReadProcFile(root / "proc/diskstats")),
-          // Unlike /sys/class/net, this follows the reader's network namespace.
-          .interfaces = ParseInterfaces(ReadProcFile(root / "proc/net/dev")),
-          .memory = ParseMemoryLevels(ReadProcFile(root / "proc/meminfo"))};
+          .disks = ParseDisks(diskstats_.Read()),
+          .interfaces = ParseInterfaces(interfaces_.Read()),
+          .memory = ParseMemoryLevels(meminfo)};
 }
 
-double ReadUptime(const std::filesystem::path& root) {
-  return static_cast<double>(CounterAfter("", ReadProcFile(root / "proc/uptime")).value_or(0));
+double CounterReader::Uptime() const {
+  return static_cast<double>(CounterAfter("", ProcFile(proc_ / "uptime").Read()).value_or(0));
+}
+
+std::string CounterReader::ProcFile::Read() {
+  constexpr size_t kMostBytes = 16 << 20;
+  if (!file_.is_open()) {
+    file_ = FileDescriptor(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  }
+  std::string text;
+  std::array<char, 8192> block;
+  while (text.size() < kMostBytes) {
+    const ssize_t length = pread(file_.get(), block.data(), block.size(), text.size());
+    if (length < 0) file_ = FileDescriptor();  // so the next reading opens it anew
+    if (length <= 0) break;
+    text.append(block.data(), length);
+  }
+  return text;
 }
 
 }  // namespace gradwire

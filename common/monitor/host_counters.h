@@ -7,6 +7,9 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
+
+#include "common/base/file_descriptor.h"
 
 namespace gradwire {
 
@@ -48,9 +51,34 @@ struct HostCounters {
 };
 
 // Reads `root`/proc. Whatever is missing or malformed there is left out.
-HostCounters ReadHostCounters(const std::filesystem::path& root);
+class CounterReader {
+ public:
+  explicit CounterReader(const std::filesystem::path& root);
 
-// Seconds since boot; 0 if unknown.
-double ReadUptime(const std::filesystem::path& root);
+  HostCounters Read();
+  // Whole seconds since boot; 0 if unknown.
+  double Uptime() const;
+
+ private:
+  // It stays open, as looking up the path costs as much as reading the text.
+  class ProcFile {
+   public:
+    explicit ProcFile(std::filesystem::path path) : path_(std::move(path)) {}
+    // Empty if it cannot be read.
+    std::string Read();
+
+   private:
+    std::filesystem::path path_;
+    FileDescriptor file_;
+  };
+
+  std::filesystem::path proc_;
+  ProcFile stat_{proc_ / "stat"};
+  ProcFile vmstat_{proc_ / "vmstat"};
+  ProcFile meminfo_{proc_ / "meminfo"};
+  ProcFile diskstats_{proc_ / "diskstats"};
+  // Unlike /sys/class/net, this follows the process's network namespace.
+  ProcFile interfaces_{proc_ / "net/dev"};
+};
 
 }  // namespace gradwire

@@ -134,14 +134,14 @@ Traffic SumTraffic(const wire::HostSample& sample, bool loopback) {
 
 }  // namespace
 
-HostSampler::HostSampler(std::filesystem::path root)
-    : root_(std::move(root)),
-      counters_(ReadHostCounters(root_)),
+HostSampler::HostSampler(const std::filesystem::path& root)
+    : reader_(root),
+      counters_(reader_.Read()),
       counted_at_(Now()),
       ticks_(counters_.cpu.value_or(CpuTicks{})) {}
 
 wire::HostSample HostSampler::Sample() {
-  const HostCounters before = std::exchange(counters_, ReadHostCounters(root_));
+  const HostCounters before = std::exchange(counters_, reader_.Read());
   const double began = std::exchange(counted_at_, Now());
   ticks_ = TicksAdvance(before.cpu, counters_.cpu).value_or(ticks_);
   return SampleOver(
@@ -156,7 +156,7 @@ wire::HostSample HostSampler::Sample() {
        .memory = counters_.memory});
 }
 
-wire::HostSample HostSampler::SinceBoot() const { return SampleOver(ReadUptime(root_), counters_); }
+wire::HostSample HostSampler::SinceBoot() const { return SampleOver(reader_.Uptime(), counters_); }
 
 Traffic NetworkTraffic(const wire::HostSample& sample) {
   return SumTraffic(sample, /*loopback=*/false);

@@ -14,7 +14,7 @@ namespace gradwire {
 class HostSampler {
  public:
   // `root` is the folder that holds proc/.
-  explicit HostSampler(std::filesystem::path root = "/");
+  explicit HostSampler(const std::filesystem::path& root = "/");
 
   // Covers the time since the previous call, or since construction. If that was too short for the
   // kernel to count a tick, the CPU shares are the previous ones. Idle interfaces are left out.
@@ -24,7 +24,7 @@ class HostSampler {
   wire::HostSample SinceBoot() const;
 
  private:
-  std::filesystem::path root_;
+  CounterReader reader_;
   HostCounters counters_;
   double counted_at_;
   CpuTicks ticks_;  // of the latest interval that had any
