@@ -1,0 +1,113 @@
+#include "cli/stat/stat_layout.h"
+
+#include <algorithm>
+#include <iterator>
+#include <span>
+#include <string_view>
+
+#include <glog/logging.h>
+
+namespace gradwire {
+namespace {
+
+// The first `count` columns of a group, under a title short enough for them.
+ColumnGroup LeadingColumns(ColumnGroup group, size_t count, const char* title) {
+  group.title = title;
+  group.names.resize(count);
+  group.values = [all = group.values, count](const wire::HostSample& sample) {
+    std::vector<double> values = all(sample);
+    values.resize(count);
+    return values;
+  };
+  return group;
+}
+
+// Beside dstat's own letters there are 'l' for loopback, unless -N lists it, and the short forms
+// 'C' (user, system, idle), 'B' (user, system), 'M' (used, free), 'U' (used) and 'L' (loopback).
+Columns ColumnsOfLetter(char letter, const std::vector<std::string>& interfaces) {
+  const bool loopback_listed = std::ranges::count(interfaces, "lo") > 0;
+  const ColumnGroup loopback = NetworkColumns("lo", /*qualified=*/true);
+  switch (letter) {
+    case 'c':
+      return {CpuColumns()};
+    case 'C':
+      return {LeadingColumns(CpuColumns(), 3, "cpu")};
+    case 'B':
+      return {LeadingColumns(CpuColumns(), 2, "cpu")};
+    case 'd':
+      return {DiskColumns()};
+    case 'g':
+      return {PagingColumns()};
+    case 'y':
+      return {SystemColumns()};
+    case 'm':
+      return {MemoryColumns()};
+    case 'M':
+      return {LeadingColumns(MemoryColumns(), 2, "memory")};
+    case 'U':
+      return {LeadingColumns(MemoryColumns(), 1, "mem")};
+    case 't':
+      return {TimeColumns()};
+    case 'T':
+      return {EpochColumns()};
+    case 'l':
+      return loopback_listed ? Columns{} : Columns{loopback};
+    case 'L':
+      return loopback_listed ? Columns{} : Columns{LeadingColumns(loopback, 1, "lo")};
+    default:
+      CHECK_EQ(letter, 'n');
+  }
+  if (interfaces.empty()) return {NetworkColumns("total", /*qualified=*/false)};
+  Columns columns;
+  for (const std::string& name : interfaces) {
+    columns.push_back(NetworkColumns(name, /*qualified=*/interfaces.size() > 1));
+  }
+  return columns;
+}
+
+// With several hosts the time comes first and once, then each host's columns.
+Columns ColumnsOfLetters(std::string_view letters, const StatOptions& options,
+                         const std::vector<std::string>& hosts) {
+  Columns chosen;
+  for (const char letter : letters) {
+    std::ranges::move(ColumnsOfLetter(letter, options.interfaces), std::back_inserter(chosen));
+  }
+  if (hosts.size() == 1) return chosen;
+
+  const auto measured =
+      std::stable_partition(chosen.begin(), chosen.end(),
+                            [](const ColumnGroup& group) { return group.values == nullptr; });
+  Columns columns(chosen.begin(), measured);
+  for (size_t index = 0; index < hosts.size(); ++index) {
+    for (ColumnGroup group : std::span(measured, chosen.end())) {
+      group.host_index = index;
+      group.host = hosts[index];
+      columns.push_back(std::move(group));
+    }
+  }
+  return columns;
+}
+
+}  // namespace
+
+Columns RecordedColumns(const StatOptions& options, const std::vector<std::string>& hosts) {
+  return ColumnsOfLetters(options.letters.empty() ? "cdngymltT" : options.letters, options, hosts);
+}
+
+std::vector<Columns> ScreenLayouts(const StatOptions& options,
+                                   const std::vector<std::string>& hosts) {
+  std::vector<std::string> choices = {options.letters};
+  if (options.letters.empty() && hosts.size() == 1) {
+    choices = {"tcdnlgym", "tcdnlm", "tcdnlM", "tcnlM", "tCnlU", "CnlU", "BnU"};
+  } else if (options.letters.empty()) {
+    choices = {"tCnLU", "tCnU", "tBnU", "BnU"};
+  }
+  std::vector<Columns> layouts;
+  layouts.reserve(choices.size());
+  for (const std::string& letters : choices) {
+    layouts.push_back(ColumnsOfLetters(letters, options, hosts));
+  }
+  return layouts;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,192 @@
+#include "cli/stat/stat_table.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <string_view>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "common/base/text.h"
+
+namespace gradwire {
+namespace {
+
+// Parameters of the terminal's "select graphic rendition" sequence.
+constexpr const char* kFrameInk = "0;34";
+constexpr const char* kNameInk = "1;34;4";
+constexpr const char* kTextInk = "0;37";
+constexpr const char* kFaintInk = "1;30";
+constexpr const char* kFullInk = "1;37";
+// Red, yellow, green and on: for each third of a percentage, or for each unit of an amount.
+constexpr std::array kLevelInks = {"1;31", "1;33", "1;32", "1;34", "1;36", "1;37", "0;31"};
+
+using ShownGroups = std::span<const ColumnGroup>;
+
+size_t CellWidth(Quantity quantity) {
+  if (quantity == Quantity::kLocalTime) return 14;
+  if (quantity == Quantity::kEpoch) return 10;
+  return quantity == Quantity::kPercent ? 3 : 5;
+}
+
+// With the gaps between them.
+size_t GroupsWidth(ShownGroups groups) {
+  size_t width = 0;
+  for (const ColumnGroup& group : groups) {
+    width += group.names.size() * (CellWidth(group.quantity) + 1);
+  }
+  return width - 1;
+}
+
+// Where the margins cannot be equal, the wider one is on the side where dstat has it.
+std::string CentredText(std::string_view text, size_t width, char fill) {
+  std::string line(text.substr(0, width));
+  line.insert(0, (width - line.size() + width % 2) / 2, fill);
+  line.resize(width, fill);
+  return line;
+}
+
+// Draws the lines of a table whose columns are settled.
+class TablePainter {
+ public:
+  TablePainter(ShownGroups groups, bool trimmed, bool color)
+      : groups_(groups), trimmed_(trimmed), color_(color) {}
+
+  std::string Header() const {
+    return HostLine() +
+           Line(/*ruled=*/false, [&](const ColumnGroup& group) { return Title(group); }) +
+           Line(/*ruled=*/true, [&](const ColumnGroup& group) { return Names(group); });
+  }
+
+  std::string Figures(double epoch_seconds, std::span<const wire::HostSample> samples) const {
+    return Line(/*ruled=*/true, [&](const ColumnGroup& group) {
+      return Cells(group, epoch_seconds, samples[group.host_index]);
+    });
+  }
+
+ private:
+  std::string Inked(const char* ink, std::string_view text) const {
+    return color_ ? fmt::format("\033[{}m{}\033[0m", ink, text) : std::string(text);
+  }
+
+  std::string LineEnd() const { return trimmed_ ? Inked(kFrameInk, ">") + "\n" : "\n"; }
+
+  std::string Line(bool ruled, const std::function<std::string(const ColumnGroup&)>& draw) const {
+    std::string line = draw(groups_[0]);
+    for (size_t i = 1; i < groups_.size(); ++i) {
+      const bool one_list = groups_[i - 1].host_index == groups_[i].host_index &&
+                            groups_[i - 1].title.starts_with("net/") &&
+                            groups_[i].title.starts_with("net/");
+      line += ruled ? Inked(kFrameInk, one_list ? ":" : "|") : " ";
+      line += draw(groups_[i]);
+    }
+    return line + LineEnd();
+  }
+
+  // Each host's name above its groups; empty if there is only one host.
+  std::string HostLine() const {
+    if (groups_.back().host.empty()) return "";
+    std::vector<std::string> labels;
+    for (auto first = groups_.begin(); first != groups_.end();) {
+      const auto end = std::find_if(first, groups_.end(), [&](const ColumnGroup& group) {
+        return group.host != first->host || group.host_index != first->host_index;
+      });
+      const char fill = first->host.empty() ? ' ' : '=';
+      labels.push_back(
+          Inked(kFullInk, CentredText(Printable(first->host), GroupsWidth({first, end}), fill)));
+      first = end;
+    }
+    return fmt::format("{}{}", fmt::join(labels, " "), LineEnd());
+  }
+
+  std::string Title(const ColumnGroup& group) const {
+    const size_t width = GroupsWidth({&group, 1});
+    std::string title = Printable(group.title).substr(0, width - 2);
+    std::ranges::replace(title, ' ', '-');
+    return Inked(kFrameInk, CentredText(title, width, '-'));
+  }
+
+  std::string Names(const ColumnGroup& group) const {
+    std::vector<std::string> cells;
+    cells.reserve(group.names.size());
+    for (const std::string& name : group.names) {
+      cells.push_back(Inked(kNameInk, CentredText(name, CellWidth(group.quantity), ' ')));
+    }
+    return fmt::format("{}", fmt::join(cells, " "));
+  }
+
+  std::string Cells(const ColumnGroup& group, double epoch_seconds,
+                    const wire::HostSample& sample) const {
+    if (group.quantity == Quantity::kLocalTime)
+      return Inked(kTextInk, LocalTimeText(epoch_seconds));
+    if (group.quantity == Quantity::kEpoch) {
+      return Inked(kTextInk, fmt::format("{:10.0f}", std::floor(epoch_seconds)));
+    }
+    std::vector<std::string> cells;
+    for (const double value : group.values(sample)) {
+      cells.push_back(group.quantity == Quantity::kPercent ? Percentage(value)
+                                                           : Amount(value, group.quantity));
+    }
+    return fmt::format("{}", fmt::join(cells, " "));
+  }
+
+  std::string Percentage(double value) const {
+    const double whole = std::round(value);
+    const char* ink = kLevelInks[value < 34 ? 0 : value < 68 ? 1 : 2];
+    if (whole == 0) ink = kFaintInk;
+    if (whole >= 100) ink = kFullInk;
+    return Inked(ink, fmt::format("{:3.0f}", whole));
+  }
+
+  // Four characters and a unit, the smallest that they suffice for.
+  std::string Amount(double value, Quantity quantity) const {
+    if (value < 0.5) return Inked(kFaintInk, "   0 ");
+    const bool events = quantity == Quantity::kEventRate;
+    const std::string_view units = events ? " kMGTPE" : "BkMGTPE";
+    size_t unit = 0;
+    for (; value >= 9999.5 && unit + 1 < units.size(); ++unit) value /= events ? 1000 : 1024;
+    int decimals = 0;
+    if (quantity == Quantity::kBytes && value < 99.95) decimals = value < 9.995 ? 2 : 1;
+    return Inked(kLevelInks[unit], fmt::format("{:4.{}f}", value, decimals)) +
+           Inked(kFaintInk, units.substr(unit, 1));
+  }
+
+  ShownGroups groups_;
+  bool trimmed_;
+  bool color_;
+};
+
+TablePainter PainterThatFits(const std::vector<Columns>& layouts, size_t width, bool color) {
+  for (const Columns& layout : layouts) {
+    if (width == 0 || GroupsWidth(layout) <= width) return {layout, /*trimmed=*/false, color};
+  }
+  ShownGroups groups = layouts.back();
+  while (groups.size() > 1 && GroupsWidth(groups) >= width)
+    groups = groups.first(groups.size() - 1);
+  return {groups, /*trimmed=*/groups.size() < layouts.back().size(), color};
+}
+
+}  // namespace
+
+StatTable::StatTable(std::vector<Columns> layouts, Style style)
+    : layouts_(std::move(layouts)), style_(style) {}
+
+std::string StatTable::Row(double epoch_seconds, std::span<const wire::HostSample> samples,
+                           ScreenSize screen) {
+  constexpr size_t kLowestScreen = 6;  // on a lower one, headers would crowd out the figures
+  const TablePainter painter = PainterThatFits(layouts_, screen.width, style_.color);
+  const std::string header = painter.Header();
+  // The cursor takes the screen's last line.
+  const bool scrolled_away = style_.repeat_headers && screen.height >= kLowestScreen &&
+                             lines_since_header_ >= screen.height - 1;
+  std::string text;
+  if (header != header_ || scrolled_away) {
+    text = header_ = header;
+    lines_since_header_ = 0;
+  }
+  ++lines_since_header_;
+  return text + painter.Figures(epoch_seconds, samples);
+}
+
+}  // namespace gradwire
