@@ -6,6 +6,8 @@
 
 namespace gradwire {
 
+int AgentCommand(Arguments arguments);
+int DoctorCommand(Arguments arguments);
 int StatCommand(Arguments arguments);
 int TrainCommand(Arguments arguments);
 

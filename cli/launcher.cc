@@ -1,193 +1,177 @@
 #include "cli/launcher.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <array>
 #include <chrono>
+#include <csignal>
 #include <thread>
 
-#include "cli/child_process.h"
+#include "cli/agent/run_mirror.h"
+#include "cli/job_layout.h"
 #include "common/base/clock.h"
-#include "common/base/host.h"
+#include "common/base/console.h"
 #include "common/base/program.h"
 #include "common/base/stop.h"
 #include "common/base/text.h"
-#include "common/config/job_flags.h"
 #include "common/telemetry/run_recorder.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
 namespace {
 
-constexpr int kListenerDescriptor = 3;
-constexpr int kLauncherDescriptor = 4;
 constexpr double kSecondsForLeadToStop = 4;
+constexpr double kSecondsForOthersToEnd = 5;
 
-// A process other than shard 0. It keeps its own log; its stderr matters only if it fails.
-struct Follower {
-  std::string name;
-  ChildProcess process;
-  FileDescriptor output;
-  std::string last_output;
-
-  void ReadOutput() {
-    constexpr size_t kKept = 4096;
-    std::array<char, kKept> bytes{};
-    for (ssize_t size = 0; (size = read(output.get(), bytes.data(), bytes.size())) > 0;) {
-      last_output.append(bytes.data(), size);
-      last_output.erase(0, last_output.size() - std::min(kKept, last_output.size()));
-    }
+Error ExitError(const agent::Exited& exited, const Host& host) {
+  const std::string process = fmt::format("{} (pid {}{}{})", exited.name(), exited.pid(),
+                                          host.name().empty() ? "" : " on ", host.name());
+  if (exited.signal() == 0) {
+    return JobError("{} exited with status {}: {}", process, exited.status(),
+                    Printable(exited.last_line(), 1000));
   }
-
-  std::string LastLine() const {
-    const std::string text = last_output.substr(0, last_output.find_last_not_of('\n') + 1);
-    return Printable(text.substr(text.rfind('\n') + 1), 1000);
-  }
-};
-
-Error Killed(const std::string& name, const ChildProcess& process, int signal) {
-  return JobError("{} (pid {}) was killed by {}{}", name, process.pid(), SignalName(signal),
-                  signal == SIGKILL ? "; if nobody sent that, the host ran out of memory" : "");
+  return JobError(
+      "{} was killed by {}{}", process, SignalName(exited.signal()),
+      exited.signal() == SIGKILL ? "; if nobody sent that, the host ran out of memory" : "");
 }
 
+// Watches a running job. The lead speaks to the user and writes the summary, so whatever goes wrong
+// elsewhere is passed to it; the launcher speaks only if the lead cannot.
 class Launcher {
  public:
-  Launcher(const JobConfig& job, const ProcessOptions& options) {
-    // Opened here and handed down, so that nobody else can take a port in between.
-    std::vector<FileDescriptor> listeners;
-    std::string ps_hosts;
-    for (int rank = 0; rank < job.servers(); ++rank) {
-      listeners.push_back(ListenOn({"127.0.0.1", 0}));
-      ps_hosts += fmt::format("{}127.0.0.1:{}", rank > 0 ? "," : "", PortOf(listeners.back()));
-    }
-    const std::string token = NewToken();
-    const auto options_for = [&](wire::Role role, int rank) {
-      ChildProcess::Options child{
-          .command = {SiblingProgram(role == wire::PS ? "gradwire-ps" : "gradwire-worker"),
-                      "--ps_hosts=" + ps_hosts, fmt::format("--task_index={}", rank),
-                      "--run_dir=" + options.run_dir.string(),
-                      fmt::format("--start_timeout={}", options.start_timeout)},
-          .environment = {{kTokenVariable, token}}};
-      // OpenMP's idle threads spin, on cores that a crowded host needs for the others.
-      if (job.workers() * job.threads() > UsableCores()) {
-        child.environment["OMP_WAIT_POLICY"] = "passive";
-      }
-      if (role == wire::PS) {
-        child.command.push_back(fmt::format("--listen_fd={}", kListenerDescriptor));
-        child.descriptors[kListenerDescriptor] = listeners[rank].get();
-      }
-      return child;
-    };
+  Launcher(Cluster& cluster, const std::filesystem::path& run_dir)
+      : cluster_(cluster),
+        run_dir_(run_dir),
+        mirror_(run_dir, !cluster[kLeadHost].local()),
+        lost_(cluster.size()) {}
 
-    StartLead(options_for(wire::PS, 0), job, options.progress);
-    for (int rank = 1; rank < job.servers(); ++rank) {
-      StartFollower(ProcessName(wire::PS, rank), options_for(wire::PS, rank));
+  int Run(const std::vector<PlacedProcess>& processes) {
+    for (const PlacedProcess& process : processes) {
+      agent::Request request;
+      *request.mutable_spawn() = process.spawn;
+      cluster_[process.host].Send(request);
     }
-    for (int rank = 0; rank < job.workers(); ++rank) {
-      StartFollower(ProcessName(wire::WORKER, rank), options_for(wire::WORKER, rank));
-    }
-  }
+    lead_name_ = processes.front().spawn.name();
+    running_ = std::ssize(processes);
 
-  int Run() {
-    while (!lead_->Poll()) {
-      Pause();
-      if (!stop_) {
-        stop_ = ErrorFrom([&] {
-          ThrowIfStopped();
-          ThrowIfFollowerFailed();
-        });
-        if (stop_) AskLeadToStop(*stop_);
-      } else if (stopping_.Waited() > kSecondsForLeadToStop) {
-        throw Error(*stop_);
-      }
+    while (!lead_status_ &&
+           !(trouble_ && (lead_gone_ || stopping_.Waited() > kSecondsForLeadToStop))) {
+      Watch();
     }
-    const ChildProcess::Exit exit = *lead_->Poll();
-    if (exit.signal != 0) throw Killed("ps 0", *lead_, exit.signal);
-    if (exit.status == 0) AwaitFollowers();
-    return exit.status;
+    for (WaitTimer timer;
+         lead_status_ == 0 && running_ > 0 && timer.Waited() < kSecondsForOthersToEnd;) {
+      Watch();
+    }
+    Gather();
+
+    if (lead_status_.value_or(0) != 0) return lead_status_.value_or(0);
+    if (trouble_ && (!lead_status_ || !IsStop(*trouble_))) {
+      if (mirror_.claimed()) ErrorFrom([&] { SummarizeAbandonedRun(run_dir_, *trouble_); });
+      throw Error(*trouble_);
+    }
+    PrintWhereResultsAre(run_dir_);
+    return 0;
   }
 
  private:
-  void StartLead(ChildProcess::Options child, const JobConfig& job, ProgressStyle progress) {
-    Pipe pipe;
-    for (std::string& argument : ToArguments(job)) child.command.push_back(std::move(argument));
-    child.command.push_back(fmt::format("--progress={}", ProgressFlagValue(progress)));
-    child.command.push_back(fmt::format("--launcher_fd={}", kLauncherDescriptor));
-    child.descriptors[kLauncherDescriptor] = pipe.read_end.get();
-    child.signal_if_orphaned = SIGTERM;  // so that it writes the summary
-    lead_.emplace(child);
-    to_lead_ = std::move(pipe.write_end);
+  void Watch() {
+    bool heard = false;
+    for (int host = 0; host < cluster_.size(); ++host) heard |= Hear(host, 0);
+    if (!heard) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    if (const std::optional<Error> stop = ErrorFrom(ThrowIfStopped)) OnTrouble(*stop);
+    if (SuspensionRequested()) Suspend();
   }
 
-  void StartFollower(const std::string& name, ChildProcess::Options child) {
-    Pipe pipe;
-    fcntl(pipe.read_end.get(), F_SETFL, O_NONBLOCK);
-    child.descriptors[STDERR_FILENO] = pipe.write_end.get();
-    followers_.push_back({name, ChildProcess(child), std::move(pipe.read_end)});
+  // Handles the host's next event. Returns false if none came within `seconds`.
+  bool Hear(int host, double seconds) {
+    std::optional<agent::Event> event;
+    if (lost_[host]) return false;
+    if (const auto error = ErrorFrom([&] { event = cluster_[host].NextEvent(seconds); })) {
+      lost_[host] = true;
+      lead_gone_ |= host == kLeadHost;
+      OnTrouble(*error);
+    }
+    if (!event) return false;
+    if (const auto error = ErrorFrom([&] { OnEvent(host, *event); })) OnTrouble(*error);
+    return true;
   }
 
-  void Pause() {
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    for (Follower& follower : followers_) follower.ReadOutput();
-    if (!SuspensionRequested()) return;
-    SignalAll(SIGSTOP);
-    raise(SIGSTOP);
-    SignalAll(SIGCONT);
-  }
+  void OnEvent(int host, const agent::Event& event) {
+    if (event.has_file_part()) mirror_.Write(event.file_part());
+    if (!event.lead_stderr().empty()) RelayToStderr(event.lead_stderr());
+    if (!event.lead_stdout().empty()) PrintResult(event.lead_stdout());
+    if (event.has_reply()) ++gathered_;
+    if (!event.has_exited()) return;
 
-  void SignalAll(int signal) {
-    lead_->Signal(signal);
-    for (Follower& follower : followers_) follower.process.Signal(signal);
-  }
-
-  // Shard 0 cannot know how a process died, nor of one that died before it said hello.
-  void ThrowIfFollowerFailed() {
-    for (Follower& follower : followers_) {
-      const std::optional<ChildProcess::Exit> exit = follower.process.Poll();
-      if (!exit || exit->status == 0) continue;
-      if (exit->signal != 0) throw Killed(follower.name, follower.process, exit->signal);
-      follower.ReadOutput();
-      throw JobError("{} exited with status {}: {}", follower.name, exit->status,
-                     follower.LastLine());
+    const agent::Exited& exited = event.exited();
+    --running_;
+    if (exited.name() == lead_name_ && exited.signal() == 0) {
+      lead_status_ = exited.status();
+    } else if (exited.name() == lead_name_) {
+      lead_gone_ = true;
+      trouble_ = ExitError(exited, cluster_[host]);  // the cause of any that came a moment before
+    } else if (exited.status() != 0) {
+      // Shard 0 cannot know how a process died, nor of one that died before it said hello.
+      OnTrouble(ExitError(exited, cluster_[host]));
     }
   }
 
-  void AskLeadToStop(const Error& error) {
-    const std::string line = fmt::format("{} {}\n", error.exit_status(), error.what());
-    // It fails only if shard 0 has gone already.
-    std::ignore = write(to_lead_.get(), line.data(), line.size());
+  void OnTrouble(const Error& error) {
+    if (trouble_) return;
+    trouble_ = error;
     stopping_.Restart();
+    agent::Request request;
+    *request.mutable_stop_lead() = ToWire(error);
+    cluster_[kLeadHost].Send(request);
   }
 
-  void AwaitFollowers() {
-    const auto runs = [](Follower& follower) { return !follower.process.Poll(); };
-    for (WaitTimer timer; timer.Waited() < kStopGraceSeconds; Pause()) {
-      if (std::none_of(followers_.begin(), followers_.end(), runs)) break;
+  // Ends whatever still runs, and takes the last of every host's files.
+  void Gather() {
+    agent::Request request;
+    request.mutable_finish();
+    for (int host = 0; host < cluster_.size(); ++host) cluster_[host].Send(request);
+    // After a failure, logs are not worth a long wait for a host that may be its cause.
+    const double patience = lead_status_ == 0 ? 60 : 2;
+    for (int host = 0; host < cluster_.size(); ++host) {
+      WaitTimer silence;
+      for (gathered_ = 0; gathered_ == 0 && !lost_[host] && silence.Waited() < patience;) {
+        if (Hear(host, 0.2)) silence.Restart();
+      }
+      if (gathered_ == 0)
+        OnTrouble(JobError("{} did not send the run's last files", cluster_[host].name()));
     }
-    ThrowIfFollowerFailed();
   }
 
-  std::vector<Follower> followers_;
-  FileDescriptor to_lead_;
-  std::optional<ChildProcess> lead_;
-  std::optional<Error> stop_;
+  void Suspend() {
+    const auto signal_all = [&](int signal) {
+      agent::Request request;
+      request.set_signal_all(signal);
+      for (int host = 0; host < cluster_.size(); ++host) cluster_[host].Send(request);
+    };
+    signal_all(SIGSTOP);
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));  // for ssh to take the request
+    raise(SIGSTOP);
+    signal_all(SIGCONT);
+  }
+
+  Cluster& cluster_;
+  const std::filesystem::path run_dir_;
+  MirrorTarget mirror_;
+  std::vector<bool> lost_;  // by host
+  std::string lead_name_;
+  int64_t running_ = 0;
+  int gathered_ = 0;
+  std::optional<int> lead_status_;  // if it ended by itself, and so has spoken
+  bool lead_gone_ = false;
+  std::optional<Error> trouble_;
   WaitTimer stopping_;
 };
 
 }  // namespace
 
-int LaunchJob(const JobConfig& job, const ProcessOptions& options) {
+int LaunchJob(const JobConfig& job, const ProcessOptions& options, const ClusterConfig& config) {
+  Cluster cluster(config, options.run_dir);
+  const std::vector<PlacedProcess> processes = LayOutJob(job, options, config, cluster);
   StopGracefullyFromNowOn();
   CatchSuspension();
-  try {
-    return Launcher(job, options).Run();
-  } catch (const Error& error) {
-    ErrorFrom(
-        [&] { SummarizeAbandonedRun(options.run_dir, error); });  // `error` is the one to tell
-    throw;
-  }
+  return Launcher(cluster, options.run_dir).Run(processes);
 }
 
 }  // namespace gradwire

@@ -18,6 +18,7 @@ struct Subcommand {
 
 constexpr std::array kSubcommands = {
     Subcommand{"train", "train a model through a parameter server", TrainCommand},
+    Subcommand{"doctor", "check that hosts are ready for a job", DoctorCommand},
     Subcommand{"stat", "watch the CPU, memory, disks and network of hosts, as dstat does",
                StatCommand},
 };
@@ -44,6 +45,7 @@ int CliMain(Arguments arguments) {
     std::cout << "gradwire " GRADWIRE_VERSION "\n";
     return 0;
   }
+  if (word == "agent") return AgentCommand(arguments.subspan(1));  // not for users
   std::vector<std::string> names;
   for (const Subcommand& command : kSubcommands) {
     if (word == command.name) return command.run(arguments.subspan(1));

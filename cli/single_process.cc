@@ -9,6 +9,7 @@
 #include "common/base/stop.h"
 #include "common/config/job_config.h"
 #include "common/job/chunks.h"
+#include "common/telemetry/process_monitor.h"
 #include "common/telemetry/run_recorder.h"
 #include "common/wire/conversions.h"
 #include "ps/optimizers/optimizer.h"
@@ -21,7 +22,8 @@ class SingleProcess : private NetworkHooks {
  public:
   SingleProcess(PreparedJob job, std::unique_ptr<Optimizer> optimizer,
                 const ProcessOptions& options)
-      : plan_(PlanOf(job.spec)),
+      : id_{wire::WORKER, 0, options.host_name},
+        plan_(PlanOf(job.spec)),
         learning_rate_(LearningRateOf(job.spec)),
         optimizer_(std::move(optimizer)),
         chunks_(SplitIntoChunks(TensorsOf(job.spec), 1)),
@@ -30,31 +32,33 @@ class SingleProcess : private NetworkHooks {
         values_(size_ * (1 + optimizer_->state_arrays())),
         gradient_(size_),
         earlier_gradients_(size_),
-        learner_(job.spec, job.workload, values_.span().first(size_), gradient_.span()),
+        learner_(job.spec, job.workload, values_.span().first(size_), gradient_.span(),
+                 monitor_.ledger()),
         recorder_(options.run_dir, "worker 0", job.spec, options.progress) {
     std::copy_n(job.weights.data(), size_, values_.data());
     job.weights = {};
+    if (job.spec.config().trace()) monitor_.trace().Enable();
   }
 
   void Run() {
     const std::optional<Error> error = ErrorFrom([&] {
+      Sample();
       recorder_.OnTrainingStarts(threads_);
+      SetTraining(true);
       for (int64_t step = 0; step < plan_.steps; ++step) {
-        recorder_.OnStep(Step(step));
-        if (plan_.EvaluatesAfter(step + 1)) recorder_.OnEvaluation(Evaluate());
+        if (!recorder_.OnStep(Step(step))) continue;
+        SetTraining(false);
+        if (plan_.EvaluatesAfter(step + 1)) SetTraining(recorder_.OnEvaluation(Evaluate()));
       }
       recorder_.SaveModel(values_.span().first(size_));
     });
-    wire::Usage usage = MeasureUsage(0, 0);
-    usage.mutable_time()->set_data(learner_.data_seconds());
-    usage.mutable_time()->set_compute(step_seconds_ - learner_.data_seconds());
-    recorder_.Finish({{wire::WORKER, 0, HostName(), usage}}, error);
+    ErrorFrom([&] { Sample(/*last=*/true); });
+    recorder_.Finish(error);
     if (error) throw Error(*error);
   }
 
  private:
   Score Step(int64_t step) {
-    const double started_at = Now();
     const int64_t first = plan_.FirstSlot(step);
     const int64_t last = plan_.FirstSlot(step + 1) - 1;
     Score score;
@@ -66,8 +70,8 @@ class SingleProcess : private NetworkHooks {
       ForEachChunk([&](const Chunk& chunk) {
         slot < last ? Accumulate(chunk, slot > first) : Update(chunk, step, slot > first);
       });
+      monitor_.ledger().Charge(wire::COMPUTE);
     }
-    step_seconds_ += Now() - started_at;
     return score;
   }
 
@@ -100,9 +104,22 @@ class SingleProcess : private NetworkHooks {
     return score;
   }
 
-  void WeightsNeeded(int /*tensor*/) override { ThrowIfStopped(); }
-  void GradientReady(int /*tensor*/) override { ThrowIfStopped(); }
+  void SetTraining(bool training) {
+    monitor_.ledger().Charge(wire::COMPUTE);
+    monitor_.ledger().set_training(training);
+  }
 
+  void Sample(bool last = false) { recorder_.monitor().OnSample(id_, monitor_.Sample(0, 0, last)); }
+
+  void BetweenLayers() {
+    ThrowIfStopped();
+    if (sampling_.Due()) Sample();
+  }
+  void WeightsNeeded(int /*tensor*/) override { BetweenLayers(); }
+  void GradientReady(int /*tensor*/) override { BetweenLayers(); }
+
+  const ProcessId id_;
+  ProcessMonitor monitor_{wire::WORKER};
   const JobPlan plan_;
   const LearningRate learning_rate_;
   const std::unique_ptr<const Optimizer> optimizer_;
@@ -114,7 +131,7 @@ class SingleProcess : private NetworkHooks {
   FloatBuffer earlier_gradients_;  // the sum of a step's slots so far; untouched with one slot
   Learner learner_;
   RunRecorder recorder_;
-  double step_seconds_ = 0;
+  Metronome sampling_{kSampleSeconds, kSampleSeconds};
 };
 
 }  // namespace
@@ -122,7 +139,7 @@ class SingleProcess : private NetworkHooks {
 void TrainInThisProcess(JobConfig job, const ProcessOptions& options) {
   if (!job.has_threads()) job.set_threads(std::min(UsableCores(), kMaxThreads));
   std::unique_ptr<Optimizer> optimizer = MakeOptimizer(job);
-  PreparedJob prepared = PrepareJob(job);
+  PreparedJob prepared = PrepareJob(job, options.local_files);
   StopGracefullyFromNowOn();
   SingleProcess process(std::move(prepared), std::move(optimizer), options);
   process.Run();

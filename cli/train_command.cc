@@ -1,26 +1,48 @@
 #include "cli/commands.h"
+#include "cli/job_layout.h"
 #include "cli/launcher.h"
+#include "cli/scheduled_task.h"
 #include "cli/single_process.h"
 #include "common/config/job_flags.h"
 #include "common/config/process_flags.h"
 #include "common/files/run_directory.h"
+#include "common/telemetry/run_recorder.h"
 #include "worker/recipes.h"
 
 namespace gradwire {
 
 int TrainCommand(Arguments arguments) {
-  const Command command{"gradwire train",
-                        "Starts a job's servers and workers on this host, shows its progress and\n"
-                        "prints the result.",
-                        {JobFlags(), {"Launcher flags", {"run_dir", "progress", "start_timeout"}}}};
+  const Command command{
+      "gradwire train",
+      "Starts a job's servers and workers, on this host or on those of -H, shows its progress and\n"
+      "prints the result. Under srun or mpirun, the first tasks are the servers and the rest "
+      "workers.",
+      {JobFlags(),
+       ClusterFlagGroup(),
+       {"Launcher flags", {"run_dir", "progress", "encrypt", "start_timeout"}},
+       {"Under srun or mpirun", {"ps_hosts", "token_file", "no_auth"}},
+       {"", {"launcher_fd", "host_name", "local_data", "local_test_data", "local_init_weights"}}}};
   if (!ParseFlags(command, arguments)) return 0;
   ProcessOptions options = ProcessOptionsFromFlags();
-  const JobConfig job = WithDefaults(JobFromFlags());
+  ClusterConfig cluster = ReadCluster(ClusterFlagsGiven());
+  const JobConfig asked = JobFromFlags();
+
+  if (const auto task = SchedulerTaskFromEnvironment(); task && !options.launched) {
+    if (cluster.hosts.empty()) BecomeScheduledTask(*task, asked, options);
+    throw InputError("the scheduler has placed this job's tasks already; leave the hosts out");
+  }
+  if (!options.ps_hosts.empty()) {
+    throw InputError(
+        "--ps_hosts is for tasks of srun or mpirun; choose hosts with -H, a port with --port");
+  }
+
+  const JobConfig job = WithDefaults(WithWorkersFor(cluster, asked));
+  DropIdleHosts(job, cluster);
   if (options.run_dir.empty()) options.run_dir = RunDirectory::NewPath();
   RunDirectory::RequireUnused(options.run_dir);
-
-  if (job.mode() != "single") return LaunchJob(job, options);
+  if (job.mode() != "single" || !cluster.hosts.empty()) return LaunchJob(job, options, cluster);
   TrainInThisProcess(job, options);
+  if (!options.launched) PrintWhereResultsAre(options.run_dir);
   return 0;
 }
 

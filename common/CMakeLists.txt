@@ -5,7 +5,8 @@ gradwire_library(gradwire_base
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium)
 target_compile_definitions(gradwire_base PUBLIC GRADWIRE_VERSION="${PROJECT_VERSION}")
 
-set(protos common/config/job.proto common/monitor/host_sample.proto common/wire/wire.proto)
+set(protos cli/agent/agent.proto common/config/cluster.proto common/config/job.proto
+           common/monitor/host_sample.proto common/wire/wire.proto)
 set(generated_root ${PROJECT_BINARY_DIR}/generated)
 list(TRANSFORM protos REPLACE "(.+)\\.proto" ${generated_root}/\\1.pb.cc OUTPUT_VARIABLE generated)
 list(TRANSFORM generated REPLACE "\\.cc$" .h OUTPUT_VARIABLE generated_headers)

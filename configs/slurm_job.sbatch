@@ -13,4 +13,5 @@ set -euo pipefail
 GRADWIRE_TOKEN=$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')
 export GRADWIRE_TOKEN
 
-srun --export=ALL gradwire train "$@"
+# --wait: if one task refuses its input, the others need not wait long for it.
+srun --export=ALL --wait=30 gradwire train "$@"

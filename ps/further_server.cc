@@ -21,13 +21,14 @@ class FurtherServer {
         rank_(options.task_index.value_or(0)),
         transport_(options.credentials),
         workers_(Socket::Listen(transport_, std::move(listener))),
-        membership_(transport_,
-                    {wire::PS, options.task_index, options.ps_hosts, options.start_timeout}) {}
+        membership_(transport_, monitor_,
+                    {wire::PS, options.task_index, options.ps_hosts, options.start_timeout,
+                     options.host_name}) {}
 
   void Run() {
     membership_.TakePart([&](const wire::Welcome& welcome) {
       RunDirectory(options_.run_dir).StartLog(ProcessName(wire::PS, rank_));
-      shard_.emplace(welcome.job(), rank_, UpdateThreads());
+      shard_.emplace(welcome.job(), rank_, UpdateThreads(), monitor_.trace());
       routes_.resize(welcome.job().config().workers());
       Socket lead = Socket::Connect(transport_, options_.ps_hosts[0]);
       FetchWeights(lead);
@@ -88,6 +89,7 @@ class FurtherServer {
     } else if (message.header.has_request() &&
                shard_->OnRequest(worker, message.header.request(), std::move(message.payload))) {
       routes_[worker] = message.route;
+      monitor_.OnServing();
     }
   }
 
@@ -109,6 +111,7 @@ class FurtherServer {
 
   const ProcessOptions& options_;
   const int rank_;
+  ProcessMonitor monitor_{wire::PS};
   std::optional<Shard> shard_;  // before the transport, whose queues borrow from it
   Transport transport_;
   Socket workers_;

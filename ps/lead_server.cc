@@ -26,15 +26,17 @@ class LeadServer {
  public:
   LeadServer(const ProcessOptions& options, FileDescriptor listener, const wire::JobSpec& job,
              FloatBuffer weights)
-      : stall_timeout_(job.config().stall_timeout()),
+      : id_{wire::PS, 0, options.host_name},
+        stall_timeout_(job.config().stall_timeout()),
         coordinator_(PlanOf(job)),
         scoreboard_(PlanOf(job)),
         weights_(std::move(weights)),
-        shard_(job, 0, UpdateThreads()),
+        shard_(job, 0, UpdateThreads(), monitor_.trace()),
         transport_(options.credentials),
         socket_(Socket::Listen(transport_, std::move(listener))),
-        supervisor_(socket_, job, options.start_timeout),
-        recorder_(options.run_dir, "ps 0", job, options.progress) {
+        recorder_(options.run_dir, "ps 0", job, options.progress),
+        supervisor_(socket_, recorder_.monitor(), job, options) {
+    if (job.config().trace()) monitor_.trace().Enable();
     transport_.set_job_id(NewJobId());
     for (int chunk = 0; chunk < std::ssize(shard_.chunks()); ++chunk) {
       if (shard_.chunks()[chunk].shard == 0) {
@@ -51,11 +53,8 @@ class LeadServer {
       SaveModel();
     });
     supervisor_.Dismiss(error);
-
-    std::vector<ProcessRecord> processes = supervisor_.roster().Records();
-    const wire::Usage usage = MeasureUsage(transport_.bytes_sent(), transport_.bytes_received());
-    processes.insert(processes.begin(), {wire::PS, 0, HostName(), usage});
-    recorder_.Finish(std::move(processes), error);
+    ErrorFrom([&] { SampleSelf(/*last=*/true); });
+    recorder_.Finish(error);
     if (error) throw Error(*error);
   }
 
@@ -73,6 +72,7 @@ class LeadServer {
       Respond();
       supervisor_.Watch();
       if (checks_.Due()) {
+        SampleSelf();
         ReportRefusals();
         if (training_) CheckForStall();
       }
@@ -115,7 +115,10 @@ class LeadServer {
     weights_ = FloatBuffer(weights_.size());  // gives the memory back until the end
     for (const auto& worker : supervisor_.roster().workers()) coordinator_.OnJoined(worker.rank);
     training_ = true;
+    monitor_.OnServing();
+    SampleSelf();
     recorder_.OnTrainingStarts(supervisor_.threads());
+    TellWhetherTraining(true);
   }
 
   void OnRequest(const Roster::Member& worker, const wire::Request& request, Payload gradient) {
@@ -129,7 +132,8 @@ class LeadServer {
 
   void OnEvaluated(const Lease& lease, const Score& score) {
     if (!coordinator_.OnEvaluated(lease)) return;
-    if (const auto sum = scoreboard_.OnEvaluated(lease.number, score)) recorder_.OnEvaluation(*sum);
+    const auto sum = scoreboard_.OnEvaluated(lease.number, score);
+    if (sum && recorder_.OnEvaluation(*sum)) TellWhetherTraining(true);
   }
 
   void OnFinalWeights(int chunk, std::span<const float> weights) {
@@ -154,7 +158,8 @@ class LeadServer {
 
     for (const int64_t staleness : output.staleness) recorder_.OnGradient(staleness);
     for (const int64_t slot : output.applied_slots) {
-      if (const auto step = scoreboard_.OnApplied(slot)) recorder_.OnStep(*step);
+      const auto step = scoreboard_.OnApplied(slot);
+      if (step && recorder_.OnStep(*step)) TellWhetherTraining(false);
     }
     output.Clear();
   }
@@ -167,6 +172,18 @@ class LeadServer {
     });
     // If it has gone, the supervisor says so within a beat.
     socket_.SendTo(supervisor_.roster().workers()[worker].data, outgoing_, std::move(payload));
+  }
+
+  void SampleSelf(bool last = false) {
+    recorder_.monitor().OnSample(
+        id_, monitor_.Sample(transport_.bytes_sent(), transport_.bytes_received(), last));
+  }
+
+  // Lets the workers' accounts of their time cover just what the job's clock does.
+  void TellWhetherTraining(bool training) {
+    wire::Header header;
+    header.set_training(training);
+    for (const auto& worker : supervisor_.roster().workers()) socket_.SendTo(worker.data, header);
   }
 
   void ReportRefusals() {
@@ -213,7 +230,9 @@ class LeadServer {
 
   std::span<float> WeightsOf(int chunk) { return shard_.chunks()[chunk].Of(weights_.span()); }
 
+  const ProcessId id_;
   const double stall_timeout_;
+  ProcessMonitor monitor_{wire::PS};
   Coordinator coordinator_;
   Scoreboard scoreboard_;
   FloatBuffer weights_;  // the whole model: initial until training starts, then final
@@ -221,15 +240,15 @@ class LeadServer {
   Shard shard_;  // before the transport, whose queues borrow from it
   Transport transport_;
   Socket socket_;
-  Supervisor supervisor_;
   RunRecorder recorder_;
+  Supervisor supervisor_;
 
   bool training_ = false;
   std::vector<Coordinator::Grant> grants_;
   wire::Header outgoing_;
   bool progressed_ = false;
   WaitTimer stalled_;
-  Metronome checks_{0.25};
+  Metronome checks_{kSampleSeconds};
   WaitNotice stall_notice_;
 };
 

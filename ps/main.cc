@@ -5,18 +5,18 @@
 
 #include "common/base/console.h"
 #include "common/base/program.h"
-#include "common/base/stop.h"
 #include "common/base/text.h"
 #include "common/config/job_flags.h"
 #include "common/config/process_flags.h"
+#include "common/config/scheduler.h"
 #include "common/files/run_directory.h"
+#include "common/telemetry/run_recorder.h"
 #include "ps/optimizers/optimizer.h"
 #include "ps/server.h"
 #include "worker/recipes.h"
 #include "worker/workload.h"
 
 DEFINE_int32(listen_fd, -1, "a listening socket from the launcher, in place of binding one");
-DEFINE_int32(launcher_fd, -1, "a pipe on which the launcher asks for a stop");
 
 namespace gradwire {
 namespace {
@@ -58,29 +58,34 @@ int ServerMain(Arguments arguments) {
       "  gradwire-ps --ps_hosts node0:2222 --workers 2 --model logreg --mode async\n"
       "  gradwire-worker --ps_hosts node0:2222     (twice)",
       {{"Process flags",
-        {"ps_hosts", "task_index", "run_dir", "token_file", "no_auth", "start_timeout",
-         "progress"}},
+        {"ps_hosts", "task_index", "run_dir", "token_file", "no_auth", "encrypt", "start_timeout",
+         "progress", "host_name"}},
        JobFlags(),
-       {"", {"listen_fd", "launcher_fd"}}}};
+       {"", {"listen_fd", "launcher_fd", "local_data", "local_test_data", "local_init_weights"}}}};
   if (!ParseFlags(command, arguments)) return 0;
-  if (FlagGiven("launcher_fd")) WatchLauncher(FLAGS_launcher_fd);
   ProcessOptions options = ProcessOptionsFromFlags();
-  const JobConfig asked = JobFromFlags();
-  RequirePsHosts(options);
+  JobConfig asked = JobFromFlags();
+  RequireEnoughToJoin(options);
+  const auto shards = static_cast<int>(options.ps_hosts.size());
+  if (const auto task = SchedulerTaskFromEnvironment(); task && !options.task_index) {
+    if (task->rank < shards) options.task_index = task->rank;
+    if (task->size > shards && !asked.has_workers()) asked.set_workers(task->size - shards);
+  }
   if (const int rank = options.task_index.value_or(0); rank > 0) {
     RunFurtherServer(options, OpenListener(options, rank));
     return 0;
   }
 
   // From the quickest check to the slowest, and all before anything is written.
-  const JobConfig config = JobForShards(asked, static_cast<int>(options.ps_hosts.size()));
+  const JobConfig config = JobForShards(asked, shards);
   MakeOptimizer(config);
   if (options.run_dir.empty()) options.run_dir = RunDirectory::NewPath();
   RunDirectory::RequireUnused(options.run_dir);
   FileDescriptor listener = OpenListener(options, 0);
-  PreparedJob job = PrepareJob(config);
+  PreparedJob job = PrepareJob(config, options.local_files);
   job.workload = {};  // a server needs only the data's size
   RunLeadServer(options, std::move(listener), job.spec, std::move(job.weights));
+  if (!options.launched) PrintWhereResultsAre(options.run_dir);
   return 0;
 }
 

@@ -1,7 +1,6 @@
 #include "ps/roster.h"
 
 #include <algorithm>
-#include <limits>
 #include <map>
 #include <utility>
 
@@ -95,22 +94,21 @@ std::string Roster::NamesBefore(State state, std::span<const Member> members) {
 }
 
 int Roster::FairThreads() {
-  std::map<std::string, int> workers_on;
-  for (const Member& worker : workers()) ++workers_on[worker.hello.host()];
-  int threads = std::numeric_limits<int>::max();
+  std::map<std::string, int> sharing;
+  std::map<std::string, int> on_host;  // a quota is a container's, which has a host name of its own
   for (const Member& worker : workers()) {
-    threads = std::min(threads, worker.hello.cores() / workers_on[worker.hello.host()]);
+    ++sharing[worker.hello.core_set()];
+    ++on_host[worker.hello.host()];
   }
-  return std::clamp(threads, 1, kMaxThreads);
-}
-
-std::vector<ProcessRecord> Roster::Records() const {
-  std::vector<ProcessRecord> records;
-  for (const Member& member : members_) {
-    if (member.state == State::kAbsent) continue;
-    records.push_back({member.role, member.rank, member.hello.host(), member.usage});
+  int threads = kMaxThreads;
+  for (const Member& worker : workers()) {
+    const wire::Hello& hello = worker.hello;
+    threads = std::min(threads, hello.cores() / sharing[hello.core_set()]);
+    if (hello.core_quota() < hello.cores()) {
+      threads = std::min(threads, hello.core_quota() / on_host[hello.host()]);
+    }
   }
-  return records;
+  return std::max(threads, 1);
 }
 
 }  // namespace gradwire

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/base/clock.h"
-#include "common/telemetry/usage.h"
+#include "common/telemetry/process_record.h"
 #include "common/transport/transport.h"
 
 namespace gradwire {
@@ -24,8 +24,8 @@ class Roster {
     Route control;
     Route data;
     WaitTimer silence;
-    wire::Usage usage;
 
+    ProcessId id() const { return {role, rank, hello.host()}; }
     bool present() const { return state != State::kAbsent && state != State::kGone; }
     // "worker 1 (pid 4242 on node1)"
     std::string Describe() const;
@@ -47,10 +47,8 @@ class Roster {
   // "ps 1 and worker 0": those that have not reached `state`. Empty if all have.
   static std::string NamesBefore(State state, std::span<const Member> members);
 
-  // The thread count at which no host's workers use more than its cores.
+  // The thread count at which no workers that share cores use more than there are.
   int FairThreads();
-
-  std::vector<ProcessRecord> Records() const;
 
  private:
   Member& PlaceFor(const wire::Hello& hello);

@@ -45,6 +45,9 @@ class Shard::UpdateTask : public TaskPool::Task {
   }
 
   void Run() noexcept override {
+    static std::atomic<int> lanes = 0;
+    thread_local const int lane = lanes++;
+    const double started_at = Now();
     std::vector<const float*> terms;
     terms.reserve(gradients_.size());
     for (Gradient& gradient : gradients_) terms.push_back(gradient.values.floats().data());
@@ -55,6 +58,7 @@ class Shard::UpdateTask : public TaskPool::Task {
                                terms);
     };
     replaced_version_ = shard_.store_.Update(index_, step).version();
+    shard_.trace_.Add(wire::UPDATE, started_at, Now(), lane);
   }
 
   void Done() override {
@@ -76,13 +80,14 @@ class Shard::UpdateTask : public TaskPool::Task {
   int64_t replaced_version_ = 0;
 };
 
-Shard::Shard(const wire::JobSpec& job, int rank, int update_threads)
+Shard::Shard(const wire::JobSpec& job, int rank, int update_threads, Trace& trace)
     : plan_(PlanOf(job)),
       learning_rate_(LearningRateOf(job)),
       optimizer_(MakeOptimizer(job.config())),
       chunks_(SplitIntoChunks(TensorsOf(job), job.config().servers())),
       owned_(ChunksOfShard(chunks_, rank)),
       workers_(job.config().workers()),
+      trace_(trace),
       rules_(plan_, owned_),
       store_(StoreLimits(chunks_, static_cast<int>(owned_.size()), 1 + optimizer_->state_arrays(),
                          workers_, update_threads)),

@@ -7,6 +7,7 @@
 
 #include "common/job/chunks.h"
 #include "common/job/learning_rate.h"
+#include "common/telemetry/trace.h"
 #include "common/transport/payload.h"
 #include "common/wire/wire.pb.h"
 #include "ps/optimizers/optimizer.h"
@@ -47,7 +48,8 @@ class Shard {
     }
   };
 
-  Shard(const wire::JobSpec& job, int rank, int update_threads);
+  // Each update is added to `trace`.
+  Shard(const wire::JobSpec& job, int rank, int update_threads, Trace& trace);
 
   // The whole model's, and the numbers of those that this shard owns.
   const std::vector<Chunk>& chunks() const { return chunks_; }
@@ -96,6 +98,7 @@ class Shard {
   const std::vector<Chunk> chunks_;
   const std::vector<int> owned_;
   const int workers_;
+  Trace& trace_;
 
   ShardRules rules_;
   ShardRules::Actions actions_;

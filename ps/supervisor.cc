@@ -1,11 +1,13 @@
 #include "ps/supervisor.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include <glog/logging.h>
 
 #include "common/base/console.h"
+#include "common/base/program.h"
 #include "common/base/stop.h"
 #include "common/base/text.h"
 #include "common/transport/membership.h"
@@ -15,10 +17,12 @@ namespace gradwire {
 
 using State = Roster::State;
 
-Supervisor::Supervisor(Socket& socket, wire::JobSpec job, double start_timeout)
+Supervisor::Supervisor(Socket& socket, JobMonitor& monitor, wire::JobSpec job,
+                       const ProcessOptions& options)
     : socket_(socket),
+      monitor_(monitor),
       job_(std::move(job)),
-      start_timeout_(start_timeout),
+      options_(options),
       roster_(job_.config().servers(), job_.config().workers()),
       beat_(kBeatSeconds) {}
 
@@ -34,7 +38,8 @@ bool Supervisor::OnMessage(const Message& message) {
 
   member->silence.Restart();
   if (header.has_beat()) {
-    member->usage = header.beat().usage();
+    // Until its welcome a worker's rank may still change.
+    if (member->state != State::kArrived) monitor_.OnSample(member->id(), header.beat().sample());
     return true;
   }
   const Error error = FromWire(header.abort());
@@ -69,6 +74,7 @@ void Supervisor::Welcome(Roster::Member& member) {
   *header.mutable_welcome()->mutable_job() = job_;
   socket_.SendTo(member.control, header);
   member.state = State::kWelcomed;
+  beat_ = Metronome(kBeatSeconds);  // at once, so that even the shortest job is sampled
 }
 
 // Workers wait for each other because their thread count depends on who shares a host, and for the
@@ -114,8 +120,11 @@ void Supervisor::Watch() {
     beat.mutable_beat()->set_waiting_for(WaitingFor());
   }
   notice_.WaitingFor(beat.mutable_beat()->waiting_for());
+  std::set<std::string> sampled = {options_.host_name};
   for (Roster::Member& member : roster_.members()) {
     if (!member.present()) continue;
+    beat.mutable_beat()->set_sample_host(sampled.insert(member.hello.host()).second);
+    beat.mutable_beat()->set_clock(Now());
     if (!socket_.SendTo(member.control, beat)) {
       OnLeft(member, JobError("{} closed its connection, so it has died or was killed; see its "
                               "output",
@@ -128,17 +137,20 @@ void Supervisor::Watch() {
   }
 
   if (all_ready_) return;
-  if (starting_.Waited() > start_timeout_) {
+  if (starting_.Waited() > options_.start_timeout) {
+    if (const std::string warning = LoopbackWarning(options_.ps_hosts[0]); !warning.empty()) {
+      throw JobError("waited {:g} s for {}; {}", options_.start_timeout, WaitingFor(), warning);
+    }
     throw JobError(
         "waited {:g} s for {}; start every process with the same --ps_hosts and token, "
         "or raise --start_timeout",
-        start_timeout_, WaitingFor());
+        options_.start_timeout, WaitingFor());
   }
 }
 
 std::string Supervisor::WaitingFor() {
   if (all_ready_) return "";
-  const std::string absent = Roster::NamesBefore(State::kArrived, roster_.members());
+  std::string absent = Roster::NamesBefore(State::kArrived, roster_.members());
   if (!absent.empty()) return absent;
   return Roster::NamesBefore(State::kReady, roster_.members()) + " to get ready";
 }
@@ -163,7 +175,7 @@ void Supervisor::Dismiss(const std::optional<Error>& error) {
     while (const auto message = socket_.Receive()) {
       Roster::Member* member = roster_.ByControl(message->route);
       if (member == nullptr || !message->header.has_goodbye()) continue;
-      member->usage = message->header.goodbye();
+      ErrorFrom([&] { monitor_.OnSample(member->id(), message->header.goodbye()); });
       member->state = State::kGone;
     }
     if (std::none_of(members.begin(), members.end(), [](const auto& m) { return m.present(); })) {

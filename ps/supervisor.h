@@ -7,6 +7,8 @@
 #include "common/base/clock.h"
 #include "common/base/console.h"
 #include "common/base/error.h"
+#include "common/config/process_flags.h"
+#include "common/telemetry/job_monitor.h"
 #include "common/transport/transport.h"
 #include "ps/roster.h"
 
@@ -16,7 +18,8 @@ namespace gradwire {
 // processes, watches that they live, and tells them when the job is over.
 class Supervisor {
  public:
-  Supervisor(Socket& socket, wire::JobSpec job, double start_timeout);
+  // The processes' samples go to `monitor`.
+  Supervisor(Socket& socket, JobMonitor& monitor, wire::JobSpec job, const ProcessOptions& options);
 
   // Deals with the message if it is a control message, and returns whether it was. Throws the
   // Error of a process that ends the job.
@@ -44,8 +47,9 @@ class Supervisor {
   std::string WaitingFor();
 
   Socket& socket_;
+  JobMonitor& monitor_;
   wire::JobSpec job_;
-  const double start_timeout_;
+  const ProcessOptions& options_;
   Roster roster_;
   bool all_ready_ = false;
   WaitTimer starting_;

@@ -39,6 +39,8 @@ class ClientRules {
   // gradient has arrived and may be overwritten.
   bool settled(int chunk) const { return !chunks_[chunk].awaited; }
 
+  bool all_settled() const { return unsettled_ == 0; }
+
   // The slots that every shard is now known to have, for telling the coordinator.
   std::vector<int64_t> TakeConfirmed();
 

@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/base/clock.h"
 #include "common/telemetry/run_recorder.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
 
 Learner::Learner(const wire::JobSpec& job, const Workload& workload, std::span<const float> weights,
-                 std::span<float> gradient)
+                 std::span<float> gradient, TimeLedger& ledger)
     : plan_(PlanOf(job)),
+      ledger_(ledger),
       network_(workload.model, NetworkOptionsFor(job), weights, gradient),
       train_(workload.train,
              {NetworkOptionsFor(job).max_batch, job.config().seed(), job.config().shuffle()}) {
@@ -22,9 +22,8 @@ Learner::Learner(const wire::JobSpec& job, const Workload& workload, std::span<c
 
 Score Learner::Forward(int64_t slot, NetworkHooks& hooks) {
   slot_ = slot;
-  const double asked_at = Now();
   const Batch batch = train_.Load(plan_.ExamplesOf(slot));
-  data_seconds_ += Now() - asked_at;
+  ledger_.Charge(wire::DATA);
 
   const Score score = network_.Forward(batch, Pass::kTraining, hooks);
   if (!std::isfinite(score.loss_sum)) {
@@ -35,6 +34,7 @@ Score Learner::Forward(int64_t slot, NetworkHooks& hooks) {
 
 void Learner::Backward(NetworkHooks& hooks) {
   network_.Backward(1.0F / static_cast<float>(plan_.ExamplesInUpdate(slot_)), hooks);
+  ledger_.Charge(wire::COMPUTE);
 }
 
 Score Learner::Evaluate(int64_t part, NetworkHooks& hooks) {
@@ -49,6 +49,7 @@ Score Learner::Evaluate(int64_t part, NetworkHooks& hooks) {
     if (first + plan_.batch_size < end) test_->Prefetch(batch_at(first + plan_.batch_size));
     score += network_.Forward(batch, Pass::kEvaluation, hooks);
   }
+  ledger_.Charge(wire::COMPUTE);
   return score;
 }
 

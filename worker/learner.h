@@ -4,6 +4,7 @@
 #include <span>
 
 #include "common/job/plan.h"
+#include "common/telemetry/time_ledger.h"
 #include "models/network.h"
 #include "worker/batch_loader.h"
 #include "worker/workload.h"
@@ -14,9 +15,10 @@ namespace gradwire {
 // and single mode alike, which is why they reach the same bits.
 class Learner {
  public:
-  // `weights` and `gradient` are flat arrays, and must outlive it.
+  // `weights` and `gradient` are flat arrays. They and `ledger`, to which it charges its own time,
+  // must outlive it.
   Learner(const wire::JobSpec& job, const Workload& workload, std::span<const float> weights,
-          std::span<float> gradient);
+          std::span<float> gradient, TimeLedger& ledger);
 
   // Throws an Error if the loss is not finite, so that no such gradient is ever applied.
   Score Forward(int64_t slot, NetworkHooks& hooks);
@@ -26,16 +28,13 @@ class Learner {
 
   Score Evaluate(int64_t part, NetworkHooks& hooks);
 
-  // Spent in Forward() until the examples were there.
-  double data_seconds() const { return data_seconds_; }
-
  private:
   const JobPlan plan_;
+  TimeLedger& ledger_;
   Network network_;
   BatchLoader train_;
   std::optional<BatchLoader> test_;
   int64_t slot_ = 0;
-  double data_seconds_ = 0;
 };
 
 }  // namespace gradwire

@@ -2,6 +2,7 @@
 #include "common/base/program.h"
 #include "common/config/command_line.h"
 #include "common/config/process_flags.h"
+#include "common/config/scheduler.h"
 #include "worker/worker.h"
 
 namespace gradwire {
@@ -13,11 +14,17 @@ int WorkerMain(Arguments arguments) {
       "Computes gradients for the job at --ps_hosts, whose shard 0 gives it the job's settings. "
       "It\n"
       "reads the whole dataset on its own host, and with --run_dir keeps its log there.",
-      {{"Process flags", {"ps_hosts", "task_index", "run_dir", "token_file", "start_timeout"}},
+      {{"Process flags",
+        {"ps_hosts", "task_index", "run_dir", "token_file", "encrypt", "start_timeout", "host_name",
+         "local_data", "local_test_data"}},
        {"", {"no_auth"}}}};
   if (!ParseFlags(command, arguments)) return 0;
-  const ProcessOptions options = ProcessOptionsFromFlags();
-  RequirePsHosts(options);
+  ProcessOptions options = ProcessOptionsFromFlags();
+  RequireEnoughToJoin(options);
+  if (const auto task = SchedulerTaskFromEnvironment(); task && !options.task_index) {
+    const int rank = task->rank - static_cast<int>(options.ps_hosts.size());
+    if (rank >= 0) options.task_index = rank;
+  }
   RunWorker(options);
   return 0;
 }

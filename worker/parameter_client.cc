@@ -6,11 +6,12 @@
 
 namespace gradwire {
 
-ParameterClient::ParameterClient(Transport& transport, Membership& membership,
+ParameterClient::ParameterClient(Transport& transport, Membership& membership, TimeLedger& ledger,
                                  std::span<const Address> shards, const wire::Welcome& welcome,
                                  std::span<float> weights, std::span<const float> gradient)
     : transport_(transport),
       membership_(membership),
+      ledger_(ledger),
       weights_(weights),
       gradient_(gradient),
       chunks_(SplitIntoChunks(TensorsOf(welcome.job()), static_cast<int>(shards.size()))),
@@ -22,22 +23,27 @@ ParameterClient::ParameterClient(Transport& transport, Membership& membership,
 }
 
 std::optional<Lease> ParameterClient::AwaitLease() {
-  const double idle_since = Now();
-  const std::optional<Lease> last = lease_;
   while (!(lease_ = rules_.Begin())) {
-    if (!membership_.JobRuns()) return std::nullopt;
     // No push is coming that confirmations could ride on.
     AttachConfirmations();
     if (outgoing_.confirmed_slots_size() > 0) SendReport({});
-    if (!ReceiveAll()) Socket::Wait(sockets_);
+    const bool runs = membership_.JobRuns();
+    const bool idle = rules_.all_settled();
+    if (runs) Socket::Wait(sockets_);
+    const bool heard = ReceiveAll();
+    if (idle) ledger_.Charge(wire::BARRIER);
+    if (!idle && heard) ledger_.ChargeWait(flights_[last_answered_].round_trip);
+    ledger_.set_training(training_);
+    if (!runs) return std::nullopt;
   }
-  if (last && !last->evaluation) ChargeWait(Now() - idle_since, {.barrier = 1});
 
   chunks_awaited_ = 0;
   chunks_pushed_ = 0;
   for (int chunk = 0; chunk < std::ssize(chunks_); ++chunk) {
     if (const auto pull = rules_.PullIfNeeded(chunk)) Send(*pull, nullptr);
   }
+  ledger_.Charge(wire::NETWORK);
+  ledger_.set_training(!lease_->evaluation);
   return lease_;
 }
 
@@ -48,19 +54,19 @@ void ParameterClient::AwaitWeights(int tensor) {
     if (chunks_[chunk].first_tensor > tensor) return;
     if (rules_.settled(chunk)) continue;
 
-    const double waiting_since = Now();
+    ledger_.Charge(wire::COMPUTE);
     while (!rules_.settled(chunk)) {
       if (!membership_.JobRuns() || rules_.Overtaken()) throw Overtaken();
       Socket::Wait(sockets_);
       ReceiveAll();
     }
-    ChargeWait(Now() - waiting_since, flights_[chunk].round_trip);
+    ledger_.ChargeWait(flights_[chunk].round_trip);
   }
 }
 
 void ParameterClient::Push(int tensor, const Score& score) {
   membership_.JobRuns();
-  const double started_at = Now();
+  ledger_.Charge(wire::COMPUTE);
   // Frames are freed for the next ones, and a lease may have come that this push should pull for.
   if (chunks_pushed_ > 0 || !rules_.Next()) ReceiveAll();
   for (; chunks_pushed_ < std::ssize(chunks_); ++chunks_pushed_) {
@@ -68,7 +74,7 @@ void ParameterClient::Push(int tensor, const Score& score) {
     if (chunks_[chunk].first_tensor < tensor) break;
     Send(rules_.Push(chunk), chunk == 0 ? &score : nullptr);
   }
-  ChargeWait(Now() - started_at, {.network = 1});
+  ledger_.Charge(wire::NETWORK);
 }
 
 void ParameterClient::Finish(const Score& score) {
@@ -111,6 +117,9 @@ bool ParameterClient::ReceiveAll() {
       any = true;
       if (!transport_.IsOurs(message->header)) continue;
       for (const wire::Lease& lease : message->header.leases()) rules_.OnLease(FromWire(lease));
+      if (message->header.body_case() == wire::Header::kTraining) {
+        training_ = message->header.training();
+      }
       if (message->header.has_answer())
         OnAnswer(message->header.answer(), message->payload.floats());
     }
@@ -126,6 +135,7 @@ void ParameterClient::OnAnswer(const wire::Answer& answer, std::span<const float
   }
   if (!rules_.OnAnswer(chunk, answer.serial())) return;
 
+  last_answered_ = chunk;
   Flight& flight = flights_[chunk];
   if (!weights.empty()) {
     std::copy(weights.begin(), weights.end(), chunks_[chunk].Of(weights_).begin());
@@ -135,14 +145,6 @@ void ParameterClient::OnAnswer(const wire::Answer& answer, std::span<const float
   flight.round_trip = {.network = std::max(0.0, Now() - flight.sent_at - at_shard),
                        .barrier = answer.barrier_seconds(),
                        .server = answer.server_seconds()};
-}
-
-// A wait is shared out as the round trip that ended it was spent.
-void ParameterClient::ChargeWait(double seconds, const Waits& causes) {
-  if (lease_->evaluation || causes.total() <= 0) return;
-  waits_.network += seconds * causes.network / causes.total();
-  waits_.barrier += seconds * causes.barrier / causes.total();
-  waits_.server += seconds * causes.server / causes.total();
 }
 
 }  // namespace gradwire

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/job/chunks.h"
+#include "common/telemetry/time_ledger.h"
 #include "common/tensors/batch.h"
 #include "common/transport/membership.h"
 #include "common/transport/transport.h"
@@ -20,20 +21,11 @@ class ParameterClient {
   // Thrown by AwaitWeights(): drop the work in hand, and call AwaitLease().
   struct Overtaken {};
 
-  // Seconds that the caller has waited, by cause.
-  struct Waits {
-    double network = 0;
-    double barrier = 0;
-    double server = 0;
-
-    double total() const { return network + barrier + server; }
-  };
-
   // `weights` and `gradient` are flat arrays of the job's tensors; `gradient` must outlive the
-  // transport. Tells shard 0 that this worker is ready.
-  ParameterClient(Transport& transport, Membership& membership, std::span<const Address> shards,
-                  const wire::Welcome& welcome, std::span<float> weights,
-                  std::span<const float> gradient);
+  // transport. Its waits are charged to `ledger`. Tells shard 0 that this worker is ready.
+  ParameterClient(Transport& transport, Membership& membership, TimeLedger& ledger,
+                  std::span<const Address> shards, const wire::Welcome& welcome,
+                  std::span<float> weights, std::span<const float> gradient);
 
   // The next piece of work, whose weights are then on their way. Nothing once the job has
   // completed.
@@ -50,14 +42,11 @@ class ParameterClient {
   // Ends the lease.
   void Finish(const Score& score);
 
-  // While training; evaluation is left out.
-  const Waits& waits() const { return waits_; }
-
  private:
   struct Flight {
     int64_t version = 0;  // of the weights held
     double sent_at = 0;
-    Waits round_trip;  // of the last request
+    RoundTrip round_trip;  // of the last request
   };
 
   void Send(const Request& request, const Score* score);
@@ -65,10 +54,10 @@ class ParameterClient {
   void AttachConfirmations();
   bool ReceiveAll();
   void OnAnswer(const wire::Answer& answer, std::span<const float> weights);
-  void ChargeWait(double seconds, const Waits& causes);
 
   Transport& transport_;
   Membership& membership_;
+  TimeLedger& ledger_;
   const std::span<float> weights_;
   const std::span<const float> gradient_;
   const std::vector<Chunk> chunks_;
@@ -80,7 +69,8 @@ class ParameterClient {
   std::optional<Lease> lease_;
   int chunks_awaited_ = 0;  // in this pass: the first ones
   int chunks_pushed_ = 0;   // and the last ones
-  Waits waits_;
+  int last_answered_ = 0;
+  bool training_ = false;  // as shard 0 last said
 };
 
 }  // namespace gradwire

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "common/config/command_line.h"
+#include "common/config/job_config.h"
 #include "models/builtin_models.h"
 
 namespace gradwire {
@@ -80,10 +81,12 @@ JobConfig WithDefaults(JobConfig job) {
   if (job.mode() == "single") {
     job.clear_workers();
     job.clear_servers();
+    job.clear_slow_worker();
   }
   if (!job.has_slots()) job.set_slots(std::max(1, job.workers()));
   if (!job.has_optimizer()) job.set_optimizer("sgd");
 
+  CheckJob(job);
   RecipeFor(job).fill_in(job);
   if (!job.has_lr()) job.set_lr(0.001);
   if (!job.has_lr_schedule()) job.set_lr_schedule("fixed");

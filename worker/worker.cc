@@ -2,10 +2,12 @@
 
 #include "common/base/console.h"
 #include "common/base/text.h"
+#include "common/config/slow_worker.h"
 #include "common/files/run_directory.h"
 #include "common/wire/conversions.h"
 #include "worker/learner.h"
 #include "worker/parameter_client.h"
+#include "worker/straggler.h"
 
 namespace gradwire {
 namespace {
@@ -14,8 +16,9 @@ namespace {
 // weights only, and sends each layer's gradient while the layers below it still compute.
 class TrainingLoop : private NetworkHooks {
  public:
-  TrainingLoop(Learner& learner, ParameterClient& client, Membership& membership)
-      : learner_(learner), client_(client), membership_(membership) {}
+  TrainingLoop(Learner& learner, ParameterClient& client, Membership& membership,
+               const Straggler& straggler)
+      : learner_(learner), client_(client), membership_(membership), straggler_(straggler) {}
 
   // Returns the count of batches that it trained on.
   int64_t Run() {
@@ -37,32 +40,25 @@ class TrainingLoop : private NetworkHooks {
 
  private:
   void Train(int64_t slot) {
-    const double started_at = Now();
-    const double other_seconds = learner_.data_seconds() + client_.waits().total();
+    straggler_.OnBatchBegins();
     score_ = learner_.Forward(slot, *this);
     const std::optional<Lease> next = client_.LeaseAfterThis();
     if (next && !next->evaluation) learner_.Prefetch(next->number);
     learner_.Backward(*this);
     client_.Finish(score_);
-
-    const ParameterClient::Waits& waits = client_.waits();
-    const double not_computing = learner_.data_seconds() + waits.total() - other_seconds;
-    time_.set_compute(time_.compute() + Now() - started_at - not_computing);
-    time_.set_data(learner_.data_seconds());
-    time_.set_network(waits.network);
-    time_.set_barrier(waits.barrier);
-    time_.set_server(waits.server);
-    membership_.SetTimeSplit(time_);
   }
 
   void WeightsNeeded(int tensor) override { client_.AwaitWeights(tensor); }
-  void GradientReady(int tensor) override { client_.Push(tensor, score_); }
+  void GradientReady(int tensor) override {
+    if (tensor == 0) straggler_.OnBatchEnds([&] { return membership_.JobRuns(); });
+    client_.Push(tensor, score_);
+  }
 
   Learner& learner_;
   ParameterClient& client_;
   Membership& membership_;
+  Straggler straggler_;
   Score score_;
-  wire::TimeSplit time_;
 };
 
 }  // namespace
@@ -70,8 +66,10 @@ class TrainingLoop : private NetworkHooks {
 void RunWorker(const ProcessOptions& options) {
   FloatBuffer gradient;  // before the transport, whose queues borrow from it
   Transport transport(options.credentials);
-  Membership membership(
-      transport, {wire::WORKER, options.task_index, options.ps_hosts, options.start_timeout});
+  ProcessMonitor monitor(wire::WORKER);
+  Membership membership(transport, monitor,
+                        {wire::WORKER, options.task_index, options.ps_hosts, options.start_timeout,
+                         options.host_name});
   membership.TakePart([&](const wire::Welcome& welcome) {
     const wire::JobSpec& job = welcome.job();
     const std::string name = ProcessName(wire::WORKER, welcome.rank());
@@ -79,13 +77,14 @@ void RunWorker(const ProcessOptions& options) {
     Say(fmt::format("Joined as {}: {} in {} mode, {}", name, job.config().model(),
                     job.config().mode(), Counted(job.config().threads(), "thread")));
 
-    const Workload workload = OpenWorkload(job);
+    const Workload workload = OpenWorkload(job, options.local_files);
     FloatBuffer weights(TotalSize(TensorsOf(workload.model)));
     gradient = FloatBuffer(weights.size());
-    Learner learner(job, workload, weights.span(), gradient.span());
-    ParameterClient client(transport, membership, options.ps_hosts, welcome, weights.span(),
-                           gradient.span());
-    const int64_t batches = TrainingLoop(learner, client, membership).Run();
+    Learner learner(job, workload, weights.span(), gradient.span(), monitor.ledger());
+    ParameterClient client(transport, membership, monitor.ledger(), options.ps_hosts, welcome,
+                           weights.span(), gradient.span());
+    const Straggler straggler(SlowdownOf(job.config(), welcome.rank()), job.config().threads());
+    const int64_t batches = TrainingLoop(learner, client, membership, straggler).Run();
     Say(fmt::format("The job has completed; {} computed {}", name, Counted(batches, "gradient")));
   });
 }

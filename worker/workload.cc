@@ -17,11 +17,15 @@
 namespace gradwire {
 namespace {
 
-DataSplits OpenJobData(const JobConfig& job) {
+const std::string& FirstGiven(const std::string& a, const std::string& b) {
+  return a.empty() ? b : a;
+}
+
+DataSplits OpenJobData(const JobConfig& job, const LocalFiles& local) {
   const Recipe& recipe = RecipeFor(job);
   return OpenData(
-      {.data = job.data(),
-       .test_data = job.test_data(),
+      {.data = FirstGiven(local.data, job.data()),
+       .test_data = FirstGiven(local.test_data, job.test_data()),
        .synthetic_shape = recipe.input(job, {28, 28, 1}),
        .synthetic_classes = job.has_classes() ? job.classes() : recipe.synthetic_classes,
        .seed = job.seed()});
@@ -59,11 +63,24 @@ void MakePathsAbsolute(JobConfig& job) {
   if (!job.init_weights().empty()) job.set_init_weights(absolute(job.init_weights()));
 }
 
-// Sooner and clearer than the kernel's out-of-memory killer.
-void RequireMemory(const wire::JobSpec& job, const ModelSpec& model) {
+wire::JobSpec DescribeJob(const JobConfig& config, const DataSplits& data) {
+  wire::JobSpec job;
+  *job.mutable_config() = config;
+  *job.mutable_train() = DescribeSplit(data.train.get());
+  *job.mutable_test() = DescribeSplit(data.test.get());
+  return job;
+}
+
+// Its network, weights, gradient and two batches.
+size_t WorkerBytes(const wire::JobSpec& job, const ModelSpec& model) {
   const NetworkOptions options = NetworkOptionsFor(job);
   const size_t floats = 2 * (TotalSize(TensorsOf(model)) + options.max_batch * model.input.size());
-  const size_t needed = Network::MemoryNeeded(model, options) + floats * sizeof(float);
+  return Network::MemoryNeeded(model, options) + floats * sizeof(float);
+}
+
+// Sooner and clearer than the kernel's out-of-memory killer.
+void RequireMemory(const wire::JobSpec& job, const ModelSpec& model) {
+  const size_t needed = WorkerBytes(job, model);
   if (needed <= UsableMemoryBytes()) return;
   throw InputError(
       "a worker would need {:.1f} GB and {} has {:.1f}; lower --batch_size or "
@@ -74,15 +91,29 @@ void RequireMemory(const wire::JobSpec& job, const ModelSpec& model) {
 
 }  // namespace
 
-PreparedJob PrepareJob(JobConfig config) {
-  const DataSplits data = OpenJobData(config);
+JobNeeds FindJobNeeds(JobConfig& config) {
+  const DataSplits data = OpenJobData(config, {});
   ResolveClasses(config, data);
   MakePathsAbsolute(config);
-  PreparedJob job{.workload = FitModelAndData(config, data)};
+  const ModelSpec model = FitModelAndData(config, data).model;
+  const size_t model_bytes = TotalSize(TensorsOf(model)) * sizeof(float);
+  const size_t data_bytes =
+      data.train_files.empty() ? 0 : data.train->size() * data.train->shape().size();
+  JobNeeds needs{
+      .data = data.train_files,
+      .test_data = data.test_files,
+      .worker_bytes = WorkerBytes(DescribeJob(config, data), model) + model_bytes + data_bytes,
+      // Two versions with the optimizer's state, and the gradients on their way.
+      .server_bytes = model_bytes * (4 + std::min(config.workers(), 4))};
+  if (!config.init_weights().empty()) needs.init_weights = {config.init_weights()};
+  return needs;
+}
 
-  *job.spec.mutable_config() = config;
-  *job.spec.mutable_train() = DescribeSplit(data.train.get());
-  *job.spec.mutable_test() = DescribeSplit(data.test.get());
+PreparedJob PrepareJob(JobConfig config, const LocalFiles& local) {
+  const DataSplits data = OpenJobData(config, local);
+  ResolveClasses(config, data);
+  MakePathsAbsolute(config);
+  PreparedJob job{DescribeJob(config, data), FitModelAndData(config, data)};
   if (!config.has_log_every()) {
     job.spec.mutable_config()->set_log_every(std::clamp<int64_t>(
         PlanOf(job.spec).steps / 100, 1, RecipeFor(config).most_steps_between_rows));
@@ -99,7 +130,8 @@ PreparedJob PrepareJob(JobConfig config) {
   if (config.init_weights().empty()) {
     DrawRandomWeights(tensors, config.seed(), job.weights.span());
   } else {
-    ReadSafetensors(config.init_weights(), tensors, job.weights.span());
+    ReadSafetensors(FirstGiven(local.init_weights, config.init_weights()), tensors,
+                    job.weights.span());
   }
   Say(fmt::format("Data: {} to train on and {} to test, from {}",
                   Counted(data.train->size(), "example"),
@@ -107,8 +139,8 @@ PreparedJob PrepareJob(JobConfig config) {
   return job;
 }
 
-Workload OpenWorkload(const wire::JobSpec& job) {
-  const DataSplits data = OpenJobData(job.config());
+Workload OpenWorkload(const wire::JobSpec& job, const LocalFiles& local) {
+  const DataSplits data = OpenJobData(job.config(), local);
   if (DescribeSplit(data.train.get()).fingerprint() != job.train().fingerprint() ||
       DescribeSplit(data.test.get()).fingerprint() != job.test().fingerprint()) {
     throw InputError("the data from {} is not what ps 0 has read; give every host the same files",

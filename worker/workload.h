@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "common/config/process_flags.h"
 #include "common/tensors/float_buffer.h"
 #include "common/wire/wire.pb.h"
 #include "models/model_spec.h"
@@ -26,11 +27,23 @@ struct PreparedJob {
 
 // Decides all that follows from the data, once for the job. `config` has been through
 // WithDefaults(). Throws an InputError if the job cannot run.
-PreparedJob PrepareJob(JobConfig config);
+PreparedJob PrepareJob(JobConfig config, const LocalFiles& local);
+
+struct JobNeeds {
+  SplitFiles data;
+  SplitFiles test_data;
+  SplitFiles init_weights;
+  // Roughly, for one worker and for all the servers together.
+  size_t worker_bytes = 0;
+  size_t server_bytes = 0;
+};
+
+// What a host needs for the job, whose paths it makes absolute. Throws an InputError for bad data.
+JobNeeds FindJobNeeds(JobConfig& config);
 
 // A worker's view of a job that shard 0 has prepared. Throws an InputError unless this host has the
 // same data, and the memory.
-Workload OpenWorkload(const wire::JobSpec& job);
+Workload OpenWorkload(const wire::JobSpec& job, const LocalFiles& local);
 
 NetworkOptions NetworkOptionsFor(const wire::JobSpec& job);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/cluster/cluster.h"
 #include "common/base/host.h"
 #include "common/base/text.h"
 #include "common/monitor/host_sampler.h"
@@ -31,9 +32,19 @@ class LocalSampleSource : public SampleSource {
   HostSampler sampler_;
 };
 
-std::unique_ptr<SampleSource> OpenClusterSource(const StatOptions& /*options*/) {
-  throw InputError("this build cannot watch other hosts; run gradwire stat on each of them");
-}
+class ClusterSampleSource : public SampleSource {
+ public:
+  explicit ClusterSampleSource(const ClusterConfig& config) : cluster_(config) {
+    cluster_.Connect();
+    cluster_.Sample();  // so that every host's first interval starts now
+  }
+
+  std::vector<std::string> Names() const override { return cluster_.Names(); }
+  std::vector<wire::HostSample> Sample() override { return cluster_.Sample(); }
+
+ private:
+  Cluster cluster_;
+};
 
 }  // namespace
 
@@ -41,7 +52,8 @@ std::unique_ptr<SampleSource> OpenSampleSource(const StatOptions& options) {
   if (options.hosts.empty() && options.hostfile.empty() && options.cluster.empty()) {
     return std::make_unique<LocalSampleSource>(options.interfaces);
   }
-  return OpenClusterSource(options);
+  return std::make_unique<ClusterSampleSource>(
+      ReadCluster({options.hosts, options.hostfile, options.cluster, options.ssh_config}));
 }
 
 }  // namespace gradwire

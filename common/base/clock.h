@@ -12,6 +12,11 @@ inline double Now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+// Seconds since 1970 on this host's wall clock.
+inline double EpochSeconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
 // The local time: "2019-04-12 19:01:44.027178".
 std::string Timestamp();
 

@@ -47,11 +47,16 @@ std::string HostName() {
   return name.data();
 }
 
-int UsableCores() {
-  cpu_set_t mask;
+Cores CoresOfThisProcess() {
+  cpu_set_t mask{};
   double cores = sched_getaffinity(0, sizeof mask, &mask) == 0
                      ? CPU_COUNT(&mask)
                      : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+  Cores result{.count = static_cast<int>(cores)};
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> result.set;
+  const std::string_view mask_bytes(reinterpret_cast<const char*>(&mask), sizeof mask);
+  result.set += std::to_string(std::hash<std::string_view>()(mask_bytes));
+
   const auto cap = [&](double quota, double period) {
     if (quota > 0 && period > 0) cores = std::min(cores, std::ceil(quota / period));
   };
@@ -59,7 +64,8 @@ int UsableCores() {
     cap(NumberIn(folder / "cpu.max"), NumberIn(folder / "cpu.max", 1));
     cap(NumberIn(folder / "cpu.cfs_quota_us"), NumberIn(folder / "cpu.cfs_period_us"));
   }
-  return std::max(1, static_cast<int>(cores));
+  result.quota = std::max(1, static_cast<int>(cores));
+  return result;
 }
 
 uint64_t UsableMemoryBytes() {
@@ -73,13 +79,27 @@ uint64_t UsableMemoryBytes() {
 }
 
 // getrusage() would also count the parent's memory from before the exec.
-double PeakResidentMegabytes() {
+ResidentMemory ResidentMegabytes() {
   std::ifstream words("/proc/self/status");
-  double kilobytes = 0;
+  ResidentMemory kilobytes;
   for (std::string word; words >> word;) {
-    if (word == "VmHWM:" && words >> kilobytes) break;
+    if (word == "VmHWM:") words >> kilobytes.peak;
+    if (word == "VmRSS:" && words >> kilobytes.now) break;
   }
-  return kilobytes / 1024;
+  return {kilobytes.now / 1024, kilobytes.peak / 1024};
+}
+
+std::map<int, double> RunnableSecondsByThread() {
+  std::map<int, double> seconds;
+  std::error_code ignored;
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
+    double running = 0;
+    double waiting = 0;
+    if (std::ifstream(thread.path() / "schedstat") >> running >> waiting) {
+      seconds[std::stoi(thread.path().filename())] = (running + waiting) / 1e9;
+    }
+  }
+  return seconds;
 }
 
 double CpuSeconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }

@@ -2,19 +2,34 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 
 namespace gradwire {
 
 std::string HostName();
 
-// The cores that this process may use: its affinity mask, capped by its cgroup's quota.
-int UsableCores();
+struct Cores {
+  std::string set;  // equal for processes that run on the same cores, whatever their host's name
+  int count = 1;    // in that set
+  int quota = 1;    // how many of them this process's cgroup allows it
+};
+
+Cores CoresOfThisProcess();
+inline int UsableCores() { return CoresOfThisProcess().quota; }
 
 // The machine's memory, capped by this process's cgroup.
 uint64_t UsableMemoryBytes();
 
-double PeakResidentMegabytes();
+struct ResidentMemory {
+  double now = 0;
+  double peak = 0;
+};
+
+ResidentMemory ResidentMegabytes();
 double CpuSeconds();
+
+// How long each thread has run or waited for a core. Empty where the kernel does not tell.
+std::map<int, double> RunnableSecondsByThread();
 
 }  // namespace gradwire

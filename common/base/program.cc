@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <sys/prctl.h>
 
 #include <csignal>
 #include <new>
@@ -45,6 +46,7 @@ void KeepFreedMemory() {
 
 int RunProgram(const char* name, int argc, char** argv, const std::function<int(Arguments)>& body) {
   program_name = name;
+  prctl(PR_SET_NAME, name);  // else top would show a copy on another host as its loader
   FillStandardDescriptors();
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

@@ -1,6 +1,7 @@
 #include "common/base/text.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cstring>
 #include <numeric>
@@ -45,6 +46,13 @@ std::string DurationText(double seconds) {
   return fmt::format("{:.{}f} s", seconds, whole >= 10 ? 0 : whole >= 1 ? 1 : 2);
 }
 
+std::string BytesText(double bytes) {
+  constexpr std::array kUnits = {"B", "kB", "MB", "GB", "TB"};
+  size_t unit = 0;
+  for (; bytes >= 999.5 && unit + 1 < kUnits.size(); ++unit) bytes /= 1000;
+  return fmt::format("{:.{}f} {}", bytes, bytes < 10 && unit > 0 ? 1 : 0, kUnits[unit]);
+}
+
 std::string Listed(std::span<const std::string> items, std::string_view last) {
   constexpr size_t kMostShown = 12;
   std::string text;
@@ -75,6 +83,20 @@ std::string Printable(std::string_view text, size_t max_length) {
   std::replace_if(
       shown.begin(), shown.end(), [](unsigned char c) { return std::iscntrl(c) != 0; }, '?');
   return text.size() > max_length ? shown + "..." : shown;
+}
+
+std::string LastLine(std::string_view text) {
+  text = text.substr(0, text.find_last_not_of(" \r\n") + 1);
+  return Printable(text.substr(text.rfind('\n') + 1), 1000);
+}
+
+std::string PlainName(std::string_view name) {
+  std::string plain(name.empty() ? "_" : name.substr(0, 100));
+  for (size_t i = 0; i < plain.size(); ++i) {
+    const bool punctuation = i > 0 && (plain[i] == '.' || plain[i] == '-');
+    if (std::isalnum(static_cast<unsigned char>(plain[i])) == 0 && !punctuation) plain[i] = '_';
+  }
+  return plain;
 }
 
 std::string SignalName(int signal) {

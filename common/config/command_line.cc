@@ -80,6 +80,7 @@ bool ParseFlags(const Command& command, Arguments arguments) {
     const size_t equals = argument.find('=');
     std::string name = argument.substr(dashes, equals - dashes);
     std::replace(name.begin(), name.end(), '-', '_');
+    if (name == "H") name = "hosts";
     const gflags::CommandLineFlagInfo flag = FindFlag(command, name);
     if (equals != std::string::npos) {
       SetFlag(flag, argument.substr(equals + 1));

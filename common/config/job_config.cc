@@ -1,50 +1,16 @@
 #include "common/config/job_config.h"
 
-#include <cctype>
 #include <cmath>
-#include <vector>
 
-#include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 
 #include "common/base/error.h"
-#include "common/base/text.h"
 #include "common/config/command_line.h"
-#include "common/files/whole_file.h"
+#include "common/config/config_file.h"
+#include "common/config/slow_worker.h"
 
 namespace gradwire {
 namespace {
-
-struct FirstParseError : google::protobuf::io::ErrorCollector {
-  void AddError(int at_line, google::protobuf::io::ColumnNumber /*column*/,
-                const std::string& message) override {
-    if (!cause.empty()) return;
-    line = at_line + 1;
-    cause = message;
-  }
-
-  int line = 0;
-  std::string cause;
-};
-
-// Protobuf's complaint as "cause; fix".
-std::string ExplainParseError(std::string cause) {
-  constexpr std::string_view kUnknown = "has no field named \"";
-  if (const size_t at = cause.find(kUnknown); at != std::string::npos) {
-    const size_t first = at + kUnknown.size();
-    const std::string name = cause.substr(first, cause.find('"', first) - first);
-    std::vector<std::string> names(JobConfig::descriptor()->field_count());
-    for (int i = 0; i < std::ssize(names); ++i)
-      names[i] = JobConfig::descriptor()->field(i)->name();
-    const std::string closest = ClosestWord(name, names);
-    return fmt::format("there is no setting '{}'; {}", Printable(name),
-                       closest.empty() ? "the settings are the job flags of --help"
-                                       : fmt::format("did you mean {}?", closest));
-  }
-  if (cause.ends_with('.')) cause.pop_back();
-  if (!cause.empty()) cause[0] = static_cast<char>(std::tolower(cause[0]));
-  return Printable(cause) + "; write each setting once, as in batch_size: 100 or mode: \"sync\"";
-}
 
 void RequireShare(const std::string& flag, double value) {
   if (value >= 0 && value < 1) return;
@@ -76,6 +42,7 @@ void CheckJob(const JobConfig& job) {
   if (job.has_lr() && !(job.lr() > 0 && std::isfinite(static_cast<float>(job.lr())))) {
     throw InputError("--lr is {}; it must be a finite number above 0, such as 0.01", job.lr());
   }
+  SlowdownOf(job, 0);
   RequireShare("momentum", job.momentum());
   RequireShare("dropout", job.dropout());
 
@@ -86,18 +53,8 @@ void CheckJob(const JobConfig& job) {
 }
 
 JobConfig ReadJobFile(const std::filesystem::path& path) {
-  constexpr size_t kMostBytes = 1 << 20;
-  const std::string text = ReadTextFile(path, "config file", kMostBytes);
-  FirstParseError error;
-  google::protobuf::TextFormat::Parser parser;
-  parser.RecordErrorsTo(&error);
   JobConfig job;
-  if (!parser.ParseFromString(text, &job)) {
-    throw InputError("{}, line {}: {}", path.string(), error.line, ExplainParseError(error.cause));
-  }
-  if (job.ByteSizeLong() == 0) {
-    throw InputError("{} holds no settings; add some, as in batch_size: 100", path.string());
-  }
+  ReadConfigFile(path, job);
   return job;
 }
 

@@ -13,7 +13,7 @@ DEFINE_string(test_data, "", "an IDX file or folder (default: the data's own tes
 DEFINE_int32(classes, 0, "width of the last layer (default: from the data)");
 DEFINE_int32(image_size, 0, "images are resized to this side (default: the model's own)");
 DEFINE_string(mode, "", "sync (default), async, or single: one process without a server");
-DEFINE_int32(workers, 0, "worker processes (default: 2)");
+DEFINE_int32(workers, 0, "worker processes (default: 2, or one for each host)");
 DEFINE_int32(servers, 0, "shards of the parameters, one process each (default: 1)");
 DEFINE_int32(slots, 0, "batches in one step (default: --workers; 1 in single mode)");
 DEFINE_int32(batch_size, 0, "examples in one batch (default: logreg 100, alexnet 32)");
@@ -36,6 +36,8 @@ DEFINE_string(device, "", "cpu");
 DEFINE_string(transport, "", "auto (default), or tcp, which rules out any same-host short cut");
 DEFINE_double(worker_timeout, 0, "seconds of silence until a process counts as dead (default: 10)");
 DEFINE_double(stall_timeout, 0, "seconds without any progress until the job fails (default: 600)");
+DEFINE_string(slow_worker, "", "RANK:FACTOR makes that worker a straggler, FACTOR times slower");
+DEFINE_bool(trace, false, "write a timeline of all processes, trace.json, which Perfetto opens");
 
 namespace gradwire {
 namespace {

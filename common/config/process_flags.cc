@@ -6,6 +6,8 @@
 
 #include <gflags/gflags.h>
 
+#include "common/base/host.h"
+#include "common/base/stop.h"
 #include "common/config/command_line.h"
 #include "common/config/job_config.h"
 #include "common/files/whole_file.h"
@@ -14,9 +16,15 @@ DEFINE_string(ps_hosts, "", "HOST:PORT of every shard, in order, separated by co
 DEFINE_int32(task_index, 0, "this process's rank (default: shard 0, or the next free worker)");
 DEFINE_string(token_file, "", "a file with the job's token, in place of $GRADWIRE_TOKEN");
 DEFINE_bool(no_auth, false, "admit anyone who can reach the port");
+DEFINE_bool(encrypt, false, "encrypt all traffic with CURVE, keyed by the token");
 DEFINE_double(start_timeout, 300, "seconds to wait for the other processes (default: 300)");
 DEFINE_string(run_dir, "", "folder for the results and logs (default: a new one under runs/)");
 DEFINE_string(progress, "auto", "bar, lines, none, or auto (default): a bar on a terminal");
+DEFINE_string(host_name, "", "what to call this host in the results (default: its own name)");
+DEFINE_string(local_data, "", "where this host has the job's --data, if elsewhere");
+DEFINE_string(local_test_data, "", "where this host has the job's test data, if elsewhere");
+DEFINE_string(local_init_weights, "", "where this host has the job's --init_weights");
+DEFINE_int32(launcher_fd, -1, "a pipe on which the launcher asks for a stop");
 
 namespace gradwire {
 namespace {
@@ -56,11 +64,15 @@ ProcessOptions ProcessOptionsFromFlags() {
     RequireInRange("task_index", FLAGS_task_index, 0, kMaxWorkers - 1);
     options.task_index = FLAGS_task_index;
   }
-  options.credentials = {TokenFromFileOrEnvironment(), FLAGS_no_auth};
+  options.credentials = {TokenFromFileOrEnvironment(), FLAGS_no_auth, FLAGS_encrypt};
   RequireInRange("start_timeout", FLAGS_start_timeout, 1, 86'400);
   options.start_timeout = FLAGS_start_timeout;
   options.run_dir = FLAGS_run_dir;
   options.progress = ProgressStyleFromFlag();
+  options.host_name = FlagGiven("host_name") ? FLAGS_host_name : HostName();
+  options.local_files = {FLAGS_local_data, FLAGS_local_test_data, FLAGS_local_init_weights};
+  options.launched = FlagGiven("launcher_fd");
+  if (options.launched) WatchLauncher(FLAGS_launcher_fd);
   return options;
 }
 
@@ -68,9 +80,14 @@ const char* ProgressFlagValue(ProgressStyle style) {
   return style == ProgressStyle::kBar ? "bar" : style == ProgressStyle::kLines ? "lines" : "none";
 }
 
-void RequirePsHosts(const ProcessOptions& options) {
-  if (!options.ps_hosts.empty()) return;
-  throw InputError("--ps_hosts is missing; list every shard, as in --ps_hosts node0:2222");
+void RequireEnoughToJoin(const ProcessOptions& options) {
+  if (options.ps_hosts.empty()) {
+    throw InputError("--ps_hosts is missing; list every shard, as in --ps_hosts node0:2222");
+  }
+  if (options.credentials.encrypt && options.credentials.token.empty()) {
+    throw InputError(
+        "--encrypt takes its keys from the token; export GRADWIRE_TOKEN on every host");
+  }
 }
 
 }  // namespace gradwire

@@ -12,6 +12,13 @@
 
 namespace gradwire {
 
+// Where this host has the files that the job names, if not in the same place. Empty otherwise.
+struct LocalFiles {
+  std::string data;
+  std::string test_data;
+  std::string init_weights;
+};
+
 struct ProcessOptions {
   std::vector<Address> ps_hosts;
   std::optional<int> task_index;
@@ -19,16 +26,19 @@ struct ProcessOptions {
   double start_timeout = 0;
   std::filesystem::path run_dir;  // may be empty
   ProgressStyle progress = ProgressStyle::kLines;
+  std::string host_name;
+  LocalFiles local_files;
+  bool launched = false;  // by `gradwire train`, which is then watched for a request to stop
 };
 
-// Reads and checks --ps_hosts, --task_index, --token_file, --no_auth, --start_timeout, --run_dir,
-// --progress and GRADWIRE_TOKEN. Each program chooses which of them it offers.
+// Reads and checks the flags of process_flags.cc, and GRADWIRE_TOKEN. Each program chooses which of
+// them it offers.
 ProcessOptions ProcessOptionsFromFlags();
 
 // The value of --progress that selects `style`.
 const char* ProgressFlagValue(ProgressStyle style);
 
-// Throws an InputError if --ps_hosts was not given.
-void RequirePsHosts(const ProcessOptions& options);
+// Throws an InputError if --ps_hosts is missing, or the token for --encrypt.
+void RequireEnoughToJoin(const ProcessOptions& options);
 
 }  // namespace gradwire

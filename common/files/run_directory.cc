@@ -66,4 +66,9 @@ void RunDirectory::StartLog(std::string_view process) const {
   LogToFile(path_ / "logs" / (name + ".log"));
 }
 
+Error RunFileError(const std::filesystem::path& file, int number) {
+  return JobError("cannot write {} ({}); free some space or choose another --run_dir",
+                  file.string(), ErrnoText(number));
+}
+
 }  // namespace gradwire

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <utility>
 
+#include "common/base/error.h"
+
 namespace gradwire {
 
 // The folder of one run, and the names of the files in it.
@@ -30,10 +32,16 @@ class RunDirectory {
   std::filesystem::path config() const { return path_ / "config.pbtxt"; }
   std::filesystem::path metrics() const { return path_ / "metrics.csv"; }
   std::filesystem::path model() const { return path_ / "model.safetensors"; }
+  std::filesystem::path processes() const { return path_ / "processes.csv"; }
+  std::filesystem::path resources() const { return path_ / "resources"; }
+  std::filesystem::path trace() const { return path_ / "trace.json"; }
   std::filesystem::path summary() const { return path_ / "summary.json"; }
 
  private:
   std::filesystem::path path_;
 };
+
+// For a write to one of a run's files that failed with this errno.
+Error RunFileError(const std::filesystem::path& file, int number);
 
 }  // namespace gradwire

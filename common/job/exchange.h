@@ -16,6 +16,7 @@ struct Lease {
   int64_t number = 0;                // of the slot, or of the evaluation's part
   int64_t version = kLatestVersion;  // of the weights to use
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the comparisons with 0 inside
   auto operator<=>(const Lease&) const = default;
 };
 

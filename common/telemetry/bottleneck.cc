@@ -1,34 +1,122 @@
 #include "common/telemetry/bottleneck.h"
 
 #include <algorithm>
+#include <numeric>
+#include <vector>
 
 #include <fmt/core.h>
 
-namespace gradwire {
+#include "common/base/text.h"
+#include "common/wire/conversions.h"
 
-std::array<Activity, 5> Activities(const wire::TimeSplit& time) {
-  return {{{"data", time.data()},
-           {"compute", time.compute()},
-           {"network", time.network()},
-           {"barrier", time.barrier()},
-           {"server", time.server()}}};
+namespace gradwire {
+namespace {
+
+// A server thread that runs, or waits for a core, this much of the time is at its limit.
+constexpr double kSaturated = 0.85;
+
+using Records = std::vector<const ProcessRecord*>;
+
+double Sum(const SecondsByActivity& seconds) {
+  return std::accumulate(seconds.begin(), seconds.end(), 0.0);
 }
 
-std::optional<Bottleneck> FindBottleneck(std::span<const ProcessRecord> processes) {
-  auto sums = Activities({});
-  double total = 0;
+// The time that sets the job's pace, and whose it is.
+struct Pace {
+  SecondsByActivity seconds{};
+  std::string whose = "the workers'";
+  double slowdown = 1;  // its compute time over the other workers'
+};
+
+// Async workers each go at their own speed, and all add to the job's.
+Pace PaceOfAll(const Records& workers) {
+  Pace pace;
+  for (const ProcessRecord* worker : workers) {
+    const SecondsByActivity seconds = SecondsOf(worker->usage.time());
+    for (size_t i = 0; i < seconds.size(); ++i) pace.seconds[i] += seconds[i];
+  }
+  return pace;
+}
+
+// In sync mode the others wait for one worker, so their waiting is only a symptom of whatever holds
+// that one up. What it computes longer than they do is the barrier's own cost.
+Pace PaceOfSlowest(const Records& workers) {
+  const auto busy = [](const ProcessRecord* worker) {
+    return Sum(SecondsOf(worker->usage.time())) - worker->usage.time().barrier();
+  };
+  const ProcessRecord& slowest = **std::max_element(
+      workers.begin(), workers.end(), [&](auto* a, auto* b) { return busy(a) < busy(b); });
+  Pace pace{SecondsOf(slowest.usage.time()), ProcessName(wire::WORKER, slowest.id.rank) + "'s"};
+  if (workers.size() == 1) return pace;
+
+  const double own = pace.seconds[wire::COMPUTE];
+  const double usual =
+      (PaceOfAll(workers).seconds[wire::COMPUTE] - own) / static_cast<double>(workers.size() - 1);
+  pace.slowdown = own / usual;
+  pace.seconds[wire::COMPUTE] = std::min(own, usual);
+  pace.seconds[wire::BARRIER] += own - pace.seconds[wire::COMPUTE];
+  return pace;
+}
+
+const char* AdviceFor(size_t activity, bool async) {
+  switch (activity) {
+    case wire::DATA:
+      return "store the examples at the model's own size, or leave a core free with fewer "
+             "--threads";
+    case wire::COMPUTE:
+      return "more cores: workers on further hosts, or more --threads where cores are idle";
+    case wire::NETWORK:
+      return "a larger --batch_size, a faster link, or more --servers on other hosts";
+    case wire::BARRIER:
+      return async ? "a longer job or a larger --eval_every, as workers idle before each evaluation"
+                   : "--mode async, equal hosts, or --slots a multiple of --workers";
+    default:
+      return "more --servers, a larger --batch_size, or a host with idle cores for the ps";
+  }
+}
+
+}  // namespace
+
+SecondsByActivity SecondsOf(const wire::TimeSplit& time) {
+  return {time.data(), time.compute(), time.network(), time.barrier(), time.server()};
+}
+
+std::optional<Bottleneck> FindBottleneck(std::span<const ProcessRecord> processes, bool async,
+                                         double train_seconds) {
+  Records workers;
+  const ProcessRecord* server = nullptr;  // the busiest
   for (const ProcessRecord& process : processes) {
-    const auto activities = Activities(process.usage.time());
-    for (size_t i = 0; i < sums.size(); ++i) {
-      sums[i].seconds += activities[i].seconds;
-      total += activities[i].seconds;
+    if (process.usage.time().compute() > 0) workers.push_back(&process);
+    if (process.id.role == wire::PS &&
+        (server == nullptr || process.usage.busiest_thread() > server->usage.busiest_thread())) {
+      server = &process;
     }
   }
-  if (total <= 0) return std::nullopt;
-  const Activity& longest = *std::max_element(
-      sums.begin(), sums.end(), [](const auto& a, const auto& b) { return a.seconds < b.seconds; });
-  return Bottleneck{longest.name,
-                    fmt::format("{:.0f}% of the workers' time", 100 * longest.seconds / total)};
+  if (workers.empty() || train_seconds <= 0) return std::nullopt;
+
+  Pace pace = async ? PaceOfAll(workers) : PaceOfSlowest(workers);
+  // A message that a saturated server has yet to read looks to its sender as if it were on the way.
+  const bool saturated = server != nullptr && server->usage.busiest_thread() >= kSaturated;
+  if (saturated) pace.seconds[wire::SERVER] += std::exchange(pace.seconds[wire::NETWORK], 0);
+
+  const size_t top =
+      std::max_element(pace.seconds.begin(), pace.seconds.end()) - pace.seconds.begin();
+  const double percent = 100 * pace.seconds[top] / Sum(pace.seconds);
+  std::string evidence = fmt::format("{:.0f}% of {} time", percent, pace.whose);
+  if (top == wire::BARRIER && pace.slowdown > 1) {
+    evidence =
+        fmt::format("{:.0f}% of the time; {} batches take {:.1f} times as long as the others'",
+                    percent, pace.whose, pace.slowdown);
+  } else if (server != nullptr && (top == wire::NETWORK || top == wire::SERVER)) {
+    const auto per_second = [&](uint64_t bytes) {
+      return BytesText(static_cast<double>(bytes) / train_seconds);
+    };
+    evidence += fmt::format(
+        "; {} took in {}/s and sent {}/s, its busiest thread {:.0f}% loaded",
+        ProcessName(wire::PS, server->id.rank), per_second(server->usage.bytes_received()),
+        per_second(server->usage.bytes_sent()), 100 * server->usage.busiest_thread());
+  }
+  return Bottleneck{kActivityNames[top], evidence, AdviceFor(top, async)};
 }
 
 }  // namespace gradwire

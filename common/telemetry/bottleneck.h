@@ -1,4 +1,4 @@
-// Names what limits a run, from how its workers spent their time.
+// Names what limits a run. docs/monitoring.md explains the rules.
 #pragma once
 
 #include <array>
@@ -6,23 +6,24 @@
 #include <span>
 #include <string>
 
-#include "common/telemetry/usage.h"
+#include "common/telemetry/process_record.h"
 
 namespace gradwire {
 
-struct Activity {
-  const char* name;
-  double seconds;
-};
+// Both in the order of wire::Activity.
+inline constexpr std::array kActivityNames = {"data", "compute", "network", "barrier", "server"};
+using SecondsByActivity = std::array<double, kActivityNames.size()>;
 
-std::array<Activity, 5> Activities(const wire::TimeSplit& time);
+SecondsByActivity SecondsOf(const wire::TimeSplit& time);
 
 struct Bottleneck {
   std::string activity;
   std::string evidence;
+  std::string advice;
 };
 
 // Empty if no worker has trained.
-std::optional<Bottleneck> FindBottleneck(std::span<const ProcessRecord> processes);
+std::optional<Bottleneck> FindBottleneck(std::span<const ProcessRecord> processes, bool async,
+                                         double train_seconds);
 
 }  // namespace gradwire

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include <fmt/core.h>
 
@@ -38,7 +39,10 @@ std::string ProgressBar(const Progress& progress, int width) {
 int StatusLineWidth() {
   winsize size{};
   const bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
-  return (known ? size.ws_col : 80) - 1;
+  if (known) return size.ws_col - 1;
+  const char* columns = std::getenv("COLUMNS");  // from a launcher on another host
+  const auto given = columns != nullptr ? std::strtol(columns, nullptr, 10) : 0;
+  return (given > 0 && given < 1000 ? static_cast<int>(given) : 80) - 1;
 }
 
 }  // namespace gradwire

@@ -48,7 +48,8 @@ RunRecorder::RunRecorder(const std::filesystem::path& run_dir, const std::string
       style_(style),
       log_every_(job.config().log_every()),
       summary_{.config = job.config(), .updates = 0},
-      metrics_(directory_.metrics()) {
+      metrics_(directory_.metrics()),
+      monitor_(directory_) {
   directory_.StartLog(process);
   AppendToMetrics(
       "step,time,examples,train_loss,test_loss,test_accuracy,learning_rate,examples_per_sec");
@@ -64,7 +65,7 @@ void RunRecorder::OnTrainingStarts(int threads) {
   summary_.config.set_threads(threads);
   WriteFileAtomically(directory_.config(), {JobFileText(summary_.config)});
   Say(DescribeJob(summary_.config, plan_, TotalSize(tensors_)));
-  clock_read_at_ = Now();
+  started_at_ = clock_read_at_ = Now();
 }
 
 void RunRecorder::OnGradient(int64_t staleness) {
@@ -72,7 +73,7 @@ void RunRecorder::OnGradient(int64_t staleness) {
   ++summary_.staleness[staleness];
 }
 
-void RunRecorder::OnStep(const Score& score) {
+bool RunRecorder::OnStep(const Score& score) {
   const double now = Now();
   const double seconds = now - std::exchange(clock_read_at_, now);
   summary_.train_seconds += seconds;
@@ -90,9 +91,10 @@ void RunRecorder::OnStep(const Score& score) {
   }
   const bool row_due = summary_.steps % log_every_ == 0 || summary_.steps == plan_.steps;
   if (row_due && !plan_.EvaluatesAfter(summary_.steps)) CloseRow(std::nullopt);
+  return summary_.steps == plan_.NextCut(summary_.steps - 1);
 }
 
-void RunRecorder::OnEvaluation(const Score& score) {
+bool RunRecorder::OnEvaluation(const Score& score) {
   if (!std::isfinite(score.loss_sum)) {
     throw Diverged("the test loss", score.loss_sum, summary_.steps);
   }
@@ -107,6 +109,7 @@ void RunRecorder::OnEvaluation(const Score& score) {
     Say(line);
   }
   clock_read_at_ = Now();
+  return summary_.steps < plan_.steps;
 }
 
 void RunRecorder::SaveModel(std::span<const float> weights) {
@@ -116,12 +119,13 @@ void RunRecorder::SaveModel(std::span<const float> weights) {
   WriteSafetensors(directory_.model(), tensors_, weights);
 }
 
-void RunRecorder::Finish(std::vector<ProcessRecord> processes, const std::optional<Error>& error) {
+void RunRecorder::Finish(const std::optional<Error>& error) {
   ShowStatusLine("");
-  summary_.processes = std::move(processes);
+  summary_.processes = monitor_.Records();
   summary_.error = error;
   try {
     if (row_steps_ > 0) CloseRow(std::nullopt);
+    if (summary_.config.trace()) monitor_.SaveTrace(started_at_);
     WriteFileAtomically(directory_.summary(), {SummaryJson(summary_)});
   } catch (const Error&) {
     if (!error) throw;  // else the first error is the one to tell
@@ -130,8 +134,7 @@ void RunRecorder::Finish(std::vector<ProcessRecord> processes, const std::option
   if (style_ == ProgressStyle::kLines) {
     Say(fmt::format("Average {:.1f} examples/sec", summary_.ExamplesPerSecond()));
   }
-  PrintResult(
-      fmt::format("{}Results in     {}\n", SummaryText(summary_), directory_.path().string()));
+  PrintResult(SummaryText(summary_));
 }
 
 void RunRecorder::CloseRow(const std::optional<Score>& test) {
@@ -153,15 +156,17 @@ void RunRecorder::CloseRow(const std::optional<Score>& test) {
 }
 
 void RunRecorder::AppendToMetrics(const std::string& line) {
-  if (metrics_ << line << std::endl) return;
-  throw JobError("cannot write {} ({}); free some space or choose another --run_dir",
-                 directory_.metrics().string(), ErrnoText(errno));
+  if (!(metrics_ << line << std::endl)) throw RunFileError(directory_.metrics(), errno);
 }
 
 Progress RunRecorder::ProgressSinceRow() const {
   return {summary_.steps, plan_.steps, row_score_.mean_loss(),
           static_cast<double>(row_score_.examples) / row_seconds_,
           row_seconds_ / static_cast<double>(row_steps_)};
+}
+
+void PrintWhereResultsAre(const std::filesystem::path& run_dir) {
+  PrintResult(fmt::format("Results in     {}\n", run_dir.string()));
 }
 
 void SummarizeAbandonedRun(const std::filesystem::path& run_dir, const Error& error) {

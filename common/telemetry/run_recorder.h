@@ -10,6 +10,7 @@
 #include "common/files/run_directory.h"
 #include "common/job/learning_rate.h"
 #include "common/job/plan.h"
+#include "common/telemetry/job_monitor.h"
 #include "common/telemetry/progress.h"
 #include "common/telemetry/summary.h"
 #include "common/tensors/batch.h"
@@ -28,14 +29,17 @@ class RunRecorder {
   // Starts the clock. The job's --threads is known only now.
   void OnTrainingStarts(int threads);
   void OnGradient(int64_t staleness);
-  // Stops the clock if an evaluation follows.
-  void OnStep(const Score& score);
-  // Throws an Error if the loss is not finite, as does SaveModel() for a weight.
-  void OnEvaluation(const Score& score);
+  // Returns whether the clock stops: for an evaluation, or because this was the last step.
+  bool OnStep(const Score& score);
+  // Returns whether the clock starts again. Throws an Error if the loss is not finite, as does
+  // SaveModel() for a weight.
+  bool OnEvaluation(const Score& score);
   void SaveModel(std::span<const float> weights);
 
-  // Writes summary.json, and prints the result of a run without `error`.
-  void Finish(std::vector<ProcessRecord> processes, const std::optional<Error>& error);
+  JobMonitor& monitor() { return monitor_; }
+
+  // Writes summary.json and any trace, and prints the result of a run without `error`.
+  void Finish(const std::optional<Error>& error);
 
  private:
   void CloseRow(const std::optional<Score>& test);
@@ -50,7 +54,9 @@ class RunRecorder {
   const int64_t log_every_;
   Summary summary_;
   std::ofstream metrics_;
+  JobMonitor monitor_;
 
+  double started_at_ = 0;
   double clock_read_at_ = 0;
   // The steps since the last row of metrics.csv.
   Score row_score_;
@@ -58,6 +64,9 @@ class RunRecorder {
   double row_seconds_ = 0;
   Metronome redraw_{0.1};
 };
+
+// The last line of a result. It is apart since a launcher may have moved the run to another host.
+void PrintWhereResultsAre(const std::filesystem::path& run_dir);
 
 // For a run whose recorder was killed: writes the summary.json that it could not, from the config
 // and the last row of metrics.csv. Does nothing if the run has a summary or had not begun.

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include <nlohmann/json.hpp>
 
 #include "common/base/stop.h"
 #include "common/base/text.h"
 #include "common/telemetry/bottleneck.h"
+#include "common/wire/conversions.h"
 
 namespace gradwire {
 namespace {
@@ -32,17 +34,50 @@ size_t MaxOfHistogram(const std::vector<int64_t>& counts) {
 
 Json ProcessJson(const ProcessRecord& process) {
   const wire::Usage& usage = process.usage;
-  Json json = {{"role", process.role == wire::PS ? "ps" : "worker"},
-               {"rank", process.rank},
-               {"host", process.host},
+  Json json = {{"role", RoleName(process.id.role)},
+               {"rank", process.id.rank},
+               {"host", process.id.host},
                {"peak_rss_mb", usage.peak_rss_mb()},
                {"cpu_seconds", usage.cpu_seconds()},
                {"bytes_sent", usage.bytes_sent()},
                {"bytes_received", usage.bytes_received()}};
   if (usage.has_time()) {
-    for (const auto& [name, seconds] : Activities(usage.time())) json["seconds"][name] = seconds;
+    const SecondsByActivity seconds = SecondsOf(usage.time());
+    for (size_t i = 0; i < seconds.size(); ++i) json["seconds"][kActivityNames[i]] = seconds[i];
+  } else {
+    json["busiest_thread"] = usage.busiest_thread();
   }
   return json;
+}
+
+std::optional<Bottleneck> BottleneckOf(const Summary& summary) {
+  return FindBottleneck(summary.processes, summary.config.mode() == "async", summary.train_seconds);
+}
+
+// A row for each process, up to a screenful.
+std::string ProcessTable(const Summary& summary) {
+  constexpr size_t kMostRows = 12;
+  const auto shown =
+      std::span(summary.processes).first(std::min(kMostRows, summary.processes.size()));
+  size_t width = 4;
+  for (const ProcessRecord& process : shown)
+    width = std::max(width, PlainName(process.id.host).size());
+
+  std::string text =
+      fmt::format("{:<9} {:<{}} {:>7} {:>7}", "Process", "Host", width, "Memory", "Sent");
+  for (const std::string_view name : kActivityNames) text += fmt::format(" {:>5}", name);
+  for (const auto& [id, usage] : shown) {
+    text += fmt::format("\n{:<9} {:<{}} {:>7} {:>7}", ProcessName(id.role, id.rank),
+                        PlainName(id.host), width, BytesText(usage.peak_rss_mb() * (1 << 20)),
+                        BytesText(static_cast<double>(usage.bytes_sent())));
+    const SecondsByActivity seconds = SecondsOf(usage.time());
+    for (size_t i = 0; i < seconds.size() && usage.has_time(); ++i) {
+      text += fmt::format(" {:>{}.0f}%", 100 * seconds[i] / summary.train_seconds,
+                          std::max<size_t>(5, std::strlen(kActivityNames[i])) - 1);
+    }
+  }
+  if (shown.size() < summary.processes.size()) text += "\nsummary.json lists the others";
+  return text + "\n\n";
 }
 
 }  // namespace
@@ -53,7 +88,7 @@ double Summary::ExamplesPerSecond() const {
 
 std::string SummaryJson(const Summary& summary) {
   const JobConfig& config = summary.config;
-  const std::optional<Bottleneck> bottleneck = FindBottleneck(summary.processes);
+  const std::optional<Bottleneck> bottleneck = BottleneckOf(summary);
   Json json = {
       {"format_version", kSummaryFormatVersion},
       {"status", !summary.error           ? "completed"
@@ -77,6 +112,8 @@ std::string SummaryJson(const Summary& summary) {
         {"max", MaxOfHistogram(summary.staleness)},
         {"histogram", summary.staleness}}},
       {"bottleneck", bottleneck ? Json(bottleneck->activity) : Json()},
+      {"bottleneck_evidence", bottleneck ? Json(bottleneck->evidence) : Json()},
+      {"bottleneck_advice", bottleneck ? Json(bottleneck->advice) : Json()},
       {"shard_parameters", summary.shard_parameters},
       {"processes", Json::array()},
   };
@@ -88,7 +125,8 @@ std::string SummaryJson(const Summary& summary) {
 
 std::string SummaryText(const Summary& summary) {
   const double rate = summary.ExamplesPerSecond();
-  std::string text =
+  std::string text = ProcessTable(summary);
+  text +=
       fmt::format("Trained        {}, {} in {} ({} examples/sec)\n", Counted(summary.steps, "step"),
                   Counted(summary.examples, "example"), DurationText(summary.train_seconds),
                   rate < 1000 ? fmt::format("{:.1f}", rate) : WithCommas(std::llround(rate)));
@@ -102,8 +140,9 @@ std::string SummaryText(const Summary& summary) {
     text += fmt::format("Staleness      mean {:.2f}, max {}\n", MeanOfHistogram(summary.staleness),
                         MaxOfHistogram(summary.staleness));
   }
-  if (const auto bottleneck = FindBottleneck(summary.processes)) {
-    text += fmt::format("Bottleneck     {} ({})\n", bottleneck->activity, bottleneck->evidence);
+  if (const auto bottleneck = BottleneckOf(summary)) {
+    text += fmt::format("Bottleneck     {}: {}\nTry            {}\n", bottleneck->activity,
+                        bottleneck->evidence, bottleneck->advice);
   }
   return text;
 }

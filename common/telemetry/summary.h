@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/base/error.h"
-#include "common/telemetry/usage.h"
+#include "common/telemetry/process_record.h"
 #include "common/wire/wire.pb.h"
 
 namespace gradwire {

@@ -89,7 +89,8 @@ std::string LoopbackWarning(const Address& address) {
   const Address resolved = Resolve(address);
   if (!IsLoopback(resolved) || resolved == address || address.host == "localhost") return "";
   return fmt::format(
-      "On this host {} means {}, which no other host can reach; if workers run elsewhere, put this "
+      "{} means {} on this host, which no other host can reach, so if workers run elsewhere put "
+      "this "
       "host's IP address in --ps_hosts",
       address.host, resolved.host);
 }

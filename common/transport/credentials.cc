@@ -8,17 +8,36 @@
 
 namespace gradwire {
 
-std::string Credentials::Password() const {
-  const std::string text = "gradwire password " + token;
+namespace {
+
+std::array<unsigned char, crypto_hash_sha256_BYTES> HashOfText(const std::string& text) {
   std::array<unsigned char, crypto_hash_sha256_BYTES> hash{};
   crypto_hash_sha256(hash.data(), reinterpret_cast<const unsigned char*>(text.data()), text.size());
-  return fmt::format("{:02x}", fmt::join(hash, ""));
+  return hash;
 }
 
-bool Credentials::Admits(std::string_view password) const {
-  const std::string expected = Password();
-  return admit_anyone || (password.size() == expected.size() &&
-                          sodium_memcmp(password.data(), expected.data(), expected.size()) == 0);
+KeyPair KeysFrom(const std::string& secret) {
+  KeyPair keys{std::string(crypto_box_PUBLICKEYBYTES, 0),
+               std::string(crypto_box_SECRETKEYBYTES, 0)};
+  crypto_box_seed_keypair(reinterpret_cast<unsigned char*>(keys.public_key.data()),
+                          reinterpret_cast<unsigned char*>(keys.secret_key.data()),
+                          HashOfText(secret).data());
+  return keys;
+}
+
+}  // namespace
+
+std::string Credentials::Password() const {
+  return fmt::format("{:02x}", fmt::join(HashOfText("gradwire password " + token), ""));
+}
+
+KeyPair Credentials::ServerKeys() const { return KeysFrom("gradwire server " + token); }
+KeyPair Credentials::ClientKeys() const { return KeysFrom("gradwire client " + token); }
+
+bool Credentials::Admits(std::string_view proof) const {
+  const std::string expected = encrypt ? ClientKeys().public_key : Password();
+  return admit_anyone || (proof.size() == expected.size() &&
+                          sodium_memcmp(proof.data(), expected.data(), expected.size()) == 0);
 }
 
 std::string NewToken() {

@@ -10,7 +10,6 @@
 #include "common/base/program.h"
 #include "common/base/stop.h"
 #include "common/base/text.h"
-#include "common/telemetry/usage.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -23,9 +22,10 @@ constexpr double kTimeoutBeforeWelcome = 30;
 
 }  // namespace
 
-Membership::Membership(Transport& transport, Options options)
-    : transport_(transport), options_(std::move(options)) {
+Membership::Membership(Transport& transport, ProcessMonitor& monitor, Options options)
+    : transport_(transport), monitor_(monitor), options_(std::move(options)) {
   for (const Address& shard : options_.shards) Resolve(shard);  // a misspelt host fails here
+  monitor_.set_samples_host(false);                             // until shard 0 asks
   thread_ = std::thread(&Membership::Run, this);
 }
 
@@ -64,11 +64,6 @@ void Membership::Fail(const Error& error) {
   own_error_ = error;
 }
 
-void Membership::SetTimeSplit(const wire::TimeSplit& time) {
-  const std::lock_guard lock(mutex_);
-  time_ = time;
-}
-
 void Membership::Run() {
   if (const std::optional<Error> error = ErrorFrom([&] { KeepInTouch(); })) {
     End(error);
@@ -96,6 +91,15 @@ void Membership::KeepInTouch() {
 
 void Membership::OnEvent(int shard, Socket::Event event) {
   Link& link = links_[shard];
+  // Without the token's keys a server cannot even say no, and just hangs up.
+  constexpr int kHangUpsThatMeanNo = 4;
+  if (event == Socket::Event::kClosed && !link.connected &&
+      ++link.failed_handshakes == kHangUpsThatMeanNo) {
+    throw InputError(
+        "{} hangs up on this process; give every process of a job the same "
+        "GRADWIRE_TOKEN and --encrypt",
+        NameOf(shard));
+  }
   if (event == Socket::Event::kRefused) {
     throw InputError(
         "{} refused this process's token, so it runs another job; give every process "
@@ -103,8 +107,10 @@ void Membership::OnEvent(int shard, Socket::Event event) {
         NameOf(shard));
   }
   if (event == Socket::Event::kNotUnderstood) {
-    throw InputError("the program at {} is not a gradwire ps of this version; check --ps_hosts",
-                     options_.shards[shard].ToString());
+    throw InputError(
+        "the program at {} is not a gradwire ps with the same --encrypt; check that flag and "
+        "--ps_hosts",
+        options_.shards[shard].ToString());
   }
   if (event == Socket::Event::kClosed && link.connected && !link.closed) link.closed.emplace();
   if (event == Socket::Event::kConnected && !link.connected) {
@@ -121,11 +127,20 @@ void Membership::Hear(int shard) {
     if (header.has_abort()) throw FromWire(header.abort());
     if (header.has_finish()) return End(std::nullopt);
     if (header.has_welcome() && !timeout_) OnWelcome(header);
-    if (header.has_beat() && shard == 0) waiting_for_ = Printable(header.beat().waiting_for());
+    if (header.has_beat() && shard == 0) OnBeatOfLead(header.beat());
   }
 }
 
+void Membership::OnBeatOfLead(const wire::Beat& beat) {
+  waiting_for_ = Printable(beat.waiting_for());
+  monitor_.set_samples_host(beat.sample_host());
+  echo_.emplace();
+  echo_->set_sent(beat.clock());
+  echo_->set_received(Now());
+}
+
 void Membership::OnWelcome(const wire::Header& header) {
+  if (header.welcome().job().config().trace()) monitor_.trace().Enable();
   transport_.set_job_id(header.job_id());
   timeout_ = header.welcome().job().config().worker_timeout();
   while (options_.role == wire::WORKER && sockets_.size() < options_.shards.size()) {
@@ -170,18 +185,22 @@ void Membership::SendHello() {
   hello.set_role(options_.role);
   hello.set_rank(options_.rank.value_or(-1));
   hello.set_shards(static_cast<int>(options_.shards.size()));
-  hello.set_host(HostName());
+  hello.set_host(options_.host_name);
   hello.set_pid(getpid());
-  hello.set_cores(UsableCores());
+  const Cores cores = CoresOfThisProcess();
+  hello.set_core_set(cores.set);
+  hello.set_cores(cores.count);
+  hello.set_core_quota(cores.quota);
   sockets_[0].Send(header);
 }
 
 void Membership::SendBeats() {
-  wire::Header header;
-  *header.mutable_beat()->mutable_usage() = Usage();
-  for (size_t shard = 0; shard < links_.size(); ++shard) {
-    header.mutable_beat()->set_shard(static_cast<int>(shard));
-    if (links_[shard].connected && !links_[shard].closed) sockets_[shard].Send(header);
+  for (int shard = 0; shard < std::ssize(links_); ++shard) {
+    if (!links_[shard].connected || links_[shard].closed) continue;
+    wire::Header header;
+    header.mutable_beat()->set_shard(shard);
+    if (shard == 0) *header.mutable_beat()->mutable_sample() = TakeSample();
+    sockets_[shard].Send(header);
   }
 }
 
@@ -190,16 +209,15 @@ void Membership::SayGoodbye() {
   wire::Header header;
   if (const std::lock_guard lock(mutex_); own_error_) *header.mutable_abort() = ToWire(*own_error_);
   if (header.has_abort()) sockets_[0].Send(header);
-  *header.mutable_goodbye() = Usage();
+  *header.mutable_goodbye() = TakeSample(/*last=*/true);
   sockets_[0].Send(header);
   sockets_[0].LingerFor(1);
 }
 
-wire::Usage Membership::Usage() {
-  wire::Usage usage = MeasureUsage(transport_.bytes_sent(), transport_.bytes_received());
-  const std::lock_guard lock(mutex_);
-  if (options_.role == wire::WORKER) *usage.mutable_time() = time_;
-  return usage;
+wire::Sample Membership::TakeSample(bool last) {
+  wire::Sample sample = monitor_.Sample(transport_.bytes_sent(), transport_.bytes_received(), last);
+  if (echo_) *sample.mutable_echo() = *echo_;
+  return sample;
 }
 
 void Membership::End(std::optional<Error> error) {

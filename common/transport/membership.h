@@ -12,11 +12,12 @@
 #include "common/base/clock.h"
 #include "common/base/console.h"
 #include "common/base/error.h"
+#include "common/telemetry/process_monitor.h"
 #include "common/transport/transport.h"
 
 namespace gradwire {
 
-inline constexpr double kBeatSeconds = 0.25;
+inline constexpr double kBeatSeconds = kSampleSeconds;  // a heartbeat carries a sample
 
 // A worker's or a further shard's place in a job. Its thread keeps control connections apart from
 // the bulk data: it joins through shard 0, trades heartbeats with the shards, and learns how the
@@ -28,9 +29,11 @@ class Membership {
     std::optional<int> rank;
     std::vector<Address> shards;
     double start_timeout = 0;
+    std::string host_name;
   };
 
-  Membership(Transport& transport, Options options);
+  // What `monitor` measures goes to shard 0 with the heartbeats.
+  Membership(Transport& transport, ProcessMonitor& monitor, Options options);
   // Says goodbye to shard 0.
   ~Membership();
 
@@ -42,14 +45,12 @@ class Membership {
   // asked to stop. Cheap.
   bool JobRuns();
 
-  // The next heartbeat carries it.
-  void SetTimeSplit(const wire::TimeSplit& time);
-
  private:
   // What the thread knows of the shard at the other end of one of sockets_.
   struct Link {
     bool connected = false;
     bool answered = false;
+    int failed_handshakes = 0;
     std::optional<WaitTimer> closed;
     WaitTimer silence;
   };
@@ -66,11 +67,13 @@ class Membership {
   void SendHello();
   void SendBeats();
   void SayGoodbye();
-  wire::Usage Usage();
+  void OnBeatOfLead(const wire::Beat& beat);
+  wire::Sample TakeSample(bool last = false);
   void End(std::optional<Error> error);
   std::string NameOf(int shard) const;
 
   Transport& transport_;
+  ProcessMonitor& monitor_;
   const Options options_;
 
   // The thread's own.
@@ -78,6 +81,7 @@ class Membership {
   std::vector<Link> links_;
   std::optional<double> timeout_;  // the job's --worker_timeout
   std::string waiting_for_;
+  std::optional<wire::ClockEcho> echo_;
   WaitNotice notice_;
 
   std::mutex mutex_;
@@ -85,7 +89,6 @@ class Membership {
   std::optional<wire::Welcome> welcome_;
   std::optional<Error> job_error_;
   std::optional<Error> own_error_;
-  wire::TimeSplit time_;
 
   std::atomic<bool> ended_ = false;
   std::atomic<bool> leaving_ = false;

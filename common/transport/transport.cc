@@ -35,13 +35,11 @@ template <typename OnRefused>
 void KeepDoor(zmq::socket_t& door, const Credentials& credentials, OnRefused on_refused) {
   constexpr size_t kId = 1;
   constexpr size_t kPeerAddress = 3;
-  constexpr size_t kPassword = 7;
   try {
     while (true) {
       std::vector<zmq::message_t> request;
       Uninterrupted([&] { return zmq::recv_multipart(door, std::back_inserter(request)); });
-      const bool admitted =
-          request.size() > kPassword && credentials.Admits(request[kPassword].to_string_view());
+      const bool admitted = credentials.Admits(request.back().to_string_view());
       if (!admitted) on_refused(request[kPeerAddress].to_string());
       const std::array<zmq::const_buffer, 6> reply = {
           zmq::str_buffer("1.0"), zmq::buffer(request[kId].data(), request[kId].size()),
@@ -99,7 +97,12 @@ Socket Socket::Listen(Transport& transport, FileDescriptor listener) {
   transport.StartAdmitting();
   Socket socket(transport, zmq::socket_type::router);
   socket.socket_.set(zmq::sockopt::router_mandatory, true);
-  socket.socket_.set(zmq::sockopt::plain_server, true);
+  if (const Credentials& credentials = transport.credentials_; credentials.encrypt) {
+    socket.socket_.set(zmq::sockopt::curve_server, true);
+    socket.socket_.set(zmq::sockopt::curve_secretkey, credentials.ServerKeys().secret_key);
+  } else {
+    socket.socket_.set(zmq::sockopt::plain_server, true);
+  }
   socket.socket_.set(zmq::sockopt::use_fd, listener.Release());
   socket.socket_.bind("tcp://127.0.0.1:*");  // with use_fd, only the "tcp" counts
   return socket;
@@ -111,8 +114,14 @@ Socket Socket::Connect(Transport& transport, const Address& address, bool watche
   socket.socket_.set(zmq::sockopt::ipv6, resolved.host.find(':') != std::string::npos);
   socket.socket_.set(zmq::sockopt::reconnect_ivl, 20);
   socket.socket_.set(zmq::sockopt::reconnect_ivl_max, 250);
-  socket.socket_.set(zmq::sockopt::plain_username, "gradwire");
-  socket.socket_.set(zmq::sockopt::plain_password, transport.credentials_.Password());
+  if (const Credentials& credentials = transport.credentials_; credentials.encrypt) {
+    socket.socket_.set(zmq::sockopt::curve_serverkey, credentials.ServerKeys().public_key);
+    socket.socket_.set(zmq::sockopt::curve_publickey, credentials.ClientKeys().public_key);
+    socket.socket_.set(zmq::sockopt::curve_secretkey, credentials.ClientKeys().secret_key);
+  } else {
+    socket.socket_.set(zmq::sockopt::plain_username, "gradwire");
+    socket.socket_.set(zmq::sockopt::plain_password, credentials.Password());
+  }
   if (watched) {
     static std::atomic<int> monitors = 0;
     const std::string name = fmt::format("inproc://events-{}", monitors++);
@@ -178,7 +187,7 @@ std::optional<Message> Socket::Receive() {
       transport_->bytes_received_ += frame.size();
       valid = valid && !frame.more() && frame.size() % sizeof(float) == 0;
       while (frame.more()) next();
-      if (valid) message.payload = Payload(std::move(frame));
+      if (valid) message.payload = Payload(std::exchange(frame, {}));
     }
     if (valid) return message;
   }

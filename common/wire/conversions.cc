@@ -86,7 +86,7 @@ std::vector<TensorSpec> TensorsOf(const wire::JobSpec& job) {
 }
 
 std::string ProcessName(wire::Role role, int rank) {
-  return fmt::format("{} {}", role == wire::PS ? "ps" : "worker", rank);
+  return fmt::format("{} {}", RoleName(role), rank);
 }
 
 }  // namespace gradwire

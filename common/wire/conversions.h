@@ -33,6 +33,7 @@ LearningRate LearningRateOf(const wire::JobSpec& job);
 // Names and shapes only.
 std::vector<TensorSpec> TensorsOf(const wire::JobSpec& job);
 
+inline const char* RoleName(wire::Role role) { return role == wire::PS ? "ps" : "worker"; }
 // "worker 1", "ps 0"
 std::string ProcessName(wire::Role role, int rank);
 

@@ -43,6 +43,8 @@ TEST(JobFlags, RefuseEachMistakeByName) {
       {{"--lr=nan"}, "--lr is nan"},
       {{"--lr=1e39"}, "finite"},
       {{"--lr=0,1"}, "takes a number"},
+      {{"--slow_worker=1"}, "RANK:FACTOR"},
+      {{"--slow_worker=2:4", "--workers=2"}, "names worker 2"},
       {{"--momentum=1"}, "less than 1"},
       {{"--mode=synch"}, "single, sync or async"},
       {{"--steps=1", "--epochs=1"}, "give one of them"},

@@ -9,7 +9,7 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
-#include "cli/child_process.h"
+#include "cli/agent/child_process.h"
 #include "tests/support/temp_folder.h"
 
 namespace gradwire {

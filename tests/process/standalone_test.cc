@@ -105,6 +105,31 @@ TEST_F(Standalone, WorkersThatDoNotBelongAreRefusedAndTheJobGoesOn) {
   for (Program* program : {&lead, &first, &second}) EXPECT_TRUE(program->EndsWith(0));
 }
 
+TEST_F(Standalone, AnEncryptedJobAdmitsOnlyEncryptingWorkersWithItsToken) {
+  EXPECT_TRUE(Ps({"--encrypt"}).EndsWith(2, "GRADWIRE_TOKEN"));
+  Program lead = Ps({"--steps=5", "--workers=1", "--encrypt"}, "ours");
+  EXPECT_TRUE(Worker({"--encrypt"}, "theirs").EndsWith(2, "GRADWIRE_TOKEN"));
+  EXPECT_TRUE(Worker({}, "ours").EndsWith(2, "--encrypt"));
+  EXPECT_TRUE(Worker({"--encrypt"}, "ours").EndsWith(0));
+  EXPECT_TRUE(lead.EndsWith(0));
+}
+
+TEST_F(Standalone, TasksOfASchedulerTakeTheirRolesFromItsVariables) {
+  const auto task = [&](const char* rank, const Words& flags) {
+    return Program(
+        folder_,
+        Words{"gradwire", "train", "--data=data", "--run_dir=run", "--ps_hosts", ps_hosts_} + flags,
+        {{"SLURM_STEP_NUM_TASKS", "4"}, {"SLURM_PROCID", rank}});
+  };
+  EXPECT_TRUE(task("1", {"--workers=2"}).EndsWith(2, "need 3 tasks, but 4 were started"));
+  const Words job = {"--steps=5", "--threads=1"};
+  for (Program& program :
+       std::array{task("3", job), task("2", job), task("1", job), task("0", job)}) {
+    EXPECT_TRUE(program.EndsWith(0));
+  }
+  EXPECT_EQ(SummaryOf("run")["slots"], 3);
+}
+
 TEST_F(Standalone, AWorkerOfAnotherVersionOrAnEarlierJobIsToldSo) {
   const Program lead = Ps({});
   const auto refusal = [&](const char* version, uint64_t job_id) {
@@ -182,7 +207,8 @@ TEST_F(Standalone, AWorkerThatLivesButDoesNoWorkIsNamed) {
   Program lead = Ps({"--stall_timeout=3"});
   Program healthy = Worker({"--task_index=0"});
   Transport transport({});
-  Membership idler(transport, {wire::WORKER, 1, {lead_}, 60});
+  ProcessMonitor monitor(wire::WORKER);
+  Membership idler(transport, monitor, {wire::WORKER, 1, {lead_}, 60});
   idler.TakePart([&](const wire::Welcome& welcome) {
     Socket socket = Socket::Connect(transport, lead_);
     wire::Header ready;

@@ -112,7 +112,7 @@ TEST_F(TrainFailure, AKilledLauncherLeavesNoProcessEvenIfSomeAreFrozen) {
   SignalProcess("worker", 1, SIGSTOP);
   train.Signal(SIGKILL);
   EXPECT_TRUE(Eventually([&] { return !AnyLeft(); }));
-  EXPECT_EQ(SummaryOf("run")["status"], "stopped");
+  EXPECT_EQ(SummaryOf("run")["status"], "stopped") << train.err();
 }
 
 TEST_F(TrainFailure, CtrlZSuspendsTheWholeJobForLongerThanItsTimeout) {

@@ -11,6 +11,7 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 using TrainCommandTest = ProcessTest;
 using SlowAccuracy = ProcessTest;
+using SlowTeardown = ProcessTest;
 
 TEST_F(TrainCommandTest, LeavesARunDirectoryAndPrintsTheResultOnStdoutAndProgressOnStderr) {
   Program train = Start("my run", {"--epochs=2", "--log_every=4", "--servers=2"});
@@ -83,11 +84,22 @@ TEST_F(TrainCommandTest, DrawsABarAndTakesItAwayAgain) {
 }
 
 TEST_F(TrainCommandTest, EveryProgramAnswersHelpOnStdout) {
-  for (const Words& command : std::vector<Words>{
-           {"gradwire"}, {"gradwire", "train"}, {"gradwire-ps"}, {"gradwire-worker"}}) {
+  for (const Words& command : std::vector<Words>{{"gradwire"},
+                                                 {"gradwire", "train"},
+                                                 {"gradwire", "doctor"},
+                                                 {"gradwire-ps"},
+                                                 {"gradwire-worker"}}) {
     Program help(folder_, command + Words{"--help"});
     EXPECT_EQ(help.Wait(), 0);
     EXPECT_THAT(help.out(), testing::StartsWith("Usage: " + command[0]));
+  }
+}
+
+TEST_F(SlowTeardown, TwoHundredJobsInARowAllEnd) {
+  for (int run = 0; run < 200; ++run) {
+    const Words flags = {"--steps=2", run % 2 == 0 ? "--mode=sync" : "--mode=async",
+                         run % 3 == 0 ? "--servers=2" : "--servers=1"};
+    ASSERT_TRUE(Start(std::to_string(run), flags).EndsWith(0)) << run;
   }
 }
 

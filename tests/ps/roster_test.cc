@@ -14,7 +14,9 @@ Message HelloFrom(const std::string& route, int rank, const char* host = "node0"
   hello.set_shards(1);
   hello.set_rank(rank);
   hello.set_host(host);
+  hello.set_core_set(host);
   hello.set_cores(cores);
+  hello.set_core_quota(cores);
   return message;
 }
 

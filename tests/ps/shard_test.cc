@@ -25,7 +25,7 @@ class ShardTest : public testing::TestWithParam<int> {
     config.set_steps(10);
     job.mutable_train()->set_examples(1000);
     job.add_tensors()->add_shape(GetParam());
-    shard_ = std::make_unique<Shard>(job, 0, 2);
+    shard_ = std::make_unique<Shard>(job, 0, 2, trace_);
   }
 
   bool Ask(int worker, int64_t slot, int64_t version, float gradient = 0, int chunk = 0) {
@@ -46,6 +46,7 @@ class ShardTest : public testing::TestWithParam<int> {
     return weights;
   }
 
+  Trace trace_;
   std::unique_ptr<Shard> shard_;
   uint64_t serial_ = 0;
 };

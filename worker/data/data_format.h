@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "worker/data/dataset.h"
+#include "worker/data/open_data.h"
 
 namespace gradwire {
 
@@ -14,6 +14,7 @@ namespace gradwire {
 struct SplitSource {
   std::filesystem::path path;  // for messages
   std::function<std::shared_ptr<const Dataset>()> read;
+  SplitFiles files;
 };
 
 // The splits at a path: at least one. A lone file counts as `train`, whatever its name.
@@ -22,8 +23,9 @@ struct DataSource {
   std::optional<SplitSource> test;
 };
 
-// Throws an Error unless the examples have the training examples' shape, `train`.
-std::shared_ptr<const Dataset> ReadTestSplit(const SplitSource& source, ImageShape train);
+DataSplits ReadTrainingSplit(const SplitSource& source, const std::string& origin);
+// Throws an Error unless the examples have the training examples' shape.
+void AddTestSplit(const SplitSource& source, DataSplits& splits);
 
 // The formats. Each returns nothing unless the existing file or folder at `path` is in its format,
 // and throws an Error if it is but cannot be used.

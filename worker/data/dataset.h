@@ -1,11 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <span>
+#include <vector>
 
 #include "common/tensors/batch.h"
 
 namespace gradwire {
+
+// All the files of one split. Wherever they lie side by side, the first one's path opens that
+// split.
+using SplitFiles = std::vector<std::filesystem::path>;
 
 // Labelled examples of one shape, read by index. Immutable, so any threads may share one.
 class Dataset {

@@ -145,7 +145,7 @@ std::optional<SplitSource> IdxSplitSource(const IdxPair& pair) {
     }
     return ReadIdx(pair.images, pair.labels);
   };
-  return SplitSource{present, read};
+  return SplitSource{present, read, {pair.images, pair.labels}};
 }
 
 }  // namespace

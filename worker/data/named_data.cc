@@ -43,8 +43,8 @@ DataSplits ReadCopy(const IdxSet& copy, const fs::path& folder) {
     throw InputError("data folder '{}' has no training files; add them, or remove the folder",
                      folder.string());
   }
-  DataSplits splits{.train = source.train->read(), .origin = folder};
-  if (source.test) splits.test = ReadTestSplit(*source.test, splits.train->shape());
+  DataSplits splits = ReadTrainingSplit(*source.train, folder);
+  if (source.test) AddTestSplit(*source.test, splits);
   return splits;
 }
 

@@ -66,10 +66,8 @@ DataSplits OpenOwnSplits(const DataRequest& request) {
     throw InputError("--data '{}' holds only test files; add the training files, or name one file",
                      request.data);
   }
-  DataSplits splits{.train = source.train->read(), .origin = request.data};
-  if (source.test && request.test_data.empty()) {
-    splits.test = ReadTestSplit(*source.test, splits.train->shape());
-  }
+  DataSplits splits = ReadTrainingSplit(*source.train, request.data);
+  if (source.test && request.test_data.empty()) AddTestSplit(*source.test, splits);
   return splits;
 }
 
@@ -89,7 +87,7 @@ DataSplits OpenData(const DataRequest& request) {
                                                                            : source.train;
   }
   DataSplits splits = OpenOwnSplits(request);
-  if (test) splits.test = ReadTestSplit(*test, splits.train->shape());
+  if (test) AddTestSplit(*test, splits);
   return splits;
 }
 

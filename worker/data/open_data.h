@@ -22,6 +22,9 @@ struct DataSplits {
   std::shared_ptr<const Dataset> train;
   std::shared_ptr<const Dataset> test;  // null if there is none
   std::string origin;                   // where the data was found, for the log
+  // Empty for data that is computed.
+  SplitFiles train_files;
+  SplitFiles test_files;
 };
 
 // Whether `data` is a name such as "mnist" or "synthetic" rather than a path.

@@ -21,6 +21,9 @@ struct Pipe {
   FileDescriptor write_end;
 };
 
+// What a pipe holds now, up to a megabyte. Does not wait.
+std::string ReadAvailable(const FileDescriptor& pipe);
+
 // A process in a process group of its own, so that a terminal's Ctrl-C reaches only its parent. It
 // is killed when this object is destroyed.
 class ChildProcess {
@@ -54,7 +57,10 @@ class ChildProcess {
   std::optional<Exit> exit_;
 };
 
-// The path of a program that is installed beside this one.
-std::string SiblingProgram(const std::string& name);
+// Throws an Error if the program cannot be run.
+[[noreturn]] void ReplaceThisProcess(const std::vector<std::string>& command);
+
+// Where this program is, and the others beside it.
+std::filesystem::path ProgramFolder();
 
 }  // namespace gradwire

@@ -1,6 +1,7 @@
-#include "cli/child_process.h"
+#include "cli/agent/child_process.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -29,6 +30,10 @@ std::vector<char*> NullTerminated(const std::vector<std::string>& strings) {
   std::vector<char*> pointers(strings.size() + 1);
   for (size_t i = 0; i < strings.size(); ++i) pointers[i] = const_cast<char*>(strings[i].c_str());
   return pointers;
+}
+
+Error CannotRun(const std::string& program, int number) {
+  return JobError("cannot run {} ({}); check that it is installed", program, ErrnoText(number));
 }
 
 // Runs between fork and exec, so it allocates nothing. Returns only if it fails.
@@ -66,6 +71,17 @@ Pipe::Pipe() {
   write_end = FileDescriptor(ends[1]);
 }
 
+std::string ReadAvailable(const FileDescriptor& pipe) {
+  std::string text;
+  std::array<char, 4096> bytes;
+  for (pollfd waiting{pipe.get(), POLLIN}; text.size() < (1 << 20) && poll(&waiting, 1, 0) == 1;) {
+    const ssize_t size = read(pipe.get(), bytes.data(), bytes.size());
+    if (size <= 0) break;
+    text.append(bytes.data(), size);
+  }
+  return text;
+}
+
 ChildProcess::ChildProcess(const Options& options) {
   const std::vector<std::string> entries = EnvironmentWith(options.environment);
   std::vector<char*> arguments = NullTerminated(options.command);
@@ -86,8 +102,7 @@ ChildProcess::ChildProcess(const Options& options) {
   failure.write_end = {};
   if (pid_ > 0 && read(failure.read_end.get(), &number, sizeof number) == 0) return;
   if (pid_ > 0) waitpid(pid_, nullptr, 0);
-  throw JobError("cannot run {} ({}); check that it is installed there", options.command[0],
-                 ErrnoText(number));
+  throw CannotRun(options.command[0], number);
 }
 
 ChildProcess::~ChildProcess() {
@@ -108,8 +123,13 @@ std::optional<ChildProcess::Exit> ChildProcess::Poll() {
   return exit_;
 }
 
-std::string SiblingProgram(const std::string& name) {
-  return std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
+void ReplaceThisProcess(const std::vector<std::string>& command) {
+  execv(command[0].c_str(), NullTerminated(command).data());
+  throw CannotRun(command[0], errno);
+}
+
+std::filesystem::path ProgramFolder() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path();
 }
 
 }  // namespace gradwire

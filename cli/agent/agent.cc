@@ -1,0 +1,112 @@
+#include "cli/agent/agent.h"
+
+#include <utility>
+
+#include "cli/agent/host_facts.h"
+#include "common/base/program.h"
+#include "common/transport/credentials.h"
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+
+std::unique_ptr<Agent> Agent::Local(const std::filesystem::path& run_dir, Sink sink) {
+  return std::make_unique<Agent>(JobProcesses::Options{.programs = ProgramFolder()}, ".", run_dir,
+                                 std::move(sink));
+}
+
+std::unique_ptr<Agent> Agent::Remote(const std::filesystem::path& libraries,
+                                     const std::filesystem::path& programs, Sink sink) {
+  const std::filesystem::path cache = programs.parent_path();
+  const JobProcesses::Options options{.loader = {libraries / "ld.so", "--library-path", libraries},
+                                      .programs = programs,
+                                      .relay_lead = true};
+  const auto scratch = cache.parent_path() / "jobs" / NewToken().substr(0, 12);
+  auto agent = std::make_unique<Agent>(options, cache, scratch, std::move(sink));
+  agent->mirror_.emplace(scratch);
+  return agent;
+}
+
+Agent::Agent(const JobProcesses::Options& options, std::filesystem::path cache,
+             std::filesystem::path run_dir, Sink sink)
+    : sink_(std::move(sink)),
+      cache_folder_(std::move(cache)),
+      run_dir_(std::move(run_dir)),
+      cache_(cache_folder_),
+      processes_(options) {}
+
+void Agent::Handle(const agent::Request& request) {
+  agent::Event event;
+  const std::optional<Error> error = ErrorFrom([&] {
+    if (std::optional<agent::Reply> reply = Answer(request)) *event.mutable_reply() = *reply;
+  });
+  if (error) *event.mutable_error() = ToWire(*error);
+  if (event.body_case() != agent::Event::BODY_NOT_SET) sink_(event);
+}
+
+std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
+  using Kind = agent::Request;
+  agent::Reply reply;
+  switch (request.body_case()) {
+    case Kind::kInspect:
+      *reply.mutable_facts() = InspectThisHost(cache_folder_);
+      return reply;
+    case Kind::kSample:
+      *reply.mutable_sample() = sampler_.Sample();
+      return reply;
+    case Kind::kClock:
+      reply.set_epoch_seconds(EpochSeconds());
+      return reply;
+    case Kind::kLocate:
+      reply.set_path(cache_.Locate(request.locate()));
+      return reply;
+    case Kind::kListen:
+      probe_server_.reset();
+      reply.set_port(processes_.Listen({request.listen().address(), request.listen().port()}));
+      return reply;
+    case Kind::kServeProbes:
+      reply.set_port(probe_server_.emplace(request.serve_probes()).port());
+      return reply;
+    case Kind::kProbe:
+      *reply.mutable_probe() = RunProbe(request.probe());
+      return reply;
+    case Kind::kFinish:
+      processes_.EndAll();
+      Mirror();
+      return reply;
+
+    case Kind::kReceive:
+      cache_.Receive(request.receive());
+      break;
+    case Kind::kFileData:
+      cache_.Append(request.file_data());
+      break;
+    case Kind::kSpawn:
+      processes_.Spawn(request.spawn(), run_dir_);
+      break;
+    case Kind::kStopLead:
+      processes_.StopLead(request.stop_lead());
+      break;
+    case Kind::kSignalAll:
+      processes_.SignalAll(request.signal_all());
+      break;
+    case Kind::BODY_NOT_SET:
+      break;
+  }
+  return std::nullopt;
+}
+
+void Agent::Poll() {
+  processes_.Poll(sink_);
+  if (mirroring_.Due()) Mirror();
+}
+
+void Agent::Mirror() {
+  if (!mirror_) return;
+  mirror_->SendChanges([&](agent::FilePart part) {
+    agent::Event event;
+    *event.mutable_file_part() = std::move(part);
+    sink_(event);
+  });
+}
+
+}  // namespace gradwire

@@ -1,0 +1,61 @@
+// Processes on another host write their part of the run directory into a scratch folder there. It
+// is copied to the launcher as it grows, so a lost connection loses next to nothing.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+
+#include "cli/agent/agent.pb.h"
+
+namespace gradwire {
+
+// Owns the scratch folder, and removes it.
+class MirrorSource {
+ public:
+  explicit MirrorSource(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  ~MirrorSource();
+
+  const std::filesystem::path& folder() const { return folder_; }
+
+  // Sends what has been appended or replaced since the last call; the summary last, since readers
+  // take it to mean that the rest is there.
+  void SendChanges(const std::function<void(agent::FilePart)>& send);
+
+ private:
+  struct Sent {
+    ino_t inode = 0;
+    uint64_t bytes = 0;
+  };
+
+  void SendChangesOf(const std::string& name, const std::function<void(agent::FilePart)>& send);
+
+  const std::filesystem::path folder_;
+  std::map<std::string, Sent> sent_;
+};
+
+class MirrorTarget {
+ public:
+  // If `claim`, no process on this host claims `run_dir`, so the first part to come does.
+  MirrorTarget(std::filesystem::path run_dir, bool claim)
+      : run_dir_(std::move(run_dir)), claimed_(!claim) {}
+  // Removes files that have only partly arrived.
+  ~MirrorTarget();
+
+  // A file appears, or replaces its old self, only once it has caught up. Throws an Error.
+  void Write(const agent::FilePart& part);
+
+  // False if the folder may be another run's.
+  bool claimed() const { return claimed_; }
+
+ private:
+  const std::filesystem::path run_dir_;
+  bool claimed_;
+  std::set<std::filesystem::path> partial_;
+};
+
+}  // namespace gradwire

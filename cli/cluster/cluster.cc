@@ -1,0 +1,107 @@
+#include "cli/cluster/cluster.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "cli/agent/file_cache.h"
+#include "cli/agent/host_facts.h"
+#include "common/base/console.h"
+#include "common/base/host.h"
+#include "common/base/program.h"
+#include "common/base/text.h"
+#include "common/transport/address.h"
+
+namespace gradwire {
+namespace {
+
+bool IsThisHost(const std::string& destination) {
+  if (destination.find('@') != std::string::npos) return false;
+  const std::string own = HostName();
+  if (destination == own || destination == own.substr(0, own.find('.'))) return true;
+  Address address;
+  // A name that only ssh knows does not resolve.
+  if (ErrorFrom([&] { address = Resolve({destination, 0}); })) return false;
+  const agent::Facts facts = InspectThisHost(".");
+  return IsLoopback(address) || std::ranges::any_of(facts.interfaces(), [&](const auto& interface) {
+           return interface.address() == address.host;
+         });
+}
+
+}  // namespace
+
+Cluster::Cluster(const ClusterConfig& config, const std::filesystem::path& run_dir) {
+  for (const std::string& host : config.hosts) {
+    hosts_.push_back(IsThisHost(host) ? Host::Local(host, run_dir)
+                                      : Host::OverSsh(host, config.ssh_config));
+  }
+  if (hosts_.empty()) hosts_.push_back(Host::Local("", run_dir));
+}
+
+bool Cluster::all_local() const {
+  return std::ranges::all_of(hosts_, [](const auto& host) { return host->local(); });
+}
+
+std::vector<std::optional<Error>> Cluster::TryOnEach(const std::function<void(int)>& work) {
+  std::vector<std::optional<Error>> errors(hosts_.size());
+  std::vector<std::thread> threads(hosts_.size());
+  for (int index = 0; index < size(); ++index) {
+    threads[index] = std::thread([&, index] { errors[index] = ErrorFrom([&] { work(index); }); });
+  }
+  for (std::thread& thread : threads) thread.join();
+  return errors;
+}
+
+void Cluster::OnEach(const std::function<void(int)>& work) {
+  for (const std::optional<Error>& error : TryOnEach(work)) {
+    if (error) throw Error(*error);
+  }
+}
+
+void Cluster::Connect() {
+  OnEach([&](int index) { hosts_[index]->Connect(); });
+}
+
+std::vector<std::string> Cluster::Names() const {
+  std::vector<std::string> names(hosts_.size());
+  std::ranges::transform(hosts_, names.begin(), [](const auto& host) {
+    return host->name().empty() ? HostName() : host->name();
+  });
+  return names;
+}
+
+std::vector<wire::HostSample> Cluster::Sample() {
+  agent::Request request;
+  request.mutable_sample();
+  std::vector<wire::HostSample> samples(hosts_.size());
+  OnEach([&](int index) { samples[index] = hosts_[index]->Ask(request).sample(); });
+  return samples;
+}
+
+std::string Locate(Host& host, const agent::FileSet& set) {
+  if (host.local()) return set.files(0).path();
+  agent::Request request;
+  *request.mutable_locate() = set;
+  return host.Ask(request).path();
+}
+
+std::string Provide(Host& host, const agent::FileSet& set, const std::string& what) {
+  if (std::string path = Locate(host, set); !path.empty()) return path;
+  Say(fmt::format("Copying {} ({}) to {}", what, BytesText(static_cast<double>(BytesOf(set))),
+                  host.name()));
+  agent::Request request;
+  *request.mutable_receive() = set;
+  host.Send(request);
+  for (const agent::FileSet::File& file : set.files()) {
+    ReadInPieces(file.path(), [&](std::string_view piece) {
+      request.set_file_data(piece.data(), piece.size());
+      host.Send(request);
+      host.NextEvent();  // throws if the copy has failed
+    });
+  }
+  std::string path = Locate(host, set);
+  if (path.empty())
+    throw JobError("{} changed while it was copied; try again", set.files(0).path());
+  return path;
+}
+
+}  // namespace gradwire

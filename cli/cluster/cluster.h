@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/cluster/cluster_config.h"
+#include "cli/cluster/host.h"
+#include "common/base/error.h"
+
+namespace gradwire {
+
+// A line to each host of a ClusterConfig, in its order. A listed name for the launcher's own host
+// needs no ssh. Ending it ends every process that was started through it.
+class Cluster {
+ public:
+  // Starts ssh. Processes on the launcher's own host will write to `run_dir`.
+  explicit Cluster(const ClusterConfig& config, const std::filesystem::path& run_dir = {});
+
+  int size() const { return static_cast<int>(hosts_.size()); }
+  bool all_local() const;
+  Host& operator[](int index) { return *hosts_[index]; }
+
+  // Each works on all hosts at once. The first returns each host's Error; the others throw the
+  // first.
+  std::vector<std::optional<Error>> TryOnEach(const std::function<void(int index)>& work);
+  void OnEach(const std::function<void(int index)>& work);
+  void Connect();
+
+  std::vector<std::string> Names() const;
+  // Of the time since the last call.
+  std::vector<wire::HostSample> Sample();
+
+ private:
+  std::vector<std::unique_ptr<Host>> hosts_;
+};
+
+// Where the host has the set's first file; empty if it lacks the set.
+std::string Locate(Host& host, const agent::FileSet& set);
+// The same, after copying the set there if need be. `what` names it to the user.
+std::string Provide(Host& host, const agent::FileSet& set, const std::string& what);
+
+}  // namespace gradwire

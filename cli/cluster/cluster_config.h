@@ -1,0 +1,40 @@
+// Which hosts to use, from -H, a hostfile or a cluster file.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/config/command_line.h"
+
+namespace gradwire {
+
+// Empty where not given.
+struct ClusterFlags {
+  std::string hosts;
+  std::string hostfile;
+  std::string cluster;
+  std::string ssh_config;
+  std::string deploy_mode;
+  std::string interface;
+  int port = 0;
+};
+
+struct ClusterConfig {
+  // As ssh takes them, each once. Empty if the user has listed none, which means this host.
+  std::vector<std::string> hosts;
+  // For each worker in turn, its place in `hosts`. A host that is listed twice is here twice.
+  std::vector<int> worker_hosts;
+  std::string ssh_config;
+  std::string interface;
+  int port = 0;  // shard 0's; 0 for any free one
+
+  int PortOf(int shard) const { return port == 0 ? 0 : port + shard; }
+};
+
+FlagGroup ClusterFlagGroup();
+ClusterFlags ClusterFlagsGiven();
+
+// Throws an InputError.
+ClusterConfig ReadCluster(const ClusterFlags& flags);
+
+}  // namespace gradwire

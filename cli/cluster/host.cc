@@ -1,0 +1,74 @@
+#include "cli/cluster/host.h"
+
+#include "cli/agent/agent.h"
+#include "common/base/clock.h"
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+namespace {
+
+std::optional<agent::Event> TakeFirst(std::deque<agent::Event>& events) {
+  if (events.empty()) return std::nullopt;
+  agent::Event first = std::move(events.front());
+  events.pop_front();
+  return first;
+}
+
+class LocalHost : public Host {
+ public:
+  LocalHost(const std::string& name, const std::filesystem::path& run_dir)
+      : Host(name), agent_(Agent::Local(run_dir, [this](const agent::Event& event) {
+          events_.push_back(event);
+        })) {}
+
+  bool local() const override { return true; }
+  void Send(const agent::Request& request) override { agent_->Handle(request); }
+
+ private:
+  // A reply is there as soon as it is asked for, so there is nothing to wait for.
+  std::optional<agent::Event> Receive(double /*seconds*/) override {
+    if (events_.empty()) agent_->Poll();
+    return TakeFirst(events_);
+  }
+
+  std::deque<agent::Event> events_;
+  const std::unique_ptr<Agent> agent_;
+};
+
+}  // namespace
+
+std::unique_ptr<Host> Host::Local(const std::string& name, const std::filesystem::path& run_dir) {
+  return std::make_unique<LocalHost>(name, run_dir);
+}
+
+void Host::Connect() {
+  StartAgent();
+  agent::Request request;
+  request.mutable_inspect();
+  facts_ = Ask(request).facts();
+}
+
+std::optional<agent::Event> Host::NextEvent(double seconds) {
+  return kept_.empty() ? ReceiveOrThrow(seconds) : TakeFirst(kept_);
+}
+
+agent::Reply Host::Ask(const agent::Request& request) {
+  constexpr double kSecondsToAnswer = 300;  // enough for the checksum of the largest dataset
+  Send(request);
+  for (WaitTimer timer; timer.Waited() < kSecondsToAnswer;) {
+    std::optional<agent::Event> event = ReceiveOrThrow(0.2);
+    if (event && event->has_reply()) return event->reply();
+    if (event) kept_.push_back(*std::move(event));
+  }
+  throw JobError("{} has not answered for {:g} s; look for a stuck disk there", name_,
+                 kSecondsToAnswer);
+}
+
+std::optional<agent::Event> Host::ReceiveOrThrow(double seconds) {
+  std::optional<agent::Event> event = Receive(seconds);
+  if (!event || !event->has_error()) return event;
+  const Error error = FromWire(event->error());
+  throw Error(error.exit_status(), (name_.empty() ? "" : "on " + name_ + ", ") + error.what());
+}
+
+}  // namespace gradwire

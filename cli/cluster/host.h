@@ -1,0 +1,53 @@
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "cli/agent/agent.pb.h"
+
+namespace gradwire {
+
+// The launcher's line to the agent on one host. One thread at a time uses it. Every Error that it
+// throws names the host.
+class Host {
+ public:
+  // Both are made on the main thread, since their processes end with the thread that started them.
+  // An empty `name` stands for this host when the user has listed none.
+  static std::unique_ptr<Host> Local(const std::string& name, const std::filesystem::path& run_dir);
+  static std::unique_ptr<Host> OverSsh(const std::string& destination,
+                                       const std::string& ssh_config);
+
+  virtual ~Host() = default;
+
+  // Without any "user@".
+  const std::string& name() const { return name_; }
+  virtual bool local() const = 0;
+
+  // Waits until the agent runs, and has told its facts.
+  void Connect();
+  const agent::Facts& facts() const { return facts_; }
+
+  virtual void Send(const agent::Request& request) = 0;
+  // The next event, if one comes within `seconds`. Throws one that is an error, or if the host is
+  // lost.
+  std::optional<agent::Event> NextEvent(double seconds = 0);
+  // Sends the request and waits for its reply. Other events are kept for NextEvent().
+  agent::Reply Ask(const agent::Request& request);
+
+ protected:
+  explicit Host(std::string name) : name_(std::move(name)) {}
+
+ private:
+  virtual void StartAgent() {}
+  virtual std::optional<agent::Event> Receive(double seconds) = 0;
+  std::optional<agent::Event> ReceiveOrThrow(double seconds);
+
+  const std::string name_;
+  agent::Facts facts_;
+  std::deque<agent::Event> kept_;
+};
+
+}  // namespace gradwire

@@ -1,0 +1,44 @@
+#include "cli/scheduled_task.h"
+
+#include <gflags/gflags.h>
+
+#include "cli/agent/child_process.h"
+#include "common/base/text.h"
+#include "common/config/job_flags.h"
+
+namespace gradwire {
+
+void BecomeScheduledTask(const SchedulerTask& task, JobConfig job, const ProcessOptions& options) {
+  if (job.mode() == "single") {
+    throw InputError("--mode single is one process, but {} tasks were started; start one",
+                     task.size);
+  }
+  const std::vector<Address> ps_hosts =
+      options.ps_hosts.empty() ? task.DefaultPsHosts(std::max(1, job.servers())) : options.ps_hosts;
+  const auto servers = static_cast<int>(ps_hosts.size());
+  const int workers = FlagGiven("workers") ? job.workers() : std::max(1, task.size - servers);
+  if (servers + workers != task.size) {
+    throw InputError("{} ps and {} need {} tasks, but {} were started; give -n {}", servers,
+                     Counted(workers, "worker"), servers + workers, task.size, servers + workers);
+  }
+  job.set_workers(workers);
+
+  const bool server = task.rank < servers;
+  std::string list;
+  for (const Address& address : ps_hosts) list += (list.empty() ? "" : ",") + address.ToString();
+  std::vector<std::string> command = {
+      ProgramFolder() / (server ? "gradwire-ps" : "gradwire-worker"), "--ps_hosts=" + list,
+      fmt::format("--task_index={}", server ? task.rank : task.rank - servers)};
+  for (const char* flag : {"run_dir", "token_file", "no_auth", "encrypt", "start_timeout"}) {
+    if (!FlagGiven(flag)) continue;
+    command.push_back(
+        fmt::format("--{}={}", flag, gflags::GetCommandLineFlagInfoOrDie(flag).current_value));
+  }
+  if (task.rank == 0) {
+    command.push_back(fmt::format("--progress={}", ProgressFlagValue(options.progress)));
+    for (std::string& argument : ToArguments(job)) command.push_back(std::move(argument));
+  }
+  ReplaceThisProcess(command);
+}
+
+}  // namespace gradwire

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "common/config/job.pb.h"
+#include "common/config/process_flags.h"
+#include "common/config/scheduler.h"
+
+namespace gradwire {
+
+// `gradwire train` as one of srun's or mpirun's tasks: replaces this process with the ps or the
+// worker that its rank calls for. `job` is what the user asked for. Throws an Error.
+[[noreturn]] void BecomeScheduledTask(const SchedulerTask& task, JobConfig job,
+                                      const ProcessOptions& options);
+
+}  // namespace gradwire

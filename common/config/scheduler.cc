@@ -1,0 +1,71 @@
+#include "common/config/scheduler.h"
+
+#include <cstdlib>
+
+#include "common/base/error.h"
+#include "common/base/random.h"
+
+namespace gradwire {
+namespace {
+
+std::string Variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+int NumberVariable(const char* name) {
+  return static_cast<int>(std::strtol(Variable(name).c_str(), nullptr, 10));
+}
+
+}  // namespace
+
+std::vector<Address> SchedulerTask::DefaultPsHosts(int servers) const {
+  if (!one_host && (first_host.empty() || servers > 1)) {
+    throw InputError(
+        "the scheduler does not tell where the servers run; list the hosts of the first ranks, as "
+        "in --ps_hosts node0:2222");
+  }
+  uint64_t hash = 0;
+  for (const char c : job) hash = RandomBits(hash, c);
+  std::vector<Address> addresses(servers);
+  for (int shard = 0; shard < servers; ++shard) {
+    // Below the ports that the kernel hands out by itself.
+    addresses[shard] = {one_host ? "127.0.0.1" : first_host,
+                        static_cast<int>(20000 + hash % 10000) + shard};
+  }
+  return addresses;
+}
+
+std::optional<SchedulerTask> SchedulerTaskFromEnvironment() {
+  // MPI comes first: mpirun inside a Slurm job also has Slurm's variables, for its own daemons. And
+  // it is the step's that count, since a batch script, which is no task, has the job's.
+  SchedulerTask task;
+  if (const int size = NumberVariable("OMPI_COMM_WORLD_SIZE"); size > 0) {
+    task = {NumberVariable("OMPI_COMM_WORLD_RANK"), size,
+            NumberVariable("OMPI_COMM_WORLD_LOCAL_SIZE") == size, "", Variable("PMIX_NAMESPACE")};
+  } else if (NumberVariable("MPI_LOCALNRANKS") > 0) {
+    task = {NumberVariable("PMI_RANK"), NumberVariable("PMI_SIZE")};
+  } else if (NumberVariable("SLURM_STEP_NUM_TASKS") > 0) {
+    task = {NumberVariable("SLURM_PROCID"), NumberVariable("SLURM_STEP_NUM_TASKS"),
+            NumberVariable("SLURM_STEP_NUM_NODES") == 1,
+            FirstHostOf(Variable("SLURM_STEP_NODELIST")),
+            Variable("SLURM_JOB_ID") + "." + Variable("SLURM_STEP_ID")};
+  }
+  if (task.size < 2) return std::nullopt;
+  return task;
+}
+
+std::string FirstHostOf(std::string_view node_list) {
+  std::string host;
+  for (size_t at = 0; at < node_list.size() && node_list[at] != ',';) {
+    if (node_list[at] != '[') {
+      host += node_list[at++];
+      continue;
+    }
+    host += node_list.substr(at + 1, node_list.find_first_of("-,]", at) - at - 1);
+    at = std::min(node_list.find(']', at), node_list.size()) + 1;
+  }
+  return host;
+}
+
+}  // namespace gradwire

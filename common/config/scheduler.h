@@ -1,0 +1,31 @@
+// A process's place in a job that Slurm's srun or MPI's mpirun has started.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/transport/address.h"
+
+namespace gradwire {
+
+// The first ranks are the servers, and the rest the workers.
+struct SchedulerTask {
+  int rank = 0;
+  int size = 1;
+  bool one_host = false;
+  std::string first_host;  // empty if the scheduler does not tell
+  std::string job;         // the same for every task of this job, and for no other job
+
+  // Where every task agrees that the servers are. Throws an InputError if that cannot be known.
+  std::vector<Address> DefaultPsHosts(int servers) const;
+};
+
+// Nothing unless this process is one of several tasks.
+std::optional<SchedulerTask> SchedulerTaskFromEnvironment();
+
+// "node03" of Slurm's "node[03-05,09],gpu1".
+std::string FirstHostOf(std::string_view node_list);
+
+}  // namespace gradwire

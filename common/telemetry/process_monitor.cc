@@ -1,0 +1,49 @@
+#include "common/telemetry/process_monitor.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/base/host.h"
+
+namespace gradwire {
+
+wire::Sample ProcessMonitor::Sample(uint64_t bytes_sent, uint64_t bytes_received, bool last) {
+  // The kernel counts processor time in hundredths of a second, so a shorter sample is noise.
+  constexpr double kShortestHostSample = 0.05;
+  wire::Sample sample;
+  sample.set_clock(Now());
+  wire::Usage& usage = *sample.mutable_usage();
+  const ResidentMemory memory = ResidentMegabytes();
+  usage.set_rss_mb(memory.now);
+  usage.set_peak_rss_mb(memory.peak);
+  usage.set_cpu_seconds(CpuSeconds());
+  usage.set_bytes_sent(bytes_sent);
+  usage.set_bytes_received(bytes_received);
+  if (role_ == wire::WORKER) *usage.mutable_time() = ledger_.Split();
+  if (serving_.load(std::memory_order_relaxed)) usage.set_busiest_thread(BusiestThread());
+  *sample.mutable_spans() = trace_.Take();
+
+  const bool due = Now() - host_interval_began_ >= kShortestHostSample || (last && !host_sampled_);
+  if (samples_host_ && due) {
+    *sample.mutable_host() = host_.Sample();
+    host_sampled_ = true;
+    host_interval_began_ = Now();
+  }
+  return sample;
+}
+
+double ProcessMonitor::BusiestThread() {
+  std::map<int, double> runnable = RunnableSecondsByThread();
+  if (runnable_at_first_.empty()) {
+    runnable_at_first_ = std::move(runnable);
+    serving_since_ = Now();
+    return 0;
+  }
+  double most = 0;
+  for (const auto& [thread, seconds] : runnable) {
+    most = std::max(most, seconds - runnable_at_first_[thread]);
+  }
+  return std::min(1.0, most / (Now() - serving_since_));
+}
+
+}  // namespace gradwire

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+
+#include "common/monitor/host_sampler.h"
+#include "common/telemetry/time_ledger.h"
+#include "common/telemetry/trace.h"
+#include "common/wire/wire.pb.h"
+
+namespace gradwire {
+
+inline constexpr double kSampleSeconds = 0.25;
+
+// What one process measures of itself and its host, for a JobMonitor. One thread samples; the
+// others may use trace(), ledger() and OnServing().
+class ProcessMonitor {
+ public:
+  explicit ProcessMonitor(wire::Role role) : role_(role) {}
+
+  Trace& trace() { return trace_; }
+  TimeLedger& ledger() { return ledger_; }
+  // A server's training has begun; its threads' load is measured from the next sample on.
+  void OnServing() { serving_.store(true, std::memory_order_relaxed); }
+
+  // Whether samples have the host's part, each time for the interval since the one before.
+  void set_samples_host(bool on) { samples_host_ = on; }
+
+  // Even the shortest job gets a host's part, in its `last` sample.
+  wire::Sample Sample(uint64_t bytes_sent, uint64_t bytes_received, bool last = false);
+
+ private:
+  double BusiestThread();
+
+  const wire::Role role_;
+  Trace trace_;
+  TimeLedger ledger_{trace_};
+  HostSampler host_;
+  bool samples_host_ = true;
+  bool host_sampled_ = false;
+  double host_interval_began_ = Now();
+  std::atomic<bool> serving_ = false;
+  double serving_since_ = 0;
+  std::map<int, double> runnable_at_first_;
+};
+
+}  // namespace gradwire

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "common/base/clock.h"
+#include "common/telemetry/trace.h"
+#include "common/wire/wire.pb.h"
+
+namespace gradwire {
+
+// How a request's time was spent, in seconds or any other measure.
+struct RoundTrip {
+  double network = 0;
+  double barrier = 0;
+  double server = 0;
+};
+
+// Where a worker's time goes. Each charge covers the time since the one before, so none is counted
+// twice. One thread charges; any may read.
+class TimeLedger {
+ public:
+  // `trace` must outlive it.
+  explicit TimeLedger(Trace& trace) : trace_(trace) {}
+
+  void Charge(wire::Activity activity) { Book(activity, Now()); }
+  // Shares a wait out as the round trip that ended it was spent.
+  void ChargeWait(const RoundTrip& trip);
+
+  // Only time in training counts; other work shows in the trace as evaluation. It starts paused.
+  // Call it just after a charge.
+  void set_training(bool training) { training_ = training; }
+
+  double seconds(wire::Activity activity) const {
+    return seconds_[activity].load(std::memory_order_relaxed);
+  }
+  wire::TimeSplit Split() const;
+
+ private:
+  void Book(wire::Activity activity, double until);
+
+  Trace& trace_;
+  bool training_ = false;
+  double booked_until_ = Now();
+  std::array<std::atomic<double>, wire::Activity_ARRAYSIZE> seconds_{};
+};
+
+}  // namespace gradwire

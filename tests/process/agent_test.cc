@@ -1,0 +1,125 @@
+#include "cli/agent/channel.h"
+#include "cli/agent/file_cache.h"
+#include "cli/agent/run_mirror.h"
+#include "cli/cluster/cluster_config.h"
+#include "common/files/whole_file.h"
+#include "tests/process/harness.h"
+#include "tests/support/errors.h"
+
+namespace gradwire {
+namespace {
+
+using AgentTest = ProcessTest;
+
+TEST(Channel, CarriesMoreThanItsQueuesHoldInOrderAndThenTellsOfTheEnd) {
+  constexpr int kMessages = 400;
+  const auto message = [](int i) { return std::string(1 + i * 397, static_cast<char>(i)); };
+  Pipe there;
+  Pipe back;
+  Channel receiver(std::move(there.read_end), std::move(back.write_end));
+  const std::jthread sending([&] {
+    Channel sender(std::move(back.read_end), std::move(there.write_end));
+    for (int i = 0; i < kMessages; ++i) sender.Send(message(i));
+    EXPECT_EQ(sender.Receive(60), "thanks");
+  });
+  for (int i = 0; i < kMessages; ++i) ASSERT_TRUE(receiver.Receive(60) == message(i)) << i;
+  receiver.Send("thanks");
+  EXPECT_EQ(receiver.Receive(60), std::nullopt);
+  EXPECT_EQ(receiver.Failure(), "the connection has closed");
+}
+
+TEST_F(AgentTest, TheCacheFindsFilesByContentAndKeepsNothingOfABrokenCopy) {
+  const std::vector paths = {folder_.Write("in/a", "alpha"), folder_.Write("in/b", "")};
+  const agent::FileSet set = DescribeFiles(paths);
+  {
+    FileCache cache(folder_ / "cache");
+    EXPECT_EQ(cache.Locate(set), paths[0]);
+    folder_.Write("in/a", "other");
+    EXPECT_EQ(cache.Locate(set), "");
+    cache.Receive(set);
+    EXPECT_THAT([&] { cache.Append("other"); }, FailsWith(1, "changed while it was copied"));
+  }
+  EXPECT_TRUE(is_empty(folder_ / "cache"));
+
+  FileCache cache(folder_ / "cache");
+  cache.Receive(set);
+  cache.Append("al");
+  cache.Append("pha");
+  EXPECT_EQ(Contents(cache.Locate(set)), "alpha");
+}
+
+TEST_F(AgentTest, TheMirrorFollowsAppendedAndReplacedFilesAndStaysInItsFolder) {
+  MirrorSource source(folder_ / "scratch");
+  MirrorTarget target(folder_ / "run", /*claim=*/true);
+  std::string last;
+  const auto mirror = [&] {
+    source.SendChanges([&](const agent::FilePart& part) {
+      target.Write(part);
+      last = part.name();
+    });
+  };
+  folder_.Write("scratch/logs/a.log", "one\n");
+  folder_.Write("scratch/config.pbtxt", "first");
+  mirror();
+  std::ofstream(folder_ / "scratch/logs/a.log", std::ios::app) << std::string(300'000, 'x');
+  WriteFileAtomically(folder_ / "scratch/config.pbtxt", {"new"});
+  folder_.Write("scratch/summary.json", "{}");
+  mirror();
+  EXPECT_TRUE(Contents(folder_ / "run/logs/a.log") == Contents(folder_ / "scratch/logs/a.log"));
+  EXPECT_EQ(Contents(folder_ / "run/config.pbtxt"), "new");
+  EXPECT_EQ(last, "summary.json");
+
+  agent::FilePart part;
+  part.set_name("../outside");
+  EXPECT_THAT([&] { target.Write(part); }, FailsWith(1, "no file of a run"));
+  part.set_name("metrics.csv");
+  EXPECT_THAT([&] { MirrorTarget(folder_ / "run", true).Write(part); },
+              FailsWith(2, "already holds a run"));
+}
+
+TEST_F(AgentTest, HostsComeFromAListAHostfileOrAClusterFile) {
+  using testing::ElementsAre;
+  const ClusterConfig listed = ReadCluster({.hosts = "a, me@b,a,"});
+  EXPECT_THAT(listed.hosts, ElementsAre("a", "me@b"));
+  EXPECT_THAT(listed.worker_hosts, ElementsAre(0, 1, 0));
+
+  const std::string hostfile =
+      folder_.Write("hosts", "\xEF\xBB\xBF# ours\r\na slots=2\r\n\r\n b # slow\r\nc");
+  EXPECT_THAT(ReadCluster({.hostfile = hostfile}).worker_hosts, ElementsAre(0, 0, 1, 2));
+  EXPECT_THAT(ReadCluster({.hostfile = hostfile, .deploy_mode = "cluster"}).hosts,
+              ElementsAre("a", "b"));
+  EXPECT_THAT(ReadCluster({.cluster = GRADWIRE_SOURCE "/configs/three_nodes.cluster"}).hosts,
+              ElementsAre("node0", "node1", "node2"));
+}
+
+TEST_F(AgentTest, WhatIsNoHostNameNeverReachesSsh) {
+  for (const char* hosts : {"-oProxyCommand=x", "a;b", "$(a)", "a b", "node0:22", "me@"}) {
+    EXPECT_THAT([&] { ReadCluster({.hosts = hosts}); }, FailsWith(2, "is not a host")) << hosts;
+  }
+  EXPECT_THAT([&] { ReadCluster({.hostfile = folder_.Write("h", "a\nb c")}); },
+              FailsWith(2, "line 2"));
+  EXPECT_THAT([&] { ReadCluster({.hostfile = folder_.Write("h", "a slots=999999999")}); },
+              FailsWith(2, "limit"));
+  EXPECT_THAT([&] { ReadCluster({.hostfile = folder_.Write("h", "# none")}); },
+              FailsWith(2, "no hosts"));
+  EXPECT_THAT([] { ReadCluster({.hosts = "a,b", .deploy_mode = "cluster2"}); },
+              FailsWith(2, "takes 3 hosts"));
+}
+
+// The rehearsed cluster has the real ssh. This needs no root, and runs under the sanitizers.
+TEST_F(AgentTest, ACopyOfTheProgramsRunsAJobThroughAShell) {
+  const auto ssh =
+      folder_.Write("bin/ssh", "#!/bin/sh\nfor last; do :; done\nexec sh -c \"$last\"\n");
+  permissions(ssh, std::filesystem::perms::owner_all);
+  Program train(
+      folder_,
+      {"gradwire", "train", "--data=data", "--threads=1", "--run_dir=copy", "-H", "me@far,me@far"},
+      {{"PATH", (folder_ / "bin").string() + ":/usr/bin:/bin"}});
+  ASSERT_TRUE(train.EndsWith(0));
+  Train("own", {});
+  EXPECT_TRUE(ModelOf("copy") == ModelOf("own"));
+  EXPECT_NE(Contents(folder_ / "copy/resources/far.csv"), "");
+}
+
+}  // namespace
+}  // namespace gradwire
