@@ -207,7 +207,7 @@ int DoctorCommand(Arguments arguments) {
       "gradwire doctor",
       "Checks that the hosts can run the job that `gradwire train` would start with the\n"
       "same flags, measures the links, and gives a fix for each failure.",
-      {ClusterFlagGroup(), JobFlags()}};
+      {ClusterFlagGroup(), JobFlags(), {"", {"run_dir", "progress", "encrypt", "start_timeout"}}}};
   if (!ParseFlags(command, arguments)) return 0;
   const ClusterConfig cluster = ReadCluster(ClusterFlagsGiven());
   return Doctor(WithDefaults(WithWorkersFor(cluster, JobFromFlags())), cluster).Examine()

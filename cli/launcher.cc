@@ -4,6 +4,7 @@
 #include <csignal>
 #include <thread>
 
+#include "cli/agent/channel.h"
 #include "cli/agent/run_mirror.h"
 #include "cli/job_layout.h"
 #include "common/base/clock.h"
@@ -59,13 +60,18 @@ class Launcher {
          lead_status_ == 0 && running_ > 0 && timer.Waited() < kSecondsForOthersToEnd;) {
       Watch();
     }
-    Gather();
-
-    if (lead_status_.value_or(0) != 0) return lead_status_.value_or(0);
-    if (trouble_ && (!lead_status_ || !IsStop(*trouble_))) {
-      if (mirror_.claimed()) ErrorFrom([&] { SummarizeAbandonedRun(run_dir_, *trouble_); });
-      throw Error(*trouble_);
+    const bool whole = Gather();
+    if (!whole && model_made_) {
+      Say(fmt::format("The run's files, with its model, remain in {} on {}",
+                      Printable(cluster_[kLeadHost].facts().run_dir()),
+                      cluster_[kLeadHost].name()));
     }
+
+    // Unless the lead's own summary is here already.
+    if (trouble_ && mirror_.claimed())
+      ErrorFrom([&] { SummarizeAbandonedRun(run_dir_, *trouble_); });
+    if (lead_status_.value_or(0) != 0) return lead_status_.value_or(0);
+    if (trouble_ && (!lead_status_ || !IsStop(*trouble_) || !whole)) throw Error(*trouble_);
     PrintWhereResultsAre(run_dir_);
     return 0;
   }
@@ -94,10 +100,10 @@ class Launcher {
   }
 
   void OnEvent(int host, const agent::Event& event) {
-    if (event.has_file_part()) mirror_.Write(event.file_part());
+    if (event.has_file_part()) OnFilePart(host, event.file_part());
     if (!event.lead_stderr().empty()) RelayToStderr(event.lead_stderr());
     if (!event.lead_stdout().empty()) PrintResult(event.lead_stdout());
-    if (event.has_reply()) ++gathered_;
+    if (event.has_reply()) gathered_ = true;
     if (!event.has_exited()) return;
 
     const agent::Exited& exited = event.exited();
@@ -113,6 +119,16 @@ class Launcher {
     }
   }
 
+  void OnFilePart(int host, const agent::FilePart& part) {
+    constexpr uint64_t kBytesWorthAWord = 4 << 20;
+    model_made_ |= part.name() == RunDirectory("").model();
+    if (part.offset() == 0 && part.file_size() >= kBytesWorthAWord) {
+      Say(fmt::format("Fetching {} ({}) from {}", Printable(part.name()),
+                      BytesText(static_cast<double>(part.file_size())), cluster_[host].name()));
+    }
+    mirror_.Write(part);
+  }
+
   void OnTrouble(const Error& error) {
     if (trouble_) return;
     trouble_ = error;
@@ -122,21 +138,32 @@ class Launcher {
     cluster_[kLeadHost].Send(request);
   }
 
-  // Ends whatever still runs, and takes the last of every host's files.
-  void Gather() {
+  // Ends whatever still runs, and takes the last of every host's files. Returns whether all came.
+  bool Gather() {
+    // After a failure or a stop, files are not worth a long wait for a host that may be the cause.
+    constexpr double kSecondsAfterTrouble = 2;
+    constexpr double kSecondsOfSilence = 60;
     agent::Request request;
     request.mutable_finish();
     for (int host = 0; host < cluster_.size(); ++host) cluster_[host].Send(request);
-    // After a failure, logs are not worth a long wait for a host that may be its cause.
-    const double patience = lead_status_ == 0 ? 60 : 2;
+    request.mutable_all_received();
+    stopping_.Restart();
+    bool whole = true;
     for (int host = 0; host < cluster_.size(); ++host) {
-      WaitTimer silence;
-      for (gathered_ = 0; gathered_ == 0 && !lost_[host] && silence.Waited() < patience;) {
+      gathered_ = false;
+      for (WaitTimer silence; !gathered_ && !lost_[host] && silence.Waited() < kSecondsOfSilence;) {
         if (Hear(host, 0.2)) silence.Restart();
+        if (const std::optional<Error> stop = ErrorFrom(ThrowIfStopped)) OnTrouble(*stop);
+        const bool cut_short = lead_status_ != 0 || (trouble_ && IsStop(*trouble_));
+        if (cut_short && stopping_.Waited() > kSecondsAfterTrouble) break;
       }
-      if (gathered_ == 0)
+      if (!gathered_)
         OnTrouble(JobError("{} did not send the run's last files", cluster_[host].name()));
+      whole = whole && gathered_ && !mirror_.broken();
+      if (whole) cluster_[host].Send(request);
     }
+    mirror_.DropPartialFiles();  // which may leave room for the summary
+    return whole;
   }
 
   void Suspend() {
@@ -147,8 +174,14 @@ class Launcher {
     };
     signal_all(SIGSTOP);
     std::this_thread::sleep_for(std::chrono::milliseconds(100));  // for ssh to take the request
+    const double suspended_at = Now();
     raise(SIGSTOP);
     signal_all(SIGCONT);
+    if (!cluster_.all_local() && Now() - suspended_at > Channel::kSecondsOfSilence) {
+      OnTrouble(JobError(
+          "the other hosts ended the job, as it was suspended for over {:g} s; start it again",
+          Channel::kSecondsOfSilence));
+    }
   }
 
   Cluster& cluster_;
@@ -157,9 +190,10 @@ class Launcher {
   std::vector<bool> lost_;  // by host
   std::string lead_name_;
   int64_t running_ = 0;
-  int gathered_ = 0;
+  bool gathered_ = false;
   std::optional<int> lead_status_;  // if it ended by itself, and so has spoken
   bool lead_gone_ = false;
+  bool model_made_ = false;  // on another host
   std::optional<Error> trouble_;
   WaitTimer stopping_;
 };

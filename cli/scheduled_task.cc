@@ -8,13 +8,15 @@
 
 namespace gradwire {
 
-void BecomeScheduledTask(const SchedulerTask& task, JobConfig job, const ProcessOptions& options) {
+void BecomeScheduledTask(const SchedulerTask& task, JobConfig job, const ProcessOptions& options,
+                         int port) {
   if (job.mode() == "single") {
     throw InputError("--mode single is one process, but {} tasks were started; start one",
                      task.size);
   }
-  const std::vector<Address> ps_hosts =
-      options.ps_hosts.empty() ? task.DefaultPsHosts(std::max(1, job.servers())) : options.ps_hosts;
+  const std::vector<Address> ps_hosts = options.ps_hosts.empty()
+                                            ? task.DefaultPsHosts(std::max(1, job.servers()), port)
+                                            : options.ps_hosts;
   const auto servers = static_cast<int>(ps_hosts.size());
   const int workers = FlagGiven("workers") ? job.workers() : std::max(1, task.size - servers);
   if (servers + workers != task.size) {

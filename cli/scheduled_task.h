@@ -7,8 +7,9 @@
 namespace gradwire {
 
 // `gradwire train` as one of srun's or mpirun's tasks: replaces this process with the ps or the
-// worker that its rank calls for. `job` is what the user asked for. Throws an Error.
+// worker that its rank calls for. `job` is what the user asked for, and `port` is --port. Throws an
+// Error.
 [[noreturn]] void BecomeScheduledTask(const SchedulerTask& task, JobConfig job,
-                                      const ProcessOptions& options);
+                                      const ProcessOptions& options, int port);
 
 }  // namespace gradwire

@@ -28,8 +28,12 @@ int TrainCommand(Arguments arguments) {
   const JobConfig asked = JobFromFlags();
 
   if (const auto task = SchedulerTaskFromEnvironment(); task && !options.launched) {
-    if (cluster.hosts.empty()) BecomeScheduledTask(*task, asked, options);
-    throw InputError("the scheduler has placed this job's tasks already; leave the hosts out");
+    if (!cluster.worker_hosts.empty() || !cluster.interface.empty()) {
+      throw InputError(
+          "the scheduler has placed this job's tasks; leave out the hosts, --deploy_mode and "
+          "--interface, and give any address with --ps_hosts");
+    }
+    BecomeScheduledTask(*task, asked, options, cluster.port);
   }
   if (!options.ps_hosts.empty()) {
     throw InputError(

@@ -174,9 +174,13 @@ void Supervisor::Dismiss(const std::optional<Error>& error) {
   for (WaitTimer timer; timer.Waited() < kSecondsForGoodbyes; Socket::Wait({&socket_, 1})) {
     while (const auto message = socket_.Receive()) {
       Roster::Member* member = roster_.ByControl(message->route);
-      if (member == nullptr || !message->header.has_goodbye()) continue;
-      ErrorFrom([&] { monitor_.OnSample(member->id(), message->header.goodbye()); });
-      member->state = State::kGone;
+      const wire::Header& said = message->header;
+      if (member == nullptr || !(said.has_goodbye() || said.has_beat())) continue;
+      // A last heartbeat may have the end of the trace.
+      ErrorFrom([&] {
+        monitor_.OnSample(member->id(), said.has_beat() ? said.beat().sample() : said.goodbye());
+      });
+      if (said.has_goodbye()) member->state = State::kGone;
     }
     if (std::none_of(members.begin(), members.end(), [](const auto& m) { return m.present(); })) {
       return;

@@ -49,6 +49,7 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
   switch (request.body_case()) {
     case Kind::kInspect:
       *reply.mutable_facts() = InspectThisHost(cache_folder_);
+      reply.mutable_facts()->set_run_dir(run_dir_);
       return reply;
     case Kind::kSample:
       *reply.mutable_sample() = sampler_.Sample();
@@ -81,6 +82,7 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
       cache_.Append(request.file_data());
       break;
     case Kind::kSpawn:
+      if (mirror_) mirror_->Prepare();
       processes_.Spawn(request.spawn(), run_dir_);
       break;
     case Kind::kStopLead:
@@ -88,6 +90,9 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
       break;
     case Kind::kSignalAll:
       processes_.SignalAll(request.signal_all());
+      break;
+    case Kind::kAllReceived:
+      if (mirror_) mirror_->OnAllReceived();
       break;
     case Kind::BODY_NOT_SET:
       break;

@@ -39,7 +39,7 @@ Error CannotRun(const std::string& program, int number) {
 // Runs between fork and exec, so it allocates nothing. Returns only if it fails.
 void BecomeChild(const ChildProcess::Options& options, pid_t parent, std::vector<int>& copies,
                  char** arguments, char** environment) {
-  setpgid(0, 0);
+  options.detach_from_terminal ? setsid() : setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, options.signal_if_orphaned);
   if (getppid() != parent) return;
   sigset_t none;
@@ -107,7 +107,7 @@ ChildProcess::ChildProcess(const Options& options) {
 
 ChildProcess::~ChildProcess() {
   if (pid_ == 0 || Poll()) return;
-  Signal(SIGKILL);
+  kill(-pid_, SIGKILL);
   waitpid(pid_, nullptr, 0);
 }
 

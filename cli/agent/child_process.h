@@ -33,6 +33,7 @@ class ChildProcess {
     std::map<std::string, std::string> environment;  // beyond the parent's
     std::map<int, int> descriptors;                  // the child's number for each of the parent's
     std::filesystem::path folder;                    // to start in, if not the parent's
+    bool detach_from_terminal = false;               // so that it can ask nothing there
     int signal_if_orphaned = SIGKILL;                // sent when the starting thread ends; 0: none
   };
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
+#include <utility>
 #include <vector>
 
 #include "common/base/file_descriptor.h"
@@ -16,7 +17,16 @@ namespace gradwire {
 
 MirrorSource::~MirrorSource() {
   std::error_code ignored;
-  remove_all(folder_, ignored);
+  if (all_received_ || !exists(RunDirectory(folder_).model(), ignored))
+    remove_all(folder_, ignored);
+}
+
+void MirrorSource::Prepare() const {
+  std::error_code ignored;
+  create_directories(folder_, ignored);
+  if (std::ofstream(folder_ / ".room") << std::string(64 << 10, ' ') << std::flush) return;
+  throw JobError("cannot write to {} ({}); free some space, or set GRADWIRE_CACHE there",
+                 folder_.parent_path().string(), ErrnoText(errno));
 }
 
 void MirrorSource::SendChanges(const std::function<void(agent::FilePart)>& send) {
@@ -51,17 +61,18 @@ void MirrorSource::SendChangesOf(const std::string& name,
     part.set_name(name);
     part.set_offset(sent.bytes);
     sent.bytes += data.size();
-    part.set_caught_up(sent.bytes == size);
+    part.set_file_size(size);
     send(std::move(part));
   }
 }
 
-MirrorTarget::~MirrorTarget() {
+void MirrorTarget::DropPartialFiles() {
   std::error_code ignored;
-  for (const auto& file : partial_) remove(file, ignored);
+  for (const auto& file : std::exchange(partial_, {})) remove(file, ignored);
 }
 
 void MirrorTarget::Write(const agent::FilePart& part) {
+  if (std::exchange(broken_, true)) return;
   const std::filesystem::path name(part.name());
   if (name.empty() || name.is_absolute() ||
       std::find(name.begin(), name.end(), "..") != name.end()) {
@@ -80,7 +91,9 @@ void MirrorTarget::Write(const agent::FilePart& part) {
   std::ofstream file(partial_.contains(partial) ? partial : path,
                      part.offset() == 0 ? std::ios::trunc : std::ios::app);
   if (!(file << part.data() << std::flush)) throw RunFileError(path, errno);
-  if (part.caught_up() && partial_.erase(partial) > 0) rename(partial, path);
+  const bool caught_up = part.offset() + part.data().size() == part.file_size();
+  if (caught_up && partial_.erase(partial) > 0) rename(partial, path);
+  broken_ = false;
 }
 
 }  // namespace gradwire

@@ -14,13 +14,15 @@
 
 namespace gradwire {
 
-// Owns the scratch folder, and removes it.
+// Owns the scratch folder, and removes it, unless it has a model that the launcher may lack.
 class MirrorSource {
  public:
   explicit MirrorSource(std::filesystem::path folder) : folder_(std::move(folder)) {}
   ~MirrorSource();
 
-  const std::filesystem::path& folder() const { return folder_; }
+  // Throws an Error if the folder cannot be written to.
+  void Prepare() const;
+  void OnAllReceived() { all_received_ = true; }
 
   // Sends what has been appended or replaced since the last call; the summary last, since readers
   // take it to mean that the rest is there.
@@ -36,6 +38,7 @@ class MirrorSource {
 
   const std::filesystem::path folder_;
   std::map<std::string, Sent> sent_;
+  bool all_received_ = false;
 };
 
 class MirrorTarget {
@@ -43,18 +46,23 @@ class MirrorTarget {
   // If `claim`, no process on this host claims `run_dir`, so the first part to come does.
   MirrorTarget(std::filesystem::path run_dir, bool claim)
       : run_dir_(std::move(run_dir)), claimed_(!claim) {}
-  // Removes files that have only partly arrived.
-  ~MirrorTarget();
+  ~MirrorTarget() { DropPartialFiles(); }
 
-  // A file appears, or replaces its old self, only once it has caught up. Throws an Error.
+  // A file appears, or replaces its old self, only once it has caught up. Throws an Error, and
+  // then ignores all further parts: a file with a hole must not pass for whole, nor the summary
+  // for that of a whole run.
   void Write(const agent::FilePart& part);
 
+  void DropPartialFiles();
+
+  bool broken() const { return broken_; }
   // False if the folder may be another run's.
   bool claimed() const { return claimed_; }
 
  private:
   const std::filesystem::path run_dir_;
   bool claimed_;
+  bool broken_ = false;
   std::set<std::filesystem::path> partial_;
 };
 

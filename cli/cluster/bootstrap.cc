@@ -23,8 +23,8 @@ constexpr std::string_view kBootstrapScript =
     R"sh(cache="${{GRADWIRE_CACHE:-${{XDG_CACHE_HOME:-$HOME/.cache}}/gradwire}}/copies"; )sh"
     R"sh(part=; tidy() {{ rm -rf "$part"; }}; trap tidy EXIT; trap exit HUP PIPE TERM; )sh"
     R"sh(get() {{ )sh"
-    R"sh(read -r sum count || exit; folder="$cache/$sum"; )sh"
-    R"sh(set -- "$folder"/*; if [ $# -eq "$count" ]; then say have; return; fi; )sh"
+    R"sh(read -r sum bytes || exit; folder="$cache/$sum"; )sh"
+    R"sh(if [ $(cat "$folder"/* 2>/dev/null | wc -c) -eq "$bytes" ]; then say have; return; fi; )sh"
     R"sh(mkdir -p "$cache" && part=$(mktemp -d "$cache/.partial-XXXXXX") || exit; )sh"
     R"sh(while say next; read -r size name || exit; [ "$size" -gt 0 ]; do )sh"
     R"sh(say send; head -c "$size" >"$part/$name" || exit; )sh"
@@ -58,11 +58,12 @@ class BootstrapTalk {
 
  private:
   void Offer(const Bundle& bundle, const char* what) {
-    Tell(fmt::format("{} {}\n", bundle.checksum, bundle.files.size()));
+    uint64_t bytes = 0;
+    for (const auto& [name, path] : bundle.files) bytes += file_size(path);
+    Tell(fmt::format("{} {}\n", bundle.checksum, bytes));
     if (Hear() == "have") return;
-    double bytes = 0;
-    for (const auto& [name, path] : bundle.files) bytes += static_cast<double>(file_size(path));
-    Say(fmt::format("Copying gradwire's {} ({}) to {}", what, BytesText(bytes), host_));
+    Say(fmt::format("Copying gradwire's {} ({}) to {}", what, BytesText(static_cast<double>(bytes)),
+                    host_));
     for (const auto& [name, path] : bundle.files) {
       Tell(fmt::format("{} {}\n", file_size(path), name));
       Hear();

@@ -61,10 +61,13 @@ class SshHost : public Host {
                                         "-oRemoteCommand=none"};
     if (!ssh_config.empty()) command.insert(command.end(), {"-F", ssh_config});
     command.insert(command.end(), {"--", destination_, BootstrapCommand()});
+    // BatchMode does not reach a jump host's ssh, which would prompt.
     return {.command = command,
+            .environment = {{"SSH_ASKPASS_REQUIRE", "never"}},
             .descriptors = {{STDIN_FILENO, input_.read_end.get()},
                             {STDOUT_FILENO, output_.write_end.get()},
-                            {STDERR_FILENO, errors_.write_end.get()}}};
+                            {STDERR_FILENO, errors_.write_end.get()}},
+            .detach_from_terminal = true};
   }
 
   void StartAgent() override {

@@ -1,6 +1,7 @@
 #include "common/config/scheduler.h"
 
 #include <cstdlib>
+#include <utility>
 
 #include "common/base/error.h"
 #include "common/base/random.h"
@@ -19,7 +20,7 @@ int NumberVariable(const char* name) {
 
 }  // namespace
 
-std::vector<Address> SchedulerTask::DefaultPsHosts(int servers) const {
+std::vector<Address> SchedulerTask::DefaultPsHosts(int servers, int port) const {
   if (!one_host && (first_host.empty() || servers > 1)) {
     throw InputError(
         "the scheduler does not tell where the servers run; list the hosts of the first ranks, as "
@@ -27,12 +28,13 @@ std::vector<Address> SchedulerTask::DefaultPsHosts(int servers) const {
   }
   uint64_t hash = 0;
   for (const char c : job) hash = RandomBits(hash, c);
+  // Below the ports that the kernel hands out by itself.
+  if (port == 0) port = static_cast<int>(20000 + hash % 10000);
+  std::string host = one_host ? "127.0.0.1" : first_host;
+  // On that host itself its name may mean 127.0.1.1.
+  if (!one_host && IsLoopback(Resolve({host, port}))) host = OwnAddressTowards({last_host, port});
   std::vector<Address> addresses(servers);
-  for (int shard = 0; shard < servers; ++shard) {
-    // Below the ports that the kernel hands out by itself.
-    addresses[shard] = {one_host ? "127.0.0.1" : first_host,
-                        static_cast<int>(20000 + hash % 10000) + shard};
-  }
+  for (int shard = 0; shard < servers; ++shard) addresses[shard] = {host, port + shard};
   return addresses;
 }
 
@@ -41,14 +43,20 @@ std::optional<SchedulerTask> SchedulerTaskFromEnvironment() {
   // it is the step's that count, since a batch script, which is no task, has the job's.
   SchedulerTask task;
   if (const int size = NumberVariable("OMPI_COMM_WORLD_SIZE"); size > 0) {
-    task = {NumberVariable("OMPI_COMM_WORLD_RANK"), size,
-            NumberVariable("OMPI_COMM_WORLD_LOCAL_SIZE") == size, "", Variable("PMIX_NAMESPACE")};
+    task = {NumberVariable("OMPI_COMM_WORLD_RANK"),
+            size,
+            NumberVariable("OMPI_COMM_WORLD_LOCAL_SIZE") == size,
+            "",
+            "",
+            Variable("PMIX_NAMESPACE")};
   } else if (NumberVariable("MPI_LOCALNRANKS") > 0) {
     task = {NumberVariable("PMI_RANK"), NumberVariable("PMI_SIZE")};
   } else if (NumberVariable("SLURM_STEP_NUM_TASKS") > 0) {
-    task = {NumberVariable("SLURM_PROCID"), NumberVariable("SLURM_STEP_NUM_TASKS"),
+    task = {NumberVariable("SLURM_PROCID"),
+            NumberVariable("SLURM_STEP_NUM_TASKS"),
             NumberVariable("SLURM_STEP_NUM_NODES") == 1,
             FirstHostOf(Variable("SLURM_STEP_NODELIST")),
+            LastHostOf(Variable("SLURM_STEP_NODELIST")),
             Variable("SLURM_JOB_ID") + "." + Variable("SLURM_STEP_ID")};
   }
   if (task.size < 2) return std::nullopt;
@@ -64,6 +72,23 @@ std::string FirstHostOf(std::string_view node_list) {
     }
     host += node_list.substr(at + 1, node_list.find_first_of("-,]", at) - at - 1);
     at = std::min(node_list.find(']', at), node_list.size()) + 1;
+  }
+  return host;
+}
+
+std::string LastHostOf(std::string_view node_list) {
+  std::string host;
+  std::string number;
+  bool in_range = false;
+  for (const char c : node_list) {
+    if (c == '[' || c == ']') {
+      host += std::exchange(number, {});
+      in_range = c == '[';
+    } else if (c == ',' || (in_range && c == '-')) {
+      (in_range ? number : host).clear();
+    } else {
+      (in_range ? number : host) += c;
+    }
   }
   return host;
 }

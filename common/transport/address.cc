@@ -34,6 +34,13 @@ AddressList LookUp(const Address& address) {
                    Printable(address.host), gai_strerror(failure));
 }
 
+std::string InNumbers(const sockaddr* address, socklen_t size) {
+  std::array<char, NI_MAXHOST> numbers{};
+  CHECK_EQ(0,
+           getnameinfo(address, size, numbers.data(), numbers.size(), nullptr, 0, NI_NUMERICHOST));
+  return numbers.data();
+}
+
 Address ParseAddress(std::string_view text) {
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(' ')));
   text = text.substr(0, text.find_last_not_of(' ') + 1);
@@ -75,10 +82,19 @@ std::vector<Address> ParseAddresses(std::string_view list) {
 
 Address Resolve(const Address& address) {
   const AddressList found = LookUp(address);
-  std::array<char, NI_MAXHOST> numbers{};
-  CHECK_EQ(0, getnameinfo(found->ai_addr, found->ai_addrlen, numbers.data(), numbers.size(),
-                          nullptr, 0, NI_NUMERICHOST));
-  return {numbers.data(), address.port};
+  return {InNumbers(found->ai_addr, found->ai_addrlen), address.port};
+}
+
+std::string OwnAddressTowards(const Address& peer) {
+  const AddressList found = LookUp(peer);
+  const FileDescriptor route(socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  sockaddr_storage own{};
+  socklen_t size = sizeof own;
+  if (connect(route.get(), found->ai_addr, found->ai_addrlen) != 0 ||
+      getsockname(route.get(), reinterpret_cast<sockaddr*>(&own), &size) != 0) {
+    throw JobError("there is no route to {} ({}); check the network", peer.host, ErrnoText(errno));
+  }
+  return InNumbers(reinterpret_cast<sockaddr*>(&own), size);
 }
 
 bool IsLoopback(const Address& resolved) {

@@ -26,6 +26,9 @@ Address Resolve(const Address& address);
 
 bool IsLoopback(const Address& resolved);
 
+// The address from which this host would reach `peer`. Nothing is sent. Throws an Error.
+std::string OwnAddressTowards(const Address& peer);
+
 // Debian gives a host's own name the address 127.0.1.1, so a ps that is told to listen on that name
 // is deaf to other hosts. Empty unless `address` is such a name.
 std::string LoopbackWarning(const Address& address);

@@ -72,7 +72,9 @@ TEST_F(AgentTest, TheMirrorFollowsAppendedAndReplacedFilesAndStaysInItsFolder) {
   agent::FilePart part;
   part.set_name("../outside");
   EXPECT_THAT([&] { target.Write(part); }, FailsWith(1, "no file of a run"));
-  part.set_name("metrics.csv");
+  part.set_name("summary.json");
+  target.Write(part);
+  EXPECT_EQ(Contents(folder_ / "run/summary.json"), "{}") << "it went on after a failure";
   EXPECT_THAT([&] { MirrorTarget(folder_ / "run", true).Write(part); },
               FailsWith(2, "already holds a run"));
 }

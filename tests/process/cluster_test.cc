@@ -87,19 +87,27 @@ TEST_F(SlowCluster, EachWayThatSshFailsIsNamedWithItsFix) {
   EXPECT_TRUE(
       Program(folder_, {"gradwire", "train", "--data=data", "-H", "node1"}, {{"PATH", "/nowhere"}})
           .EndsWith(1, "cannot run ssh"));
+  folder_.Write("jump", "Host node2\n  ProxyJump locked@node1\n");
+  EXPECT_TRUE(
+      Start("run", {"-H", "node2", "--ssh_config=jump"}).EndsWith(1, "cannot type a password"));
+  Shell("ssh node1 'mkdir -p .cache/gradwire && touch .cache/gradwire/jobs'");
+  EXPECT_TRUE(Start("run", {"-H", "node1"}).EndsWith(1, "on node1, cannot write to"));
   Shell("ssh node2 touch .cache");
   EXPECT_TRUE(Start("run", {"-H", "node2"}).EndsWith(1, "~/.cache there must have room"));
   EXPECT_FALSE(exists(folder_ / "run"));
   EXPECT_TRUE(Eventually([] { return GradwireProcesses().empty(); }));
 }
 
-TEST_F(SlowCluster, AProgramOrDataThatIsMissingFromAHostsCopyIsCopiedAgain) {
+TEST_F(SlowCluster, AProgramOrDataThatIsMissingOrDamagedOnAHostIsCopiedAgain) {
   if (!OnCluster()) return;
   Train("first", {"-H", "node1", "--steps=2"});
   Shell(
-      "ssh node1 'cd .cache/gradwire/copies && rm */gradwire-worker && for f in */train-images*; "
+      "ssh node1 'cd .cache/gradwire/copies && truncate -s 9 */gradwire-worker && for f in "
+      "*/train-images*; "
       "do echo >$f; done'");
   Train("second", {"-H", "node1", "--steps=2"});
+  Shell("ssh node1 'rm .cache/gradwire/copies/*/gradwire-ps'");
+  Train("third", {"-H", "node1", "--steps=2"});
   EXPECT_TRUE(ModelOf("second") == ModelOf("first"));
 }
 
@@ -128,6 +136,39 @@ TEST_F(SlowCluster, APsStartedByHandOnANameThatMeansLoopbackSaysSo) {
   EXPECT_TRUE(
       Program(folder_, {"gradwire-ps", "--ps_hosts=node0:2222", "--data=data", "--start_timeout=1"})
           .EndsWith(1, "node0 means 127.0.1.1 on this host"));
+}
+
+TEST_F(SlowCluster, SlurmsFirstTaskListensWhereTheOtherNodesReachIt) {
+  if (!OnCluster()) return;
+  const Program task(folder_, {"gradwire", "train", "--data=data", "--port=2222"},
+                     {{"SLURM_STEP_NUM_TASKS", "3"},
+                      {"SLURM_STEP_NUM_NODES", "3"},
+                      {"SLURM_PROCID", "0"},
+                      {"SLURM_STEP_NODELIST", "node[0-2]"},
+                      {"GRADWIRE_TOKEN", "ours"}});
+  ASSERT_TRUE(task.Says("Waiting for worker 0 and worker 1")) << task.err();
+  EXPECT_EQ(Shell("ss -Hltn 'sport != :22' | awk '{print $4}'"), "10.77.0.1:2222\n");
+}
+
+TEST_F(SlowCluster, AModelThatCannotBeFetchedIsNotLostAndNoPartOfItPassesForWhole) {
+  if (!OnCluster({"--speed=none"})) return;
+  const Words job = {"-H",           "node1",     "--workers=1",    "--image_size=512",
+                     "--classes=30", "--steps=1", "--batch_size=1", "--eval_examples=0"};
+  Shell("mkdir full && mount -t tmpfs -o size=2m none full");
+  Program full = Start("full/run", job);
+  EXPECT_TRUE(full.EndsWith(1, "cannot write full/run/model.safetensors"));
+  EXPECT_THAT(full.err(), HasSubstr("remain in /home/node1 user/"));
+  EXPECT_EQ(SummaryOf("full/run")["status"], "failed");
+  EXPECT_THAT(Shell("ls -A full/run; umount full"), Not(HasSubstr("model")));
+
+  Shell("tc -n node1 qdisc replace dev eth0 root tbf rate 10mbit burst 32k latency 50ms");
+  Program stopped = Start("stopped", job);
+  ASSERT_TRUE(stopped.Says("Fetching model.safetensors (31 MB) from node1"));
+  stopped.Signal(SIGINT);
+  EXPECT_TRUE(stopped.EndsWith(130));
+  EXPECT_EQ(SummaryOf("stopped")["status"], "stopped");
+  EXPECT_THAT(Shell("ls -A stopped"), Not(HasSubstr("model")));
+  EXPECT_EQ(Shell("ssh node1 'ls .cache/gradwire/jobs/*/model.safetensors | wc -l'"), "2\n");
 }
 
 TEST_F(SlowCluster, TheTokenShowsNowhereAndAnotherOneIsRefusedWhileTheJobGoesOn) {
