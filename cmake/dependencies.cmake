@@ -11,4 +11,7 @@ find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(glog REQUIRED IMPORTED_TARGET libglog)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
-pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq)
+
+# Not through pkg-config: its flags change between the first and second run, which forces a rebuild.
+find_library(ZMQ_LIBRARY zmq REQUIRED)
+find_path(ZMQ_INCLUDE_DIR zmq.hpp REQUIRED)

@@ -22,5 +22,6 @@ target_link_libraries(gradwire_proto PUBLIC protobuf::libprotobuf)
 
 gradwire_library(gradwire_common
   FOLDERS config monitor telemetry transport wire
-  PUBLIC gradwire_base gradwire_proto gflags PkgConfig::zmq
+  PUBLIC gradwire_base gradwire_proto gflags ${ZMQ_LIBRARY}
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium)
+target_include_directories(gradwire_common SYSTEM PUBLIC ${ZMQ_INCLUDE_DIR})

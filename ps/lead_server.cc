@@ -48,10 +48,11 @@ class LeadServer {
   }
 
   void Run() {
-    const std::optional<Error> error = ErrorFrom([&] {
+    std::optional<Error> error = ErrorFrom([&] {
       Serve();
       SaveModel();
     });
+    if (error) error = StopBehind(*error);
     supervisor_.Dismiss(error);
     ErrorFrom([&] { SampleSelf(/*last=*/true); });
     recorder_.Finish(error);

@@ -8,9 +8,6 @@ target_link_libraries(gradwire_test_support PUBLIC gradwire_base GTest::gmock GT
 # gradwire_test(FOLDER library...) builds FOLDER's files into FOLDER_test, labelled FOLDER in CTest.
 function(gradwire_test folder)
   gradwire_find_sources(sources ${folder})
-  if(NOT sources)
-    return()
-  endif()
   add_executable(${folder}_test ${sources})
   set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${folder}_test PRIVATE ${ARGN} gradwire_test_support GTest::gtest_main)
@@ -29,3 +26,8 @@ target_compile_definitions(process_test PRIVATE GRADWIRE_BIN="${CMAKE_RUNTIME_OU
 add_dependencies(process_test gradwire)
 gradwire_test(models gradwire_models)
 gradwire_test(data gradwire_data ZLIB::ZLIB)
+
+# These compute next to nothing, and optimising them would take most of their build time.
+foreach(folder base common data process worker)
+  target_compile_options(${folder}_test PRIVATE -O0)
+endforeach()

@@ -24,8 +24,8 @@ struct Pipe {
 // What a pipe holds now, up to a megabyte. Does not wait.
 std::string ReadAvailable(const FileDescriptor& pipe);
 
-// A process in a process group of its own, so that a terminal's Ctrl-C reaches only its parent. It
-// is killed when this object is destroyed.
+// A process in a process group of its own, so that a terminal's Ctrl-C reaches only its parent.
+// The group is killed when this object is destroyed.
 class ChildProcess {
  public:
   struct Options {

@@ -87,6 +87,13 @@ void ThrowIfStopped() {
   if (const Error* request = stop_request.load(std::memory_order_acquire)) throw Error(*request);
 }
 
+Error StopBehind(const Error& error) {
+  if (IsStop(error)) return error;
+  std::this_thread::sleep_for(std::chrono::milliseconds(250));
+  const Error* request = stop_request.load(std::memory_order_acquire);
+  return request != nullptr && IsStop(*request) ? *request : error;
+}
+
 void CatchSuspension() {
   std::signal(SIGTSTP, [](int /*signal*/) { suspension_requested = true; });
 }

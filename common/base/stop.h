@@ -24,6 +24,11 @@ void StopGracefullyFromNowOn();
 // Costs one atomic load. Every loop that waits or works for long calls it.
 void ThrowIfStopped();
 
+// A signal to a whole job reaches its processes a moment apart, so a peer's end may be seen before
+// the stop that caused it. Waits that moment, and returns the stop if there is one, or else
+// `error`.
+Error StopBehind(const Error& error);
+
 // From now on Ctrl-Z does not suspend this process, but makes SuspensionRequested() true once. That
 // lets a launcher suspend its children first.
 void CatchSuspension();
