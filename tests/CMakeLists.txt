@@ -27,7 +27,10 @@ add_dependencies(process_test gradwire)
 gradwire_test(models gradwire_models)
 gradwire_test(data gradwire_data ZLIB::ZLIB)
 
-# These compute next to nothing, and optimising them would take most of their build time.
-foreach(folder base common data process worker)
-  target_compile_options(${folder}_test PRIVATE -O0)
-endforeach()
+# These compute next to nothing, and optimising them would take most of their build time. Not under
+# ThreadSanitizer: libzmq would then call their std::string code, out of reach of tsan.supp.
+if(NOT GRADWIRE_SANITIZE STREQUAL thread)
+  foreach(folder base common data process worker)
+    target_compile_options(${folder}_test PRIVATE -O0)
+  endforeach()
+endif()

@@ -112,6 +112,8 @@ Socket Socket::Connect(Transport& transport, const Address& address, bool watche
   const Address resolved = Resolve(address);
   Socket socket(transport, zmq::socket_type::dealer);
   socket.socket_.set(zmq::sockopt::ipv6, resolved.host.find(':') != std::string::npos);
+  // Shard 0 listens before it has loaded its data, which may take minutes. Callers have deadlines.
+  socket.socket_.set(zmq::sockopt::handshake_ivl, 0);
   socket.socket_.set(zmq::sockopt::reconnect_ivl, 20);
   socket.socket_.set(zmq::sockopt::reconnect_ivl_max, 250);
   if (const Credentials& credentials = transport.credentials_; credentials.encrypt) {

@@ -7,6 +7,7 @@ namespace gradwire {
 namespace {
 
 using Monitoring = ProcessTest;
+using SlowMonitoring = ProcessTest;
 
 // Each case is staged so heavily that a busy machine cannot change its verdict.
 class SlowVerdict : public RehearsalTest {
@@ -44,7 +45,7 @@ TEST_F(SlowVerdict, ManyWorkersWithTinyBatchesOfALargeModelAreTheServer) {
                 "server");
 }
 
-TEST_F(Monitoring, EachWorkersTimeAddsUpToTheTrainingTime) {
+TEST_F(SlowMonitoring, EachWorkersTimeAddsUpToTheTrainingTime) {
   for (const Words& flags : std::vector<Words>{
            {"--mode=sync", "--workers=3", "--slots=2", "--servers=2"}, {"--mode=async"}}) {
     const nlohmann::json summary = Train(
