@@ -104,9 +104,8 @@ std::optional<Bottleneck> FindBottleneck(std::span<const ProcessRecord> processe
   const double percent = 100 * pace.seconds[top] / Sum(pace.seconds);
   std::string evidence = fmt::format("{:.0f}% of {} time", percent, pace.whose);
   if (top == wire::BARRIER && pace.slowdown > 1) {
-    evidence =
-        fmt::format("{:.0f}% of the time; {} batches take {:.1f} times as long as the others'",
-                    percent, pace.whose, pace.slowdown);
+    evidence = fmt::format("{:.0f}% of the time; {} compute time is {:.1f} times the others'",
+                           percent, pace.whose, pace.slowdown);
   } else if (server != nullptr && (top == wire::NETWORK || top == wire::SERVER)) {
     const auto per_second = [&](uint64_t bytes) {
       return BytesText(static_cast<double>(bytes) / train_seconds);

@@ -27,7 +27,8 @@ TEST_F(SlowVerdict, ASlowLinkIsTheNetworkThoughTheWorkerBesideThePsWaitsAtTheBar
 
 TEST_F(SlowVerdict, AStragglerIsTheBarrier) {
   ExpectVerdict({"--slow_worker=1:30", "--data=synthetic", "--steps=200"}, "barrier");
-  EXPECT_THAT(SummaryOf("run")["bottleneck_evidence"], testing::HasSubstr("worker 1's batches"));
+  EXPECT_THAT(SummaryOf("run")["bottleneck_evidence"],
+              testing::HasSubstr("worker 1's compute time"));
 }
 
 TEST_F(SlowVerdict, AlexNetOnOneHostIsCompute) {
