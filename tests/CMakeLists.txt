@@ -28,7 +28,7 @@ gradwire_test(models gradwire_models)
 gradwire_test(data gradwire_data ZLIB::ZLIB)
 
 # These compute next to nothing, and optimising them would take most of their build time. Not under
-# ThreadSanitizer: libzmq would then call their std::string code, out of reach of tsan.supp.
+# ThreadSanitizer: libzmq might then call their copies of templates; see private_strings.map.
 if(NOT GRADWIRE_SANITIZE STREQUAL thread)
   foreach(folder base common data process worker)
     target_compile_options(${folder}_test PRIVATE -O0)
