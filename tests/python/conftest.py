@@ -1,0 +1,43 @@
+"""Fixtures that run the real programs, which are in $GRADWIRE_BIN or else in build/bin."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def program():
+    path = Path(os.environ.get("GRADWIRE_BIN", ROOT / "build/bin")).absolute() / "gradwire"
+    assert path.is_file(), f"{path} is not built; run scripts/test.sh -L python"
+    return path
+
+
+@pytest.fixture(scope="session")
+def gradwire(program):
+    """Runs `gradwire ARGUMENTS...` to its end. `env` adds to the environment."""
+
+    def run(*arguments, timeout=120, env=None, cwd=None):
+        return subprocess.run(
+            [program, *map(str, arguments)],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            cwd=cwd,
+            check=False,
+        )
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def mnist():
+    folder = os.environ.get("GRADWIRE_TEST_DATA")
+    if not folder or not Path(folder, "mnist").is_dir():
+        pytest.skip("set GRADWIRE_TEST_DATA to a folder that holds mnist/")
+    return Path(folder, "mnist").absolute()
