@@ -1,0 +1,1 @@
+"""Reports on runs: one HTML page, and each figure as PNG and PDF."""
