@@ -26,7 +26,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Series:
-    """Points, with a spread from `low` to `high` if given. With a `group`, in that group's colour."""
+    """Points, with a spread from `low` to `high` if given. A `group` lends its colour."""
 
     label: str
     x: Sequence[float] | Sequence[str]

@@ -1,0 +1,152 @@
+"""The top of the page: what the runs reached, what held them back and what went wrong."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gradwire.report.content import Entry
+from gradwire.report.results import result
+from gradwire.report.words import amount, counted, listed, percent, sentence
+from gradwire.run import Run, number, text
+
+_DIAGNOSIS_NAMES = {"nan": "NaN or overflow"}
+_ENDINGS = {"completed": "completed", "failed": "failed", "stopped": "was stopped"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something true of the `entries`, with the evidence of the first."""
+
+    heading: str
+    entries: Sequence[Entry]
+    evidence: str
+    advice: str = ""
+
+
+def diagnosis_name(kind: str) -> str:
+    return _DIAGNOSIS_NAMES.get(kind, kind.replace("_", " ").capitalize() or "Diagnosis")
+
+
+def answer(entries: Sequence[Entry]) -> list[str]:
+    """Paragraphs, the most important first."""
+    if len(entries) == 1:
+        return [_outcome(entries[0].run)]
+    done = [entry for entry in entries if entry.run.status == "completed"]
+    if not done:
+        return [f"None of the {len(entries)} runs completed."]
+    if len(done) == 1:
+        return [f"Only {done[0].label} completed. {_outcome(done[0].run)}"]
+    return list(filter(None, [_most_accurate(done), _fastest(done), _caveats(done)]))
+
+
+def failures(entries: Sequence[Entry]) -> list[Finding]:
+    findings = []
+    for entry in entries:
+        run = entry.run
+        if run.status != "completed":
+            cause = text(run.summary, "error") or "The page shows what it has written so far"
+            findings.append(Finding(run.status.capitalize(), [entry], sentence(cause)))
+    return findings
+
+
+def diagnoses(entries: Sequence[Entry]) -> list[Finding]:
+    findings = []
+    for entry in entries:
+        for diagnosis in entry.run.diagnoses:
+            step = number(diagnosis, "step")
+            heading = diagnosis_name(text(diagnosis, "kind"))
+            heading += "" if math.isnan(step) else f" at step {amount(step)}"
+            evidence, advice = text(diagnosis, "evidence"), text(diagnosis, "advice")
+            findings.append(Finding(heading, [entry], sentence(evidence), sentence(advice)))
+    return findings
+
+
+def gaps(entries: Sequence[Entry]) -> list[Finding]:
+    """Runs that lack the same things share a finding."""
+    lacking: dict[str, list[Entry]] = {}
+    for entry in entries:
+        if entry.run.missing:
+            lacking.setdefault(" ".join(entry.run.missing), []).append(entry)
+    return [Finding("Missing", those, sentences) for sentences, those in lacking.items()]
+
+
+def bottlenecks(entries: Sequence[Entry]) -> list[Finding]:
+    """One for each group and verdict, or only for each verdict if that would be too many."""
+    judged = [entry for entry in entries if text(entry.run.summary, "bottleneck")]
+    by_group = len({entry.group for entry in judged}) <= 4
+    alike: dict[tuple[str, str], list[Entry]] = {}
+    for entry in judged:
+        key = text(entry.run.summary, "bottleneck"), entry.group if by_group else ""
+        alike.setdefault(key, []).append(entry)
+    return [
+        Finding(
+            f"Bottleneck: {verdict}",
+            those,
+            sentence(text(those[0].run.summary, "bottleneck_evidence")),
+            sentence(text(those[0].run.summary, "bottleneck_advice")),
+        )
+        for (verdict, _), those in alike.items()
+    ]
+
+
+def _outcome(run: Run) -> str:
+    ending = _ENDINGS.get(run.status, "is unfinished")
+    steps, accuracy = result(run, "steps"), result(run, "test_accuracy")
+    if not steps > 0:
+        return f"The run {ending} with no step on record."
+    work = f"{counted(steps, 'step')} and {amount(result(run, 'train_seconds'), 's')} of training"
+    if run.status != "completed":
+        latest = f" Its last test accuracy was {percent(accuracy)}." if accuracy >= 0 else ""
+        return f"The run {ending} after {work}.{latest}"
+    if math.isnan(accuracy):
+        return f"The run completed after {work}. It was not evaluated on test data."
+    return f"The run reached {percent(accuracy)} test accuracy after {work}."
+
+
+def _ranked(entries: Sequence[Entry], key: str) -> list[tuple[float, str]]:
+    scores = [(result(entry.run, key), entry.label) for entry in entries]
+    return sorted((score for score in scores if score[0] > 0), key=lambda score: -score[0])
+
+
+def _most_accurate(entries: Sequence[Entry]) -> str:
+    ranked = _ranked(entries, "test_accuracy")
+    if len(ranked) < 2:
+        return ""
+    best, worst = ranked[0][0], ranked[-1][0]
+    if best == worst:
+        names = listed([label for _, label in ranked])
+        return f"{names} reached the same test accuracy, {percent(best)}."
+    winners = listed([label for score, label in ranked if score == best])
+    against = "against" if len(ranked) == 2 else "and the lowest was"
+    return (
+        f"{winners} reached the highest test accuracy, {percent(best)}, "
+        f"{against} {percent(worst)} for {ranked[-1][1]}."
+    )
+
+
+def _fastest(entries: Sequence[Entry]) -> str:
+    ranked = _ranked(entries, "examples_per_sec")
+    if len(ranked) < 2:
+        return ""
+    (best, winner), (worst, loser) = ranked[0], ranked[-1]
+    slowest = loser if len(ranked) == 2 else f"the slowest, {loser}"
+    return (
+        f"{winner} was fastest, at {amount(best)} examples/s: "
+        f"{best / worst:,.2f} times the speed of {slowest}."
+    )
+
+
+def _caveats(entries: Sequence[Entry]) -> str:
+    runs = [entry.run for entry in entries]
+    sentences = []
+    if any(len({run.config.get(key) for run in runs} - {None}) > 1 for key in ("model", "data")):
+        sentences.append("The runs differ in model or data.")
+    if len({number(run.summary, "examples") for run in runs}) > 1:
+        sentences.append("The runs did not all train on the same number of examples.")
+    if {"sync", "async"} <= {run.config.get("mode") for run in runs}:
+        sentences.append(
+            "Sync averages a step's gradients, while async applies each by itself, so at an "
+            "equal --lr async moves --slots times as far in a step."
+        )
+    sentences.append("A small difference may be noise: gradwire compare and sweep take --repeat.")
+    return " ".join(sentences)

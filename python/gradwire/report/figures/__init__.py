@@ -1,0 +1,35 @@
+"""Draws a report's figures. Nothing outside this package imports matplotlib or numpy."""
+
+from gradwire.report.content import Lead
+from gradwire.report.figures import bars, charts, curves, hosts
+from gradwire.report.figures.sheet import Sheet, house_style
+from gradwire.report.page import Figures
+from gradwire.report.palette import Palette
+
+
+def draw_figures(lead: Lead | None, palette: Palette, signature: str) -> Figures:
+    """Draws the palette's groups. `signature` goes into each file's metadata."""
+    figures = Figures()
+    with house_style():
+        sections = (
+            (figures.learning, curves.learning(palette)),
+            (figures.speed, curves.throughput(palette)),
+            (figures.speed, bars.speed(palette)),
+            (figures.hosts, hosts.resources(palette)),
+            (figures.lead, charts.draw(lead.charts if lead else [], palette)),
+        )
+        taken: set[str] = set()
+        for gallery, drawings in sections:
+            for drawing in drawings:
+                if isinstance(drawing, Sheet):
+                    gallery.pictures.append(drawing.picture(signature, taken))
+                else:
+                    gallery.notes.append(drawing)
+    if palette.grey_groups:
+        figures.learning.notes.insert(
+            0,
+            f"Of {len(palette.groups)} settings, {len(palette.looks)} are in colour, evenly spread "
+            "from the highest test accuracy to the lowest. The others are grey in the curves and "
+            "left out of the other figures; the tables have them all.",
+        )
+    return figures

@@ -1,0 +1,141 @@
+"""Speed, the time split and staleness, from summary.json."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from gradwire.report.figures import lines
+from gradwire.report.figures.lettering import distinct
+from gradwire.report.figures.lines import Values
+from gradwire.report.figures.sheet import Sheet, legend_name
+from gradwire.report.palette import Palette
+from gradwire.report.results import ACTIVITIES, completed, mean, result, time_shares, timed_workers
+from gradwire.report.tables import process_name
+from gradwire.report.words import amount
+from gradwire.run import Run, finite, items
+
+# Paul Tol's light colours: pale, so that they are not taken for a run's, and hold dark figures.
+_ACTIVITY_COLOURS = ("#EEDD88", "#99DDFF", "#FFAABB", "#DDDDDD", "#44BB99")
+_MOST_WORKER_ROWS = 12
+
+
+def speed(palette: Palette) -> Iterator[Sheet | str]:
+    if len(palette.groups) > 1:
+        yield _mean_throughput(palette)
+    yield _time_split(palette)
+    yield _staleness(palette)
+
+
+def _bar_sheet(name: str, title: str, x_label: str, rows: Sequence[str]) -> tuple[Sheet, Axes]:
+    labels = distinct(rows, 28)
+    row_inches = 0.14 + 0.13 * max(label.count("\n") + 1 for label in labels)
+    sheet = Sheet(name, title, height=max(3.2, 1 + row_inches * len(rows)))
+    axes = sheet.axes(x_label, "")
+    axes.set_yticks(range(len(rows)), labels)
+    margin = 0.6 if len(rows) > 2 else 1
+    axes.set_ylim(len(rows) - 1 + margin, -margin)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(visible=False, axis="y")
+    return sheet, axes
+
+
+def _mean_throughput(palette: Palette) -> Sheet | str:
+    speeds = {
+        group: rates
+        for group in palette.looks
+        if (rates := _known_speeds(completed(palette.groups[group])))
+    }
+    if not speeds:
+        return "Mean throughput is not drawn: no run has a value for it."
+    names = [legend_name(palette, group) for group in speeds]
+    sheet, axes = _bar_sheet("throughput", "Mean throughput", "Throughput (examples/s)", names)
+    for row, (group, rates) in enumerate(speeds.items()):
+        axes.barh(row, mean(rates), height=0.62, color=palette.looks[group].colour)
+        axes.annotate(
+            amount(mean(rates)), (max(rates), row), (5, 0), textcoords="offset points", va="center"
+        )
+        if len(rates) > 1:
+            axes.plot(rates, [row] * len(rates), "o", color="white", mec="#222222", ms=3.5)
+    axes.set_xlim(0, 1.25 * max(map(max, speeds.values())))
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    if any(len(rates) > 1 for rates in speeds.values()):
+        sheet.caption.append("A bar is the mean of the repeats, which are the dots.")
+    return sheet
+
+
+def _known_speeds(runs: Sequence[Run]) -> list[float]:
+    return [rate for run in runs if 0 < (rate := result(run, "examples_per_sec")) < 1e100]
+
+
+def _time_split(palette: Palette) -> Sheet | str:
+    """A row for each worker, which shows a straggler, or for each group if they are too many."""
+    workers = [
+        (group, process_name(worker), time_shares(worker))
+        for group in palette.looks
+        for run in completed(palette.groups[group])
+        for worker in timed_workers(run)
+    ]
+    if not workers:
+        return "The time split is not drawn: no summary has the workers' times."
+    each_worker = len({(group, name) for group, name, _ in workers}) <= _MOST_WORKER_ROWS
+    rows: dict[tuple[str, str], list[list[float]]] = {}
+    for group, name, shares in workers:
+        rows.setdefault((group, name if each_worker else ""), []).append(shares)
+
+    alone = len(palette.groups) == 1
+    names = [name if alone and name else f"{group}: {name}".rstrip(": ") for group, name in rows]
+    sheet, axes = _bar_sheet("time_split", "Time split", "Share of a worker's time (%)", names)
+    percents = np.array([100 * np.mean(shares, axis=0) for shares in rows.values()])
+    starts = percents.cumsum(axis=1) - percents
+    for activity, colour, widths, lefts in zip(
+        ACTIVITIES, _ACTIVITY_COLOURS, percents.T, starts.T, strict=True
+    ):
+        bars = axes.barh(range(len(rows)), widths, 0.72, lefts, color=colour, ec="white", lw=0.6)
+        figures = [f"{width:.0f}" if width >= 6 else "" for width in widths]
+        axes.bar_label(bars, figures, label_type="center", fontsize=8)
+        sheet.add_key(activity, Patch(color=colour))
+    colours = [palette.looks[group].colour for group, _ in rows]
+    axes.scatter([-2.5] * len(rows), range(len(rows)), 22, colours, clip_on=False)
+    axes.tick_params(axis="y", pad=13)
+    axes.set_xlim(0, 100)
+    if not each_worker:
+        sheet.caption.append("A bar is the mean over the workers.")
+    sheet.caption.append("Exchange that overlaps with compute costs no time, and is not shown.")
+    return sheet
+
+
+def _staleness(palette: Palette) -> Sheet | str:
+    counts = {group: _staleness_counts(palette.groups[group]) for group in palette.looks}
+    shares = {group: 100 * each / each.sum() for group, each in counts.items() if each.any()}
+    if not shares:
+        return "Staleness is not drawn: no summary has its histogram."
+    longest = max(map(len, shares.values()))
+    if longest == 1:
+        return "Staleness was 0 throughout: every gradient was computed on the latest weights."
+    sheet = Sheet("staleness", "Staleness of gradients")
+    axes = sheet.axes("Staleness (updates since the weights were read)", "Share of gradients (%)")
+    width = 0.8 / len(shares)
+    for index, (group, share) in enumerate(shares.items()):
+        look, x = palette.looks[group], np.arange(len(share), dtype=np.float64)
+        label = f"{legend_name(palette, group)}: mean {amount(float(x @ share) / 100)}"
+        if longest * len(shares) <= 80:
+            axes.bar(x - 0.4 + width * (index + 0.5), share, width, color=look.colour)
+            sheet.add_key(label, Patch(color=look.colour))
+        else:
+            lines.draw_line(axes, x, share, look, width=1.1)
+            sheet.add_line_key(label, look)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set_ylim(bottom=0)
+    sheet.caption.append(f"The stalest gradient was {longest - 1:,} updates old.")
+    return sheet
+
+
+def _staleness_counts(runs: Sequence[Run]) -> Values:
+    histograms = [items(run.summary, "staleness", "histogram") for run in runs]
+    total = np.zeros(max(map(len, histograms)))
+    for histogram in histograms:
+        total[: len(histogram)] += [min(max(0.0, finite(count)), 1e18) for count in histogram]
+    return np.trim_zeros(total, "b")

@@ -1,0 +1,122 @@
+"""The course of training, from metrics.csv."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
+
+from gradwire.report.figures import lines
+from gradwire.report.figures.lines import Values
+from gradwire.report.figures.sheet import Sheet, legend_name, plain_numbers
+from gradwire.report.palette import GREY, Palette
+from gradwire.report.tables import is_notable
+from gradwire.report.words import listed
+from gradwire.run import Run, number
+
+_X_LABELS = {"time": "Training time (s)", "examples": "Examples trained on"}
+_SPAN_FOR_LOG_SCALE = 40
+
+
+@dataclass(frozen=True)
+class _Quantity:
+    name: str
+    column: str
+    title: str
+    unit: str
+
+
+_TEST_ERROR = _Quantity("test_error", "test_accuracy", "Test error", "%")
+_TRAIN_LOSS = _Quantity("train_loss", "train_loss", "Training loss", "nats per example")
+_TEST_LOSS = _Quantity("test_loss", "test_loss", "Test loss", "nats per example")
+_THROUGHPUT = _Quantity("throughput", "examples_per_sec", "Throughput", "examples/s")
+
+
+def learning(palette: Palette) -> Iterator[Sheet | str]:
+    for quantity in (_TEST_ERROR, _TRAIN_LOSS, _TEST_LOSS):
+        yield from _sheets(palette, quantity, "time", "examples")
+
+
+def throughput(palette: Palette) -> Iterator[Sheet | str]:
+    return _sheets(palette, _THROUGHPUT, "time")
+
+
+def _sheets(palette: Palette, quantity: _Quantity, *x_columns: str) -> Iterator[Sheet | str]:
+    sheets = [sheet for x in x_columns if (sheet := _sheet(palette, quantity, x))]
+    yield from sheets
+    if not sheets:
+        yield f"{quantity.title} is not drawn: no run has a value for it."
+
+
+def _points(run: Run, quantity: _Quantity, x_column: str) -> tuple[Values, Values]:
+    x, y = lines.drawable_points(run.metrics[x_column], run.metrics[quantity.column])
+    return x, 100 * (1 - y) if quantity == _TEST_ERROR else y
+
+
+def _sheet(palette: Palette, quantity: _Quantity, x_column: str) -> Sheet | None:
+    curves = [
+        (group, *_points(run, quantity, x_column))
+        for group, runs in palette.groups.items()
+        for run in runs
+    ]
+    curves = [curve for curve in curves if len(curve[1])]
+    if not curves:
+        return None
+    sheet = Sheet(f"{quantity.name}_vs_{x_column}", f"{quantity.title} against {x_column}")
+    axes = sheet.axes(_X_LABELS[x_column], f"{quantity.title} ({quantity.unit})")
+    for group, x, y in curves:
+        look = palette.look_of(group)
+        lines.draw_line(axes, x, y, look, width=1.5 if len(curves) <= 4 else 1.1)
+        if look != GREY:
+            sheet.add_line_key(legend_name(palette, group), look)
+    drawn = {group for group, _, _ in curves}
+    if grey := drawn.intersection(palette.grey_groups):
+        sheet.add_line_key(f"{len(grey)} others", GREY)
+
+    if x_column == "time":
+        sheet.caption.append("Training time leaves out evaluation.")
+        marks = [
+            (number(event, "time"), event, look)
+            for group, look in palette.looks.items()
+            for run in palette.groups[group]
+            for event in filter(is_notable, run.events)
+        ]
+        lines.mark_events(sheet, [axes], marks)
+    _choose_scales(axes, [(x, y) for _, x, y in curves], from_zero=quantity == _THROUGHPUT)
+
+    if len(curves) > len(drawn):
+        sheet.caption.append("Each repeat has its own line.")
+    if any(len(x) > lines.MOST_POINTS for _, x, _ in curves):
+        sheet.caption.append(lines.THINNED)
+    if absent := [group for group in palette.groups if group not in drawn]:
+        sheet.caption.append(f"There are no values for {listed(absent)}.")
+    if quantity == _TRAIN_LOSS and (gaps := _rows_without_loss(palette)):
+        sheet.caption.append(f"Losses that are NaN, infinite or absent are not drawn: {gaps:,}.")
+    return sheet
+
+
+def _rows_without_loss(palette: Palette) -> int:
+    columns = (run.metrics["train_loss"] for runs in palette.groups.values() for run in runs)
+    return sum(len(column) - sum(map(math.isfinite, column)) for column in columns)
+
+
+def _choose_scales(axes: Axes, curves: list[tuple[Values, Values]], *, from_zero: bool) -> None:
+    """Logarithmic where one run, or one spike, would flatten the rest."""
+    ends = [x.max() for x, _ in curves]
+    if min(x.min() for x, _ in curves) > 0 and max(ends) > _SPAN_FOR_LOG_SCALE * min(ends):
+        axes.set(xscale="log", xlabel=f"{axes.get_xlabel()}, log scale")
+        plain_numbers(axes.xaxis)
+    else:
+        axes.update_datalim([(0, curves[0][1][0])])
+        axes.autoscale_view()
+        axes.set_xlim(left=0)
+
+    low, high = min(y.min() for _, y in curves), max(y.max() for _, y in curves)
+    if low > 0 and high > _SPAN_FOR_LOG_SCALE * low:
+        axes.set(yscale="log", ylabel=f"{axes.get_ylabel()},\nlog scale")
+        if high < 1000 * low:
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        plain_numbers(axes.yaxis)
+    elif from_zero and high > 0:
+        axes.set_ylim(0, 1.05 * high)

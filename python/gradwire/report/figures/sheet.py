@@ -1,0 +1,134 @@
+"""One figure in the house style, from empty axes to PNG and PDF."""
+
+import io
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from gradwire.report.figures.lettering import distinct, drawable, font_families, needs_fallback_font
+from gradwire.report.output import Picture
+from gradwire.report.palette import Look, Palette
+
+_WIDTH_INCHES = 5.4
+_LETTERS_PER_INCH = 14
+_STYLE: dict[str, Any] = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": "#59636e",
+    "axes.grid": True,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlepad": 9,
+    "axes.titlesize": 10.5,
+    "axes.titleweight": "bold",
+    "font.size": 9,
+    "grid.color": "#e6e9ec",
+    "legend.fontsize": 8.5,
+    "legend.frameon": False,
+    "lines.linewidth": 1.5,
+    "lines.markersize": 4,
+    "savefig.dpi": 200,
+    "text.parse_math": False,  # a name may hold dollar signs
+}
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Also sets aside the user's matplotlibrc, which might ask for LaTeX."""
+    with matplotlib.style.context(["default", _STYLE | {"font.family": font_families()}]):
+        yield
+
+
+class Sheet:
+    """A figure with its legend below the axes, where it covers no data."""
+
+    def __init__(self, name: str, title: str, *, height: float = 3.2, wide: bool = False) -> None:
+        self.figure = Figure((_WIDTH_INCHES * (2 if wide else 1), height), layout="constrained")
+        self.caption: list[str] = []
+        self._name, self._title, self._wide = name, title, wide
+        self._keys: dict[str, Artist] = {}
+
+    def axes(self, x_label: str, y_label: str) -> Axes:
+        """The only axes, under the sheet's title."""
+        axes = self.figure.add_subplot(xlabel=drawable(x_label, 60), ylabel=drawable(y_label, 36))
+        axes.set_title(drawable(self._title, 48))
+        plain_numbers(axes.xaxis)
+        plain_numbers(axes.yaxis)
+        return axes
+
+    def add_key(self, label: str, handle: Artist) -> None:
+        self._keys.setdefault(label, handle)
+
+    def add_line_key(self, label: str, look: Look) -> None:
+        self.add_key(label, Line2D([], [], color=look.colour, marker=look.marker))
+
+    def picture(self, signature: str, taken: set[str]) -> Picture:
+        """Finishes the figure, under a file name that is not yet `taken`."""
+        name = re.sub(r"[^\w.+-]", "_", self._name, flags=re.ASCII)[:80]
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        self._draw_legend()
+        creator = f"{signature} {name};"
+        png = self._saved("png", {"Software": creator})
+        self.figure.set_layout_engine("none")  # keeps the layout, which is half of the work
+        # Publishers ask for TrueType, but the CJK fonts can be embedded only as Type 3.
+        fallback = any(needs_fallback_font(text.get_text()) for text in self.figure.findobj(Text))
+        with matplotlib.rc_context({"pdf.fonttype": 3 if fallback else 42}):
+            pdf = self._saved("pdf", {"Creator": creator, "CreationDate": None})
+        return Picture(name, self._title, " ".join(self.caption), png, pdf, self._wide)
+
+    def _saved(self, kind: str, metadata: dict[str, str | None]) -> bytes:
+        buffer = io.BytesIO()
+        self.figure.savefig(buffer, format=kind, metadata=metadata)
+        return buffer.getvalue()
+
+    def _draw_legend(self) -> None:
+        if not self._keys:
+            return
+        width, height = self.figure.get_size_inches()
+        labels = distinct(list(self._keys), 64)
+        longest = max(len(line) for label in labels for line in label.split("\n"))
+        most_columns = max(1, int(width * _LETTERS_PER_INCH // (longest + 7)))
+        rows = math.ceil(len(labels) / most_columns)
+        legend = self.figure.legend(
+            list(self._keys.values()),
+            ["?"] * len(labels),  # set afterwards, or one that begins with "_" would be dropped
+            loc="outside lower center",
+            ncols=math.ceil(len(labels) / rows),
+            columnspacing=1.4,
+        )
+        for text, label in zip(legend.get_texts(), labels, strict=True):
+            text.set_text(label)
+        extra_lines = sum(label.count("\n") for label in labels)
+        self.figure.set_size_inches(width, height + 0.18 * (rows + extra_lines))
+
+
+def plain_numbers(axis: Axis) -> None:
+    """Ticks such as 0.5 and 600k, with no offset or power to apply in one's head."""
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _tick_text(value)))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _tick_text(value: float) -> str:
+    for size, suffix in ((1e12, None), (1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size:
+            return f"{value / size:.6g}{suffix}" if suffix else f"{value:.3g}"
+    return f"{value:.6g}"
+
+
+def legend_name(palette: Palette, group: str) -> str:
+    """The group's name, with its fate if none of its runs completed."""
+    statuses = [run.status for run in palette.groups[group]]
+    return group if "completed" in statuses else f"{group} [{statuses[0]}]"

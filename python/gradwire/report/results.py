@@ -1,0 +1,51 @@
+"""What runs reached, whether or not they left a summary."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from gradwire.report.content import Entry
+from gradwire.run import METRICS, Record, Run, number, records
+
+ACTIVITIES = ("data", "compute", "network", "barrier", "server")
+
+
+def result(run: Run, key: str) -> float:
+    """The summary's number, or else the latest in metrics.csv, or else NaN."""
+    value = number(run.summary, key)
+    if not math.isnan(value):
+        return value
+    if key == "examples_per_sec":
+        seconds = result(run, "train_seconds")
+        return result(run, "examples") / seconds if seconds > 0 else math.nan
+    column = {"steps": "step", "train_seconds": "time"}.get(key, key)
+    values = run.metrics[column] if column in METRICS else []
+    return next(filter(math.isfinite, reversed(values)), math.nan)
+
+
+def mean(values: Iterable[float]) -> float:
+    """Of those that are finite; NaN if none is."""
+    known = list(filter(math.isfinite, values))
+    return sum(known) / len(known) if known else math.nan
+
+
+def by_group(entries: Sequence[Entry]) -> dict[str, list[Run]]:
+    groups: dict[str, list[Run]] = {}
+    for entry in entries:
+        groups.setdefault(entry.group, []).append(entry.run)
+    return groups
+
+
+def completed(runs: Sequence[Run]) -> Sequence[Run]:
+    """The completed ones, or all if none is: a run cut short would skew its repeats' mean."""
+    return [run for run in runs if run.status == "completed"] or runs
+
+
+def time_shares(process: Record) -> list[float]:
+    """A worker's share of time in each of ACTIVITIES; empty if it booked none."""
+    seconds = [max(0.0, number(process, "seconds", activity)) for activity in ACTIVITIES]
+    total = sum(seconds)
+    return [part / total for part in seconds] if total > 0 else []
+
+
+def timed_workers(run: Run) -> list[Record]:
+    return [process for process in records(run.summary, "processes") if time_shares(process)]

@@ -1,0 +1,107 @@
+"""The page's tables about runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gradwire.report.content import Entry
+from gradwire.report.labels import setting_text
+from gradwire.report.results import result
+from gradwire.report.words import ABSENT, amount, counted, listed, loss, percent
+from gradwire.run import Record, number, records, text
+
+
+@dataclass(frozen=True)
+class RunTable:
+    """Each row is about one run, whose label the page puts before the cells."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[tuple[Entry, Sequence[str]]]
+
+
+def results_table(entries: Sequence[Entry]) -> RunTable:
+    header = ["Status", "Test accuracy", "Test loss", "Training loss", "Steps", "Time (s)"]
+    header += ["Examples/s", "Mean staleness", "Bottleneck"]
+    rows = []
+    for entry in entries:
+        run = entry.run
+        cells = [run.status, percent(result(run, "test_accuracy"))]
+        cells += [loss(result(run, key)) for key in ("test_loss", "train_loss")]
+        cells += [
+            amount(result(run, key)) for key in ("steps", "train_seconds", "examples_per_sec")
+        ]
+        cells += [amount(number(run.summary, "staleness", "mean")), text(run.summary, "bottleneck")]
+        rows.append((entry, cells))
+    return RunTable("Results", header, rows)
+
+
+def processes_table(entries: Sequence[Entry]) -> RunTable:
+    header = ["Process", "Host", "CPU time (s)", "Peak memory (MiB)", "Sent (MB)", "Received (MB)"]
+    rows = [
+        (
+            entry,
+            [
+                process_name(process),
+                text(process, "host"),
+                amount(number(process, "cpu_seconds")),
+                amount(number(process, "peak_rss_mb")),
+                amount(number(process, "bytes_sent") / 1e6),
+                amount(number(process, "bytes_received") / 1e6),
+            ],
+        )
+        for entry in entries
+        for process in records(entry.run.summary, "processes")
+    ]
+    return RunTable("Processes", header, rows)
+
+
+def events_table(entries: Sequence[Entry]) -> RunTable:
+    """Empty if the runs only started and ended."""
+    rows = [
+        (
+            entry,
+            [
+                amount(number(event, "time")),
+                amount(number(event, "step")),
+                text(event, "kind"),
+                text(event, "text"),
+            ],
+        )
+        for entry in entries
+        for event in entry.run.events
+        if is_notable(event)
+    ]
+    return RunTable("Events", ["Training time (s)", "Step", "Kind", "What happened"], rows)
+
+
+def settings_table(entries: Sequence[Entry], keys: Sequence[str]) -> RunTable:
+    rows = [(entry, [setting_text(entry.run, key) for key in keys]) for entry in entries]
+    return RunTable("Settings that differ", keys, rows if keys else [])
+
+
+def hardware_rows(entries: Sequence[Entry]) -> tuple[list[str], list[list[str]]]:
+    """The header, and a row for each distinct host."""
+    users: dict[tuple[str, ...], list[str]] = {}
+    for entry in entries:
+        for host in records(entry.run.summary, "hosts"):
+            cells = (
+                text(host, "name"),
+                text(host, "processor"),
+                amount(number(host, "cores")),
+                amount(number(host, "memory_mb") / 1024),
+                text(host, "system"),
+            )
+            users.setdefault(cells, []).append(entry.label)
+    rows = [
+        [*cells, counted(len(labels), "run") if len(labels) > 2 else listed(labels)]
+        for cells, labels in users.items()
+    ]
+    return ["Host", "Processor", "Cores", "Memory (GiB)", "System", "Used by"], rows
+
+
+def process_name(process: Record) -> str:
+    return f"{text(process, 'role')} {amount(number(process, 'rank'))}".removesuffix(ABSENT)
+
+
+def is_notable(event: Record) -> bool:
+    return text(event, "kind") not in ("start", "end")

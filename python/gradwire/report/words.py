@@ -1,0 +1,54 @@
+"""Numbers and names as a reader wants them."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+
+ABSENT = "\N{EN DASH}"
+
+
+def printable(text: str) -> str:
+    """Replaces control characters, and the bytes of a file name that were not UTF-8."""
+    if text.isprintable():
+        return text
+    replacements = {"Cc": " ", "Cs": "\N{REPLACEMENT CHARACTER}"}
+    return "".join(replacements.get(unicodedata.category(letter), letter) for letter in text)
+
+
+def shortened(text: str, most: int) -> str:
+    """Cuts out the middle, since names tend to differ at their ends."""
+    if len(text) <= most:
+        return text
+    tail = (most - 1) // 2
+    return f"{text[: most - 1 - tail]}\N{HORIZONTAL ELLIPSIS}{text[-tail:]}"
+
+
+def amount(value: float, unit: str = "") -> str:
+    """Three or more significant digits, with thousands set apart."""
+    if not math.isfinite(value):
+        return ABSENT
+    digits = f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+    return f"{digits} {unit}".rstrip()
+
+
+def loss(value: float) -> str:
+    return f"{value:.4f}" if 0.001 <= abs(value) < 100 else amount(value)
+
+
+def percent(share: float, decimals: int = 2) -> str:
+    return f"{100 * share:.{decimals}f}%" if math.isfinite(share) else ABSENT
+
+
+def counted(count: float, noun: str) -> str:
+    return amount(count, noun if count == 1 else f"{noun}s")
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """As in "a, b and c", or "a, b, c and 7 more"."""
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def sentence(text: str) -> str:
+    return text if not text or text.endswith(".") else f"{text}."
