@@ -75,17 +75,17 @@ def read_columns(
 ) -> Columns:
     """The columns `names` of a CSV file, as far as it has them, with NaN for an empty cell.
 
-    The header is the first row with a cell `key`, and rows without a number there are left out.
-    Unless the writer has `finished`, a last line without its line end may lack digits, so it is
-    left out too.
+    The header is the first row with `key` and another of the names. Rows without a number under
+    `key` are left out. So is a last line without its line end, which may lack digits, unless the
+    writer has `finished`.
     """
     text = read_text(path, complain)
     if not text:
         return {}
     lines = text.split("\n")
-    found = _find_header(lines, key)
+    found = _find_header(lines, key, names)
     if found is None:
-        complain(f"{path.name} has no header row with a column '{key}'.")
+        complain(f"{path.name} has no header row with {key} and the other columns.")
         return {}
     start, delimiter, header = found
     body = lines[start + 1 :]
@@ -141,12 +141,12 @@ def _setting(text: str) -> Setting:
     return {"true": True, "false": False}.get(text, text)
 
 
-def _find_header(lines: list[str], key: str) -> tuple[int, str, list[str]] | None:
+def _find_header(lines: list[str], key: str, names: Sequence[str]) -> tuple[int, str, list[str]] | None:
     """The header's line, its delimiter and its names."""
     for index, line in enumerate(lines[:_MOST_LINES_BEFORE_HEADER]):
         for delimiter in ",;\t|":
             header = [cell.strip().lower() for cell in _cells(line, delimiter)]
-            if key in header and len(header) > 1:
+            if key in header and sum(name in header for name in names) > 1:
                 return index, delimiter, header
     return None
 

@@ -15,7 +15,7 @@ from gradwire.report.tables import is_notable
 from gradwire.report.words import listed
 from gradwire.run import Run, number
 
-_X_LABELS = {"time": "Training time (s)", "examples": "Examples trained on"}
+_X_LABELS = {"time": "Training time, without evaluation (s)", "examples": "Examples trained on"}
 _SPAN_FOR_LOG_SCALE = 40
 
 
@@ -75,7 +75,6 @@ def _sheet(palette: Palette, quantity: _Quantity, x_column: str) -> Sheet | None
         sheet.add_line_key(f"{len(grey)} others", GREY)
 
     if x_column == "time":
-        sheet.caption.append("Training time leaves out evaluation.")
         marks = [
             (number(event, "time"), event, look)
             for group, look in palette.looks.items()

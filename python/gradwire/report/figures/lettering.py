@@ -18,10 +18,6 @@ def font_families() -> list[str]:
     return [_MAIN_FONT, *(name for name in _CJK_FONTS if name in installed)]
 
 
-def needs_fallback_font(text: str) -> bool:
-    return not all(letter.isascii() or _has_glyph(_MAIN_FONT, letter) for letter in text)
-
-
 def drawable(text: str, width: int = 44, lines: int = 2) -> str:
     """Wrapped and shortened. A letter that no font has becomes its code, not an anonymous box."""
     letters = (

@@ -11,12 +11,13 @@ import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
-from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from gradwire.report.figures.lettering import distinct, drawable, font_families, needs_fallback_font
+from gradwire.report.figures.lettering import distinct, drawable, font_families
 from gradwire.report.output import Picture
 from gradwire.report.palette import Look, Palette
 
@@ -32,13 +33,13 @@ _STYLE: dict[str, Any] = {
     "axes.titlepad": 9,
     "axes.titlesize": 10.5,
     "axes.titleweight": "bold",
+    "figure.dpi": 200,
     "font.size": 9,
     "grid.color": "#e6e9ec",
     "legend.fontsize": 8.5,
     "legend.frameon": False,
     "lines.linewidth": 1.5,
     "lines.markersize": 4,
-    "savefig.dpi": 200,
     "text.parse_math": False,  # a name may hold dollar signs
 }
 
@@ -55,6 +56,7 @@ class Sheet:
 
     def __init__(self, name: str, title: str, *, height: float = 3.2, wide: bool = False) -> None:
         self.figure = Figure((_WIDTH_INCHES * (2 if wide else 1), height), layout="constrained")
+        FigureCanvasAgg(self.figure)
         self.caption: list[str] = []
         self._name, self._title, self._wide = name, title, wide
         self._keys: dict[str, Artist] = {}
@@ -81,12 +83,11 @@ class Sheet:
         taken.add(name)
         self._draw_legend()
         creator = f"{signature} {name};"
+        # Laid out once for both files. With an engine set, each would be drawn twice.
+        ConstrainedLayoutEngine().execute(self.figure)
+        self.figure.set_layout_engine(None)
         png = self._saved("png", {"Software": creator})
-        self.figure.set_layout_engine("none")  # keeps the layout, which is half of the work
-        # Publishers ask for TrueType, but the CJK fonts can be embedded only as Type 3.
-        fallback = any(needs_fallback_font(text.get_text()) for text in self.figure.findobj(Text))
-        with matplotlib.rc_context({"pdf.fonttype": 3 if fallback else 42}):
-            pdf = self._saved("pdf", {"Creator": creator, "CreationDate": None})
+        pdf = self._saved("pdf", {"Creator": creator, "CreationDate": None})
         return Picture(name, self._title, " ".join(self.caption), png, pdf, self._wide)
 
     def _saved(self, kind: str, metadata: dict[str, str | None]) -> bytes:
