@@ -1,5 +1,5 @@
-// The subcommands, one file each. They take the arguments after their name and return the exit
-// status.
+// The subcommands, one file each but for those in python_commands.cc. They take the arguments
+// after their name and return the exit status.
 #pragma once
 
 #include "common/base/program.h"
@@ -7,8 +7,12 @@
 namespace gradwire {
 
 int AgentCommand(Arguments arguments);
+int CompareCommand(Arguments arguments);
 int DoctorCommand(Arguments arguments);
+int InspectCommand(Arguments arguments);
+int ReportCommand(Arguments arguments);
 int StatCommand(Arguments arguments);
+int SweepCommand(Arguments arguments);
 int TrainCommand(Arguments arguments);
 
 }  // namespace gradwire

@@ -18,6 +18,10 @@ struct Subcommand {
 
 constexpr std::array kSubcommands = {
     Subcommand{"train", "train a model through a parameter server", TrainCommand},
+    Subcommand{"compare", "run sync and async on equal terms, and tell what differs",
+               CompareCommand},
+    Subcommand{"sweep", "train with every combination of some settings", SweepCommand},
+    Subcommand{"report", "draw runs in one HTML page, with figures for a write-up", ReportCommand},
     Subcommand{"doctor", "check that hosts are ready for a job", DoctorCommand},
     Subcommand{"stat", "watch the CPU, memory, disks and network of hosts, as dstat does",
                StatCommand},
@@ -45,7 +49,9 @@ int CliMain(Arguments arguments) {
     std::cout << "gradwire " GRADWIRE_VERSION "\n";
     return 0;
   }
-  if (word == "agent") return AgentCommand(arguments.subspan(1));  // not for users
+  // These two are not for users.
+  if (word == "agent") return AgentCommand(arguments.subspan(1));
+  if (word == "inspect") return InspectCommand(arguments.subspan(1));
   std::vector<std::string> names;
   for (const Subcommand& command : kSubcommands) {
     if (word == command.name) return command.run(arguments.subspan(1));

@@ -1,15 +1,31 @@
+#include <gflags/gflags.h>
+
 #include "cli/commands.h"
 #include "cli/job_layout.h"
 #include "cli/launcher.h"
+#include "cli/python_commands.h"
 #include "cli/scheduled_task.h"
 #include "cli/single_process.h"
+#include "common/base/console.h"
 #include "common/config/job_flags.h"
 #include "common/config/process_flags.h"
 #include "common/files/run_directory.h"
 #include "common/telemetry/run_recorder.h"
 #include "worker/recipes.h"
 
+DEFINE_bool(report, false, "draw the run in report.html afterwards, if Python is at hand");
+
 namespace gradwire {
+namespace {
+
+int Train(const JobConfig& job, const ProcessOptions& options, const ClusterConfig& cluster) {
+  if (job.mode() != "single" || !cluster.hosts.empty()) return LaunchJob(job, options, cluster);
+  TrainInThisProcess(job, options);
+  if (!options.launched) PrintWhereResultsAre(options.run_dir);
+  return 0;
+}
+
+}  // namespace
 
 int TrainCommand(Arguments arguments) {
   const Command command{
@@ -19,7 +35,7 @@ int TrainCommand(Arguments arguments) {
       "workers.",
       {JobFlags(),
        ClusterFlagGroup(),
-       {"Launcher flags", {"run_dir", "progress", "encrypt", "start_timeout"}},
+       {"Launcher flags", {"run_dir", "report", "progress", "encrypt", "start_timeout"}},
        {"Under srun or mpirun", {"ps_hosts", "token_file", "no_auth"}},
        {"", {"launcher_fd", "host_name", "local_data", "local_test_data", "local_init_weights"}}}};
   if (!ParseFlags(command, arguments)) return 0;
@@ -33,6 +49,10 @@ int TrainCommand(Arguments arguments) {
           "the scheduler has placed this job's tasks; leave out the hosts, --deploy_mode and "
           "--interface, and give any address with --ps_hosts");
     }
+    if (FLAGS_report && task->rank == 0) {
+      Say("A scheduler's tasks make no report; run gradwire report on the run's folder afterwards");
+      FlushConsole();
+    }
     BecomeScheduledTask(*task, asked, options, cluster.port);
   }
   if (!options.ps_hosts.empty()) {
@@ -44,10 +64,14 @@ int TrainCommand(Arguments arguments) {
   DropIdleHosts(job, cluster);
   if (options.run_dir.empty()) options.run_dir = RunDirectory::NewPath();
   RunDirectory::RequireUnused(options.run_dir);
-  if (job.mode() != "single" || !cluster.hosts.empty()) return LaunchJob(job, options, cluster);
-  TrainInThisProcess(job, options);
-  if (!options.launched) PrintWhereResultsAre(options.run_dir);
-  return 0;
+  int status = 0;
+  const std::optional<Error> error = ErrorFrom([&] { status = Train(job, options, cluster); });
+  std::error_code unreadable;
+  if (FLAGS_report && exists(RunDirectory(options.run_dir).config(), unreadable)) {
+    TryToReportOn(options.run_dir);
+  }
+  if (error) throw Error(*error);
+  return status;
 }
 
 }  // namespace gradwire

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing and builds Release into build/, with the programs in build/bin/.
+# Also sets up Python for experiments and reports, if it can.
 # Writes to stderr only, and nothing when all is up to date.
 # Usage: scripts/build.sh [cmake options]
 set -euo pipefail
@@ -28,3 +29,6 @@ fi
 
 cmake --build "$build_dir" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" |
   sed --unbuffered -E '/Re-checking globbed directories|no work to do|Built target/d'
+
+# Only experiments and reports need Python, so a failure here is not the build's.
+"$root/scripts/setup_python.sh" --optional || true

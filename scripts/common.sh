@@ -9,6 +9,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 {
   build_dir=${GRADWIRE_BUILD_DIR:-$root/build}
   cache_dir=${GRADWIRE_CACHE:-${XDG_CACHE_HOME:-${HOME:-$root}/.cache}/gradwire}
+  python_dir=$cache_dir/python
 }
 
 say() { printf '%s\n' "$*" >&2; }

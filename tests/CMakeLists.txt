@@ -27,6 +27,17 @@ add_dependencies(process_test gradwire)
 gradwire_test(models gradwire_models)
 gradwire_test(data gradwire_data ZLIB::ZLIB)
 
+# python/ runs none of our code in its own process, so the sanitizers have nothing to find there.
+if(NOT GRADWIRE_SANITIZE)
+  file(GLOB python_tests CONFIGURE_DEPENDS python/test_*.py)
+  foreach(file ${python_tests})
+    cmake_path(GET file STEM name)
+    add_test(NAME python.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/python/run.sh ${file})
+    set_tests_properties(python.${name} PROPERTIES LABELS python TIMEOUT 600 SKIP_RETURN_CODE 77
+                         ENVIRONMENT GRADWIRE_BUILD_DIR=${PROJECT_BINARY_DIR})
+  endforeach()
+endif()
+
 # These compute next to nothing, and optimising them would take most of their build time. Not under
 # ThreadSanitizer: libzmq might then call their copies of templates; see private_strings.map.
 if(NOT GRADWIRE_SANITIZE STREQUAL thread)

@@ -1,0 +1,96 @@
+// gradwire inspect: what python/ needs to know of `gradwire train`, as JSON. Not for users.
+//   inspect flags          every flag's name, type, help and whether it is a setting of the job
+//   inspect job FLAGS...   checks the flags and prints the job with its defaults and its hosts
+//   inspect data FLAGS...  the same, and checks that the data opens and fits the model
+#include <unistd.h>
+
+#include <fmt/format.h>
+#include <gflags/gflags.h>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/job_layout.h"
+#include "common/base/console.h"
+#include "common/base/text.h"
+#include "common/config/job_flags.h"
+#include "ps/optimizers/optimizer.h"
+#include "worker/data/open_data.h"
+#include "worker/recipes.h"
+#include "worker/workload.h"
+
+namespace gradwire {
+namespace {
+
+using Inspection = nlohmann::ordered_json;
+
+Command InspectedCommand() {
+  return {"gradwire train",
+          "",
+          {JobFlags(), ClusterFlagGroup(), {"Launcher flags", {"encrypt", "start_timeout"}}}};
+}
+
+Inspection InspectFlags() {
+  Inspection flags = Inspection::array();
+  for (const FlagGroup& group : InspectedCommand().flags) {
+    for (const std::string& name : group.names) {
+      const gflags::CommandLineFlagInfo flag = gflags::GetCommandLineFlagInfoOrDie(name.c_str());
+      flags.push_back({{"name", name},
+                       {"type", flag.type},
+                       {"help", flag.description},
+                       {"group", group.title},
+                       {"of_job", JobConfig::descriptor()->FindFieldByName(name) != nullptr}});
+    }
+  }
+  return flags;
+}
+
+void RequireJobFiles(JobConfig job) {
+  for (const std::filesystem::path& file : FindJobNeeds(job).init_weights) {
+    if (access(file.c_str(), R_OK) == 0) continue;
+    throw InputError("cannot read {} ({}); check --init_weights", Printable(file.string()),
+                     ErrnoText(errno));
+  }
+}
+
+// Two jobs that print alike are the same job, from whatever folder they were asked for.
+Inspection InspectJob(bool with_data) {
+  using std::filesystem::absolute;
+  const ProcessOptions options = ProcessOptionsFromFlags();
+  ClusterConfig cluster = ReadCluster(ClusterFlagsGiven());
+  const JobConfig job = WithDefaults(WithWorkersFor(cluster, JobFromFlags()));
+  MakeOptimizer(job);
+  if (with_data) RequireJobFiles(job);
+
+  Inspection settings;
+  for (const std::string& argument : ToArguments(job)) {
+    const size_t equals = argument.find('=');
+    const std::string name = argument.substr(2, equals - 2);
+    const std::string value = argument.substr(equals + 1);
+    const bool path =
+        name == "data" ? !IsBuiltInData(value) : name == "test_data" || name == "init_weights";
+    if (!value.empty()) settings[name] = path ? weakly_canonical(absolute(value)).string() : value;
+  }
+  std::vector<std::string> hosts;
+  for (int rank = 0; rank < std::max(1, job.workers()) && !cluster.hosts.empty(); ++rank) {
+    hosts.push_back(cluster.hosts[HostOfWorker(cluster, rank)]);
+  }
+  if (!hosts.empty()) settings["hosts"] = fmt::format("{}", fmt::join(hosts, ","));
+  if (!cluster.interface.empty()) settings["interface"] = cluster.interface;
+  if (options.credentials.encrypt) settings["encrypt"] = "true";
+  return settings;
+}
+
+}  // namespace
+
+int InspectCommand(Arguments arguments) {
+  const std::string what = arguments.empty() ? "" : arguments[0];
+  if (what != "flags" && what != "job" && what != "data") {
+    throw InputError("gradwire inspect is for gradwire's own use; see gradwire --help");
+  }
+  if (!ParseFlags(InspectedCommand(), arguments.subspan(1))) return 0;
+  const Inspection answer = what == "flags" ? InspectFlags() : InspectJob(what == "data");
+  PrintResult(answer.dump(2, ' ', false, Inspection::error_handler_t::replace) + "\n");
+  return 0;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,40 @@
+"""gradwire compare"""
+
+from dataclasses import replace
+
+from gradwire.errors import InputError
+from gradwire.experiment import program, request
+from gradwire.experiment.conduct import conduct, raise_on_stop_signals
+from gradwire.experiment.console import print_result
+from gradwire.experiment.plan import plan, swept_flags
+from gradwire.experiment.program import Values
+
+DESCRIPTION = """\
+Trains in sync and async mode, or those of --mode, on the same examples and seeds, three times each,
+and tells which differences are more than noise. Any other job flag takes a comma list too.
+
+  gradwire compare --data mnist --workers 3 --slow_worker 1:4"""
+
+# What makes up a job's examples, and so must not follow a mode's own defaults.
+EQUAL_SETTINGS = ("slots", "batch_size", "steps", "epochs")
+
+
+def on_equal_terms(flags: Values) -> Values:
+    in_sync_mode = program.resolve({**flags, "mode": "sync"})
+    return {**flags, **{k: v for k, v in in_sync_mode.items() if k in EQUAL_SETTINGS}}
+
+
+def main(arguments: list[str]) -> int:
+    raise_on_stop_signals()
+    if {"--help", "-h"} & set(arguments):
+        print_result(request.help_text("compare", DESCRIPTION))
+        return 0
+    asked = request.parse("compare", arguments)
+    if "mode" not in asked.fixed:
+        # Last, so that the modes of one setting run side by side.
+        others = {name: items for name, items in asked.lists.items() if name != "mode"}
+        asked = replace(asked, lists={**others, "mode": asked.lists.get("mode", ["sync", "async"])})
+    if not swept_flags(asked):
+        raise InputError("there is nothing to compare; give a list, as in --mode sync,async")
+    conduct("compare", arguments, asked, plan(asked, default_repeat=3, adjust=on_equal_terms))
+    return 0

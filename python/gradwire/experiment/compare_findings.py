@@ -1,0 +1,172 @@
+"""What a comparison says: who is ahead, whether that is more than noise, and why."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from gradwire.experiment import charts, measures
+from gradwire.experiment.console import listed
+from gradwire.experiment.folder import Experiment
+from gradwire.experiment.measures import ACCURACY, THROUGHPUT, UPDATES, Measure, Repeats
+from gradwire.experiment.plan import describe
+from gradwire.experiment.significance import LEVEL, p_value
+from gradwire.report.content import Lead, Table
+from gradwire.run import text
+
+MOST_FOR_ALL_PAIRS = 3  # more are each held against the first
+MOST_COLUMNS = 6
+
+Rivals = dict[str, Repeats]  # settings that differ in one flag, by its value in words
+
+
+def compare_lead(experiment: Experiment, settings: Sequence[Repeats]) -> Lead:
+    flag = "mode" if "mode" in experiment.swept else experiment.swept[0]
+    timed = measures.time_to_target(experiment, settings)
+    contests = _contests(flag, settings)
+    answer = []
+    for circumstances, rivals in contests.items():
+        heading = f"With {circumstances}: " if circumstances else ""
+        answer += [heading + verdict for verdict in _verdicts(rivals, timed)]
+    answer += [explanation for rivals in contests.values() if (explanation := _updates(rivals))][:1]
+
+    shown = [ACCURACY, THROUGHPUT, *timed]
+    names = dict.fromkeys(name for rivals in contests.values() for name in rivals)
+    return Lead(
+        title=f"Comparison of {listed(list(names))}",
+        answer=answer,
+        tables=[_table(settings, [*shown, measures.SECONDS, *measures.COSTS])],
+        charts=[charts.bars(measure, settings) for measure in shown],
+    )
+
+
+def _contests(flag: str, settings: Sequence[Repeats]) -> dict[str, Rivals]:
+    """By the values of the other flags. A setting that ignores one is in each of its contests."""
+    most = max(len(setting.values) for setting in settings)
+    return {
+        describe({name: value for name, value in setting.values.items() if name != flag}): {
+            describe({flag: rival.values.get(flag, "")}): rival
+            for rival in settings
+            if rival.agrees_with(setting, flag)
+        }
+        for setting in settings
+        if len(setting.values) == most
+    }
+
+
+def _verdicts(rivals: Rivals, timed: Sequence[Measure]) -> Iterator[str]:
+    finished = [name for name, rival in rivals.items() if rival.runs]
+    pairs = list(itertools.combinations(finished, 2))
+    if len(finished) > MOST_FOR_ALL_PAIRS:
+        pairs = pairs[: len(finished) - 1]
+    for pair in pairs:
+        two = {name: rivals[name] for name in pair}
+        sentences = [_speed(two), _accuracy(two), *(_time(two, measure) for measure in timed)]
+        yield " ".join(filter(None, sentences))
+    if finished:
+        yield " ".join(_bottleneck(name, rivals[name]) for name in finished)
+
+
+def _speed(two: Rivals) -> str:
+    if not all(rival.mean(THROUGHPUT) > 0 for rival in two.values()):
+        return ""
+    (behind, low), (ahead, high) = _ranked(two, THROUGHPUT)
+    return _judged(
+        f"{ahead} has {high / low:.2f} times the throughput of {behind}", two, THROUGHPUT
+    )
+
+
+def _accuracy(two: Rivals) -> str:
+    if not all(rival.sample(ACCURACY) for rival in two.values()):
+        return ""
+    (behind, low), (ahead, high) = _ranked(two, ACCURACY)
+    if high == low:
+        return f"Both end at the same accuracy, {high:.2f}%."
+    claim = f"{ahead} ends {high - low:.2f} points of accuracy above {behind}"
+    return _judged(claim, two, ACCURACY)
+
+
+def _time(two: Rivals, measure: Measure) -> str:
+    goal = measure.title.removeprefix("Time to ")
+    short = [
+        f"{name} reached {goal} in {len(rival.sample(measure))} of {len(rival.runs)} runs."
+        for name, rival in two.items()
+        if len(rival.sample(measure)) < len(rival.runs)
+    ]
+    if short:  # a mean of the runs that made it would flatter that side
+        return " ".join(short)
+    (ahead, low), (behind, high) = _ranked(two, measure)
+    claim = (
+        f"{ahead} reaches {goal} in {measure.text([low])} s, {behind} in {measure.text([high])} s"
+    )
+    return _judged(claim, two, measure)
+
+
+def _ranked(two: Rivals, measure: Measure) -> list[tuple[str, float]]:
+    return sorted(((name, rival.mean(measure)) for name, rival in two.items()), key=lambda x: x[1])
+
+
+def _judged(claim: str, two: Rivals, measure: Measure) -> str:
+    p = p_value(*(rival.sample(measure) for rival in two.values()))
+    if p is None:
+        return f"{claim}, but one run cannot tell that from noise."
+    evidence = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+    return f"{claim}, which is {'more than' if p < LEVEL else 'within the'} noise ({evidence})."
+
+
+def _bottleneck(name: str, rival: Repeats) -> str:
+    verdict, count = Counter(text(r.summary, "bottleneck") for r in rival.runs).most_common(1)[0]
+    if not verdict:
+        return f"{name} ended too soon to show a bottleneck."
+    example = next(run for run in rival.runs if text(run.summary, "bottleneck") == verdict)
+    share = f" in {count} of {len(rival.runs)} runs" if count < len(rival.runs) else ""
+    evidence = text(example.summary, "bottleneck_evidence")
+    return f"The bottleneck of {name} is {verdict}{share} (in one run: {evidence})."
+
+
+def _updates(rivals: Rivals) -> str:
+    """The usual cause of a wrong conclusion, in this comparison's own numbers."""
+    by_mode = {rival.job["mode"]: rival for rival in rivals.values() if rival.sample(UPDATES)}
+    averaging = next((by_mode[mode] for mode in ("sync", "single") if mode in by_mode), None)
+    one_by_one = by_mode.get("async")
+    if not averaging or not one_by_one or averaging.job["slots"] == "1":
+        return ""
+    mode, slots = averaging.job["mode"], averaging.job["slots"]
+    rates = [float(rival.job["lr"]) for rival in (averaging, one_by_one)]
+    explanation = (
+        f"Mind that {mode} averages each step's {slots} gradients into one update, while async "
+        f"applies them one by one: the same {averaging.mean(measures.EXAMPLES):,.0f} examples made "
+        f"{averaging.mean(UPDATES):,.0f} updates in {mode} and {one_by_one.mean(UPDATES):,.0f} in "
+        f"async. With rates of {rates[0]:g} in {mode} and {rates[1]:g} in async"
+        f"{'' if 'lr' in averaging.trials[0].flags else ' (the defaults)'}, async moves "
+    )
+    reach = int(slots) * rates[1] / rates[0]
+    if round(reach, 2) == 1:
+        return explanation + "about as far in a step, so neither gains from the size of its steps."
+    return explanation + (
+        f"about {reach:.3g} times as far in a step, so a gap in accuracy may come from that and "
+        f"not from asynchrony. To tell, give {mode} {slots} times the rate of async."
+    )
+
+
+def _table(settings: Sequence[Repeats], shown: Sequence[Measure]) -> Table:
+    rows = [
+        ["Setting", *(s.name for s in settings)],
+        *([measure.heading, *(s.text(measure) for s in settings)] for measure in shown),
+        ["Bottleneck", *(s.bottleneck for s in settings)],
+        ["Updates", *(_count(s, UPDATES) for s in settings)],
+        ["Examples", *(_count(s, measures.EXAMPLES) for s in settings)],
+        ["Learning rate", *(_rate(s) for s in settings)],
+        ["Runs", *(s.tally for s in settings)],
+    ]
+    if len(settings) > MOST_COLUMNS:
+        rows = [list(column) for column in zip(*rows, strict=True)]
+    return Table("Results", rows[0], rows[1:], measures.spread_note(settings))
+
+
+def _count(setting: Repeats, measure: Measure) -> str:
+    return measure.text(setting.sample(measure)[:1])
+
+
+def _rate(setting: Repeats) -> str:
+    job = setting.job
+    return f"{float(job['lr']):.4g}, {job['lr_schedule']}" if job else measures.ABSENT

@@ -1,0 +1,77 @@
+"""What `sweep` and `compare` both do once their runs are planned."""
+
+import math
+import shlex
+import signal
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from gradwire.errors import InputError, JobError, StoppedError
+from gradwire.experiment import console, folder
+from gradwire.experiment.findings import entries, lead, result_text
+from gradwire.experiment.folder import Experiment
+from gradwire.experiment.plan import Trial, swept_flags
+from gradwire.experiment.request import Request
+from gradwire.experiment.results_csv import write_results
+from gradwire.experiment.runner import run_missing
+from gradwire.report import write_report
+
+
+def raise_on_stop_signals() -> None:
+    last = -math.inf
+
+    def stop(number: int, _frame: object) -> None:
+        nonlocal last
+        # timeout(1) and some shells deliver one signal twice, so only a later one is a second.
+        if time.monotonic() - last > 0.5:
+            last = time.monotonic()
+            raise StoppedError(number)
+
+    signal.signal(signal.SIGINT, stop)
+    signal.signal(signal.SIGTERM, stop)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, stop)
+
+
+def conduct(kind: str, arguments: Sequence[str], request: Request, trials: list[Trial]) -> None:
+    """Runs what is missing and writes the results, also after a stop. Raises if a run failed."""
+    path = Path(request.out) if request.out else folder.new_path(kind)
+    out = [] if request.out else ["--out", str(path)]
+    command = shlex.join(["gradwire", kind, *arguments, *out])
+    experiment = Experiment(
+        path, kind, [command], swept_flags(request), request.target_accuracy, trials
+    )
+    with folder.claimed(experiment):
+        try:
+            run_missing(experiment, request.progress)
+        except StoppedError as stop:
+            _publish(experiment)
+            advice = f"to go on, repeat the command with --out {shlex.quote(str(path))}"
+            raise StoppedError(stop.exit_status - 128, advice) from None
+        _publish(experiment)
+
+    if failed := sum(experiment.status_of(trial) != "completed" for trial in trials):
+        raise JobError(
+            f"{failed:,} of {console.counted(len(trials), 'run')} failed; see the column `error` "
+            f"of {path / folder.RESULTS_CSV}"
+        )
+
+
+def _publish(experiment: Experiment) -> None:
+    """The slow part, the page, comes last."""
+    path = experiment.path
+    write_results(experiment)
+    findings = lead(experiment)
+    text = result_text(findings)
+    experiment.write(folder.RESULTS_TEXT, text + "\n")
+    if console.is_terminal():
+        console.show_status("")
+    console.print_result(f"{text}\n\nResults in     {path / folder.RESULTS_CSV}")
+    try:
+        write_report(entries(experiment), path / folder.PAGE, findings)
+    except (InputError, JobError) as error:
+        later = shlex.join(["gradwire", "report", str(path)])
+        console.say(f"No report was made: {error}. To make it later: {later}")
+    else:
+        console.print_result(f"Report in      {path / folder.PAGE}")

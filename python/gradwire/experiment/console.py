@@ -1,0 +1,81 @@
+"""Results go to stdout and progress to stderr, as in the programs."""
+
+import contextlib
+import os
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
+
+from gradwire.errors import JobError, reason
+from gradwire.report.content import Table
+
+WIDTH = 100
+ERASE_LINE = "\r\033[K"
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with nothing in it that a terminal would obey."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60:02} min"
+    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(printable(text), WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+def table_text(table: Table) -> str:
+    rows = [[printable(cell) for cell in row] for row in (table.header, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return "\n".join([*lines, paragraph(table.note)] if table.note else lines)
+
+
+def is_terminal() -> bool:
+    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def say(line: str) -> None:
+    _tell(f"{ERASE_LINE if is_terminal() else ''}{printable(line)}\n")
+
+
+def show_status(line: str) -> None:
+    """Draws the terminal's last line anew."""
+    _tell(ERASE_LINE + printable(line)[: shutil.get_terminal_size().columns - 1])
+
+
+def print_result(text: str) -> None:
+    try:
+        _write(sys.stdout.fileno(), text + "\n")
+    except BrokenPipeError:
+        pass  # a reader may have had enough
+    except OSError as error:
+        raise JobError(
+            f"cannot write the result to stdout ({reason(error)}); check where it leads"
+        ) from None
+
+
+def _tell(text: str) -> None:
+    with contextlib.suppress(OSError):  # a closed stderr must not end hours of work
+        _write(sys.stderr.fileno(), text)
+
+
+def _write(descriptor: int, text: str) -> None:
+    """Unbuffered, so that Python does not meet the same failure again when it exits."""
+    rest = text.encode(errors="replace")
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]

@@ -1,0 +1,192 @@
+"""An experiment's folder, and experiment.json, which says what each run in it is."""
+
+import contextlib
+import fcntl
+import itertools
+import json
+import re
+import secrets
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from gradwire.errors import InputError, JobError, reason
+from gradwire.experiment.console import printable
+from gradwire.experiment.plan import Trial
+from gradwire.run import Run, is_run
+
+FORMAT_VERSION = 1
+MANIFEST = "experiment.json"
+LOCK = ".lock"
+RESULTS_CSV = "results.csv"
+RESULTS_TEXT = "results.txt"
+PAGE = "report.html"
+RUNS = "runs"
+ABANDONED = "abandoned"
+
+
+@dataclass
+class Experiment:
+    path: Path
+    kind: str  # sweep or compare
+    commands: list[str]  # each that has worked here, quoted for a shell
+    swept: list[str]
+    target_accuracy: float | None
+    trials: list[Trial]
+
+    def __post_init__(self) -> None:
+        self._runs: dict[str, Run] = {}
+
+    @classmethod
+    def load(cls, path: Path) -> "Experiment":
+        try:
+            fields = json.loads((path / MANIFEST).read_bytes())
+            if fields.pop("format_version") > FORMAT_VERSION:
+                raise InputError(f"a newer gradwire made {path}; use that one")
+            fields["trials"] = [Trial(**trial) for trial in fields["trials"]]
+            experiment = cls(path, **fields)
+            if not experiment._is_sound():
+                raise ValueError
+        except OSError as error:
+            raise InputError(f"cannot read {path / MANIFEST} ({reason(error)})") from None
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise InputError(
+                f"{path / MANIFEST} is damaged; choose another --out, and see its runs with "
+                f"gradwire report {path / RUNS}/*"
+            ) from None
+        return experiment
+
+    def save(self) -> None:
+        fields = {"format_version": FORMAT_VERSION, **asdict(self)}
+        del fields["path"]
+        self.write(MANIFEST, json.dumps(fields, indent=1) + "\n")
+
+    def write(self, name: str, text: str) -> None:
+        """A reader, a kill or a full disk sees the old file or the whole new one."""
+        partial = self.path / f".{name}.partial"
+        try:
+            partial.write_bytes(text.encode(errors="replace"))
+            partial.replace(self.path / name)
+        except OSError as error:
+            raise self._unwritable(error) from None
+
+    def run_of(self, trial: Trial) -> Run | None:
+        """The last attempt, if it came as far as a folder. Not for one that is still going."""
+        if trial.folder not in self._runs:
+            if not trial.folder or not (self.path / trial.folder).is_dir():
+                return None
+            self._runs[trial.folder] = Run.load(self.path / trial.folder)
+        return self._runs[trial.folder]
+
+    def status_of(self, trial: Trial) -> str:
+        """As in summary.json, or `pending` for a run that has not ended by itself or at all."""
+        run = self.run_of(trial)
+        if run and run.status != "unfinished":
+            return run.status
+        return "failed" if trial.error else "pending"
+
+    def take_over(self, earlier: "Experiment") -> None:
+        """Adopts the runs that are here. Every completed one must be a run of this experiment."""
+        ours = {frozenset(trial.job.items()): trial for trial in self.trials if trial.job}
+        strays = []
+        for old in earlier.trials:
+            if trial := ours.get(frozenset(old.job.items())):
+                trial.folder, trial.error = old.folder, old.error
+            elif earlier.status_of(old) == "completed":
+                raise InputError(
+                    f"{self.path} holds a run with {self._what_sets_apart(old)}, which this "
+                    "command does not ask for; include it, or choose another --out"
+                )
+            else:
+                strays.append(old)
+        for stray in strays:
+            self._set_aside(stray)
+        self.commands = list(dict.fromkeys(earlier.commands + self.commands))
+
+    def begin_attempt(self, trial: Trial) -> Path:
+        """Gives the trial a folder that none has had: a killed job may yet write to its own."""
+        self._set_aside(trial)
+        words = [f"{name}-{Path(value).name}" for name, value in trial.values.items()]
+        stem = re.sub(r"[^\w.-]+", "_", "_".join(words), flags=re.ASCII)[:150]
+        stem = f"{stem}_seed-{trial.flags['seed']}".lstrip("_")
+        planned = {other.folder for other in self.trials}
+        for attempt in itertools.count(1):
+            name = stem if attempt == 1 else f"{stem}.{attempt}"
+            used = any((self.path / place / name).exists() for place in (RUNS, ABANDONED))
+            if not used and f"{RUNS}/{name}" not in planned:
+                break
+        trial.folder, trial.error = f"{RUNS}/{name}", ""
+        self._runs.pop(trial.folder, None)
+        self.save()
+        return self.path / trial.folder
+
+    def _set_aside(self, trial: Trial) -> None:
+        """Keeps an attempt that did not complete, out of the way of `runs/*`."""
+        if self.run_of(trial):
+            try:
+                (self.path / ABANDONED).mkdir(exist_ok=True)
+                (self.path / trial.folder).rename(self.path / ABANDONED / Path(trial.folder).name)
+            except OSError as error:
+                raise self._unwritable(error) from None
+
+    def _what_sets_apart(self, old: Trial) -> str:
+        differences = [
+            [name for name in {**old.job, **new.job} if old.job.get(name) != new.job.get(name)]
+            for new in self.trials
+            if new.job
+        ]
+        names = min(differences, key=len)[:3]
+        return printable(", ".join(f"{name} {old.job.get(name, 'unset')}" for name in names))
+
+    def _is_sound(self) -> bool:
+        texts = [self.kind, *self.commands, *self.swept]
+        for trial in self.trials:
+            texts += [trial.error, trial.flags["seed"], *trial.values.values(), *trial.job.values()]
+            if not re.fullmatch(rf"({RUNS}/\w[\w.-]*)?", trial.folder):
+                return False
+        is_number = isinstance(self.target_accuracy, float | None)
+        return bool(self.trials) and is_number and all(isinstance(text, str) for text in texts)
+
+    def _unwritable(self, error: OSError) -> JobError:
+        return JobError(
+            f"cannot write to {self.path} ({reason(error)}); put that right and repeat the command"
+        )
+
+
+def is_experiment(path: Path | str) -> bool:
+    return Path(path, MANIFEST).is_file()
+
+
+def new_path(kind: str) -> Path:
+    return Path(f"runs/{kind}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
+
+
+@contextlib.contextmanager
+def claimed(experiment: Experiment) -> Iterator[None]:
+    """Makes the folder this experiment's alone, with whatever of it has been run there before."""
+    path = experiment.path
+    try:
+        taken = is_run(path) or any((path / name).exists() for name in (RESULTS_CSV, PAGE))
+        if taken and not is_experiment(path):
+            raise InputError(f"{path} holds other results; choose another --out")
+        path.mkdir(parents=True, exist_ok=True)
+        lock = (path / LOCK).open("w")
+    except OSError as error:
+        raise InputError(
+            f"cannot write to {path} ({reason(error)}); choose another --out"
+        ) from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"another sweep or comparison is at work in {path}; wait for it, or choose another "
+                "--out"
+            ) from None
+        except OSError:
+            pass  # some cluster file systems have no locks
+        if is_experiment(path):
+            experiment.take_over(Experiment.load(path))
+        experiment.save()
+        yield

@@ -1,0 +1,190 @@
+"""The figures of a run, and their spread over the completed repeats of a setting."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from gradwire.experiment.folder import Experiment
+from gradwire.experiment.plan import Trial
+from gradwire.run import Run, number, records, text
+
+ABSENT = "-"
+
+
+@dataclass(frozen=True)
+class Measure:
+    column: str  # in results.csv, and the name of its chart
+    title: str
+    unit: str
+    of: Callable[[Run], float]  # NaN if the run has none
+    scale: float = 1  # from results.csv to `unit`
+    decimals: int | None = None  # by default, enough for three digits
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} ({self.unit})" if self.unit else self.title
+
+    def text(self, values: Sequence[float]) -> str:
+        """The mean, and the standard deviation if there are repeats."""
+        if not values:
+            return ABSENT
+        mean = statistics.mean(values)
+        decimals = self.decimals
+        if decimals is None:
+            decimals = max(0, min(4, 2 - math.floor(math.log10(abs(mean))))) if mean else 0
+        spread = f" ± {statistics.stdev(values):,.{decimals}f}" if len(values) > 1 else ""
+        return f"{mean:,.{decimals}f}{spread}"
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """The trials of one setting."""
+
+    trials: list[Trial]
+    runs: list[Run]  # the completed ones
+
+    @property
+    def name(self) -> str:
+        return self.trials[0].setting
+
+    @property
+    def values(self) -> dict[str, str]:
+        return self.trials[0].values
+
+    @property
+    def job(self) -> dict[str, str]:
+        return self.trials[0].job
+
+    @property
+    def tally(self) -> str:
+        whole = len(self.runs) == len(self.trials)
+        return str(len(self.runs)) if whole else f"{len(self.runs)} of {len(self.trials)}"
+
+    @property
+    def bottleneck(self) -> str:
+        """Each verdict, the commonest first, with its count unless all runs agree."""
+        verdicts = Counter(filter(None, (text(run.summary, "bottleneck") for run in self.runs)))
+        if len(verdicts) <= 1:
+            return next(iter(verdicts), ABSENT)
+        return ", ".join(f"{verdict} ({count})" for verdict, count in verdicts.most_common())
+
+    def sample(self, measure: Measure) -> list[float]:
+        values = (measure.of(run) * measure.scale for run in self.runs)
+        return [value for value in values if math.isfinite(value)]
+
+    def mean(self, measure: Measure) -> float:
+        return _mean(self.sample(measure))
+
+    def text(self, measure: Measure) -> str:
+        sample = self.sample(measure)
+        partly = f" in {len(sample)} of {len(self.runs)}" if len(sample) < len(self.runs) else ""
+        return measure.text(sample) + (partly if sample else "")
+
+    def agrees_with(self, other: "Repeats", but_for: str) -> bool:
+        """On every other swept flag that both take."""
+        return all(other.values.get(k, v) == v for k, v in self.values.items() if k != but_for)
+
+
+def by_setting(experiment: Experiment) -> list[Repeats]:
+    settings: list[Repeats] = []
+    for trial in experiment.trials:
+        if trial.repeat == 0 or not settings:
+            settings.append(Repeats([], []))
+        settings[-1].trials.append(trial)
+        if (run := experiment.run_of(trial)) and run.status == "completed":
+            settings[-1].runs.append(run)
+    return settings
+
+
+def _mean(values: Sequence[float]) -> float:
+    return statistics.fmean(values) if values else math.nan
+
+
+def _ratio(above: float, below: float) -> float:
+    return above / below if below else math.nan
+
+
+def _scalar(*keys: str) -> Callable[[Run], float]:
+    return lambda run: number(run.summary, *keys)
+
+
+def _total(key: str) -> Callable[[Run], float]:
+    return lambda run: sum(
+        [number(process, key) for process in records(run.summary, "processes")] or [math.nan]
+    )
+
+
+def _barrier_share(run: Run) -> float:
+    workers = [p for p in records(run.summary, "processes") if text(p, "role") == "worker"]
+    waits = [number(worker, "seconds", "barrier") for worker in workers]
+    return _ratio(_mean(waits), number(run.summary, "train_seconds"))
+
+
+def _megabytes_per_sec(run: Run) -> float:
+    return _ratio(_total("bytes_sent")(run) / 1e6, number(run.summary, "train_seconds"))
+
+
+ACCURACY = Measure("test_accuracy", "Test accuracy", "%", _scalar("test_accuracy"), 100, 2)
+THROUGHPUT = Measure("examples_per_sec", "Throughput", "examples/sec", _scalar("examples_per_sec"))
+SECONDS = Measure("train_seconds", "Training time", "s", _scalar("train_seconds"))
+EXAMPLES = Measure("examples", "Examples", "", _scalar("examples"), decimals=0)
+UPDATES = Measure("updates", "Updates", "", _scalar("updates"), decimals=0)
+STALENESS = Measure("staleness_mean", "Staleness", "updates", _scalar("staleness", "mean"), 1, 2)
+BARRIER = Measure("barrier_share", "Barrier wait", "% of workers' time", _barrier_share, 100, 1)
+CPU = Measure("cpu_seconds", "CPU", "s, all processes", _total("cpu_seconds"))
+MEMORY = Measure("peak_rss_mb", "Memory", "MB, sum of peaks", _total("peak_rss_mb"))
+NETWORK = Measure("network_mb_per_sec", "Network", "MB/s, all processes", _megabytes_per_sec)
+COSTS = (STALENESS, BARRIER, CPU, MEMORY, NETWORK)
+
+
+def target_accuracy(experiment: Experiment, settings: Iterable[Repeats]) -> float | None:
+    """The user's, or the highest whole percent that every run reached. None if none was tested."""
+    if experiment.target_accuracy is not None:
+        return experiment.target_accuracy
+    best = [
+        max(accuracies)
+        for setting in settings
+        for run in setting.runs
+        if (accuracies := list(filter(math.isfinite, run.metrics["test_accuracy"])))
+    ]
+    return math.floor(round(100 * min(best), 6)) / 100 if best else None
+
+
+def _time_to(target: float) -> Measure:
+    def first_time(run: Run) -> float:
+        rows = zip(run.metrics["time"], run.metrics["test_accuracy"], strict=True)
+        return next((time for time, accuracy in rows if accuracy >= target), math.nan)
+
+    return Measure("seconds_to_target", f"Time to {100 * target:g}% accuracy", "s", first_time)
+
+
+def scaling(setting: Repeats, settings: Sequence[Repeats]) -> tuple[Measure, Measure]:
+    """Speed-up and efficiency over the setting that is the same but for having fewest workers."""
+    peers = [s for s in settings if "workers" in s.job and s.agrees_with(setting, "workers")]
+    base_rate = growth = math.nan
+    if "workers" in setting.job:
+        base = min(peers, key=lambda peer: int(peer.job["workers"]))
+        base_rate = base.mean(THROUGHPUT)
+        growth = int(setting.job["workers"]) / int(base.job["workers"])
+
+    def speedup(run: Run) -> float:
+        return _ratio(THROUGHPUT.of(run), base_rate)
+
+    return (
+        Measure("speedup", "Speed-up", "x", speedup, decimals=2),
+        Measure("efficiency", "Efficiency", "%", lambda run: speedup(run) / growth, 100, 0),
+    )
+
+
+def time_to_target(experiment: Experiment, settings: Iterable[Repeats]) -> list[Measure]:
+    """One measure, or none if there is no target."""
+    target = target_accuracy(experiment, settings)
+    return [] if target is None else [_time_to(target)]
+
+
+def spread_note(settings: Sequence[Repeats]) -> str:
+    if len(settings[0].trials) > 1:
+        return "Mean ± standard deviation over the completed runs."
+    return "One run each; --repeat 3 would show the noise."

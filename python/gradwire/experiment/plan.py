@@ -1,0 +1,168 @@
+"""From a request to its runs, each checked before the first one starts."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from gradwire.errors import InputError
+from gradwire.experiment import program
+from gradwire.experiment.console import printable
+from gradwire.experiment.program import Values
+from gradwire.experiment.request import TOTAL_BATCH_SIZE, Request, whole_number
+
+MOST_RUNS = 1000
+
+# Opening the data takes a moment, so it is done once for the jobs that agree on these.
+DATA_SETTINGS = ("model", "data", "test_data", "classes", "image_size", "init_weights")
+
+# Turns one combination of the user's flags into those of its run.
+Adjust = Callable[[Values], Values]
+
+
+@dataclass
+class Trial:
+    """One run of one setting. Its fields are what experiment.json keeps."""
+
+    values: dict[str, str]  # of the swept flags
+    repeat: int  # from 0
+    flags: dict[str, str]  # for `gradwire train`
+    job: dict[str, str]  # as resolved, which identifies the run; empty if the flags are refused
+    error: str = ""  # why they are, or why the last attempt failed
+    folder: str = ""  # the last attempt's, within the experiment's; empty before the first
+
+    @property
+    def setting(self) -> str:
+        return describe(self.values) or "the job"
+
+    @property
+    def label(self) -> str:
+        seed = f"seed {self.flags['seed']}"
+        return f"{self.setting}, {seed}" if self.values else seed
+
+
+@dataclass
+class _Setting:
+    combinations: list[dict[str, str]]  # those that come to this one job
+    flags: Values
+    job: dict[str, str] = field(default_factory=dict)
+    refusal: str = ""
+
+    @property
+    def values(self) -> dict[str, str]:
+        """Without those that the job ignores, as single mode does --workers."""
+        first, *others = self.combinations
+        return {k: v for k, v in first.items() if all(other[k] == v for other in others)}
+
+
+def describe(values: Values) -> str:
+    """As in "async, batch_size 10". A mode speaks for itself."""
+    return ", ".join(
+        value if name == "mode" else f"{name} {value or 'none'}" for name, value in values.items()
+    )
+
+
+def swept_flags(request: Request) -> list[str]:
+    """A list of seeds makes repeats, not settings."""
+    return [name for name in request.lists if name != "seed"]
+
+
+def plan(request: Request, default_repeat: int, adjust: Adjust = dict) -> list[Trial]:
+    """Raises an InputError for a value that no run can take. Other refusals are only noted."""
+    swept = swept_flags(request)
+    lists = [request.lists[name] for name in swept]
+    seeds = request.lists.get("seed")
+    if seeds and request.repeat is not None:
+        raise InputError("a list of seeds and --repeat both choose the seeds; give one of them")
+    repeats = len(seeds) if seeds else request.repeat or default_repeat
+    if (runs := math.prod(map(len, lists)) * repeats) > MOST_RUNS:
+        raise InputError(
+            f"these lists make {runs:,} runs, and the limit is {MOST_RUNS:,}; shorten them or "
+            "lower --repeat"
+        )
+
+    combinations = [dict(zip(swept, each, strict=True)) for each in itertools.product(*lists)]
+    settings = _merge_equal([_resolve(each, request.fixed, adjust) for each in combinations])
+    _open_data(settings)
+    _require_every_value_to_run(request, settings)
+    chosen = _seeds(seeds, repeats, settings)
+    return [
+        Trial(
+            values=setting.values,
+            repeat=repeat,
+            flags={**setting.flags, "seed": seed},
+            job=setting.job and {**setting.job, "seed": seed},
+            error=setting.refusal,
+        )
+        for setting in settings
+        for repeat, seed in enumerate(chosen)
+    ]
+
+
+def _resolve(combination: dict[str, str], fixed: Values, adjust: Adjust) -> _Setting:
+    flags = {**fixed, **combination}
+    total = flags.pop(TOTAL_BATCH_SIZE, None)
+    setting = _Setting([combination], flags)
+    try:
+        setting.flags = adjust(flags)
+        if total is not None:
+            setting.flags = {**setting.flags, "batch_size": _batch_size(total, setting.flags)}
+        setting.job = program.resolve(setting.flags)
+    except InputError as refusal:
+        setting.refusal = str(refusal)
+    return setting
+
+
+def _batch_size(total: str, flags: Values) -> str:
+    slots = int(program.resolve(flags)["slots"])
+    batch_size, rest = divmod(whole_number(TOTAL_BATCH_SIZE, total, least=1), slots)
+    if rest:
+        raise InputError(
+            f"--total_batch_size {total} does not divide among {slots} slots; choose a multiple "
+            "of every worker count"
+        )
+    return str(batch_size)
+
+
+def _merge_equal(settings: Sequence[_Setting]) -> list[_Setting]:
+    distinct: dict[object, _Setting] = {}
+    for setting in settings:
+        first = distinct.setdefault(frozenset(setting.job.items()) or id(setting), setting)
+        if first is not setting:
+            first.combinations += setting.combinations
+    return list(distinct.values())
+
+
+def _open_data(settings: Sequence[_Setting]) -> None:
+    refusals: dict[tuple[str | None, ...], str] = {}
+    for setting in (setting for setting in settings if setting.job):
+        key = tuple(map(setting.job.get, DATA_SETTINGS))
+        if key not in refusals:
+            try:
+                program.resolve(setting.flags, open_data=True)
+                refusals[key] = ""
+            except InputError as refusal:
+                refusals[key] = str(refusal)
+        if refusals[key]:
+            setting.job, setting.refusal = {}, refusals[key]
+
+
+def _require_every_value_to_run(request: Request, settings: Sequence[_Setting]) -> None:
+    if not any(setting.job for setting in settings):
+        raise InputError(settings[0].refusal)
+    for name in swept_flags(request):
+        for value in request.lists[name]:
+            takers = [s for s in settings if any(each[name] == value for each in s.combinations)]
+            if not any(setting.job for setting in takers):
+                raise InputError(
+                    f"no run can take --{name} {printable(value)}: {takers[0].refusal}"
+                )
+
+
+def _seeds(given: list[str] | None, repeats: int, settings: Sequence[_Setting]) -> list[str]:
+    accepted = next(setting for setting in settings if setting.job)
+    first = int(accepted.job["seed"])
+    seeds = [whole_number("seed", seed, least=0) for seed in given or ()]
+    seeds = seeds or [first + repeat for repeat in range(repeats)]
+    program.resolve({**accepted.flags, "seed": str(max(seeds))})
+    return [str(seed) for seed in seeds]

@@ -1,0 +1,124 @@
+"""Every call of the `gradwire` program. It alone knows the flags and their defaults."""
+
+import ctypes
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from gradwire.errors import InputError, JobError, StoppedError, reason
+
+# Flags or settings by name, each value spelled as on a command line.
+Values = Mapping[str, str]
+
+SECONDS_TO_INSPECT = 3600  # it may download a dataset
+SECONDS_TO_STOP = 15  # more than a job allows itself
+PR_SET_PDEATHSIG = 1
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    type: str  # as gflags calls it: bool, string, double, int32 and so on
+    help: str
+    group: str
+    of_job: bool = False  # a setting of the job, and so one that takes a list
+
+
+def to_arguments(flags: Values) -> list[str]:
+    return [f"--{name}={value}" for name, value in flags.items()]
+
+
+@cache
+def train_flags() -> list[Flag]:
+    return [Flag(**flag) for flag in _inspect("flags", {})]
+
+
+def resolve(flags: Values, *, open_data: bool = False) -> dict[str, str]:
+    """The job that `gradwire train` would run, with its hosts. Raises its InputError."""
+    return dict(_inspect("data" if open_data else "job", flags))
+
+
+def train(flags: Values, on_progress: Callable[[str], None]) -> str:
+    """Runs a job, and returns why it failed or an empty string. The job never outlives the call.
+
+    The wait needs no deadline of its own: the job has --start_timeout and --stall_timeout.
+    """
+    with tempfile.TemporaryFile() as log:
+        job = _start(["train", "--progress=lines", *to_arguments(flags)], subprocess.DEVNULL, log)
+        try:
+            while not _has_ended(job, within=0.25):
+                on_progress(_last_line(_tail(log.fileno())))
+        finally:
+            _stop(job)
+        return _failure(job.returncode, _tail(log.fileno())) if job.returncode else ""
+
+
+def _inspect(what: str, flags: Values) -> Any:
+    child = _start(["inspect", what, *to_arguments(flags)], subprocess.PIPE, subprocess.PIPE)
+    try:
+        answer, complaint = child.communicate(timeout=SECONDS_TO_INSPECT)
+    except subprocess.TimeoutExpired:
+        raise JobError("the data did not open within an hour; check --data") from None
+    finally:
+        _stop(child)
+    if child.returncode == 0:
+        return json.loads(answer)
+    if child.returncode > 128:
+        raise StoppedError(child.returncode - 128)
+    kind = InputError if child.returncode == InputError.exit_status else JobError
+    raise kind(_failure(child.returncode, complaint))
+
+
+def _start(arguments: list[str], stdout: Any, stderr: Any) -> "subprocess.Popen[bytes]":
+    program = os.environ.get("GRADWIRE_PROGRAM", "gradwire")
+    prctl = ctypes.CDLL(None).prctl
+    try:
+        return subprocess.Popen(
+            [program, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            # So that it stops even if we are killed outright.
+            preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, int(signal.SIGTERM)),
+        )
+    except OSError as error:
+        raise JobError(f"cannot run {program} ({reason(error)}); run scripts/build.sh") from None
+
+
+def _has_ended(child: "subprocess.Popen[bytes]", within: float) -> bool:
+    deadline = time.monotonic() + within
+    while child.poll() is None and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return child.returncode is not None
+
+
+def _stop(child: "subprocess.Popen[bytes]") -> None:
+    child.terminate()
+    try:
+        _has_ended(child, within=SECONDS_TO_STOP)
+    finally:
+        child.kill()
+        _has_ended(child, within=1)
+
+
+def _tail(descriptor: int, size: int = 4096) -> bytes:
+    return os.pread(descriptor, size, max(0, os.fstat(descriptor).st_size - size))
+
+
+def _last_line(output: bytes) -> str:
+    return output.decode(errors="replace").strip().rpartition("\n")[2]
+
+
+def _failure(status: int, stderr: bytes) -> str:
+    if status < 0:
+        return f"gradwire was killed by signal {-status}"
+    line = _last_line(stderr)
+    cause = line.partition(": ")[2] if line.startswith("gradwire") else line
+    return cause or f"gradwire exited with status {status}"

@@ -1,0 +1,155 @@
+"""The command line of `sweep` and `compare`, spelled as common/config/command_line.h has it."""
+
+import difflib
+import itertools
+import os
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from gradwire.errors import InputError
+from gradwire.experiment.console import WIDTH, printable
+from gradwire.experiment.program import Flag, train_flags
+
+TOTAL_BATCH_SIZE = "total_batch_size"
+OWN = "Experiment flags"
+OWN_FLAGS = [
+    Flag(
+        "out",
+        "string",
+        "folder for the results; the same command on it runs only what is missing (default: a new "
+        "one under runs/)",
+        OWN,
+    ),
+    Flag("repeat", "int32", "runs of each setting, with seeds from --seed up", OWN),
+    Flag(
+        TOTAL_BATCH_SIZE,
+        "int32",
+        "examples in one step, shared among its slots, in place of --batch_size",
+        OWN,
+        of_job=True,
+    ),
+    Flag(
+        "target_accuracy",
+        "double",
+        "from 0 to 1: the test accuracy to time (default: the highest whole percent that every run "
+        "reached)",
+        OWN,
+    ),
+    Flag("progress", "string", "bar, lines, none, or auto (default): a bar on a terminal", OWN),
+]
+
+
+@dataclass(frozen=True)
+class Request:
+    lists: dict[str, list[str]]  # job flags with several values, in the order given
+    fixed: dict[str, str]  # the other flags, for `gradwire train`
+    out: str | None
+    repeat: int | None
+    target_accuracy: float | None
+    progress: str
+
+
+def parse(command: str, arguments: Sequence[str]) -> Request:
+    """Of a flag that is given twice, the last counts, so that a script's defaults give way."""
+    flags = {flag.name: flag for flag in OWN_FLAGS + train_flags()}
+    given = dict(_split(command, arguments, flags))
+    out, repeat, target = (given.pop(name, None) for name in ("out", "repeat", "target_accuracy"))
+    progress = given.pop("progress", "auto")
+    if out == "":
+        raise InputError("--out is empty; name a folder, or leave it out")
+    if progress not in ("auto", "bar", "lines", "none"):
+        raise InputError(f"--progress is '{progress}'; it must be auto, bar, lines or none")
+    if TOTAL_BATCH_SIZE in given and "batch_size" in given:
+        raise InputError("--batch_size and --total_batch_size both set the batch; give one of them")
+
+    values = {name: _items(flags[name], value) for name, value in given.items()}
+    return Request(
+        lists={name: items for name, items in values.items() if len(items) > 1},
+        fixed={name: items[0] for name, items in values.items() if len(items) == 1},
+        out=out,
+        repeat=None if repeat is None else whole_number("repeat", repeat, least=1),
+        target_accuracy=None if target is None else _share(target),
+        progress=progress,
+    )
+
+
+def whole_number(flag: str, value: str, least: int) -> int:
+    if value.isascii() and value.isdigit() and len(value) <= 20 and int(value) >= least:
+        return int(value)
+    raise InputError(f"--{flag} takes a whole number from {least} up, not '{printable(value)}'")
+
+
+def help_text(command: str, description: str) -> str:
+    lines = [f"Usage: gradwire {command} [flags]", "", description]
+    for group, flags in itertools.groupby(OWN_FLAGS + train_flags(), lambda flag: flag.group):
+        lines += ["", f"{group}:"]
+        for flag in flags:
+            name = f"  --{flag.name:<16} "
+            lines += textwrap.wrap(
+                flag.help, WIDTH, initial_indent=name, subsequent_indent=" " * len(name)
+            )
+    return "\n".join(lines)
+
+
+def _split(
+    command: str, arguments: Sequence[str], flags: dict[str, Flag]
+) -> Iterator[tuple[str, str]]:
+    rest = list(arguments)
+    while rest:
+        argument = rest.pop(0)
+        if len(argument) - len(argument.lstrip("-")) not in (1, 2):
+            raise InputError(
+                f"'{printable(argument)}' is not a flag; write --name value, a list without spaces "
+                "as in --batch_size 10,50, and --name=true,false for a switch"
+            )
+        spelling, equals, value = argument.lstrip("-").partition("=")
+        name = "hosts" if spelling == "H" else spelling.replace("-", "_")
+        if name not in flags:
+            raise InputError(_no_such_flag(command, name, list(flags)))
+        value_follows = bool(rest) and not rest[0].startswith("--")
+        if equals:
+            yield name, value
+        elif flags[name].type == "bool":
+            is_list = value_follows and "," in rest[0] and not rest[0].startswith("-")
+            yield name, rest.pop(0) if is_list else "true"
+        elif value_follows:
+            yield name, rest.pop(0)
+        else:
+            raise InputError(f"--{name} needs a value; see gradwire {command} --help")
+
+
+def _no_such_flag(command: str, name: str, known: list[str]) -> str:
+    if name == "run_dir":
+        return f"gradwire {command} names its runs' folders itself; give their parent with --out"
+    closest = difflib.get_close_matches(name, known, n=1, cutoff=0.7)
+    fix = f"did you mean --{closest[0]}?" if closest else f"see gradwire {command} --help"
+    return f"there is no flag --{printable(name)}; {fix}"
+
+
+def _items(flag: Flag, value: str) -> list[str]:
+    """Each distinct value of a list. A path that exists is one value, whatever its commas."""
+    if not flag.of_job or "," not in value or os.path.lexists(value):
+        return [value]
+    distinct: dict[str | float, str] = {}
+    for item in map(str.strip, value.split(",")):
+        distinct.setdefault(_meaning(flag, item), item)
+    return list(distinct.values())
+
+
+def _meaning(flag: Flag, item: str) -> str | float:
+    try:
+        return item if flag.type == "string" else (float if flag.type == "double" else int)(item)
+    except ValueError:
+        return item
+
+
+def _share(value: str) -> float:
+    try:
+        if 0 < float(value) <= 1:
+            return float(value)
+    except ValueError:
+        pass
+    raise InputError(
+        f"--target_accuracy is '{printable(value)}'; it must be above 0 and at most 1, as in 0.9"
+    )

@@ -1,0 +1,68 @@
+"""results.csv: a row for each run."""
+
+import csv
+import io
+import math
+
+from gradwire.experiment import measures
+from gradwire.experiment.folder import RESULTS_CSV, Experiment
+from gradwire.experiment.plan import Trial
+from gradwire.run import Run, number, text
+
+Row = dict[str, object]
+
+# The columns that even an experiment without a finished run has, after the swept flags.
+FIRST_COLUMNS = ("seed", "repeat", "status", "test_accuracy", "examples_per_sec", "train_seconds")
+# Defaults that may differ from run to run, and that the summary does not give.
+JOB_COLUMNS = ("workers", "lr")
+
+
+def write_results(experiment: Experiment) -> None:
+    rows = _rows(experiment)
+    columns = dict.fromkeys([*experiment.swept, *FIRST_COLUMNS, *(k for row in rows for k in row)])
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    experiment.write(RESULTS_CSV, output.getvalue())
+
+
+def _rows(experiment: Experiment) -> list[Row]:
+    settings = measures.by_setting(experiment)
+    target = measures.target_accuracy(experiment, settings)
+    common = [*measures.COSTS, *measures.time_to_target(experiment, settings)]
+    rows = []
+    for setting in settings:
+        scaling = measures.scaling(setting, settings) if "workers" in experiment.swept else ()
+        for trial in setting.trials:
+            run, status = experiment.run_of(trial), experiment.status_of(trial)
+            row = _summary_scalars(run) if run else {}
+            for measure in (*common, *scaling):
+                row[measure.column] = measure.of(run) if run and status == "completed" else None
+            row |= {"target_accuracy": target, "run_dir": trial.folder if run else None}
+            row |= {"status": status, "error": row.get("error") or trial.error}
+            rows.append(row | _settings(trial))
+    return rows
+
+
+def _summary_scalars(run: Run) -> Row:
+    row: Row = {k: v for k, v in run.summary.items() if not isinstance(v, list | dict)}
+    row["staleness_max"] = number(run.summary, "staleness", "max")
+    row["diagnoses"] = " ".join(dict.fromkeys(text(each, "kind") for each in run.diagnoses))
+    return row
+
+
+def _settings(trial: Trial) -> Row:
+    """A swept flag wins over a result of its name, such as `steps`, so that rows group by it."""
+    defaults = {name: trial.job.get(name) for name in JOB_COLUMNS}
+    return {**defaults, **trial.values, "seed": trial.flags["seed"], "repeat": trial.repeat}
+
+
+def _cell(value: object) -> object:
+    """An apostrophe keeps a spreadsheet from taking a text for a formula."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else int(value) if value.is_integer() else value
+    if not isinstance(value, str):
+        return value
+    one_line = " ".join(value.splitlines())
+    return f"'{one_line}" if one_line.lstrip().startswith(("=", "+", "-", "@")) else one_line

@@ -1,0 +1,22 @@
+"""gradwire sweep"""
+
+from gradwire.experiment import request
+from gradwire.experiment.conduct import conduct, raise_on_stop_signals
+from gradwire.experiment.console import print_result
+from gradwire.experiment.plan import plan
+
+DESCRIPTION = """\
+Trains once with every combination of the job flags that have a comma list, and writes results.csv
+and report.html. A list on --workers adds speed-up and efficiency.
+
+  gradwire sweep --batch_size 10,50,100 --mode sync,async --repeat 3 --out runs/batches"""
+
+
+def main(arguments: list[str]) -> int:
+    raise_on_stop_signals()
+    if {"--help", "-h"} & set(arguments):
+        print_result(request.help_text("sweep", DESCRIPTION))
+        return 0
+    asked = request.parse("sweep", arguments)
+    conduct("sweep", arguments, asked, plan(asked, default_repeat=1))
+    return 0

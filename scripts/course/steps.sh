@@ -1,0 +1,134 @@
+# shellcheck shell=bash
+# Sourced by course.sh: its flags, the running of one experiment, and the index.
+# shellcheck disable=SC2034,SC2154  # the settings are that script's
+
+# Sorts the flags into out, gpu, logreg and alexnet.
+read_flags() {
+  local flag name value
+  while (($#)); do
+    flag=$1
+    shift
+    name=${flag%%=*}
+    name=${name//-/_}
+    case $name in
+      _h | __help)
+        sed -n '2,/^set /s/^# \?//p' "$0"
+        exit 0
+        ;;
+      __quick) # before the user's flags, which so override them
+        logreg=("${quick_logreg[@]}" "${logreg[@]}")
+        alexnet=("${quick_alexnet[@]}" "${alexnet[@]}")
+        batch_sizes=200,500
+        continue
+        ;;
+      __out | __gpu | __data | __test_data | __epochs | __steps | __image_size | __classes) ;;
+      *)
+        logreg+=("$flag")
+        alexnet+=("$flag")
+        continue
+        ;;
+    esac
+    if [[ $flag == *=* ]]; then value=${flag#*=}; else value=${1:-} && shift $(($# > 0)); fi
+    if [[ -z $value || $value == --* ]]; then
+      say "${flag%%=*} needs a value; see $0 --help."
+      exit 2
+    fi
+    case $name in
+      __out) out=$value ;;
+      __gpu) gpu=$value ;;
+      __data | __test_data | __epochs) logreg+=("--${name#__}" "$value") ;;
+      *) alexnet+=("--${name#__}" "$value") ;;
+    esac
+  done
+}
+
+begin_course() {
+  [[ $out != -* ]] || out=./$out
+  commands=() sections=() outcomes=() job='' failed=0 refusal_log=''
+  trap 'stop_course 129' HUP
+  trap 'stop_course 130' INT
+  trap 'stop_course 143' TERM
+}
+
+# experiment FOLDER TITLE ARGUMENTS... runs gradwire. A failed run does not end the course, but bad
+# input does, since every later experiment would meet it too.
+experiment() {
+  local folder=$1 title="${1%%-*}. $2" status=0 outcome="done"
+  local arguments=("${@:3}" --out "$out/$folder")
+  say "== $title"
+  commands+=("gradwire$(printf ' %q' "${arguments[@]}" | sed 's/\\,/,/g')")
+  # In the background, for bash runs no trap while it waits for a command in the foreground.
+  if [[ -n $refusal_log ]]; then
+    "$build_dir/bin/gradwire" "${arguments[@]}" 2>"$refusal_log" &
+  else
+    "$build_dir/bin/gradwire" "${arguments[@]}" &
+  fi
+  job=$!
+  wait "$job" || status=$?
+  job=''
+  [[ -z $refusal_log ]] || cat "$refusal_log" >&2
+
+  if ((status == 2)) && [[ -n $refusal_log ]]; then
+    outcome="not run: $(sed -n '$s/^gradwire: //p' "$refusal_log")"
+  elif ((status == 1)); then
+    outcome="failed, in whole or in part"
+    failed=1
+  elif ((status != 0)); then
+    exit "$status"
+  fi
+  outcomes+=("$title: $outcome")
+  sections+=("$(section "$folder" "$title" "$outcome" "${commands[-1]}")")
+  write_index
+}
+
+# Runs an experiment that gradwire may refuse; the index then gives the reason.
+if_possible() {
+  local refusal_log=$out/$2.log
+  "$@"
+}
+
+stop_course() {
+  trap '' HUP INT TERM
+  # gradwire takes a signal that comes twice at once, as from a terminal and from here, for one.
+  if [[ -n $job ]] && kill "$job" 2>/dev/null; then wait "$job" || true; fi
+  say "The course has stopped; the same command goes on from here."
+  exit "$1"
+}
+
+end_course() {
+  printf '\n'
+  printf '%s\n' "${outcomes[@]}" "Index in       $out/index.html"
+  exit "$failed"
+}
+
+as_html() { sed 's/&/\&amp;/g; s/</\&lt;/g; s/>/\&gt;/g; s/"/\&quot;/g'; }
+
+# section FOLDER TITLE OUTCOME COMMAND
+section() {
+  local file name
+  printf '<h2>%s</h2>\n' "$2"
+  [[ $3 == "done" ]] || printf '<p><strong>%s</strong></p>\n' "$(as_html <<<"${3^}.")"
+  [[ ! -f $out/$1/results.txt ]] || printf '<pre>%s</pre>\n' "$(as_html <"$out/$1/results.txt")"
+  for file in "$out/$1"/figures/*_by_*.png; do
+    name=$(as_html <<<"${file##*/}")
+    [[ ! -f $file ]] || printf '<img src="%s" alt="%s">\n' "$1/figures/$name" "$name"
+  done
+  printf '<p>\n'
+  for name in report.html results.csv figures; do
+    [[ ! -e $out/$1/$name ]] || printf '<a href="%s">%s</a>\n' "$1/$name" "$name"
+  done
+  printf '</p>\n<p><code>%s</code></p>\n' "$(as_html <<<"$4")"
+}
+
+write_index() {
+  mkdir -p "$out"
+  printf '%s\n' '#!/usr/bin/env bash' "cd $(printf %q "$PWD") || exit" \
+    "PATH=$(printf %q "$build_dir/bin"):\$PATH" "${commands[@]}" >"$out/commands.sh"
+  printf '%s\n' '<!doctype html>' '<html lang="en"><meta charset="utf-8">' \
+    "<title>The course's experiments</title>" \
+    '<style>body { font: 16px/1.5 sans-serif; max-width: 64em; margin: 2em auto; padding: 0 1em }' \
+    'pre { background: #f4f4f4; padding: 1em; overflow-x: auto } img { width: 49% }</style>' \
+    "<h1>The course's experiments</h1>" \
+    '<p>Each report has every figure. <a href="commands.sh">commands.sh</a> made them.</p>' \
+    "${sections[@]}" >"$out/index.html"
+}
