@@ -141,7 +141,9 @@ def _setting(text: str) -> Setting:
     return {"true": True, "false": False}.get(text, text)
 
 
-def _find_header(lines: list[str], key: str, names: Sequence[str]) -> tuple[int, str, list[str]] | None:
+def _find_header(
+    lines: list[str], key: str, names: Sequence[str]
+) -> tuple[int, str, list[str]] | None:
     """The header's line, its delimiter and its names."""
     for index, line in enumerate(lines[:_MOST_LINES_BEFORE_HEADER]):
         for delimiter in ",;\t|":

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,7 +39,7 @@ class Output:
 
     def stem_of(self, picture: Picture) -> str:
         """Its path from the page's folder, without the ending."""
-        return f"figures/{self._prefix}" + re.sub(r"[^\w.+-]", "_", picture.name)
+        return f"figures/{self._prefix}{picture.name}"
 
     def write(self, html: str, pictures: Sequence[Picture]) -> None:
         """Also removes the figures that an earlier page of this name had, and this one lacks."""
@@ -58,16 +57,14 @@ class Output:
                 _replace(path, data)
             for path in folder.glob("figures/*.p[nd][gf]"):
                 # A copy under another name is the user's, though it carries the signature.
-                if path not in files and _is_signed(path, f"{self.signature} {self._name(path)};"):
+                name = path.stem.removeprefix(self._prefix)
+                if path not in files and _is_signed(path, f"{self.signature} {name};"):
                     path.unlink()
         except OSError as error:
             raise JobError(
                 f"cannot write the report in {folder}: {reason(error)}; "
                 "choose another place with --out"
             ) from error
-
-    def _name(self, path: Path) -> str:
-        return path.stem.removeprefix(self._prefix)
 
 
 def _is_signed(path: Path, signature: str) -> bool:

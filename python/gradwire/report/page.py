@@ -183,8 +183,10 @@ class _Page:
     def _hardware(self) -> Markup:
         header, rows = tables.hardware_rows(self._entries)
         silent = [entry.label for entry in self._entries if not entry.run.summary.get("hosts")]
+        if not rows:
+            return note("The hardware is not on record.")
         return joined(
-            table(header, rows) if rows else "",
+            table(header, rows),
             note(f"The hardware of {listed(silent)} is not on record." if silent else ""),
         )
 

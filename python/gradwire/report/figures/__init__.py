@@ -1,9 +1,14 @@
 """Draws a report's figures. Nothing outside this package imports matplotlib or numpy."""
 
+import re
+from collections.abc import Container
+from functools import partial
+
 from gradwire.report.content import Lead
 from gradwire.report.figures import bars, charts, curves, hosts
+from gradwire.report.figures.parallel import results_of
 from gradwire.report.figures.sheet import Sheet, house_style
-from gradwire.report.page import Figures
+from gradwire.report.page import Figures, Gallery
 from gradwire.report.palette import Palette
 
 
@@ -18,13 +23,16 @@ def draw_figures(lead: Lead | None, palette: Palette, signature: str) -> Figures
             (figures.hosts, hosts.resources(palette)),
             (figures.lead, charts.draw(lead.charts if lead else [], palette)),
         )
-        taken: set[str] = set()
+        sheets: dict[str, tuple[Gallery, Sheet]] = {}
         for gallery, drawings in sections:
             for drawing in drawings:
                 if isinstance(drawing, Sheet):
-                    gallery.pictures.append(drawing.picture(signature, taken))
+                    sheets[_file_name(drawing.name, taken=sheets)] = gallery, drawing
                 else:
                     gallery.notes.append(drawing)
+        calls = [partial(sheet.picture, name, signature) for name, (_, sheet) in sheets.items()]
+        for (gallery, _), picture in zip(sheets.values(), results_of(calls), strict=True):
+            gallery.pictures.append(picture)
     if palette.grey_groups:
         figures.learning.notes.insert(
             0,
@@ -33,3 +41,10 @@ def draw_figures(lead: Lead | None, palette: Palette, signature: str) -> Figures
             "left out of the other figures; the tables have them all.",
         )
     return figures
+
+
+def _file_name(wish: str, taken: Container[str]) -> str:
+    name = re.sub(r"[^\w.+-]", "_", wish, flags=re.ASCII)[:80]
+    while name in taken:
+        name += "_"
+    return name

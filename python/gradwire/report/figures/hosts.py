@@ -57,7 +57,7 @@ def resources(palette: Palette) -> Iterator[Sheet | str]:
     grids = []
     for start in range(0, len(hosts), _HOSTS_IN_A_FIGURE):
         name = f"resources_{len(sheets) + 1}" if sheets else "resources"
-        sheets.append(Sheet(name, "CPU, memory and network", height=6.6, wide=True))
+        sheets.append(Sheet(name, "CPU, memory and network", height=7.2, wide=True))
         grids.append(_fill(sheets[-1], palette, runs, hosts[start : start + _HOSTS_IN_A_FIGURE]))
     for row, measure in enumerate(_MEASURES):
         panels = [axes for grid in grids for axes in grid[row]]

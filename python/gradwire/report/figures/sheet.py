@@ -2,7 +2,6 @@
 
 import io
 import math
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -58,7 +57,7 @@ class Sheet:
         self.figure = Figure((_WIDTH_INCHES * (2 if wide else 1), height), layout="constrained")
         FigureCanvasAgg(self.figure)
         self.caption: list[str] = []
-        self._name, self._title, self._wide = name, title, wide
+        self.name, self._title, self._wide = name, title, wide
         self._keys: dict[str, Artist] = {}
 
     def axes(self, x_label: str, y_label: str) -> Axes:
@@ -75,12 +74,8 @@ class Sheet:
     def add_line_key(self, label: str, look: Look) -> None:
         self.add_key(label, Line2D([], [], color=look.colour, marker=look.marker))
 
-    def picture(self, signature: str, taken: set[str]) -> Picture:
-        """Finishes the figure, under a file name that is not yet `taken`."""
-        name = re.sub(r"[^\w.+-]", "_", self._name, flags=re.ASCII)[:80]
-        while name in taken:
-            name += "_"
-        taken.add(name)
+    def picture(self, name: str, signature: str) -> Picture:
+        """Finishes the figure. Its files carry their name, so a renamed copy can be told apart."""
         self._draw_legend()
         creator = f"{signature} {name};"
         # Laid out once for both files. With an engine set, each would be drawn twice.
