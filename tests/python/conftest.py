@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import venv
 from pathlib import Path
 
 import pytest
@@ -41,3 +42,11 @@ def mnist():
     if not folder or not Path(folder, "mnist").is_dir():
         pytest.skip("set GRADWIRE_TEST_DATA to a folder that holds mnist/")
     return Path(folder, "mnist").absolute()
+
+
+@pytest.fixture(scope="session")
+def bare_python(tmp_path_factory):
+    """An environment for `gradwire` whose Python has no matplotlib, and so draws no slow page."""
+    folder = tmp_path_factory.mktemp("bare_python")
+    venv.create(folder, symlinks=True)
+    return {"GRADWIRE_PYTHON": str(folder / "bin/python3"), "PYTHONPATH": ""}
