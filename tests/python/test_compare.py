@@ -54,7 +54,15 @@ def test_verdicts_follow_the_spread_and_a_missed_target_is_said(compare, tmp_pat
     claim = "lr 2e-9 has 1.10 times the throughput of lr 1e-9, which is"
     assert f"{claim} more than noise" in answer_with([99, 100, 101, 109, 110, 111])
     assert f"{claim} within the noise" in answer_with([80, 100, 120, 90, 110, 130])
+    # Timings scatter in proportion to their size, so the faster side's scatter hides no clear gap.
+    assert "more than noise" in answer_with([99, 100, 101, 300, 400, 600])
     assert "lr 1e-9 reached 99% accuracy in 0 of 3 runs" in answer_with([1] * 6)
+
+
+def test_a_rate_from_a_config_file_is_not_called_a_default(compare, tmp_path):
+    (tmp_path / "job.pbtxt").write_text("lr: 0.01")
+    answer = unwrapped(compare("--config", tmp_path / "job.pbtxt", "--repeat", 1).stdout)
+    assert "rates of 0.01 in sync and 0.01 in async, async moves about 2 times" in answer
 
 
 def test_other_lists_give_a_verdict_each(compare):

@@ -9,7 +9,7 @@ from gradwire.experiment.console import listed
 from gradwire.experiment.folder import Experiment
 from gradwire.experiment.measures import ACCURACY, THROUGHPUT, UPDATES, Measure, Repeats
 from gradwire.experiment.plan import describe
-from gradwire.experiment.significance import LEVEL, p_value
+from gradwire.experiment.significance import LEVEL
 from gradwire.report.content import Lead, Table
 from gradwire.run import text
 
@@ -106,7 +106,7 @@ def _ranked(two: Rivals, measure: Measure) -> list[tuple[str, float]]:
 
 
 def _judged(claim: str, two: Rivals, measure: Measure) -> str:
-    p = p_value(*(rival.sample(measure) for rival in two.values()))
+    p = measure.p_value(*(rival.sample(measure) for rival in two.values()))
     if p is None:
         return f"{claim}, but one run cannot tell that from noise."
     evidence = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
@@ -132,12 +132,14 @@ def _updates(rivals: Rivals) -> str:
         return ""
     mode, slots = averaging.job["mode"], averaging.job["slots"]
     rates = [float(rival.job["lr"]) for rival in (averaging, one_by_one)]
+    # A config file may have set the rate too.
+    by_default = not {"lr", "config"} & averaging.trials[0].flags.keys()
     explanation = (
         f"Mind that {mode} averages each step's {slots} gradients into one update, while async "
         f"applies them one by one: the same {averaging.mean(measures.EXAMPLES):,.0f} examples made "
         f"{averaging.mean(UPDATES):,.0f} updates in {mode} and {one_by_one.mean(UPDATES):,.0f} in "
         f"async. With rates of {rates[0]:g} in {mode} and {rates[1]:g} in async"
-        f"{'' if 'lr' in averaging.trials[0].flags else ' (the defaults)'}, async moves "
+        f"{' (the defaults)' if by_default else ''}, async moves "
     )
     reach = int(slots) * rates[1] / rates[0]
     if round(reach, 2) == 1:
@@ -160,7 +162,10 @@ def _table(settings: Sequence[Repeats], shown: Sequence[Measure]) -> Table:
     ]
     if len(settings) > MOST_COLUMNS:
         rows = [list(column) for column in zip(*rows, strict=True)]
-    return Table("Results", rows[0], rows[1:], measures.spread_note(settings))
+    note = measures.spread_note(settings)
+    if len(settings[0].trials) > 1:
+        note += " Within the noise means not shown; a higher --repeat may show it."
+    return Table("Results", rows[0], rows[1:], note)
 
 
 def _count(setting: Repeats, measure: Measure) -> str:

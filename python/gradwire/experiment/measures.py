@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from gradwire.experiment import significance
 from gradwire.experiment.folder import Experiment
 from gradwire.experiment.plan import Trial
 from gradwire.run import Run, number, records, text
@@ -21,6 +22,7 @@ class Measure:
     of: Callable[[Run], float]  # NaN if the run has none
     scale: float = 1  # from results.csv to `unit`
     decimals: int | None = None  # by default, enough for three digits
+    by_ratio: bool = False  # its noise grows with its size, as that of any timing does
 
     @property
     def heading(self) -> str:
@@ -36,6 +38,11 @@ class Measure:
             decimals = max(0, min(4, 2 - math.floor(math.log10(abs(mean))))) if mean else 0
         spread = f" ± {statistics.stdev(values):,.{decimals}f}" if len(values) > 1 else ""
         return f"{mean:,.{decimals}f}{spread}"
+
+    def p_value(self, first: Sequence[float], second: Sequence[float]) -> float | None:
+        if self.by_ratio and all(value > 0 for value in (*first, *second)):
+            first, second = [*map(math.log, first)], [*map(math.log, second)]
+        return significance.p_value(first, second)
 
 
 @dataclass(frozen=True)
@@ -127,7 +134,9 @@ def _megabytes_per_sec(run: Run) -> float:
 
 
 ACCURACY = Measure("test_accuracy", "Test accuracy", "%", _scalar("test_accuracy"), 100, 2)
-THROUGHPUT = Measure("examples_per_sec", "Throughput", "examples/sec", _scalar("examples_per_sec"))
+THROUGHPUT = Measure(
+    "examples_per_sec", "Throughput", "examples/sec", _scalar("examples_per_sec"), by_ratio=True
+)
 SECONDS = Measure("train_seconds", "Training time", "s", _scalar("train_seconds"))
 EXAMPLES = Measure("examples", "Examples", "", _scalar("examples"), decimals=0)
 UPDATES = Measure("updates", "Updates", "", _scalar("updates"), decimals=0)
@@ -157,7 +166,8 @@ def _time_to(target: float) -> Measure:
         rows = zip(run.metrics["time"], run.metrics["test_accuracy"], strict=True)
         return next((time for time, accuracy in rows if accuracy >= target), math.nan)
 
-    return Measure("seconds_to_target", f"Time to {100 * target:g}% accuracy", "s", first_time)
+    title = f"Time to {100 * target:g}% accuracy"
+    return Measure("seconds_to_target", title, "s", first_time, by_ratio=True)
 
 
 def scaling(setting: Repeats, settings: Sequence[Repeats]) -> tuple[Measure, Measure]:

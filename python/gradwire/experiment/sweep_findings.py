@@ -7,7 +7,7 @@ from gradwire.experiment import charts, measures
 from gradwire.experiment.console import listed
 from gradwire.experiment.folder import Experiment
 from gradwire.experiment.measures import ABSENT, ACCURACY, THROUGHPUT, Measure, Repeats
-from gradwire.experiment.significance import LEVEL, p_value
+from gradwire.experiment.significance import LEVEL
 from gradwire.report.content import Chart, Lead, Series, Table
 
 
@@ -25,24 +25,29 @@ def sweep_lead(experiment: Experiment, settings: Sequence[Repeats]) -> Lead:
 def _best(measure: Measure, unit: str, settings: Sequence[Repeats]) -> str:
     ranked = sorted((s for s in settings if s.sample(measure)), key=lambda s: -s.mean(measure))
     figures = [f"{measure.text([s.mean(measure)])}{unit}" for s in ranked]
-    if len(ranked) < 2:
-        return f"{measure.title}: {figures[0]} with {ranked[0].name}." if ranked else ""
+    if not ranked:
+        return ""
+    if len(ranked) == 1:
+        setting = f" with {ranked[0].name}" if ranked[0].values else ""
+        return f"{measure.title} is {figures[0]}{setting}."
     if figures[0] == figures[-1]:
         return f"{measure.title} is {figures[0]} with every setting."
     sentence = (
         f"{measure.title} is highest with {ranked[0].name} ({figures[0]}) and lowest with "
         f"{ranked[-1].name} ({figures[-1]})."
     )
-    p = p_value(ranked[0].sample(measure), ranked[1].sample(measure))
+    p = measure.p_value(ranked[0].sample(measure), ranked[1].sample(measure))
     if p is not None and p >= LEVEL:
         sentence += f" The lead over {ranked[1].name} is within the noise."
     return sentence
 
 
 def _results(experiment: Experiment, settings: Sequence[Repeats]) -> Table:
+    tested = [ACCURACY] if any(s.sample(ACCURACY) for s in settings) else []
+
     def shown(setting: Repeats) -> list[Measure]:
         scaling = measures.scaling(setting, settings) if "workers" in experiment.swept else ()
-        return [ACCURACY, THROUGHPUT, *scaling]
+        return [*tested, THROUGHPUT, *scaling]
 
     note = measures.spread_note(settings)
     if "workers" in experiment.swept:
@@ -68,7 +73,7 @@ def _costs(experiment: Experiment, settings: Sequence[Repeats]) -> Table:
 
 
 def _values(experiment: Experiment, setting: Repeats) -> list[str]:
-    return [setting.values.get(flag) or ABSENT for flag in experiment.swept]
+    return [setting.values.get(flag, ABSENT) or "none" for flag in experiment.swept]
 
 
 def _charts(experiment: Experiment, settings: Sequence[Repeats]) -> list[Chart]:
