@@ -52,6 +52,13 @@ def test_a_fixed_total_is_shared_and_scaling_is_measured_from_the_fewest_workers
     assert "--batch_size (40, 10 and 20)" in unwrapped(done.stdout)
 
 
+def test_none_in_a_list_turns_a_flag_off_and_an_untested_sweep_shows_no_accuracy(sweep, out):
+    done = sweep("--slow_worker", "none,1:2", "--eval_examples", 0)
+    assert column(out, "slow_worker", "status") == [("", "completed"), ("1:2", "completed")]
+    assert "\nnone " in done.stdout
+    assert "accuracy" not in done.stdout
+
+
 def test_a_failed_run_and_an_impossible_combination_are_recorded_and_the_rest_run(sweep, out):
     done = sweep("--mode=single", "--lr=1e38,0.1", "--optimizer=sgd,adam", "--momentum=0,0.5")
     assert done.returncode == 1
@@ -81,6 +88,8 @@ def test_a_failed_run_and_an_impossible_combination_are_recorded_and_the_rest_ru
         ("--lr 1,2 --repeat 501", "the limit is 1,000"),
         ("--target_accuracy 90", "as in 0.9"),
         ("--run_dir here", "--out"),
+        ("--resume", "the same --out"),
+        ("--lr 0.1,", "no run can take --lr ''"),
         ("--deploy_mode single,cluster", "'single,cluster'"),
         ("--lr", "needs a value"),
     ],

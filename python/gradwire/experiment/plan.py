@@ -154,9 +154,8 @@ def _require_every_value_to_run(request: Request, settings: Sequence[_Setting]) 
         for value in request.lists[name]:
             takers = [s for s in settings if any(each[name] == value for each in s.combinations)]
             if not any(setting.job for setting in takers):
-                raise InputError(
-                    f"no run can take --{name} {printable(value)}: {takers[0].refusal}"
-                )
+                shown = printable(value) or "''"
+                raise InputError(f"no run can take --{name} {shown}: {takers[0].refusal}")
 
 
 def _seeds(given: list[str] | None, repeats: int, settings: Sequence[_Setting]) -> list[str]:

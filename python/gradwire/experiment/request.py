@@ -39,6 +39,16 @@ OWN_FLAGS = [
     Flag("progress", "string", "bar, lines, none, or auto (default): a bar on a terminal", OWN),
 ]
 
+# What one might try out of habit, and why there is no need.
+NEEDLESS_FLAGS = {
+    "run_dir": "names its runs' folders itself; give their parent with --out",
+    "report": "always writes a report; leave out --report",
+    "resume": "goes on by itself; repeat the command with the same --out, and without --resume",
+}
+
+# Off unless given, so that `none` in a list, as the results spell it, stands for off.
+OPTIONAL_FLAGS = ("slow_worker", "init_weights")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -120,8 +130,8 @@ def _split(
 
 
 def _no_such_flag(command: str, name: str, known: list[str]) -> str:
-    if name == "run_dir":
-        return f"gradwire {command} names its runs' folders itself; give their parent with --out"
+    if name in NEEDLESS_FLAGS:
+        return f"gradwire {command} {NEEDLESS_FLAGS[name]}"
     closest = difflib.get_close_matches(name, known, n=1, cutoff=0.7)
     fix = f"did you mean --{closest[0]}?" if closest else f"see gradwire {command} --help"
     return f"there is no flag --{printable(name)}; {fix}"
@@ -133,7 +143,8 @@ def _items(flag: Flag, value: str) -> list[str]:
         return [value]
     distinct: dict[str | float, str] = {}
     for item in map(str.strip, value.split(",")):
-        distinct.setdefault(_meaning(flag, item), item)
+        spelling = "" if item == "none" and flag.name in OPTIONAL_FLAGS else item
+        distinct.setdefault(_meaning(flag, spelling), spelling)
     return list(distinct.values())
 
 
