@@ -76,6 +76,7 @@ experiment() {
   elif ((status != 0)); then
     exit "$status"
   fi
+  [[ -z $refusal_log ]] || rm -f "$refusal_log"
   outcomes+=("$title: $outcome")
   sections+=("$(section "$folder" "$title" "$outcome" "${commands[-1]}")")
   write_index
