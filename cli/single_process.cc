@@ -65,7 +65,7 @@ class SingleProcess : private NetworkHooks {
     for (int64_t slot = first; slot <= last; ++slot) {
       score += learner_.Forward(slot, *this);
       learner_.Prefetch(slot + 1);
-      learner_.Backward(*this);
+      if (const auto inspection = learner_.Backward(*this)) recorder_.OnInspection(*inspection);
       recorder_.OnGradient(0);
       ForEachChunk([&](const Chunk& chunk) {
         slot < last ? Accumulate(chunk, slot > first) : Update(chunk, step, slot > first);
@@ -109,7 +109,7 @@ class SingleProcess : private NetworkHooks {
     monitor_.ledger().set_training(training);
   }
 
-  void Sample(bool last = false) { recorder_.monitor().OnSample(id_, monitor_.Sample(0, 0, last)); }
+  void Sample(bool last = false) { recorder_.OnSample(id_, monitor_.Sample(0, 0, last)); }
 
   void BetweenLayers() {
     ThrowIfStopped();

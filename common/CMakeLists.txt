@@ -6,7 +6,7 @@ gradwire_library(gradwire_base
 target_compile_definitions(gradwire_base PUBLIC GRADWIRE_VERSION="${PROJECT_VERSION}")
 
 set(protos cli/agent/agent.proto common/config/cluster.proto common/config/job.proto
-           common/monitor/host_sample.proto common/wire/wire.proto)
+           common/monitor/host_sample.proto common/tensorboard/event.proto common/wire/wire.proto)
 set(generated_root ${PROJECT_BINARY_DIR}/generated)
 list(TRANSFORM protos REPLACE "(.+)\\.proto" ${generated_root}/\\1.pb.cc OUTPUT_VARIABLE generated)
 list(TRANSFORM generated REPLACE "\\.cc$" .h OUTPUT_VARIABLE generated_headers)
@@ -21,7 +21,7 @@ target_include_directories(gradwire_proto SYSTEM PUBLIC ${generated_root})
 target_link_libraries(gradwire_proto PUBLIC protobuf::libprotobuf)
 
 gradwire_library(gradwire_common
-  FOLDERS config monitor telemetry transport wire
+  FOLDERS config monitor telemetry tensorboard transport wire
   PUBLIC gradwire_base gradwire_proto gflags ${ZMQ_LIBRARY}
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium)
 target_include_directories(gradwire_common SYSTEM PUBLIC ${ZMQ_INCLUDE_DIR})

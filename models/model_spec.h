@@ -16,6 +16,7 @@ namespace gradwire {
 inline constexpr float kHeNormal = -1;
 
 struct ConvolutionSpec {
+  static constexpr const char* kKind = "Convolution";
   std::string name;
   int filters = 1;
   int kernel = 1;  // the side of a square filter
@@ -26,24 +27,31 @@ struct ConvolutionSpec {
 
 // Takes a vector: an image must pass through a FlattenSpec first.
 struct DenseSpec {
+  static constexpr const char* kKind = "Dense";
   std::string name;
   int outputs = 1;
   float weight_stddev = kHeNormal;
 };
 
 struct MaxPoolSpec {
+  static constexpr const char* kKind = "MaxPool";
   int window = 2;
   int stride = 2;
 };
 
-struct ReluSpec {};
+struct ReluSpec {
+  static constexpr const char* kKind = "Relu";
+};
 
 struct DropoutSpec {
+  static constexpr const char* kKind = "Dropout";
   float rate = 0;  // the share dropped, in [0, 1)
 };
 
 // Turns an image into a vector in PyTorch's order: channel, row, column.
-struct FlattenSpec {};
+struct FlattenSpec {
+  static constexpr const char* kKind = "Flatten";
+};
 
 using LayerSpec =
     std::variant<ConvolutionSpec, DenseSpec, MaxPoolSpec, ReluSpec, DropoutSpec, FlattenSpec>;
@@ -58,5 +66,15 @@ struct ModelSpec {
 // The model's parameters, first layer first. Throws an InputError that names the layer if one does
 // not fit its input.
 std::vector<TensorSpec> TensorsOf(const ModelSpec& model);
+
+// A layer as people see it.
+struct LayerOutline {
+  std::string name;  // its own, or one like "relu_2"; distinct within the model
+  std::string kind;
+  ImageShape output;
+  int tensors = 0;
+};
+
+std::vector<LayerOutline> OutlineOf(const ModelSpec& model);
 
 }  // namespace gradwire

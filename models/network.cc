@@ -163,4 +163,14 @@ void Network::Backward(float scale, NetworkHooks& hooks) {
   }
 }
 
+std::vector<Activations> Network::OutputsOfWeightedLayers() const {
+  std::vector<Activations> outputs;
+  for (const Plan::Stage& stage : plan_->stages) {
+    if (stage.first_tensor == stage.end_tensor) continue;
+    const ImageShape shape = stage.layer->output();
+    outputs.push_back({{stage.io.output, stage.io.batch * shape.size()}, shape.channels});
+  }
+  return outputs;
+}
+
 }  // namespace gradwire

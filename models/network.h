@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include <vector>
 #include "common/tensors/batch.h"
 #include "common/tensors/float_buffer.h"
 #include "models/model_spec.h"
@@ -31,6 +32,11 @@ struct NetworkOptions {
   Kernels kernels = Kernels::kCpu;
 };
 
+struct Activations {
+  std::span<const float> values;  // (N, H, W, units)
+  int units = 0;
+};
+
 // A model's layers chained under a softmax cross-entropy loss. All tensors are allocated in the
 // constructor. With equal options on one type of processor, results repeat bit for bit. One thread
 // at a time may call it.
@@ -50,6 +56,9 @@ class Network {
   // Overwrites the gradient with that of `scale` times the last training pass's summed loss. That
   // pass's batch must still be alive, and no other pass may have begun since.
   void Backward(float scale, NetworkHooks& hooks);
+
+  // From the last forward pass, first to last, and after a layer's ReLU if it has one.
+  std::vector<Activations> OutputsOfWeightedLayers() const;
 
  private:
   struct Plan;

@@ -35,7 +35,7 @@ class LeadServer {
         transport_(options.credentials),
         socket_(Socket::Listen(transport_, std::move(listener))),
         recorder_(options.run_dir, "ps 0", job, options.progress),
-        supervisor_(socket_, recorder_.monitor(), job, options) {
+        supervisor_(socket_, recorder_, job, options) {
     if (job.config().trace()) monitor_.trace().Enable();
     transport_.set_job_id(NewJobId());
     for (int chunk = 0; chunk < std::ssize(shard_.chunks()); ++chunk) {
@@ -93,6 +93,8 @@ class LeadServer {
       OnRequest(*sender, header.request(), std::move(message.payload));
     } else if (header.report().has_evaluated()) {
       OnEvaluated(FromWire(header.report().evaluated()), FromWire(header.report().score()));
+    } else if (header.report().has_inspection()) {
+      recorder_.OnInspection(header.report().inspection());
     } else if (header.has_piece() && training_) {
       OnFinalWeights(header.piece().chunk(), message.payload.floats());
     } else if (header.has_fetch_weights() && !training_) {
@@ -176,8 +178,8 @@ class LeadServer {
   }
 
   void SampleSelf(bool last = false) {
-    recorder_.monitor().OnSample(
-        id_, monitor_.Sample(transport_.bytes_sent(), transport_.bytes_received(), last));
+    recorder_.OnSample(id_,
+                       monitor_.Sample(transport_.bytes_sent(), transport_.bytes_received(), last));
   }
 
   // Lets the workers' accounts of their time cover just what the job's clock does.

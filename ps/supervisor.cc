@@ -17,10 +17,10 @@ namespace gradwire {
 
 using State = Roster::State;
 
-Supervisor::Supervisor(Socket& socket, JobMonitor& monitor, wire::JobSpec job,
+Supervisor::Supervisor(Socket& socket, RunRecorder& recorder, wire::JobSpec job,
                        const ProcessOptions& options)
     : socket_(socket),
-      monitor_(monitor),
+      recorder_(recorder),
       job_(std::move(job)),
       options_(options),
       roster_(job_.config().servers(), job_.config().workers()),
@@ -39,7 +39,7 @@ bool Supervisor::OnMessage(const Message& message) {
   member->silence.Restart();
   if (header.has_beat()) {
     // Until its welcome a worker's rank may still change.
-    if (member->state != State::kArrived) monitor_.OnSample(member->id(), header.beat().sample());
+    if (member->state != State::kArrived) recorder_.OnSample(member->id(), header.beat().sample());
     return true;
   }
   const Error error = FromWire(header.abort());
@@ -178,7 +178,7 @@ void Supervisor::Dismiss(const std::optional<Error>& error) {
       if (member == nullptr || !(said.has_goodbye() || said.has_beat())) continue;
       // A last heartbeat may have the end of the trace.
       ErrorFrom([&] {
-        monitor_.OnSample(member->id(), said.has_beat() ? said.beat().sample() : said.goodbye());
+        recorder_.OnSample(member->id(), said.has_beat() ? said.beat().sample() : said.goodbye());
       });
       if (said.has_goodbye()) member->state = State::kGone;
     }

@@ -8,7 +8,7 @@
 #include "common/base/console.h"
 #include "common/base/error.h"
 #include "common/config/process_flags.h"
-#include "common/telemetry/job_monitor.h"
+#include "common/telemetry/run_recorder.h"
 #include "common/transport/transport.h"
 #include "ps/roster.h"
 
@@ -18,8 +18,9 @@ namespace gradwire {
 // processes, watches that they live, and tells them when the job is over.
 class Supervisor {
  public:
-  // The processes' samples go to `monitor`.
-  Supervisor(Socket& socket, JobMonitor& monitor, wire::JobSpec job, const ProcessOptions& options);
+  // The processes' samples go to `recorder`.
+  Supervisor(Socket& socket, RunRecorder& recorder, wire::JobSpec job,
+             const ProcessOptions& options);
 
   // Deals with the message if it is a control message, and returns whether it was. Throws the
   // Error of a process that ends the job.
@@ -47,7 +48,7 @@ class Supervisor {
   std::string WaitingFor();
 
   Socket& socket_;
-  JobMonitor& monitor_;
+  RunRecorder& recorder_;
   wire::JobSpec job_;
   const ProcessOptions& options_;
   Roster roster_;

@@ -1,4 +1,7 @@
 add_subdirectory(data)
 
-gradwire_library(gradwire_worker FOLDERS . PUBLIC gradwire_common gradwire_data gradwire_models)
+gradwire_library(gradwire_worker
+  FOLDERS .
+  PUBLIC gradwire_common gradwire_data gradwire_models
+  PRIVATE OpenMP::OpenMP_CXX)
 gradwire_program(gradwire-worker gradwire_worker)

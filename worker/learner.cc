@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/telemetry/run_recorder.h"
+#include "common/telemetry/diagnoses.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -14,7 +14,8 @@ Learner::Learner(const wire::JobSpec& job, const Workload& workload, std::span<c
       ledger_(ledger),
       network_(workload.model, NetworkOptionsFor(job), weights, gradient),
       train_(workload.train,
-             {NetworkOptionsFor(job).max_batch, job.config().seed(), job.config().shuffle()}) {
+             {NetworkOptionsFor(job).max_batch, job.config().seed(), job.config().shuffle()}),
+      inspector_(job, weights, gradient) {
   if (plan_.eval_examples > 0) {
     test_.emplace(workload.test, BatchLoader::Options{NetworkOptionsFor(job).max_batch});
   }
@@ -25,16 +26,23 @@ Score Learner::Forward(int64_t slot, NetworkHooks& hooks) {
   const Batch batch = train_.Load(plan_.ExamplesOf(slot));
   ledger_.Charge(wire::DATA);
 
-  const Score score = network_.Forward(batch, Pass::kTraining, hooks);
-  if (!std::isfinite(score.loss_sum)) {
-    throw Diverged("the loss", score.loss_sum, plan_.StepOf(slot) + 1);
+  score_ = network_.Forward(batch, Pass::kTraining, hooks);
+  if (!std::isfinite(score_.loss_sum)) {
+    throw Diverged("the loss", score_.loss_sum, plan_.StepOf(slot) + 1);
   }
-  return score;
+  return score_;
 }
 
-void Learner::Backward(NetworkHooks& hooks) {
-  network_.Backward(1.0F / static_cast<float>(plan_.ExamplesInUpdate(slot_)), hooks);
+std::optional<wire::Inspection> Learner::Backward(NetworkHooks& hooks) {
+  const float scale = 1.0F / static_cast<float>(plan_.ExamplesInUpdate(slot_));
+  std::optional<wire::Inspection> inspection;
+  if (inspector_.Due(slot_, score_)) {
+    inspection = inspector_.InspectBackward(network_, slot_, score_, scale, hooks);
+  } else {
+    network_.Backward(scale, hooks);
+  }
   ledger_.Charge(wire::COMPUTE);
+  return inspection;
 }
 
 Score Learner::Evaluate(int64_t part, NetworkHooks& hooks) {

@@ -7,6 +7,7 @@
 #include "common/telemetry/time_ledger.h"
 #include "models/network.h"
 #include "worker/batch_loader.h"
+#include "worker/inspector.h"
 #include "worker/workload.h"
 
 namespace gradwire {
@@ -22,8 +23,9 @@ class Learner {
 
   // Throws an Error if the loss is not finite, so that no such gradient is ever applied.
   Score Forward(int64_t slot, NetworkHooks& hooks);
-  // Leaves the gradient of the last Forward(), scaled so that an update need only add.
-  void Backward(NetworkHooks& hooks);
+  // Leaves the gradient of the last Forward(), scaled so that an update need only add. For a few
+  // slots it also returns what it saw inside the network.
+  std::optional<wire::Inspection> Backward(NetworkHooks& hooks);
   void Prefetch(int64_t slot) { train_.Prefetch(plan_.ExamplesOf(slot)); }
 
   Score Evaluate(int64_t part, NetworkHooks& hooks);
@@ -34,7 +36,9 @@ class Learner {
   Network network_;
   BatchLoader train_;
   std::optional<BatchLoader> test_;
+  Inspector inspector_;
   int64_t slot_ = 0;
+  Score score_;
 };
 
 }  // namespace gradwire

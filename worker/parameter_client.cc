@@ -77,6 +77,12 @@ void ParameterClient::Push(int tensor, const Score& score) {
   ledger_.Charge(wire::NETWORK);
 }
 
+void ParameterClient::Tell(const wire::Inspection& inspection) {
+  wire::Report report;
+  *report.mutable_inspection() = inspection;
+  SendReport(report);
+}
+
 void ParameterClient::Finish(const Score& score) {
   rules_.Finish();
   if (!lease_->evaluation) return;

@@ -39,6 +39,8 @@ class ParameterClient {
   // Call it for the tensors from last to first. `score` is the slot's.
   void Push(int tensor, const Score& score);
 
+  void Tell(const wire::Inspection& inspection);
+
   // Ends the lease.
   void Finish(const Score& score);
 

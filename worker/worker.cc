@@ -44,7 +44,7 @@ class TrainingLoop : private NetworkHooks {
     score_ = learner_.Forward(slot, *this);
     const std::optional<Lease> next = client_.LeaseAfterThis();
     if (next && !next->evaluation) learner_.Prefetch(next->number);
-    learner_.Backward(*this);
+    if (const auto inspection = learner_.Backward(*this)) client_.Tell(*inspection);
     client_.Finish(score_);
   }
 

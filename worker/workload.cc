@@ -71,6 +71,42 @@ wire::JobSpec DescribeJob(const JobConfig& config, const DataSplits& data) {
   return job;
 }
 
+void DescribeModel(const ModelSpec& model, wire::JobSpec& job) {
+  for (const TensorSpec& tensor : TensorsOf(model)) {
+    wire::JobSpec::Tensor& described = *job.add_tensors();
+    described.set_name(tensor.name);
+    described.mutable_shape()->Add(tensor.shape.begin(), tensor.shape.end());
+  }
+  std::vector<LayerOutline> layers = OutlineOf(model);
+  layers.insert(layers.begin(), {"input", "Input", model.input});
+  for (const auto& [name, kind, output, tensors] : layers) {
+    wire::JobSpec::Layer& described = *job.add_layers();
+    described.set_name(name);
+    described.set_kind(kind);
+    if (output.height * output.width > 1) {
+      described.add_output(output.height);
+      described.add_output(output.width);
+    }
+    described.add_output(output.channels);
+    described.set_tensors(tensors);
+  }
+}
+
+// About a hundred rows and twenty inspections, but neither so rare that a long job seems mute.
+void ResolveIntervals(wire::JobSpec& job) {
+  constexpr int64_t kLeastBetweenInspections = 25;  // which keeps their cost small
+  JobConfig& config = *job.mutable_config();
+  const int64_t steps = PlanOf(job).steps;
+  const int64_t most_between_rows = RecipeFor(config).most_steps_between_rows;
+  if (!config.has_log_every()) {
+    config.set_log_every(std::clamp<int64_t>(steps / 100, 1, most_between_rows));
+  }
+  if (!config.has_histogram_every()) {
+    config.set_histogram_every(
+        std::clamp(steps / 20, kLeastBetweenInspections, 100 * most_between_rows));
+  }
+}
+
 // Its network, weights, gradient and two batches.
 size_t WorkerBytes(const wire::JobSpec& job, const ModelSpec& model) {
   const NetworkOptions options = NetworkOptionsFor(job);
@@ -114,18 +150,11 @@ PreparedJob PrepareJob(JobConfig config, const LocalFiles& local) {
   ResolveClasses(config, data);
   MakePathsAbsolute(config);
   PreparedJob job{DescribeJob(config, data), FitModelAndData(config, data)};
-  if (!config.has_log_every()) {
-    job.spec.mutable_config()->set_log_every(std::clamp<int64_t>(
-        PlanOf(job.spec).steps / 100, 1, RecipeFor(config).most_steps_between_rows));
-  }
-  const std::vector<TensorSpec> tensors = TensorsOf(job.workload.model);
-  for (const TensorSpec& tensor : tensors) {
-    wire::JobSpec::Tensor& described = *job.spec.add_tensors();
-    described.set_name(tensor.name);
-    described.mutable_shape()->Add(tensor.shape.begin(), tensor.shape.end());
-  }
+  ResolveIntervals(job.spec);
+  DescribeModel(job.workload.model, job.spec);
   RequireMemory(job.spec, job.workload.model);
 
+  const std::vector<TensorSpec> tensors = TensorsOf(job.workload.model);
   job.weights = FloatBuffer(TotalSize(tensors));
   if (config.init_weights().empty()) {
     DrawRandomWeights(tensors, config.seed(), job.weights.span());

@@ -9,6 +9,11 @@ namespace gradwire {
 
 std::string HostName();
 
+// "AMD EPYC 7B13", or the architecture where the kernel gives no name.
+std::string ProcessorName();
+// "Linux 6.1.0 x86_64"
+std::string SystemName();
+
 struct Cores {
   std::string set;  // equal for processes that run on the same cores, whatever their host's name
   int count = 1;    // in that set

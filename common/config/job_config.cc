@@ -36,6 +36,7 @@ void CheckJob(const JobConfig& job) {
   range("eval_every", job.has_eval_every(), job.eval_every(), 0, kMostSteps);
   range("eval_examples", job.has_eval_examples(), job.eval_examples(), 0, kMostSteps);
   range("log_every", job.has_log_every(), job.log_every(), 1, kMostSteps);
+  range("histogram_every", job.has_histogram_every(), job.histogram_every(), 0, kMostSteps);
   range("threads", job.has_threads(), job.threads(), 1, kMaxThreads);
   range("worker_timeout", job.has_worker_timeout(), job.worker_timeout(), 1, 86'400);
   range("stall_timeout", job.has_stall_timeout(), job.stall_timeout(), 1, 86'400);

@@ -31,6 +31,7 @@ DEFINE_string(init_weights, "", "a safetensors file to start from");
 DEFINE_int64(eval_every, 0, "steps between evaluations; 0: only at the end (default: each epoch)");
 DEFINE_int64(eval_examples, 0, "test examples to evaluate; 0: never evaluate (default: all)");
 DEFINE_int64(log_every, 0, "steps between progress lines and rows of metrics.csv");
+DEFINE_int64(histogram_every, 0, "steps between looks at weights and gradients; 0: never");
 DEFINE_int32(threads, 0, "compute threads of one worker (default: its share of the host's cores)");
 DEFINE_string(device, "", "cpu");
 DEFINE_string(transport, "", "auto (default), or tcp, which rules out any same-host short cut");

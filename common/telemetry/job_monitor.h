@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/base/clock.h"
 #include "common/files/run_directory.h"
 #include "common/monitor/dstat_csv.h"
 #include "common/telemetry/process_record.h"
@@ -21,6 +22,9 @@ class JobMonitor {
 
   // Call it as the sample arrives, for that is the time it gets.
   void OnSample(const ProcessId& id, const wire::Sample& sample);
+
+  // The time as the rows have it: seconds since 1970.
+  double Epoch() const { return epoch_at_zero_ + Now(); }
 
   // The latest of each process, servers first.
   std::vector<ProcessRecord> Records() const;

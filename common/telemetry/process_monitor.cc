@@ -7,6 +7,13 @@
 
 namespace gradwire {
 
+ProcessMonitor::ProcessMonitor(wire::Role role) : role_(role) {
+  hardware_.set_processor(ProcessorName());
+  hardware_.set_cores(UsableCores());
+  hardware_.set_memory_bytes(UsableMemoryBytes());
+  hardware_.set_system(SystemName());
+}
+
 wire::Sample ProcessMonitor::Sample(uint64_t bytes_sent, uint64_t bytes_received, bool last) {
   // The kernel counts processor time in hundredths of a second, so a shorter sample is noise.
   constexpr double kShortestHostSample = 0.05;
@@ -26,6 +33,7 @@ wire::Sample ProcessMonitor::Sample(uint64_t bytes_sent, uint64_t bytes_received
   const bool due = Now() - host_interval_began_ >= kShortestHostSample || (last && !host_sampled_);
   if (samples_host_ && due) {
     *sample.mutable_host() = host_.Sample();
+    *sample.mutable_hardware() = hardware_;
     host_sampled_ = true;
     host_interval_began_ = Now();
   }

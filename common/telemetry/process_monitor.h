@@ -17,7 +17,7 @@ inline constexpr double kSampleSeconds = 0.25;
 // others may use trace(), ledger() and OnServing().
 class ProcessMonitor {
  public:
-  explicit ProcessMonitor(wire::Role role) : role_(role) {}
+  explicit ProcessMonitor(wire::Role role);
 
   Trace& trace() { return trace_; }
   TimeLedger& ledger() { return ledger_; }
@@ -36,6 +36,7 @@ class ProcessMonitor {
   const wire::Role role_;
   Trace trace_;
   TimeLedger ledger_{trace_};
+  wire::Hardware hardware_;
   HostSampler host_;
   bool samples_host_ = true;
   bool host_sampled_ = false;

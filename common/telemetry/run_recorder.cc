@@ -9,6 +9,7 @@
 #include <glog/logging.h>
 
 #include "common/base/console.h"
+#include "common/base/program.h"
 #include "common/base/text.h"
 #include "common/config/job_config.h"
 #include "common/files/safetensors.h"
@@ -49,7 +50,10 @@ RunRecorder::RunRecorder(const std::filesystem::path& run_dir, const std::string
       log_every_(job.config().log_every()),
       summary_{.config = job.config(), .updates = 0},
       metrics_(directory_.metrics()),
-      monitor_(directory_) {
+      monitor_(directory_),
+      events_(directory_.events()),
+      board_(directory_.tensorboard(), job),
+      diagnostician_(job.config()) {
   directory_.StartLog(process);
   AppendToMetrics(
       "step,time,examples,train_loss,test_loss,test_accuracy,learning_rate,examples_per_sec");
@@ -65,6 +69,7 @@ void RunRecorder::OnTrainingStarts(int threads) {
   summary_.config.set_threads(threads);
   WriteFileAtomically(directory_.config(), {JobFileText(summary_.config)});
   Say(DescribeJob(summary_.config, plan_, TotalSize(tensors_)));
+  Log("start", "training began");
   started_at_ = clock_read_at_ = Now();
 }
 
@@ -82,6 +87,8 @@ bool RunRecorder::OnStep(const Score& score) {
   row_score_ += score;
   row_seconds_ += seconds;
   ++row_steps_;
+  diagnostician_.OnStep(summary_.steps, score);
+  AnnounceDiagnoses();
 
   if (style_ == ProgressStyle::kBar && redraw_.Due()) {
     // The whole run's pace, as a steadier guess of the time left.
@@ -108,8 +115,32 @@ bool RunRecorder::OnEvaluation(const Score& score) {
   } else {
     Say(line);
   }
+  board_.AddEvaluation(summary_.steps, score);
+  diagnostician_.OnEvaluation(score);
+  AnnounceDiagnoses();
   clock_read_at_ = Now();
   return summary_.steps < plan_.steps;
+}
+
+void RunRecorder::OnInspection(const wire::Inspection& inspection) {
+  summary_.inspection_seconds += inspection.seconds();
+  // Several workers may look at one step, and in async mode a look may be overtaken.
+  if (inspection.step() <= inspected_step_) return;
+  inspected_step_ = inspection.step();
+  board_.AddInspection(inspection);
+  diagnostician_.OnInspection(inspection);
+  AnnounceDiagnoses();
+}
+
+void RunRecorder::OnSample(const ProcessId& id, const wire::Sample& sample) {
+  monitor_.OnSample(id, sample);
+  if (sample.has_hardware()) summary_.hosts[PlainName(id.host)] = sample.hardware();
+  // TensorBoard's axis is the step, so a second point at one step adds nothing.
+  if (std::exchange(charted_at_[{id.role, id.rank}], summary_.steps) != summary_.steps) {
+    if (sample.has_host()) board_.AddHost(summary_.steps, PlainName(id.host), sample.host());
+    board_.AddProcess(summary_.steps, {id, sample.usage()});
+  }
+  board_.Flush();
 }
 
 void RunRecorder::SaveModel(std::span<const float> weights) {
@@ -123,14 +154,20 @@ void RunRecorder::Finish(const std::optional<Error>& error) {
   ShowStatusLine("");
   summary_.processes = monitor_.Records();
   summary_.error = error;
-  try {
+  // The summary is tried even if a lesser file has failed.
+  const std::optional<Error> unwritten = ErrorFrom([&] {
     if (row_steps_ > 0) CloseRow(std::nullopt);
+    diagnostician_.OnEnd(error);
+    AnnounceDiagnoses();
+    Log("end", error ? error->what() : "the job completed");
+    board_.Flush();
     if (summary_.config.trace()) monitor_.SaveTrace(started_at_);
-    WriteFileAtomically(directory_.summary(), {SummaryJson(summary_)});
-  } catch (const Error&) {
-    if (!error) throw;  // else the first error is the one to tell
-  }
-  if (error) return;
+  });
+  if (!error) summary_.error = unwritten;
+  const std::optional<Error> no_summary =
+      ErrorFrom([&] { WriteFileAtomically(directory_.summary(), {SummaryJson(summary_)}); });
+  if (error) return;  // the first error is the one to tell
+  if (unwritten || no_summary) throw Error(unwritten ? *unwritten : *no_summary);
   if (style_ == ProgressStyle::kLines) {
     Say(fmt::format("Average {:.1f} examples/sec", summary_.ExamplesPerSecond()));
   }
@@ -139,6 +176,8 @@ void RunRecorder::Finish(const std::optional<Error>& error) {
 
 void RunRecorder::CloseRow(const std::optional<Score>& test) {
   const Progress progress = ProgressSinceRow();
+  const double rate = learning_rate_.At(summary_.steps - 1);
+  board_.AddTraining(summary_.steps, row_score_, rate, progress.examples_per_sec);
   row_score_ = {};
   row_steps_ = 0;
   row_seconds_ = 0;
@@ -147,7 +186,7 @@ void RunRecorder::CloseRow(const std::optional<Score>& test) {
       fmt::format("{},{:.6f},{},{:.7g},{},{:.6g},{:.1f}", summary_.steps, summary_.train_seconds,
                   summary_.examples, progress.loss,
                   test ? fmt::format("{:.7g},{:.7g}", test->mean_loss(), test->accuracy()) : ",",
-                  learning_rate_.At(summary_.steps - 1), progress.examples_per_sec));
+                  rate, progress.examples_per_sec));
   if (style_ == ProgressStyle::kLines) {
     Say(Timestamp() + ": " + ProgressLine(progress));
   } else {
@@ -163,6 +202,20 @@ Progress RunRecorder::ProgressSinceRow() const {
   return {summary_.steps, plan_.steps, row_score_.mean_loss(),
           static_cast<double>(row_score_.examples) / row_seconds_,
           row_seconds_ / static_cast<double>(row_steps_)};
+}
+
+void RunRecorder::Log(const std::string& kind, const std::string& text,
+                      const Diagnosis* diagnosis) {
+  events_.Append({kind, text, summary_.steps, summary_.train_seconds, monitor_.Epoch()}, diagnosis);
+}
+
+void RunRecorder::AnnounceDiagnoses() {
+  while (summary_.diagnoses.size() < diagnostician_.found().size()) {
+    const Diagnosis& diagnosis =
+        summary_.diagnoses.emplace_back(diagnostician_.found()[summary_.diagnoses.size()]);
+    Say("Diagnosis: " + diagnosis.Text());
+    Log("diagnosis", diagnosis.Text(), &diagnosis);
+  }
 }
 
 void PrintWhereResultsAre(const std::filesystem::path& run_dir) {
@@ -186,11 +239,6 @@ void SummarizeAbandonedRun(const std::filesystem::path& run_dir, const Error& er
     if (evaluated && cells >> loss >> accuracy) summary.test = {loss, accuracy};
   }
   WriteFileAtomically(directory.summary(), {SummaryJson(summary)});
-}
-
-Error Diverged(std::string_view what, double value, int64_t step) {
-  return JobError("{} became {} at step {}, so training has diverged; lower --lr", what,
-                  std::isnan(value) ? "NaN" : "infinite", step);
 }
 
 }  // namespace gradwire

@@ -6,13 +6,17 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "common/base/clock.h"
 #include "common/files/run_directory.h"
 #include "common/job/learning_rate.h"
 #include "common/job/plan.h"
+#include "common/telemetry/diagnoses.h"
+#include "common/telemetry/event_log.h"
 #include "common/telemetry/job_monitor.h"
 #include "common/telemetry/progress.h"
 #include "common/telemetry/summary.h"
+#include "common/tensorboard/board.h"
 #include "common/tensors/batch.h"
 #include "common/tensors/tensor_spec.h"
 
@@ -36,7 +40,9 @@ class RunRecorder {
   bool OnEvaluation(const Score& score);
   void SaveModel(std::span<const float> weights);
 
-  JobMonitor& monitor() { return monitor_; }
+  void OnInspection(const wire::Inspection& inspection);
+  // Call it as the sample arrives, for that is the time it gets.
+  void OnSample(const ProcessId& id, const wire::Sample& sample);
 
   // Writes summary.json and any trace, and prints the result of a run without `error`.
   void Finish(const std::optional<Error>& error);
@@ -45,6 +51,8 @@ class RunRecorder {
   void CloseRow(const std::optional<Score>& test);
   void AppendToMetrics(const std::string& line);
   Progress ProgressSinceRow() const;
+  void Log(const std::string& kind, const std::string& text, const Diagnosis* diagnosis = nullptr);
+  void AnnounceDiagnoses();
 
   const RunDirectory directory_;
   const JobPlan plan_;
@@ -55,6 +63,9 @@ class RunRecorder {
   Summary summary_;
   std::ofstream metrics_;
   JobMonitor monitor_;
+  EventLog events_;
+  Board board_;
+  Diagnostician diagnostician_;
 
   double started_at_ = 0;
   double clock_read_at_ = 0;
@@ -63,6 +74,9 @@ class RunRecorder {
   int64_t row_steps_ = 0;
   double row_seconds_ = 0;
   Metronome redraw_{0.1};
+  int64_t inspected_step_ = 0;
+  std::map<std::pair<int, int>, int64_t>
+      charted_at_;  // by role and rank: the step of its last point
 };
 
 // The last line of a result. It is apart since a launcher may have moved the run to another host.
@@ -71,8 +85,5 @@ void PrintWhereResultsAre(const std::filesystem::path& run_dir);
 // For a run whose recorder was killed: writes the summary.json that it could not, from the config
 // and the last row of metrics.csv. Does nothing if the run has a summary or had not begun.
 void SummarizeAbandonedRun(const std::filesystem::path& run_dir, const Error& error);
-
-// The Error for a loss or a weight that is NaN or infinite.
-Error Diverged(std::string_view what, double value, int64_t step);
 
 }  // namespace gradwire

@@ -4,17 +4,14 @@
 #include <cmath>
 #include <cstring>
 
-#include <nlohmann/json.hpp>
-
 #include "common/base/stop.h"
 #include "common/base/text.h"
 #include "common/telemetry/bottleneck.h"
+#include "common/telemetry/json.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr int kSummaryFormatVersion = 1;
 
@@ -116,11 +113,21 @@ std::string SummaryJson(const Summary& summary) {
       {"bottleneck_advice", bottleneck ? Json(bottleneck->advice) : Json()},
       {"shard_parameters", summary.shard_parameters},
       {"processes", Json::array()},
+      {"hosts", Json::array()},
+      {"diagnoses", summary.diagnoses},
+      {"inspection_seconds", summary.inspection_seconds},
   };
   for (const ProcessRecord& process : summary.processes) {
     json["processes"].push_back(ProcessJson(process));
   }
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  for (const auto& [name, hardware] : summary.hosts) {
+    json["hosts"].push_back({{"name", name},
+                             {"processor", hardware.processor()},
+                             {"cores", hardware.cores()},
+                             {"memory_mb", hardware.memory_bytes() >> 20},
+                             {"system", hardware.system()}});
+  }
+  return JsonText(json, 2) + "\n";
 }
 
 std::string SummaryText(const Summary& summary) {
@@ -143,6 +150,9 @@ std::string SummaryText(const Summary& summary) {
   if (const auto bottleneck = BottleneckOf(summary)) {
     text += fmt::format("Bottleneck     {}: {}\nTry            {}\n", bottleneck->activity,
                         bottleneck->evidence, bottleneck->advice);
+  }
+  for (const Diagnosis& diagnosis : summary.diagnoses) {
+    text += fmt::format("Diagnosis      {}\n", diagnosis.Text());
   }
   return text;
 }

@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "common/base/error.h"
+#include "common/telemetry/diagnoses.h"
 #include "common/telemetry/process_record.h"
 #include "common/wire/wire.pb.h"
 
@@ -31,6 +33,9 @@ struct Summary {
   std::vector<int64_t> staleness;
   std::vector<int64_t> shard_parameters;
   std::vector<ProcessRecord> processes;
+  std::map<std::string, wire::Hardware> hosts;
+  std::vector<Diagnosis> diagnoses;
+  double inspection_seconds = 0;
 
   double ExamplesPerSecond() const;
 };

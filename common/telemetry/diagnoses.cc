@@ -1,0 +1,209 @@
+#include "common/telemetry/diagnoses.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <utility>
+
+#include "common/base/text.h"
+
+namespace gradwire {
+namespace {
+
+constexpr std::string_view kAtStep = " at step ";
+constexpr std::string_view kDivergedEnding = ", so training has diverged; lower --lr";
+
+constexpr int64_t kWindowSteps = 10;
+constexpr int64_t kWindowExamples = 500;
+
+double VarianceOfAccuracy(const Score& score) {
+  // With two more hits and misses, so that 5 of 5 does not pass for certain.
+  const auto examples = static_cast<double>(score.examples + 4);
+  const double share = static_cast<double>(score.correct + 2) / examples;
+  return share * (1 - share) / examples;
+}
+
+}  // namespace
+
+std::string Diagnosis::Text() const {
+  std::string name = kind == "nan" ? "NaN or overflow" : kind;
+  std::replace(name.begin(), name.end(), '_', ' ');
+  return fmt::format("{} at step {}: {}; try {}", name, step, evidence, advice);
+}
+
+Error Diverged(std::string_view what, double value, int64_t step) {
+  return JobError("{} became {}{}{}{}", what, std::isnan(value) ? "NaN" : "infinite", kAtStep, step,
+                  kDivergedEnding);
+}
+
+Diagnostician::Diagnostician(JobConfig job)
+    : job_(std::move(job)), chance_loss_(std::log(job_.classes())) {}
+
+void Diagnostician::OnStep(int64_t step, const Score& score) {
+  if (std::exchange(step_, step) == 0) first_loss_ = score.mean_loss();
+  window_ += score;
+  if (++window_steps_ >= kWindowSteps && window_.examples >= kWindowExamples) CloseWindow();
+}
+
+void Diagnostician::CloseWindow() {
+  const double loss = window_.mean_loss();
+  const std::string mean = fmt::format("the training loss averaged {:.4g} over {}", loss,
+                                       Counted(window_steps_, "step"));
+  if (loss > 2 * std::max(first_loss_, chance_loss_)) {
+    Report("divergence", step_, fmt::format("{}, having begun at {:.4g}", mean, first_loss_),
+           LowerRate());
+  } else if (best_loss_ && loss > std::max(2 * *best_loss_, *best_loss_ + chance_loss_ / 2)) {
+    Report("divergence", step_, fmt::format("{}, having been down to {:.4g}", mean, *best_loss_),
+           LowerRate());
+  }
+  best_loss_ = std::min(loss, best_loss_.value_or(loss));
+  recent_ = std::exchange(window_, {});
+  window_steps_ = 0;
+}
+
+void Diagnostician::OnEvaluation(const Score& test) {
+  if (!recent_) return;
+  const std::string advice =
+      fmt::format("--weight_decay {:g}, fewer --epochs or more data",
+                  job_.weight_decay() > 0 ? 10 * job_.weight_decay() : 0.001);
+  const double noise = 3 * std::sqrt(VarianceOfAccuracy(*recent_) + VarianceOfAccuracy(test));
+  if (recent_->accuracy() - test.accuracy() > 0.1 + noise) {
+    Report("overfitting", step_,
+           fmt::format("accuracy is {:.1f}% on the training data but {:.1f}% on the test data",
+                       100 * recent_->accuracy(), 100 * test.accuracy()),
+           advice);
+  }
+
+  const Evaluation now{step_, test.mean_loss(), recent_->mean_loss()};
+  if (!best_evaluation_ || now.test_loss < best_evaluation_->test_loss) best_evaluation_ = now;
+  const Evaluation& best = *best_evaluation_;
+  const bool worse = now.test_loss > 1.1 * best.test_loss + 0.02 &&
+                     now.train_loss < std::min(best.train_loss, now.test_loss / 2);
+  worse_evaluations_ = worse ? worse_evaluations_ + 1 : 0;
+  if (worse_evaluations_ < 2) return;
+  Report("overfitting", step_,
+         fmt::format("since step {} the test loss has risen from {:.3g} to {:.3g}, while the "
+                     "training loss fell from {:.3g} to {:.3g}",
+                     best.step, best.test_loss, now.test_loss, best.train_loss, now.train_loss),
+         advice);
+}
+
+void Diagnostician::OnInspection(const wire::Inspection& inspection) {
+  CheckGradientSize(inspection);
+  CheckUnits(inspection);
+  // Dead units pass no gradient, and are then the fault to mend.
+  if (!Found("dead_units")) CheckGradientFlow(inspection);
+}
+
+void Diagnostician::CheckGradientSize(const wire::Inspection& inspection) {
+  constexpr double kHugeNorm = 1e4;
+  constexpr double kHugeGrowth = 100;
+  double norm = 0;
+  for (const wire::Inspection::Tensor& tensor : inspection.tensors()) {
+    if (!std::isfinite(tensor.gradient().norm())) {
+      return Report("nan", inspection.step(),
+                    fmt::format("the gradient of {} is not finite", tensor.name()), LowerRate());
+    }
+    norm = std::hypot(norm, tensor.gradient().norm());
+  }
+  std::string evidence = fmt::format("the gradient's norm is {:.3g}", norm);
+  if (!first_gradient_norm_) {
+    first_gradient_norm_ = norm;
+    if (norm <= kHugeNorm) return;
+    Report("exploding_gradients", inspection.step(), evidence + " from the start",
+           "--init_weights of a smaller scale, or data scaled to about 1");
+  } else if (norm > kHugeGrowth * std::max(*first_gradient_norm_, 1.0) || norm > kHugeNorm) {
+    Report("exploding_gradients", inspection.step(),
+           fmt::format("{}, having begun at {:.3g}", evidence, *first_gradient_norm_), LowerRate());
+  }
+}
+
+void Diagnostician::CheckGradientFlow(const wire::Inspection& inspection) {
+  constexpr double kTinyRatio = 1e-6;
+  const std::set<std::string> before = std::exchange(starved_, {});
+  // A model that has learned its data has small gradients with good reason.
+  const double loss =
+      inspection.score().loss_sum() / static_cast<double>(inspection.score().examples());
+  if (loss < chance_loss_ / 2) return;
+  for (const wire::Inspection::Tensor& tensor : inspection.tensors()) {
+    const double ratio = tensor.gradient().norm() / tensor.values().norm();
+    if (!tensor.name().ends_with("weight") || !(ratio < kTinyRatio)) continue;
+    starved_.insert(tensor.name());
+    if (!before.contains(tensor.name())) continue;
+    Report(
+        "vanishing_gradients", inspection.step(),
+        fmt::format("the gradient of {} is {:.2g} times its norm, while the loss is still {:.4g}",
+                    tensor.name(), ratio, loss),
+        job_.optimizer() == "adam" ? "other --init_weights, or " + LowerRate()
+                                   : "--optimizer adam, or other --init_weights");
+  }
+}
+
+void Diagnostician::CheckUnits(const wire::Inspection& inspection) {
+  constexpr double kDeadShare = 0.9;
+  constexpr int64_t kExamplesToWatch = 32;
+  fired_.resize(inspection.layers_size());
+  for (int layer = 0; layer < inspection.layers_size(); ++layer) {
+    const std::string& now = inspection.layers(layer).fired();
+    fired_[layer].resize(now.size());
+    std::transform(now.begin(), now.end(), fired_[layer].begin(), fired_[layer].begin(),
+                   std::bit_or<char>());
+  }
+  examples_watched_ += inspection.score().examples();
+  if (++inspections_watched_ < 2 || examples_watched_ < kExamplesToWatch) return;
+
+  // The last layer's outputs are the classes' scores.
+  for (int layer = 0; layer + 1 < inspection.layers_size(); ++layer) {
+    const int64_t units = std::ssize(fired_[layer]);
+    const int64_t dead = std::ranges::count(fired_[layer], 0);
+    if (static_cast<double>(dead) < kDeadShare * static_cast<double>(units)) continue;
+    Report("dead_units", inspection.step(),
+           fmt::format("{} of the {} of {} gave zero for all of {}", WithCommas(dead),
+                       Counted(units, "unit"), inspection.layers(layer).name(),
+                       Counted(examples_watched_, "example")),
+           LowerRate() + ", or other --init_weights");
+  }
+  fired_.clear();
+  examples_watched_ = inspections_watched_ = 0;
+}
+
+void Diagnostician::OnEnd(const std::optional<Error>& error) {
+  constexpr int64_t kShortestLastWindow = 3;
+  if (!recent_ && window_steps_ >= kShortestLastWindow) CloseWindow();
+  if (!error) return CheckFit();
+  // As text, since it may be another process's.
+  const std::string cause = error->what();
+  const size_t at = cause.rfind(kAtStep);
+  if (!cause.ends_with(kDivergedEnding) || at == std::string::npos) return;
+  Report("nan", std::strtoll(&cause[at + kAtStep.size()], nullptr, 10), cause.substr(0, at),
+         LowerRate());
+}
+
+void Diagnostician::CheckFit() {
+  constexpr int64_t kShortestJudged = 100;  // anything shorter is a trial or a benchmark
+  if (!found_.empty() || !recent_ || step_ < kShortestJudged) return;
+  const double loss = recent_->mean_loss();
+  if (loss < 0.75 * chance_loss_) return;
+  Report("underfitting", step_,
+         fmt::format("the training loss went from {:.4g} to {:.4g}, where guessing gives {:.4g}, "
+                     "and training accuracy is {:.1f}%",
+                     first_loss_, loss, chance_loss_, 100 * recent_->accuracy()),
+         fmt::format("more --epochs, --lr {:g}, or a larger --model", 10 * job_.lr()));
+}
+
+void Diagnostician::Report(const char* kind, int64_t step, std::string evidence,
+                           std::string advice) {
+  if (!Found(kind)) found_.push_back({kind, step, std::move(evidence), std::move(advice)});
+}
+
+bool Diagnostician::Found(std::string_view kind) const {
+  return std::any_of(found_.begin(), found_.end(),
+                     [&](const Diagnosis& diagnosis) { return diagnosis.kind == kind; });
+}
+
+std::string Diagnostician::LowerRate() const {
+  return fmt::format("--lr {:g}{}", job_.lr() / 10,
+                     job_.mode() == "async" ? " or --mode sync" : "");
+}
+
+}  // namespace gradwire

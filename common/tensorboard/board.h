@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "common/telemetry/process_record.h"
+#include "common/tensorboard/event_file.h"
+#include "common/tensors/batch.h"
+
+namespace gradwire {
+
+// What a run shows in TensorBoard, and under which tags. One thread uses it.
+class Board {
+ public:
+  // Writes the model's graph.
+  Board(const std::filesystem::path& folder, const wire::JobSpec& job);
+
+  void AddTraining(int64_t step, const Score& score, double rate, double examples_per_sec);
+  void AddEvaluation(int64_t step, const Score& score);
+  void AddInspection(const wire::Inspection& inspection);
+  void AddHost(int64_t step, const std::string& name, const wire::HostSample& sample);
+  void AddProcess(int64_t step, const ProcessRecord& process);
+
+  void Flush() { file_.Flush(); }
+
+ private:
+  void AddScalar(const std::string& tag, double value);
+  void AddHistogram(const std::string& tag, const wire::Distribution& distribution);
+  void Commit(int64_t step);
+
+  EventFile file_;
+  tensorboard::Event event_;  // the values since the last Commit()
+};
+
+}  // namespace gradwire

@@ -1,0 +1,112 @@
+#include "common/telemetry/diagnoses.h"
+
+#include <gmock/gmock.h>
+
+namespace gradwire {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+// The edges of the rules. tests/python/test_diagnoses.py stages each fault in a real run.
+class Diagnoses : public testing::Test {
+ protected:
+  static JobConfig TenClasses() {
+    JobConfig job;
+    job.set_classes(10);
+    job.set_lr(0.1);
+    return job;
+  }
+
+  static Score ScoreOf(double loss, double accuracy, int64_t examples = 100) {
+    const auto count = static_cast<double>(examples);
+    return {loss * count, static_cast<int64_t>(accuracy * count), examples};
+  }
+
+  void Train(int steps, double loss, double accuracy = 0.9) {
+    for (int i = 0; i < steps; ++i) doctor_.OnStep(++step_, ScoreOf(loss, accuracy));
+  }
+
+  // Of a network whose one hidden layer has these units.
+  void Inspect(double loss, double gradient_norm, const std::string& fired = "\1",
+               int64_t examples = 32) {
+    wire::Inspection inspection;
+    inspection.mutable_score()->set_examples(examples);
+    inspection.mutable_score()->set_loss_sum(loss * static_cast<double>(examples));
+    wire::Inspection::Tensor& tensor = *inspection.add_tensors();
+    tensor.set_name("weight");
+    tensor.mutable_values()->set_norm(1);
+    tensor.mutable_gradient()->set_norm(gradient_norm);
+    inspection.add_layers()->set_fired(fired);
+    inspection.add_layers()->set_fired("\1");
+    doctor_.OnInspection(inspection);
+  }
+
+  std::vector<std::string> Kinds() const {
+    std::vector<std::string> kinds;
+    for (const Diagnosis& diagnosis : doctor_.found()) kinds.push_back(diagnosis.kind);
+    return kinds;
+  }
+
+  Diagnostician doctor_{TenClasses()};
+  int64_t step_ = 0;
+};
+
+TEST_F(Diagnoses, OneBadBatchIsNoDivergenceButALossThatClimbsBackIs) {
+  Train(50, 0.3);
+  Train(1, 6);
+  Train(49, 0.3);
+  EXPECT_THAT(Kinds(), IsEmpty());
+  Train(50, 2.3);
+  EXPECT_THAT(Kinds(), ElementsAre("divergence"));
+}
+
+TEST_F(Diagnoses, ATinyTestSplitProvesNoOverfitting) {
+  Train(10, 0.1, 0.98);
+  doctor_.OnEvaluation(ScoreOf(0.5, 0.7, 10));
+  EXPECT_THAT(Kinds(), IsEmpty());
+  doctor_.OnEvaluation(ScoreOf(0.5, 0.7, 1000));
+  EXPECT_THAT(Kinds(), ElementsAre("overfitting"));
+}
+
+TEST_F(Diagnoses, ATestLossThatStaysUpWhileTheTrainingLossFallsIsOverfitting) {
+  for (const auto [train, test] : {std::pair{0.3, 0.35}, {0.1, 0.45}, {0.09, 0.36}, {0.08, 0.45}}) {
+    Train(10, train);
+    doctor_.OnEvaluation(ScoreOf(test, 0.9, 1000));
+  }
+  EXPECT_THAT(Kinds(), IsEmpty());
+  doctor_.OnEvaluation(ScoreOf(0.5, 0.9, 1000));
+  EXPECT_THAT(Kinds(), ElementsAre("overfitting"));
+}
+
+TEST_F(Diagnoses, SmallGradientsAreNoFaultOnceTheLossIsLow) {
+  for (int i = 0; i < 3; ++i) Inspect(0.001, 1e-9);
+  Inspect(2.3, 1e-9);
+  EXPECT_THAT(Kinds(), IsEmpty());
+  Inspect(2.3, 1e-9);
+  EXPECT_THAT(Kinds(), ElementsAre("vanishing_gradients"));
+}
+
+TEST_F(Diagnoses, UnitsThatFireInTurnAreNotDead) {
+  for (int example = 0; example < 64; ++example) {
+    std::string fired(20, 0);
+    fired[example % fired.size()] = 1;
+    Inspect(1, 1, fired, 1);
+  }
+  EXPECT_THAT(Kinds(), IsEmpty());
+  for (int i = 0; i < 2; ++i) Inspect(2.3, 0, std::string(20, 0));
+  EXPECT_THAT(Kinds(), ElementsAre("dead_units"));
+}
+
+TEST_F(Diagnoses, NeitherAShortNorAFailedRunIsUnderfitted) {
+  Train(99, 2.3);
+  doctor_.OnEnd(std::nullopt);
+  Train(1, 2.3);
+  doctor_.OnEnd(JobError("the disk is full"));
+  EXPECT_THAT(Kinds(), IsEmpty());
+  doctor_.OnEnd(std::nullopt);
+  EXPECT_THAT(Kinds(), ElementsAre("underfitting"));
+}
+
+}  // namespace
+}  // namespace gradwire

@@ -1,0 +1,83 @@
+#include "worker/inspector.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+
+#include "common/base/clock.h"
+#include "common/wire/conversions.h"
+#include "worker/distribution.h"
+
+namespace gradwire {
+namespace {
+
+constexpr double kLeap = 10;
+
+std::string UnitsThatFired(const Activations& output) {
+  std::vector<uint8_t> fired(output.units);
+  for (size_t first = 0; first < output.values.size(); first += fired.size()) {
+    const float* values = &output.values[first];
+    std::transform(fired.begin(), fired.end(), values, fired.begin(),
+                   [](uint8_t before, float value) { return before | (value != 0); });
+  }
+  return {fired.begin(), fired.end()};
+}
+
+}  // namespace
+
+Inspector::Inspector(const wire::JobSpec& job, std::span<const float> weights,
+                     std::span<const float> gradient)
+    : plan_(PlanOf(job)),
+      every_(job.config().histogram_every()),
+      threads_(std::max(1, job.config().threads())),
+      alarming_loss_(kLeap * std::log(job.config().classes())) {
+  size_t offset = 0;
+  for (const TensorSpec& tensor : TensorsOf(job)) {
+    inspection_.add_tensors()->set_name(tensor.name);
+    weights_.push_back(weights.subspan(offset, tensor.size()));
+    gradients_.push_back(gradient.subspan(offset, tensor.size()));
+    offset += tensor.size();
+  }
+  for (const wire::JobSpec::Layer& layer : job.layers()) {
+    if (layer.tensors() > 0) inspection_.add_layers()->set_name(layer.name());
+  }
+}
+
+bool Inspector::Due(int64_t slot, const Score& score) {
+  if (every_ == 0) return false;
+  if (score.mean_loss() > alarming_loss_) {
+    alarming_loss_ = kLeap * score.mean_loss();
+    return true;
+  }
+  const int64_t step = plan_.StepOf(slot);
+  return (step == 0 || (step + 1) % every_ == 0 || step + 1 == plan_.steps) &&
+         slot == plan_.FirstSlot(step);
+}
+
+wire::Inspection Inspector::InspectBackward(Network& network, int64_t slot, const Score& score,
+                                            float scale, NetworkHooks& hooks) {
+  const double began_at = Now();
+  inspection_.set_step(plan_.StepOf(slot) + 1);
+  *inspection_.mutable_score() = ToWire(score);
+  auto layer = inspection_.mutable_layers()->begin();
+  for (const Activations& output : network.OutputsOfWeightedLayers()) {
+    *layer->mutable_output() = DistributionOf(output.values, 1, threads_);
+    (layer++)->set_fired(UnitsThatFired(output));
+  }
+  to_batch_mean_ = 1 / (static_cast<double>(score.examples) * scale);
+  hooks_ = &hooks;
+  inspection_.set_seconds(Now() - began_at);
+  network.Backward(scale, *this);
+  return inspection_;
+}
+
+void Inspector::GradientReady(int tensor) {
+  const double began_at = Now();
+  wire::Inspection::Tensor& seen = *inspection_.mutable_tensors(tensor);
+  *seen.mutable_values() = DistributionOf(weights_[tensor], 1, threads_);
+  *seen.mutable_gradient() = DistributionOf(gradients_[tensor], to_batch_mean_, threads_);
+  inspection_.set_seconds(inspection_.seconds() + Now() - began_at);
+  hooks_->GradientReady(tensor);
+}
+
+}  // namespace gradwire
