@@ -51,6 +51,14 @@ def test_flags_override_the_scripts_own_from_any_folder(script, tmp_path):
     assert column(tmp_path / "b", "mode") == ["sync", "async"]
 
 
+def test_the_batch_size_sweep_is_within_a_point_of_the_courses_accuracies(script, tmp_path, mnist):
+    published = {"sync": 0.8394, "async": 0.8736}  # at 500, the quickest of its batch sizes
+    done = script("bench/sweep_batch_size.sh", "--data", mnist, "--batch_size", "500", "--out", "a")
+    assert done.returncode == 0, done.stderr
+    measured = {mode: float(x) for mode, x in column(tmp_path / "a", "mode", "test_accuracy")}
+    assert measured == pytest.approx(published, abs=0.01)
+
+
 def test_the_course_goes_on_after_a_stop_and_says_what_it_could_not_run(
     script, environment, tmp_path
 ):
