@@ -100,7 +100,10 @@ class Run:
 
     @cached_property
     def metrics(self) -> Columns:
-        """Every column of METRICS, in the order of steps, with NaN where there is no value."""
+        """Every column of METRICS, in the order of training, with NaN where there is no value.
+
+        The steps go back wherever the job returned to a checkpoint.
+        """
         path = self.path / "metrics.csv"
         found = self._read_columns(path, "step", METRICS)
         steps = found.get("step", [])
@@ -108,9 +111,9 @@ class Run:
             self._complain("metrics.csv has no rows.")
         if found and (absent := [name for name in METRICS if name not in found]):
             self._complain(f"metrics.csv has no column {', '.join(absent)}.")
-        return _sorted_by(
-            "step", {name: found.get(name) or [math.nan] * len(steps) for name in METRICS}
-        )
+        columns = {name: found.get(name) or [math.nan] * len(steps) for name in METRICS}
+        went_back = any(text(event, "kind") in ("resume", "recovery") for event in self.events)
+        return columns if went_back or len(set(steps)) < len(steps) else _sorted_by("step", columns)
 
     @cached_property
     def resources(self) -> dict[str, Columns]:
@@ -120,6 +123,10 @@ class Run:
         hosts = {
             host: _sorted_by("epoch", rows) for host, rows in hosts.items() if rows.get("epoch")
         }
+        for host, rows in hosts.items():
+            # dstat's own files have no loopback columns.
+            if absent := [name for name in RESOURCES if name not in rows and ":" not in name]:
+                self._complain(f"{host}.csv has no column {', '.join(absent)}.")
         if not hosts:
             self._complain("resources/ has no samples of CPU, memory and network.")
         return hosts

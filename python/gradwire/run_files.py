@@ -20,6 +20,8 @@ Setting = str | int | float | bool
 _MOST_LINES_BEFORE_HEADER = 20
 _SETTING = re.compile(r"""\s*(\w+)\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[\w.+-]+)\s*(#.*)?""")
 _GROUPED_DIGITS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_GROUPED_BY_POINTS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+(,\d*)?")
+_DECIMAL_COMMA = re.compile(r"(?<![\d,])0,\d|\d,(\d\d?|\d{4,})(?!\d)")
 
 
 def read_text(path: Path, complain: Complain) -> str:
@@ -93,6 +95,8 @@ def read_columns(
         complain(f"The last line of {path.name} is cut short and was left out.")
         body.pop()
 
+    # A spreadsheet that writes 0,5 for a half writes 6.000 for six thousand.
+    decimal_comma = delimiter != "," and any(map(_DECIMAL_COMMA.search, body))
     places = {name: header.index(name) for name in names if name in header}
     columns: Columns = {name: [] for name in places}
     damaged_rows = damaged_cells = 0
@@ -102,12 +106,12 @@ def read_columns(
             damaged_rows += 1
             continue
         cells += [""] * (len(header) - len(cells))
-        position = _number(cells[places[key]], delimiter)
+        position = _number(cells[places[key]], decimal_comma)
         if position is None or not math.isfinite(position):
             damaged_rows += any(cell.strip() for cell in cells)
             continue
         for name, place in places.items():
-            number = _number(cells[place], delimiter)
+            number = _number(cells[place], decimal_comma)
             damaged_cells += number is None
             columns[name].append(math.nan if number is None else number)
     _count_damage(path, damaged_rows, "row", complain)
@@ -163,20 +167,21 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return line.split(delimiter)
 
 
-def _number(cell: str, delimiter: str) -> float | None:
+def _number(cell: str, decimal_comma: bool) -> float | None:
     """NaN for an empty cell, and None for one that is not clearly a number."""
     if not cell:
         return math.nan
+    if decimal_comma:
+        cell = cell.replace(".", "") if _GROUPED_BY_POINTS.fullmatch(cell.strip()) else cell
+        cell = cell.replace(",", ".")
     try:
         return float(cell)
     except ValueError:
         cell = "".join(cell.split())
     if cell.endswith("%"):
-        percent = _number(cell.rstrip("%"), delimiter)
+        percent = _number(cell.rstrip("%"), decimal_comma=False)
         return None if percent is None else percent / 100
-    if delimiter == ";":  # the mark of a spreadsheet that writes a decimal comma
-        cell = cell.replace(".", "").replace(",", ".")
-    elif _GROUPED_DIGITS.fullmatch(cell):
+    if _GROUPED_DIGITS.fullmatch(cell):
         cell = cell.replace(",", "")
     try:
         return float(cell or "nan")
