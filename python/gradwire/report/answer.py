@@ -1,6 +1,7 @@
 """The top of the page: what the runs reached, what held them back and what went wrong."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,7 +25,8 @@ class Finding:
 
 
 def diagnosis_name(kind: str) -> str:
-    return _DIAGNOSIS_NAMES.get(kind, kind.replace("_", " ").capitalize() or "Diagnosis")
+    words = re.sub(r"(?<=\w)_", " ", kind)
+    return _DIAGNOSIS_NAMES.get(kind, words.capitalize() or "Diagnosis")
 
 
 def answer(entries: Sequence[Entry]) -> list[str]:
@@ -105,7 +107,7 @@ def _outcome(run: Run) -> str:
 
 def _ranked(entries: Sequence[Entry], key: str) -> list[tuple[float, str]]:
     scores = [(result(entry.run, key), entry.label) for entry in entries]
-    return sorted((score for score in scores if score[0] > 0), key=lambda score: -score[0])
+    return sorted((score for score in scores if score[0] >= 0), key=lambda score: -score[0])
 
 
 def _most_accurate(entries: Sequence[Entry]) -> str:
@@ -125,7 +127,7 @@ def _most_accurate(entries: Sequence[Entry]) -> str:
 
 
 def _fastest(entries: Sequence[Entry]) -> str:
-    ranked = _ranked(entries, "examples_per_sec")
+    ranked = [score for score in _ranked(entries, "examples_per_sec") if score[0] > 0]
     if len(ranked) < 2:
         return ""
     (best, winner), (worst, loser) = ranked[0], ranked[-1]

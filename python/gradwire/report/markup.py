@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from gradwire.report.words import ABSENT, printable, shortened
 
+MOST_ROWS = 500
 _LONGEST_TEXT = 4000
-_MOST_ROWS = 500
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.,e+-]*(%|x| |$)")
 
 
@@ -44,7 +44,7 @@ def folded(summary: str, *children: str) -> Markup:
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Markup:
     """Columns of numbers are set flush right. Rows past a limit are counted, not shown."""
-    shown = [[cell or ABSENT for cell in row] for row in rows[:_MOST_ROWS]]
+    shown = [[cell or ABSENT for cell in row] for row in rows[:MOST_ROWS]]
     wordy = {
         column
         for row in shown

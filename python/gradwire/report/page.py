@@ -67,8 +67,9 @@ class _Page:
 
     def body(self, title: str, lead: Lead | None, figures: Figures) -> Markup:
         entries = self._entries
+        results = "Runs" if lead else "Results"  # a lead has a table of results of its own
         sections = {
-            "Results": self._table(tables.results_table(entries), titled=False),
+            results: self._table(tables.results_table(entries), titled=False),
             "Learning": self._gallery(figures.learning),
             "Speed": self._gallery(figures.speed),
             "Hosts": joined(
@@ -128,7 +129,7 @@ class _Page:
     def _card(self, tone: str, finding: Finding) -> Markup:
         first, *others = finding.entries
         whose = self._name(first) if len(self._entries) > 1 else ""
-        more = f" and {len(others)} more" if others else ""
+        more = f" and {counted(len(others), 'other run')}" if others else ""
         advice = joined(" ", element("b", "Try: "), _with_flags(finding.advice))
         return element(
             f"div.finding {tone}",
@@ -148,6 +149,7 @@ class _Page:
         else:
             rows = [[self._name(entry), *cells] for entry, cells in content.rows]
             grid = table(["Run", *content.header], rows)
+        grid = joined(grid, note(content.note))
         if len(content.rows) > _OPEN_ROWS:
             return folded(f"{content.title}: {len(content.rows):,} rows", grid)
         return joined(element("h3", content.title) if titled else "", grid)

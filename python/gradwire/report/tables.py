@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gradwire.report.content import Entry
+from gradwire.report.events import fair_sample, kind_of, notable
 from gradwire.report.labels import setting_text
+from gradwire.report.markup import MOST_ROWS
 from gradwire.report.results import result
 from gradwire.report.words import ABSENT, amount, counted, listed, loss, percent
 from gradwire.run import Record, number, records, text
@@ -17,6 +19,7 @@ class RunTable:
     title: str
     header: Sequence[str]
     rows: Sequence[tuple[Entry, Sequence[str]]]
+    note: str = ""
 
 
 def results_table(entries: Sequence[Entry]) -> RunTable:
@@ -57,6 +60,8 @@ def processes_table(entries: Sequence[Entry]) -> RunTable:
 
 def events_table(entries: Sequence[Entry]) -> RunTable:
     """Empty if the runs only started and ended."""
+    events = [(entry, event) for entry in entries for event in notable(entry.run)]
+    shown = fair_sample(events, lambda pair: kind_of(pair[1]), MOST_ROWS)
     rows = [
         (
             entry,
@@ -67,11 +72,12 @@ def events_table(entries: Sequence[Entry]) -> RunTable:
                 text(event, "text"),
             ],
         )
-        for entry in entries
-        for event in entry.run.events
-        if is_notable(event)
+        for entry, event in shown
     ]
-    return RunTable("Events", ["Training time (s)", "Step", "Kind", "What happened"], rows)
+    left_out = len(events) - len(shown)
+    note = f"{left_out:,} of the commonest events are left out; events.jsonl has them all."
+    header = ["Training time (s)", "Step", "Kind", "What happened"]
+    return RunTable("Events", header, rows, note if left_out else "")
 
 
 def settings_table(entries: Sequence[Entry], keys: Sequence[str]) -> RunTable:
@@ -101,7 +107,3 @@ def hardware_rows(entries: Sequence[Entry]) -> tuple[list[str], list[list[str]]]
 
 def process_name(process: Record) -> str:
     return f"{text(process, 'role')} {amount(number(process, 'rank'))}".removesuffix(ABSENT)
-
-
-def is_notable(event: Record) -> bool:
-    return text(event, "kind") not in ("start", "end")

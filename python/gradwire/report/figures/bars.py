@@ -14,7 +14,7 @@ from gradwire.report.figures.sheet import Sheet, legend_name
 from gradwire.report.palette import Palette
 from gradwire.report.results import ACTIVITIES, completed, mean, result, time_shares, timed_workers
 from gradwire.report.tables import process_name
-from gradwire.report.words import amount
+from gradwire.report.words import amount, listed
 from gradwire.run import Run, finite, items
 
 # Paul Tol's light colours: pale, so that they are not taken for a run's, and hold dark figures.
@@ -113,15 +113,21 @@ def _staleness(palette: Palette) -> Sheet | str:
     if not shares:
         return "Staleness is not drawn: no summary has its histogram."
     longest = max(map(len, shares.values()))
+    if longest == 1 and len(shares) < len(palette.groups):
+        return f"Staleness was 0 throughout for {listed(list(shares))}."
     if longest == 1:
         return "Staleness was 0 throughout: every gradient was computed on the latest weights."
     sheet = Sheet("staleness", "Staleness of gradients")
     axes = sheet.axes("Staleness (updates since the weights were read)", "Share of gradients (%)")
     width = 0.8 / len(shares)
+    # A few very late gradients would squeeze all the others into a corner.
+    reach = max(2, *(int(np.searchsorted(each.cumsum(), 99.5)) + 1 for each in shares.values()))
     for index, (group, share) in enumerate(shares.items()):
-        look, x = palette.looks[group], np.arange(len(share), dtype=np.float64)
+        look = palette.looks[group]
+        x: Values = np.arange(len(share), dtype=np.float64)
         label = f"{legend_name(palette, group)}: mean {amount(float(x @ share) / 100)}"
-        if longest * len(shares) <= 80:
+        x, share = x[:reach], share[:reach]
+        if reach * len(shares) <= 80:
             axes.bar(x - 0.4 + width * (index + 0.5), share, width, color=look.colour)
             sheet.add_key(label, Patch(color=look.colour))
         else:
@@ -130,6 +136,8 @@ def _staleness(palette: Palette) -> Sheet | str:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_ylim(bottom=0)
     sheet.caption.append(f"The stalest gradient was {longest - 1:,} updates old.")
+    if reach < longest:
+        sheet.caption.append(f"At most 0.5% were older than {reach - 1:,}, and are not drawn.")
     return sheet
 
 

@@ -11,9 +11,12 @@ from gradwire.report.figures.lettering import distinct
 from gradwire.report.figures.lines import Values
 from gradwire.report.figures.sheet import Sheet, plain_numbers
 from gradwire.report.palette import Palette, spare_look
+from gradwire.report.words import amount
 
 _MOST_SERIES = 12
 _MOST_TICKS = 10
+_MOST_BAR_LABELS = 8
+_WHISKERS = "Whiskers span the repeats, from the least to the greatest."
 
 
 def draw(charts: Sequence[Chart], palette: Palette) -> Iterator[Sheet | str]:
@@ -49,6 +52,7 @@ def _sheet(chart: Chart, series: list[Series], palette: Palette) -> Sheet:
             axes.plot(x[order], y[order], color=look.colour, marker=look.marker, ms=5)
             if len(series) > 1:
                 sheet.add_line_key(each.label, look)
+        tops = y
         if each.low is not None and each.high is not None:
             low, high = _finite(each.low), _finite(each.high)
             spread = np.where(high > low, high - low, np.nan)
@@ -56,7 +60,21 @@ def _sheet(chart: Chart, series: list[Series], palette: Palette) -> Sheet:
             axes.errorbar(
                 x, low + spread / 2, spread / 2, fmt="none", color=colour, lw=1, capsize=3
             )
+            tops = np.fmax(y, high)
+            if np.isfinite(spread).any() and _WHISKERS not in sheet.caption:
+                sheet.caption.append(_WHISKERS)
+        if chart.kind == "bar" and sum(len(other.x) for other in series) <= _MOST_BAR_LABELS:
+            _label_bars(axes, x, y, tops)
     return sheet
+
+
+def _label_bars(axes: Axes, x: Values, y: Values, tops: Values) -> None:
+    """Bars begin at zero, so without their values 91.9% would look like 92.2%."""
+    for place, value, top in zip(x, y, tops, strict=True):
+        if np.isfinite(value):
+            label = f"{value:.2f}" if 1 <= abs(value) < 100 else amount(value)
+            axes.annotate(label, (place, top), (0, 3), textcoords="offset points", ha="center")
+    axes.set_ymargin(0.1)
 
 
 def _place_ticks(axes: Axes, chart: Chart, series: list[Series]) -> dict[float | str, float]:

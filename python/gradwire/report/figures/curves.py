@@ -4,14 +4,15 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
+from gradwire.report.events import notable
 from gradwire.report.figures import lines
 from gradwire.report.figures.lines import Values
 from gradwire.report.figures.sheet import Sheet, legend_name, plain_numbers
 from gradwire.report.palette import GREY, Palette
-from gradwire.report.tables import is_notable
 from gradwire.report.words import listed
 from gradwire.run import Run, number
 
@@ -49,25 +50,28 @@ def _sheets(palette: Palette, quantity: _Quantity, *x_columns: str) -> Iterator[
         yield f"{quantity.title} is not drawn: no run has a value for it."
 
 
-def _points(run: Run, quantity: _Quantity, x_column: str) -> tuple[Values, Values]:
-    x, y = lines.drawable_points(run.metrics[x_column], run.metrics[quantity.column])
-    return x, 100 * (1 - y) if quantity == _TEST_ERROR else y
+def _pieces(run: Run, quantity: _Quantity, x_column: str) -> list[tuple[Values, Values]]:
+    """A new piece begins wherever the run went back to a checkpoint."""
+    went_back = np.diff(run.metrics["step"]) <= 0
+    pieces = lines.drawable_pieces(run.metrics[x_column], run.metrics[quantity.column], went_back)
+    return [(x, 100 * (1 - y) if quantity == _TEST_ERROR else y) for x, y in pieces]
 
 
 def _sheet(palette: Palette, quantity: _Quantity, x_column: str) -> Sheet | None:
-    curves = [
-        (group, *_points(run, quantity, x_column))
+    courses = [
+        (group, pieces)
         for group, runs in palette.groups.items()
         for run in runs
+        if (pieces := _pieces(run, quantity, x_column))
     ]
-    curves = [curve for curve in curves if len(curve[1])]
+    curves = [(group, x, y) for group, pieces in courses for x, y in pieces]
     if not curves:
         return None
     sheet = Sheet(f"{quantity.name}_vs_{x_column}", f"{quantity.title} against {x_column}")
     axes = sheet.axes(_X_LABELS[x_column], f"{quantity.title} ({quantity.unit})")
     for group, x, y in curves:
         look = palette.look_of(group)
-        lines.draw_line(axes, x, y, look, width=1.5 if len(curves) <= 4 else 1.1)
+        lines.draw_line(axes, x, y, look, width=1.5 if len(courses) <= 4 else 1.1)
         if look != GREY:
             sheet.add_line_key(legend_name(palette, group), look)
     drawn = {group for group, _, _ in curves}
@@ -79,13 +83,16 @@ def _sheet(palette: Palette, quantity: _Quantity, x_column: str) -> Sheet | None
             (number(event, "time"), event, look)
             for group, look in palette.looks.items()
             for run in palette.groups[group]
-            for event in filter(is_notable, run.events)
+            for event in notable(run)
         ]
         lines.mark_events(sheet, [axes], marks)
-    _choose_scales(axes, [(x, y) for _, x, y in curves], from_zero=quantity == _THROUGHPUT)
+    whole = [np.hstack(pieces) for _, pieces in courses]
+    _choose_scales(axes, [(x, y) for x, y in whole], from_zero=quantity == _THROUGHPUT)
 
-    if len(curves) > len(drawn):
+    if len(courses) > len(drawn):
         sheet.caption.append("Each repeat has its own line.")
+    if len(curves) > len(courses):
+        sheet.caption.append("A line breaks where its run went back to a checkpoint.")
     if any(len(x) > lines.MOST_POINTS for _, x, _ in curves):
         sheet.caption.append(lines.THINNED)
     if absent := [group for group in palette.groups if group not in drawn]:
@@ -102,7 +109,8 @@ def _rows_without_loss(palette: Palette) -> int:
 
 def _choose_scales(axes: Axes, curves: list[tuple[Values, Values]], *, from_zero: bool) -> None:
     """Logarithmic where one run, or one spike, would flatten the rest."""
-    ends = [x.max() for x, _ in curves]
+    # A run that failed at once leaves one point, which is no reason to bend the axis.
+    ends = [x.max() for x, _ in curves if len(x) > 1] or [x.max() for x, _ in curves]
     if min(x.min() for x, _ in curves) > 0 and max(ends) > _SPAN_FOR_LOG_SCALE * min(ends):
         axes.set(xscale="log", xlabel=f"{axes.get_xlabel()}, log scale")
         plain_numbers(axes.xaxis)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 
+from gradwire.report.events import notable
 from gradwire.report.figures import lines
 from gradwire.report.figures.lettering import distinct
 from gradwire.report.figures.sheet import Sheet, legend_name, plain_numbers
 from gradwire.report.palette import Palette
 from gradwire.report.results import completed
-from gradwire.report.tables import is_notable
 from gradwire.report.words import listed
 from gradwire.run import Run, number, text
 from gradwire.run_files import Columns
@@ -85,12 +85,12 @@ def _fill(
             if host in run.resources:
                 sheet.add_line_key(legend_name(palette, group), look)
                 for row, measure in zip(grid, _MEASURES, strict=True):
-                    x, y = _points(run.resources[host], measure)
-                    lines.draw_line(row[column], x - origins[group], y, look, width=1.2)
+                    for x, y in _pieces(run.resources[host], measure):
+                        lines.draw_line(row[column], x - origins[group], y, look, width=1.2)
     marks = [
         (number(event, "epoch") - origins[group], event, palette.looks[group])
         for group, run in runs.items()
-        for event in filter(is_notable, run.events)
+        for event in notable(run)
     ]
     lines.mark_events(sheet, [axes for row in grid for axes in row], marks)
 
@@ -116,10 +116,13 @@ def _fill(
     return grid
 
 
-def _points(samples: Columns, measure: _Measure) -> tuple[lines.Values, lines.Values]:
+def _pieces(samples: Columns, measure: _Measure) -> list[tuple[lines.Values, lines.Values]]:
+    """No line crosses a pause in the samples, such as the time before a --resume."""
+    waits = np.diff(samples["epoch"])
+    pauses = waits > (10 * np.median(waits) + 5 if len(waits) else 0)
     absent = [math.nan] * len(samples["epoch"])
     total = np.sum([samples.get(column, absent) for column in measure.columns], axis=0)
-    return lines.drawable_points(samples["epoch"], total / measure.unit)
+    return lines.drawable_pieces(samples["epoch"], total / measure.unit, pauses)
 
 
 def _training_start(run: Run) -> float:

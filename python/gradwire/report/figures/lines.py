@@ -1,17 +1,17 @@
 """Draws a run's values along an axis, however many there are, and marks its events."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import cycle, pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
-from gradwire.report.answer import diagnosis_name
+from gradwire.report.events import fair_sample, kind_of
 from gradwire.report.figures.sheet import Sheet
 from gradwire.report.palette import GREY, Look
-from gradwire.run import Record, text
+from gradwire.run import Record
 
 Values = NDArray[np.float64]
 
@@ -19,16 +19,19 @@ MOST_POINTS = 600
 THINNED = "Long series show a running mean, and behind it the extremes of every stretch."
 _LARGEST = 1e100  # matplotlib's scales overflow near the end of the floats
 _MOST_MARKS = 20
-_MARK_SHAPES = "vdX*"
+_MOST_PIECES = 20
+_MARK_SHAPES = "vdX*sP^hp<>o"
 
 
-def drawable_points(
-    x: Sequence[float] | Values, y: Sequence[float] | Values
-) -> tuple[Values, Values]:
-    """The pairs in which both are finite."""
+def drawable_pieces(
+    x: Sequence[float], y: Sequence[float] | Values, breaks: NDArray[np.bool_]
+) -> list[tuple[Values, Values]]:
+    """The pairs in which both are finite, cut after each row that `breaks` flags. None is empty."""
     xs, ys = np.asarray(x, dtype=np.float64), np.asarray(y, dtype=np.float64)
     known = (np.abs(xs) < _LARGEST) & (np.abs(ys) < _LARGEST)
-    return xs[known], ys[known]
+    cuts = np.flatnonzero(breaks)[:_MOST_PIECES] + 1
+    pieces = zip(*(np.split(each, cuts) for each in (xs, ys, known)), strict=True)
+    return [(xs[kept], ys[kept]) for xs, ys, kept in pieces if kept.any()]
 
 
 def extremes(x: Values, y: Values, stretches: int) -> tuple[Values, Values]:
@@ -48,7 +51,7 @@ def draw_line(axes: Axes, x: Values, y: Values, look: Look, *, width: float = 1.
         axes.plot(*extremes(x, y, 100), color=look.colour, lw=0.7, marker=marker, zorder=1)
         return
     if len(x) > MOST_POINTS:
-        axes.plot(*extremes(x, y, MOST_POINTS // 2), color=look.colour, lw=0.6, alpha=0.4)
+        axes.plot(*extremes(x, y, MOST_POINTS // 2), color=look.colour, lw=0.6, alpha=0.4, zorder=1)
         x, y = (np.array([part.mean() for part in np.array_split(v, 200)]) for v in (x, y))
     every = 1 if len(x) <= 25 else len(x) // 8
     axes.plot(x, y, color=look.colour, lw=width, marker=look.marker, markevery=every, ms=2 + width)
@@ -59,19 +62,15 @@ def mark_events(
 ) -> None:
     """A dotted line at each position, topped by a shape that the legend explains."""
     marks = [mark for mark in marks if abs(mark[0]) < _LARGEST]
-    kinds = list(dict.fromkeys(_kind_of(event) for _, event, _ in marks))
-    shapes = dict(zip(kinds, _MARK_SHAPES, strict=False))
-    shown = [mark for mark in marks if _kind_of(mark[1]) in shapes][:_MOST_MARKS]
+    shown = fair_sample(marks, lambda mark: kind_of(mark[1]), _MOST_MARKS)
+    kinds = dict.fromkeys(kind_of(event) for _, event, _ in shown)
+    shapes = dict(zip(kinds, cycle(_MARK_SHAPES)))
     for axes in panels:
         for position, event, look in shown:
-            kind = _kind_of(event)
+            kind = kind_of(event)
             top = {"marker": shapes[kind], "markevery": [1], "markersize": 6, "clip_on": False}
             axes.axvline(position, color=look.colour, ls=":", lw=1).set(**top)
-            sheet.add_key(kind, Line2D([], [], color="#333333", ls="", marker=shapes[kind], ms=6))
+            key = Line2D([], [], color="#333333", ls="", marker=shapes[kind], ms=6)
+            sheet.add_key(f"event: {kind}", key)
     if len(shown) < len(marks):
         sheet.caption.append(f"Only {len(shown)} of {len(marks):,} events are marked.")
-
-
-def _kind_of(event: Record) -> str:
-    diagnosis = text(event, "diagnosis", "kind")
-    return diagnosis_name(diagnosis) if diagnosis else text(event, "kind") or "event"
