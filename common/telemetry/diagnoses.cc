@@ -202,7 +202,7 @@ bool Diagnostician::Found(std::string_view kind) const {
 }
 
 std::string Diagnostician::LowerRate() const {
-  return fmt::format("--lr {:g}{}", job_.lr() / 10,
+  return fmt::format("--lr {:g}{}", std::min(job_.lr() / 10, 1.0),
                      job_.mode() == "async" ? " or --mode sync" : "");
 }
 

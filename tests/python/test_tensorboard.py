@@ -34,7 +34,7 @@ def test_scalars_are_those_of_the_metrics_and_the_hosts(alexnet):
     assert losses == pytest.approx({int(row["step"]): float(row["train_loss"]) for row in rows})
     assert events.Scalars("test/loss")[-1].value == pytest.approx(float(rows[-1]["test_loss"]))
     host = json.loads((alexnet / "summary.json").read_text())["hosts"][0]
-    assert 0 < events.Scalars(f"host_{host['name']}/memory_mb")[-1].value
+    assert events.Scalars(f"host_{host['name']}/memory_mb")[-1].value > 0
     assert events.Scalars("rss_mb/worker_1")[-1].value > 100
 
 
