@@ -15,6 +15,7 @@ constexpr std::string_view kDivergedEnding = ", so training has diverged; lower 
 
 constexpr int64_t kWindowSteps = 10;
 constexpr int64_t kWindowExamples = 500;
+constexpr int kBadWindows = 10;
 
 double VarianceOfAccuracy(const Score& score) {
   // With two more hits and misses, so that 5 of 5 does not pass for certain.
@@ -49,11 +50,16 @@ void Diagnostician::CloseWindow() {
   const double loss = window_.mean_loss();
   const std::string mean = fmt::format("the training loss averaged {:.4g} over {}", loss,
                                        Counted(window_steps_, "step"));
-  if (loss > 2 * std::max(first_loss_, chance_loss_)) {
-    Report("divergence", step_, fmt::format("{}, having begun at {:.4g}", mean, first_loss_),
-           LowerRate());
-  } else if (best_loss_ && loss > std::max(2 * *best_loss_, *best_loss_ + chance_loss_ / 2)) {
-    Report("divergence", step_, fmt::format("{}, having been down to {:.4g}", mean, *best_loss_),
+  const double start = std::max(first_loss_, chance_loss_);
+  const bool above_start = loss > 2 * start;
+  const bool above_best =
+      best_loss_ && loss > std::max(2 * *best_loss_, *best_loss_ + chance_loss_ / 2);
+  // Small batches at a high rate have bad spells from which they recover.
+  bad_windows_ = above_start || above_best ? bad_windows_ + 1 : 0;
+  if (loss > 10 * start || bad_windows_ >= kBadWindows) {
+    Report("divergence", step_,
+           fmt::format("{}, having {} {:.4g}", mean, above_start ? "begun at" : "been down to",
+                       above_start ? first_loss_ : best_loss_.value_or(0)),
            LowerRate());
   }
   best_loss_ = std::min(loss, best_loss_.value_or(loss));
@@ -121,10 +127,11 @@ void Diagnostician::CheckGradientSize(const wire::Inspection& inspection) {
 void Diagnostician::CheckGradientFlow(const wire::Inspection& inspection) {
   constexpr double kTinyRatio = 1e-6;
   const std::set<std::string> before = std::exchange(starved_, {});
-  // A model that has learned its data has small gradients with good reason.
+  // A model that has learned its data has small gradients with good reason, and one whose weights
+  // have blown up has another fault.
   const double loss =
       inspection.score().loss_sum() / static_cast<double>(inspection.score().examples());
-  if (loss < chance_loss_ / 2) return;
+  if (loss < chance_loss_ / 2 || loss > 2 * chance_loss_) return;
   for (const wire::Inspection::Tensor& tensor : inspection.tensors()) {
     const double ratio = tensor.gradient().norm() / tensor.values().norm();
     if (!tensor.name().ends_with("weight") || !(ratio < kTinyRatio)) continue;

@@ -66,6 +66,7 @@ class Diagnostician {
   int64_t window_steps_ = 0;
   std::optional<Score> recent_;  // the last whole window
   std::optional<double> best_loss_;
+  int bad_windows_ = 0;  // in a row
 
   std::optional<Evaluation> best_evaluation_;
   int worse_evaluations_ = 0;  // in a row

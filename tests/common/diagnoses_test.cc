@@ -52,12 +52,14 @@ class Diagnoses : public testing::Test {
   int64_t step_ = 0;
 };
 
-TEST_F(Diagnoses, OneBadBatchIsNoDivergenceButALossThatClimbsBackIs) {
+TEST_F(Diagnoses, ABadBatchOrSpellIsNoDivergenceButALossThatStaysUpIs) {
   Train(50, 0.3);
   Train(1, 6);
   Train(49, 0.3);
-  EXPECT_THAT(Kinds(), IsEmpty());
   Train(50, 2.3);
+  Train(10, 0.3);
+  EXPECT_THAT(Kinds(), IsEmpty());
+  Train(100, 2.3);
   EXPECT_THAT(Kinds(), ElementsAre("divergence"));
 }
 
