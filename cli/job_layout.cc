@@ -7,6 +7,7 @@
 #include "cli/agent/file_cache.h"
 #include "cli/cluster/server_address.h"
 #include "common/base/console.h"
+#include "common/config/job_config.h"
 #include "common/config/job_flags.h"
 #include "common/wire/conversions.h"
 #include "worker/workload.h"
@@ -75,7 +76,7 @@ int HostOfWorker(const ClusterConfig& config, int rank) {
 
 JobConfig WithWorkersFor(const ClusterConfig& config, JobConfig job) {
   const auto listed = static_cast<int>(config.worker_hosts.size());
-  if (listed > 0 && !FlagGiven("workers")) job.set_workers(listed);
+  if (listed > 0 && !FlagGiven("workers")) job.set_workers(AllowedWorkers(job, listed));
   return job;
 }
 
@@ -119,6 +120,7 @@ std::vector<PlacedProcess> LayOutJob(JobConfig job, const ProcessOptions& option
     place(wire::WORKER, rank, HostOfWorker(config, rank));
   }
   MakeLead(processes.front().spawn, job, options.progress, local[kLeadHost]);
+  AddFlag(processes.front().spawn, "resume", options.resume ? "true" : "");
   return processes;
 }
 

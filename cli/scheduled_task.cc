@@ -31,7 +31,8 @@ void BecomeScheduledTask(const SchedulerTask& task, JobConfig job, const Process
   std::vector<std::string> command = {
       ProgramFolder() / (server ? "gradwire-ps" : "gradwire-worker"), "--ps_hosts=" + list,
       fmt::format("--task_index={}", server ? task.rank : task.rank - servers)};
-  for (const char* flag : {"run_dir", "token_file", "no_auth", "encrypt", "start_timeout"}) {
+  for (const char* flag :
+       {"run_dir", "resume", "token_file", "no_auth", "encrypt", "start_timeout"}) {
     if (!FlagGiven(flag)) continue;
     command.push_back(
         fmt::format("--{}={}", flag, gflags::GetCommandLineFlagInfoOrDie(flag).current_value));

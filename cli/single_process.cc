@@ -4,9 +4,11 @@
 #include <array>
 #include <utility>
 
+#include <memory>
 #include "common/base/host.h"
 #include "common/base/program.h"
 #include "common/base/stop.h"
+#include "common/checkpoint/checkpoint_writer.h"
 #include "common/config/job_config.h"
 #include "common/job/chunks.h"
 #include "common/telemetry/process_monitor.h"
@@ -23,41 +25,91 @@ class SingleProcess : private NetworkHooks {
   SingleProcess(PreparedJob job, std::unique_ptr<Optimizer> optimizer,
                 const ProcessOptions& options)
       : id_{wire::WORKER, 0, options.host_name},
+        job_(job.spec),
         plan_(PlanOf(job.spec)),
         learning_rate_(LearningRateOf(job.spec)),
         optimizer_(std::move(optimizer)),
         chunks_(SplitIntoChunks(TensorsOf(job.spec), 1)),
         threads_(job.spec.config().threads()),
-        size_(job.weights.size()),
+        size_(TotalSize(TensorsOf(job.spec))),
         values_(size_ * (1 + optimizer_->state_arrays())),
         gradient_(size_),
         earlier_gradients_(size_),
         learner_(job.spec, job.workload, values_.span().first(size_), gradient_.span(),
                  monitor_.ledger()),
-        recorder_(options.run_dir, "worker 0", job.spec, options.progress) {
-    std::copy_n(job.weights.data(), size_, values_.data());
-    job.weights = {};
-    if (job.spec.config().trace()) monitor_.trace().Enable();
+        recorder_(options, "worker 0", job_, job.start.manifest),
+        writer_(job_, recorder_, job.start.step()),
+        done_(job.start.step()),
+        evaluated_(job.start.evaluated()) {
+    std::copy_n(job.start.values.data(), std::min(job.start.values.size(), values_.size()),
+                values_.data());
+    job.start = {};
+    if (job_.config().trace()) monitor_.trace().Enable();
   }
 
   void Run() {
-    const std::optional<Error> error = ErrorFrom([&] {
-      Sample();
-      recorder_.OnTrainingStarts(threads_);
-      SetTraining(true);
-      for (int64_t step = 0; step < plan_.steps; ++step) {
-        if (!recorder_.OnStep(Step(step))) continue;
-        SetTraining(false);
-        if (plan_.EvaluatesAfter(step + 1)) SetTraining(recorder_.OnEvaluation(Evaluate()));
-      }
-      recorder_.SaveModel(values_.span().first(size_));
-    });
+    const std::optional<Error> error = ErrorFrom([&] { Train(); });
+    if (error) {
+      SaveBeforeEnding(*error, [&] {
+        Save(/*as_model=*/false);
+        AwaitWriter();
+      });
+    }
     ErrorFrom([&] { Sample(/*last=*/true); });
     recorder_.Finish(error);
     if (error) throw Error(*error);
   }
 
  private:
+  void Train() {
+    Sample();
+    recorder_.OnTrainingStarts(threads_);
+    SetTraining(true);
+    if (!evaluated_) EvaluateIfDue();
+    while (done_ < plan_.steps) {
+      const Score score = Step(done_);
+      ++done_;
+      if (recorder_.OnStep(score)) SetTraining(false);
+      EvaluateIfDue();
+      if (done_ < plan_.steps && (plan_.SavesAfter(done_) || writer_.Due()))
+        Save(/*as_model=*/false);
+    }
+    Save(/*as_model=*/true);
+    AwaitWriter();
+  }
+
+  // The values change only between two hooks, so even after a stop they are a whole step's.
+  void Save(bool as_model) {
+    AwaitWriter();
+    const bool as_checkpoint = writer_.Lacks(done_);
+    if (!as_model && !as_checkpoint) return;
+    CheckpointWriter::State state{.step = done_,
+                                  .arrays = 1 + optimizer_->state_arrays(),
+                                  .as_model = as_model,
+                                  .as_checkpoint = as_checkpoint,
+                                  .totals = recorder_.TotalsAt(done_)};
+    std::span<const float> values = values_.span();
+    if (!as_model) {  // training goes on meanwhile
+      const auto copy = std::make_shared<FloatBuffer>(values.size());
+      std::ranges::copy(values, copy->data());
+      values = copy->span();
+      state.owner = copy;
+    }
+    for (int array = 0; array < state.arrays; ++array)
+      state.values.push_back(values.subspan(array * size_, size_));
+    writer_.Start(std::move(state));
+  }
+
+  void AwaitWriter() {
+    const double timeout = job_.config().stall_timeout();
+    for (WaitTimer timer; writer_.busy(); writer_.Poll(kSampleSeconds)) {
+      if (timer.Waited() > timeout)
+        throw JobError("a save has taken over {:g} s; look for a stuck disk", timeout);
+      PostponeStop();
+      TellLauncher("saving");
+    }
+  }
+
   Score Step(int64_t step) {
     const int64_t first = plan_.FirstSlot(step);
     const int64_t last = plan_.FirstSlot(step + 1) - 1;
@@ -66,7 +118,7 @@ class SingleProcess : private NetworkHooks {
       score += learner_.Forward(slot, *this);
       learner_.Prefetch(slot + 1);
       if (const auto inspection = learner_.Backward(*this)) recorder_.OnInspection(*inspection);
-      recorder_.OnGradient(0);
+      recorder_.OnGradient({});
       ForEachChunk([&](const Chunk& chunk) {
         slot < last ? Accumulate(chunk, slot > first) : Update(chunk, step, slot > first);
       });
@@ -97,11 +149,13 @@ class SingleProcess : private NetworkHooks {
     for (const Chunk& chunk : chunks_) work(chunk);
   }
 
-  Score Evaluate() {
+  void EvaluateIfDue() {
+    if (!plan_.EvaluatesAfter(done_)) return;
+    SetTraining(false);
     Score score;
     for (int64_t part = 0; part < plan_.EvalParts(); ++part)
       score += learner_.Evaluate(part, *this);
-    return score;
+    SetTraining(recorder_.OnEvaluation(score));
   }
 
   void SetTraining(bool training) {
@@ -113,6 +167,7 @@ class SingleProcess : private NetworkHooks {
 
   void BetweenLayers() {
     ThrowIfStopped();
+    writer_.Poll();
     if (sampling_.Due()) Sample();
   }
   void WeightsNeeded(int /*tensor*/) override { BetweenLayers(); }
@@ -120,6 +175,7 @@ class SingleProcess : private NetworkHooks {
 
   const ProcessId id_;
   ProcessMonitor monitor_{wire::WORKER};
+  const wire::JobSpec job_;
   const JobPlan plan_;
   const LearningRate learning_rate_;
   const std::unique_ptr<const Optimizer> optimizer_;
@@ -131,6 +187,9 @@ class SingleProcess : private NetworkHooks {
   FloatBuffer earlier_gradients_;  // the sum of a step's slots so far; untouched with one slot
   Learner learner_;
   RunRecorder recorder_;
+  CheckpointWriter writer_;
+  int64_t done_;          // steps
+  const bool evaluated_;  // the step that it goes on from
   Metronome sampling_{kSampleSeconds, kSampleSeconds};
 };
 
@@ -139,7 +198,7 @@ class SingleProcess : private NetworkHooks {
 void TrainInThisProcess(JobConfig job, const ProcessOptions& options) {
   if (!job.has_threads()) job.set_threads(std::min(UsableCores(), kMaxThreads));
   std::unique_ptr<Optimizer> optimizer = MakeOptimizer(job);
-  PreparedJob prepared = PrepareJob(job, options.local_files);
+  PreparedJob prepared = PrepareJob(job, options);
   StopGracefullyFromNowOn();
   SingleProcess process(std::move(prepared), std::move(optimizer), options);
   process.Run();

@@ -7,6 +7,7 @@
 #include "cli/scheduled_task.h"
 #include "cli/single_process.h"
 #include "common/base/console.h"
+#include "common/checkpoint/resume.h"
 #include "common/config/job_flags.h"
 #include "common/config/process_flags.h"
 #include "common/files/run_directory.h"
@@ -35,7 +36,7 @@ int TrainCommand(Arguments arguments) {
       "workers.",
       {JobFlags(),
        ClusterFlagGroup(),
-       {"Launcher flags", {"run_dir", "report", "progress", "encrypt", "start_timeout"}},
+       {"Launcher flags", {"run_dir", "resume", "report", "progress", "encrypt", "start_timeout"}},
        {"Under srun or mpirun", {"ps_hosts", "token_file", "no_auth"}},
        {"", {"launcher_fd", "host_name", "local_data", "local_test_data", "local_init_weights"}}}};
   if (!ParseFlags(command, arguments)) return 0;
@@ -60,10 +61,11 @@ int TrainCommand(Arguments arguments) {
         "--ps_hosts is for tasks of srun or mpirun; choose hosts with -H, a port with --port");
   }
 
-  const JobConfig job = WithDefaults(WithWorkersFor(cluster, asked));
+  const JobConfig placed = WithWorkersFor(cluster, asked);
+  const JobConfig job = WithDefaults(options.resume ? ResumedJob(placed, options.run_dir) : placed);
   DropIdleHosts(job, cluster);
   if (options.run_dir.empty()) options.run_dir = RunDirectory::NewPath();
-  RunDirectory::RequireUnused(options.run_dir);
+  if (!options.resume) RunDirectory::RequireUnused(options.run_dir);
   int status = 0;
   const std::optional<Error> error = ErrorFrom([&] { status = Train(job, options, cluster); });
   std::error_code unreadable;

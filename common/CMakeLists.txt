@@ -5,7 +5,8 @@ gradwire_library(gradwire_base
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium)
 target_compile_definitions(gradwire_base PUBLIC GRADWIRE_VERSION="${PROJECT_VERSION}")
 
-set(protos cli/agent/agent.proto common/config/cluster.proto common/config/job.proto
+set(protos cli/agent/agent.proto common/checkpoint/checkpoint.proto
+           common/config/cluster.proto common/config/job.proto
            common/monitor/host_sample.proto common/tensorboard/event.proto common/wire/wire.proto)
 set(generated_root ${PROJECT_BINARY_DIR}/generated)
 list(TRANSFORM protos REPLACE "(.+)\\.proto" ${generated_root}/\\1.pb.cc OUTPUT_VARIABLE generated)
@@ -21,7 +22,7 @@ target_include_directories(gradwire_proto SYSTEM PUBLIC ${generated_root})
 target_link_libraries(gradwire_proto PUBLIC protobuf::libprotobuf)
 
 gradwire_library(gradwire_common
-  FOLDERS config monitor telemetry tensorboard transport wire
+  FOLDERS checkpoint config monitor telemetry tensorboard transport wire
   PUBLIC gradwire_base gradwire_proto gflags ${ZMQ_LIBRARY}
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium)
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium PkgConfig::xxhash)
 target_include_directories(gradwire_common SYSTEM PUBLIC ${ZMQ_INCLUDE_DIR})

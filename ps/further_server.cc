@@ -1,10 +1,13 @@
-// A shard other than shard 0: it fetches its weights, serves workers, and hands the weights back.
+// A shard other than shard 0: it fetches its state, serves workers, and hands the state back when
+// asked. It keeps nothing when the job goes back, so it never serves weights of its own making.
+#include <algorithm>
 #include <optional>
-#include <set>
 #include <utility>
 #include <vector>
 
 #include "common/base/console.h"
+#include "common/base/stop.h"
+#include "common/config/job_config.h"
 #include "common/files/run_directory.h"
 #include "common/transport/membership.h"
 #include "common/wire/conversions.h"
@@ -16,56 +19,63 @@ namespace {
 
 class FurtherServer {
  public:
-  FurtherServer(const ProcessOptions& options, FileDescriptor listener)
+  FurtherServer(const ProcessOptions& options, FileDescriptor listener, ProcessMonitor& monitor,
+                const Membership::Options& joining)
       : options_(options),
         rank_(options.task_index.value_or(0)),
+        monitor_(monitor),
         transport_(options.credentials),
-        workers_(Socket::Listen(transport_, std::move(listener))),
-        membership_(transport_, monitor_,
-                    {wire::PS, options.task_index, options.ps_hosts, options.start_timeout,
-                     options.host_name}) {}
+        membership_(transport_, monitor, joining) {
+    sockets_.push_back(Socket::Listen(transport_, std::move(listener)));
+  }
 
-  void Run() {
-    membership_.TakePart([&](const wire::Welcome& welcome) {
+  std::optional<Membership::Options> Run() {
+    return membership_.TakePart([&](const wire::Welcome& welcome) {
       RunDirectory(options_.run_dir).StartLog(ProcessName(wire::PS, rank_));
-      shard_.emplace(welcome.job(), rank_, UpdateThreads(), monitor_.trace());
-      routes_.resize(welcome.job().config().workers());
-      Socket lead = Socket::Connect(transport_, options_.ps_hosts[0]);
-      FetchWeights(lead);
+      shard_.emplace(welcome.job(), rank_, UpdateThreads(), monitor_.trace(), welcome.first_step());
+      clients_.resize(MaxWorkers(welcome.job().config()));
+      sockets_.push_back(Socket::Connect(transport_, options_.ps_hosts[0]));
+      to_lead_.set_rank(rank_);
+      to_lead_.set_ticket(welcome.ticket());
+      FetchState();
       Say(fmt::format("Serving as {}", ProcessName(wire::PS, rank_)));
-      while (membership_.JobRuns() && !shard_->finished()) Serve();
-      ReturnWeights(lead);
-      while (membership_.JobRuns()) Serve();  // the last evaluation still reads them
+      while (membership_.JobRuns()) {
+        Serve();
+        StopUnlessNeeded();
+      }
     });
   }
 
  private:
-  void FetchWeights(Socket& lead) {
-    wire::Header header;
-    header.set_rank(rank_);
-    header.mutable_fetch_weights();
-    lead.Send(header);
-    std::set<int> missing(shard_->owned().begin(), shard_->owned().end());
-    while (!missing.empty() && membership_.JobRuns()) {
-      std::optional<Message> message = lead.Receive();
+  struct Client {
+    uint32_t ticket = 0;
+    Route route;
+  };
+
+  Socket& workers() { return sockets_[0]; }
+  Socket& lead() { return sockets_[1]; }
+
+  void FetchState() {
+    to_lead_.mutable_fetch_weights();
+    lead().Send(to_lead_);
+    size_t missing = shard_->owned().size() * shard_->arrays();
+    while (missing > 0 && membership_.JobRuns()) {
+      ThrowIfStopped();
+      std::optional<Message> message = lead().Receive();
       if (!message) {
-        Socket::Wait({&lead, 1});
-        continue;
-      }
-      const int chunk = message->header.piece().chunk();
-      if (missing.contains(chunk) && message->payload.size() == shard_->chunks()[chunk].size) {
-        shard_->SetInitialWeights(chunk, message->payload.floats());
-        missing.erase(chunk);
+        Socket::Wait({&lead(), 1});
+      } else if (message->header.has_piece() && transport_.IsOurs(message->header)) {
+        missing -= shard_->Load({message->header.piece(), std::move(message->payload)}) ? 1 : 0;
       }
     }
-    header.mutable_shard_ready();
-    lead.Send(header);
+    to_lead_.mutable_shard_ready();
+    lead().Send(to_lead_);
   }
 
   void Serve() {
-    std::optional<Message> message = workers_.Receive();
+    std::optional<Message> message = workers().Receive();
     if (!message) {
-      Socket::Wait({&workers_, 1}, shard_->descriptor());
+      Socket::Wait(sockets_, shard_->descriptor());
     } else if (message->header.has_hello()) {
       Correct(*message, 0);
     } else if (transport_.IsOurs(message->header)) {
@@ -74,21 +84,28 @@ class FurtherServer {
     shard_->FinishUpdates();
     for (Shard::Reply& reply : shard_->output().replies) {
       *outgoing_.mutable_answer() = reply.answer;
-      workers_.SendTo(routes_[reply.worker], outgoing_, std::move(reply.weights));
+      workers().SendTo(clients_[reply.worker].route, outgoing_, std::move(reply.weights));
     }
     shard_->output().Clear();
+    ObeyLead();
   }
 
   void OnMessage(Message& message) {
-    const auto worker = static_cast<int>(message.header.rank());
-    if (message.header.has_beat() && message.header.beat().shard() != rank_) {
-      Correct(message, message.header.beat().shard());
-    } else if (message.header.has_beat()) {
+    const wire::Header& header = message.header;
+    if (header.has_beat() && header.beat().shard() != rank_) {
+      Correct(message, header.beat().shard());
+    } else if (header.has_beat()) {
       outgoing_.mutable_beat();
-      workers_.SendTo(message.route, outgoing_);
-    } else if (message.header.has_request() &&
-               shard_->OnRequest(worker, message.header.request(), std::move(message.payload))) {
-      routes_[worker] = message.route;
+      workers().SendTo(message.route, outgoing_);
+    } else if (header.has_request() && header.rank() < clients_.size()) {
+      // A worker that was given up may wake after another has taken its rank.
+      Client& client = clients_[header.rank()];
+      if (header.ticket() < client.ticket ||
+          !shard_->OnRequest(static_cast<int>(header.rank()), header.request(),
+                             std::move(message.payload))) {
+        return;
+      }
+      client = {header.ticket(), message.route};
       monitor_.OnServing();
     }
   }
@@ -97,33 +114,63 @@ class FurtherServer {
     *outgoing_.mutable_abort() = ToWire(
         InputError("--ps_hosts has ps {} in the place of ps {}; give every process the same list",
                    rank_, taken_for));
-    workers_.SendTo(message.route, outgoing_);
+    workers().SendTo(message.route, outgoing_);
   }
 
-  void ReturnWeights(Socket& lead) {
-    wire::Header header;
-    header.set_rank(rank_);
-    for (const int chunk : shard_->owned()) {
-      header.mutable_piece()->set_chunk(chunk);
-      lead.Send(header, shard_->Weights(chunk).weights);
+  // Shard 0 gives one order at a time. Each is carried out once the updates in hand have ended.
+  void ObeyLead() {
+    if (!order_) order_ = lead().Receive();
+    if (!order_) return;
+    const wire::Header& order = order_->header;
+    const bool ours = transport_.IsOurs(order);
+    if (ours && order.has_halt()) {
+      halted_ = true;
+      shard_->Halt();
     }
+    if (!shard_->at_rest()) return;
+
+    if (ours && order.has_halt()) {
+      to_lead_.set_halted(shard_->StepsDone());
+      lead().Send(to_lead_);
+    } else if (ours && order.has_gather()) {
+      for (Piece& piece : shard_->Pin(order.gather().step(), order.gather().arrays())) {
+        *to_lead_.mutable_piece() = piece.about;
+        lead().Send(to_lead_, std::move(piece.values));
+      }
+    }
+    order_.reset();
+  }
+
+  // If the signal went to the whole job, shard 0 is about to ask for the state, to save it.
+  void StopUnlessNeeded() {
+    constexpr double kSecondsForLeadToAsk = 2;
+    if (StopRequest() == nullptr) return;
+    if (!stopping_) stopping_.emplace();
+    if (halted_) return PostponeStop();
+    if (stopping_->Waited() > kSecondsForLeadToAsk) ThrowIfStopped();
   }
 
   const ProcessOptions& options_;
   const int rank_;
-  ProcessMonitor monitor_{wire::PS};
+  ProcessMonitor& monitor_;
   std::optional<Shard> shard_;  // before the transport, whose queues borrow from it
   Transport transport_;
-  Socket workers_;
+  std::vector<Socket> sockets_;
   Membership membership_;
-  std::vector<Route> routes_;  // by worker
+  std::vector<Client> clients_;  // by rank
   wire::Header outgoing_;
+  wire::Header to_lead_;
+  std::optional<Message> order_;
+  bool halted_ = false;
+  std::optional<WaitTimer> stopping_;
 };
 
 }  // namespace
 
-void RunFurtherServer(const ProcessOptions& options, FileDescriptor listener) {
-  FurtherServer(options, std::move(listener)).Run();
+void RunFurtherServer(const ProcessOptions& options, const FileDescriptor& listener) {
+  ProcessMonitor monitor(wire::PS);
+  std::optional<Membership::Options> joining = Membership::OptionsFor(wire::PS, options);
+  while (joining) joining = FurtherServer(options, listener.Duplicate(), monitor, *joining).Run();
 }
 
 }  // namespace gradwire

@@ -4,13 +4,16 @@
 #include <gflags/gflags.h>
 
 #include "common/base/console.h"
+#include "common/base/host.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
+#include "common/checkpoint/resume.h"
 #include "common/config/job_flags.h"
 #include "common/config/process_flags.h"
 #include "common/config/scheduler.h"
 #include "common/files/run_directory.h"
 #include "common/telemetry/run_recorder.h"
+#include "common/wire/conversions.h"
 #include "ps/optimizers/optimizer.h"
 #include "ps/server.h"
 #include "worker/recipes.h"
@@ -50,6 +53,20 @@ JobConfig JobForShards(JobConfig job, int shards) {
   return WithDefaults(job);
 }
 
+// Shard 0 holds two versions of its own part and a gradient of it, and the whole state while it
+// saves or loads. Sooner and clearer than the kernel's out-of-memory killer.
+void RequireServerMemory(const wire::JobSpec& job) {
+  const double arrays = 1 + MakeOptimizer(job.config())->state_arrays();
+  const double own = 1.0 / job.config().servers();
+  const double needed = static_cast<double>(TotalSize(TensorsOf(job)) * sizeof(float)) *
+                        (own * (2 * arrays + 1) + (1 - own) * arrays);
+  const auto usable = static_cast<double>(UsableMemoryBytes());
+  if (needed <= usable) return;
+  throw InputError(
+      "ps 0 would need {:.1f} GB and {} has {:.1f}; use more --servers or a smaller model",
+      needed / 1e9, HostName(), usable / 1e9);
+}
+
 int ServerMain(Arguments arguments) {
   const Command command{
       "gradwire-ps",
@@ -58,8 +75,8 @@ int ServerMain(Arguments arguments) {
       "  gradwire-ps --ps_hosts node0:2222 --workers 2 --model logreg --mode async\n"
       "  gradwire-worker --ps_hosts node0:2222     (twice)",
       {{"Process flags",
-        {"ps_hosts", "task_index", "run_dir", "token_file", "no_auth", "encrypt", "start_timeout",
-         "progress", "host_name"}},
+        {"ps_hosts", "task_index", "run_dir", "resume", "token_file", "no_auth", "encrypt",
+         "start_timeout", "progress", "host_name"}},
        JobFlags(),
        {"", {"listen_fd", "launcher_fd", "local_data", "local_test_data", "local_init_weights"}}}};
   if (!ParseFlags(command, arguments)) return 0;
@@ -77,14 +94,18 @@ int ServerMain(Arguments arguments) {
   }
 
   // From the quickest check to the slowest, and all before anything is written.
-  const JobConfig config = JobForShards(asked, shards);
+  const JobConfig config =
+      JobForShards(options.resume ? ResumedJob(asked, options.run_dir) : asked, shards);
   MakeOptimizer(config);
   if (options.run_dir.empty()) options.run_dir = RunDirectory::NewPath();
-  RunDirectory::RequireUnused(options.run_dir);
-  FileDescriptor listener = OpenListener(options, 0);
-  PreparedJob job = PrepareJob(config, options.local_files);
-  job.workload = {};  // a server needs only the data's size
-  RunLeadServer(options, std::move(listener), job.spec, std::move(job.weights));
+  if (!options.resume) RunDirectory::RequireUnused(options.run_dir);
+  const FileDescriptor listener = OpenListener(options, 0);
+  PreparedJob job = PrepareJob(config, options);
+  job.workload.train = job.workload.test = nullptr;  // a server needs only the data's size
+  RequireServerMemory(job.spec);
+  RunLeadServer(options, listener, job.spec, std::move(job.start), [&] {
+    return BeginningOf(job.spec.config(), job.workload.model, options.local_files);
+  });
   if (!options.launched) PrintWhereResultsAre(options.run_dir);
   return 0;
 }

@@ -24,7 +24,16 @@ ParameterStore::Pin::~Pin() {
   if (references_ != nullptr) references_->fetch_sub(1, std::memory_order_acq_rel);
 }
 
-ParameterStore::ParameterStore(const Limits& limits)
+ParameterStore::Pin ParameterStore::Pin::Share() const {
+  references_->fetch_add(1, std::memory_order_acq_rel);
+  Pin pin;
+  pin.references_ = references_;
+  pin.value_ = value_;
+  pin.version_ = version_;
+  return pin;
+}
+
+ParameterStore::ParameterStore(const Limits& limits, int64_t version)
     : block_stride_(DivideRoundingUp<size_t>(limits.block_floats, 16) * 16),  // whole cache lines
       heads_(limits.chunks),
       references_(limits.chunks + 2 * limits.threads + limits.kept_pins + limits.loans),
@@ -32,7 +41,7 @@ ParameterStore::ParameterStore(const Limits& limits)
       values_(references_.size() * block_stride_) {
   CHECK_LE(references_.size(), size_t{1} << kBlockBits);
   for (int chunk = 0; chunk < limits.chunks; ++chunk) {
-    heads_[chunk] = chunk;
+    heads_[chunk] = static_cast<uint64_t>(version) << kBlockBits | chunk;
     references_[chunk] = 1;
   }
 }

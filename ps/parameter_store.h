@@ -45,6 +45,7 @@ class ParameterStore {
 
     const float* value() const { return value_; }
     int64_t version() const { return version_; }  // counts updates; -1 in an empty pin
+    Pin Share() const;
 
    private:
     friend class ParameterStore;
@@ -56,8 +57,8 @@ class ParameterStore {
   // A pin in the hands of code that ends it through a callback, as ZeroMQ's sends do.
   using Loan = std::atomic<References*>;
 
-  // Every chunk starts as zeros, at version 0.
-  explicit ParameterStore(const Limits& limits);
+  // Every chunk starts as zeros, at `version`.
+  explicit ParameterStore(const Limits& limits, int64_t version = 0);
 
   // For filling a chunk before any other thread uses the store.
   float* InitialValue(int chunk) { return BlockValue(chunk); }

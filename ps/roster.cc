@@ -16,7 +16,7 @@ std::string Roster::Member::Describe() const {
                      Printable(hello.host()));
 }
 
-Roster::Roster(int shards, int workers) : shards_(shards) {
+Roster::Roster(int shards, int workers, uint64_t run_id) : shards_(shards), run_id_(run_id) {
   for (int rank = 1; rank < shards; ++rank) members_.push_back({wire::PS, rank});
   for (int rank = 0; rank < workers; ++rank) members_.push_back({wire::WORKER, rank});
 }
@@ -29,8 +29,10 @@ Roster::Member& Roster::Admit(const Message& hello) {
                      "(protocol {}); run the same version on every host",
                      kProtocolVersion, Printable(said.version()), hello.header.protocol());
   }
-  if (hello.header.job_id() != 0) {
-    throw InputError("ps 0 runs another job than the one this process joined; start it again");
+  if (hello.header.job_id() != 0 || (said.run_id() != 0 && said.run_id() != run_id_)) {
+    throw InputError(
+        "ps 0 runs another job than the one this process joined; to go on with that one, start "
+        "ps 0 with its --run_dir and --resume");
   }
   if (said.shards() != shards_) {
     throw InputError("--ps_hosts lists {} here but {} on ps 0; give every process the same list",
@@ -50,15 +52,15 @@ Roster::Member& Roster::PlaceFor(const wire::Hello& hello) {
   const bool room = hello.role() == wire::WORKER && free != workers().end();
   if (hello.rank() < 0 && room) return *free;
   if (hello.rank() < 0) {
-    throw InputError("the job already has its {}; raise --workers on ps 0 to train with more",
+    throw InputError("the job already has its {}; raise --max_workers on ps 0 to train with more",
                      Counted(std::ssize(workers()), "worker"));
   }
 
   Member* place = ByRank(hello.role(), hello.rank());
   if (place == nullptr) {
-    throw InputError("the job has {}, so there is no {}; lower --task_index, which counts from 0",
-                     Counted(std::ssize(workers()), "worker"),
-                     ProcessName(hello.role(), hello.rank()));
+    throw InputError(
+        "the job has at most {}, so there is no {}; lower --task_index, which counts from 0",
+        Counted(std::ssize(workers()), "worker"), ProcessName(hello.role(), hello.rank()));
   }
   // A worker that asked for no rank has not been told its own yet, so it can make way.
   if (place->state == State::kArrived && place->hello.rank() < 0 && room) {
@@ -70,6 +72,13 @@ Roster::Member& Roster::PlaceFor(const wire::Hello& hello) {
                      place->Describe());
   }
   return *place;
+}
+
+bool Roster::MayComeFree(const wire::Hello& hello, double seconds) {
+  const auto doubtful = [&](Member& m) { return m.present() && m.silence.Waited() >= seconds; };
+  if (hello.rank() < 0) return std::ranges::any_of(workers(), doubtful);
+  Member* place = ByRank(hello.role(), hello.rank());
+  return place != nullptr && doubtful(*place);
 }
 
 Roster::Member* Roster::ByControl(const Route& route) {
@@ -85,23 +94,22 @@ Roster::Member* Roster::ByRank(wire::Role role, uint32_t rank) {
   return index < group.size() ? &group[index] : nullptr;
 }
 
-std::string Roster::NamesBefore(State state, std::span<const Member> members) {
-  std::vector<std::string> names;
-  for (const Member& member : members) {
-    if (member.state < state) names.push_back(ProcessName(member.role, member.rank));
-  }
-  return Listed(names);
+int Roster::Count(State state, std::span<const Member> members) {
+  return static_cast<int>(
+      std::ranges::count_if(members, [&](const Member& m) { return m.state >= state; }));
 }
 
 int Roster::FairThreads() {
   std::map<std::string, int> sharing;
   std::map<std::string, int> on_host;  // a quota is a container's, which has a host name of its own
   for (const Member& worker : workers()) {
+    if (!worker.present()) continue;
     ++sharing[worker.hello.core_set()];
     ++on_host[worker.hello.host()];
   }
   int threads = kMaxThreads;
   for (const Member& worker : workers()) {
+    if (!worker.present()) continue;
     const wire::Hello& hello = worker.hello;
     threads = std::min(threads, hello.cores() / sharing[hello.core_set()]);
     if (hello.core_quota() < hello.cores()) {

@@ -11,30 +11,35 @@
 
 namespace gradwire {
 
-// Shard 0's list of the job's other processes: who belongs, who has come, and in what state.
+// Shard 0's list of the places in a job: who holds each, and in what state. A place that its holder
+// has left is free for another.
 class Roster {
  public:
-  enum class State { kAbsent, kArrived, kWelcomed, kReady, kGone };
+  enum class State { kAbsent, kArrived, kWelcomed, kReady };
 
   struct Member {
     wire::Role role = wire::WORKER;
     int rank = 0;
     State state = State::kAbsent;
+    uint32_t ticket = 0;
     wire::Hello hello;
     Route control;
     Route data;
     WaitTimer silence;
 
     ProcessId id() const { return {role, rank, hello.host()}; }
-    bool present() const { return state != State::kAbsent && state != State::kGone; }
+    bool present() const { return state != State::kAbsent; }
     // "worker 1 (pid 4242 on node1)"
     std::string Describe() const;
   };
 
-  Roster(int shards, int workers);
+  Roster(int shards, int workers, uint64_t run_id = 0);
 
   // Gives the sender of a hello its place. Throws an InputError, for the sender, if it has none.
   Member& Admit(const Message& hello);
+  // Whether the hello's place is held by one that has not been heard for `seconds`, and so may turn
+  // out to be dead.
+  bool MayComeFree(const wire::Hello& hello, double seconds);
 
   // Null if there is no such member.
   Member* ByControl(const Route& route);
@@ -44,8 +49,8 @@ class Roster {
   std::span<Member> further_shards() { return members().first(shards_ - 1); }
   std::span<Member> workers() { return members().subspan(shards_ - 1); }
 
-  // "ps 1 and worker 0": those that have not reached `state`. Empty if all have.
-  static std::string NamesBefore(State state, std::span<const Member> members);
+  // How many have reached `state`.
+  static int Count(State state, std::span<const Member> members);
 
   // The thread count at which no workers that share cores use more than there are.
   int FairThreads();
@@ -54,6 +59,7 @@ class Roster {
   Member& PlaceFor(const wire::Hello& hello);
 
   const int shards_;
+  const uint64_t run_id_;
   std::vector<Member> members_;
 };
 

@@ -13,7 +13,7 @@ namespace gradwire {
 // its arrival, so a printed loss does not depend on the workers.
 class Scoreboard {
  public:
-  explicit Scoreboard(const JobPlan& plan) : plan_(plan) {}
+  Scoreboard(const JobPlan& plan, int64_t first_step) : plan_(plan), steps_(first_step) {}
 
   void OnPushed(int64_t slot, const Score& score) { pushed_[slot] = score; }
 
@@ -29,7 +29,7 @@ class Scoreboard {
   static std::optional<Score> TakeSumIfComplete(Scores& scores, int64_t count);
 
   const JobPlan plan_;
-  int64_t steps_ = 0;
+  int64_t steps_;
   Scores pushed_;
   Scores applied_;
   Scores evaluated_;

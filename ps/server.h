@@ -3,21 +3,23 @@
 
 #include <algorithm>
 
+#include <functional>
 #include "common/base/file_descriptor.h"
 #include "common/base/host.h"
+#include "common/checkpoint/checkpoint_file.h"
 #include "common/config/process_flags.h"
-#include "common/tensors/float_buffer.h"
 #include "common/wire/wire.pb.h"
 
 namespace gradwire {
 
-// Shard 0, which also coordinates the job and writes its run directory. `weights` are the initial
-// ones. If the job has no --threads, it is resolved once the workers are known.
-void RunLeadServer(const ProcessOptions& options, FileDescriptor listener, const wire::JobSpec& job,
-                   FloatBuffer weights);
+// Shard 0, which also coordinates the job and writes its run directory. The job goes on from
+// `start`; if it loses a shard before any checkpoint, from `beginning()`. If it has no --threads,
+// that is resolved once the workers are known.
+void RunLeadServer(const ProcessOptions& options, const FileDescriptor& listener, wire::JobSpec job,
+                   Checkpoint start, const std::function<Checkpoint()>& beginning);
 
-// Any other shard. It gets the job and its initial weights from shard 0.
-void RunFurtherServer(const ProcessOptions& options, FileDescriptor listener);
+// Any other shard. It gets the job and its state from shard 0.
+void RunFurtherServer(const ProcessOptions& options, const FileDescriptor& listener);
 
 // Updates are bound by memory bandwidth, which a few cores use up.
 inline int UpdateThreads() { return std::clamp(UsableCores() / 4, 2, 8); }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/base/clock.h"
+#include "common/config/job_config.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -27,8 +28,16 @@ ParameterStore::Limits StoreLimits(std::span<const Chunk> chunks, int owned, int
   return {.chunks = owned,
           .block_floats = largest * arrays,
           .threads = update_threads + 1,
-          .kept_pins = owned,
+          .kept_pins = 2 * owned,  // the previous version, and a checkpoint's
           .loans = owned * std::min(workers, 4)};
+}
+
+Payload PinnedFloats(ParameterStore::Pin pin, size_t offset, size_t size) {
+  const std::span<const float> floats(pin.value() + offset, size);
+  const auto unpin = [](void* /*data*/, void* hint) {
+    delete static_cast<ParameterStore::Pin*>(hint);
+  };
+  return Payload::Borrow(floats, unpin, new ParameterStore::Pin(std::move(pin)));
 }
 
 }  // namespace
@@ -54,19 +63,23 @@ class Shard::UpdateTask : public TaskPool::Task {
     const size_t size = shard_.chunks_[update_.chunk].size;
     const double rate = shard_.learning_rate_.At(shard_.plan_.StepOf(update_.first_slot));
     const auto step = [&](const ParameterStore::Pin& current, float* next) {
-      shard_.optimizer_->Apply({rate, current.version() + 1, size, size, current.value(), next},
+      fate_ = shard_.FateOf(gradients_.front(), current.version());
+      // The version still grows, for it counts the slots that are dealt with.
+      if (fate_.dropped || gradients_.front().values.empty()) {
+        std::copy_n(current.value(), size * shard_.arrays(), next);
+        return;
+      }
+      const double own_rate = fate_.damped ? rate / static_cast<double>(fate_.staleness) : rate;
+      shard_.optimizer_->Apply({own_rate, current.version() + 1, size, size, current.value(), next},
                                terms);
     };
-    replaced_version_ = shard_.store_.Update(index_, step).version();
+    shard_.store_.Update(index_, step);
     shard_.trace_.Add(wire::UPDATE, started_at, Now(), lane);
   }
 
   void Done() override {
-    if (update_.chunk == 0) {
-      for (const Gradient& gradient : gradients_) {
-        const int64_t staleness = std::max<int64_t>(0, replaced_version_ - gradient.base_version);
-        shard_.output_.staleness.insert(shard_.output_.staleness.end(), gradient.slots, staleness);
-      }
+    if (update_.chunk == 0 && !gradients_.front().values.empty()) {
+      shard_.output_.gradients.insert(shard_.output_.gradients.end(), update_.slots, fate_);
     }
     shard_.rules_.OnUpdated(update_, shard_.actions_);
     shard_.Act();
@@ -77,30 +90,75 @@ class Shard::UpdateTask : public TaskPool::Task {
   const ShardRules::Update update_;
   const int index_;
   std::vector<Gradient> gradients_;
-  int64_t replaced_version_ = 0;
+  GradientFate fate_;
 };
 
-Shard::Shard(const wire::JobSpec& job, int rank, int update_threads, Trace& trace)
-    : plan_(PlanOf(job)),
+Shard::Shard(const wire::JobSpec& job, int rank, int update_threads, Trace& trace,
+             int64_t first_step)
+    : config_(job.config()),
+      plan_(PlanOf(job)),
       learning_rate_(LearningRateOf(job)),
       optimizer_(MakeOptimizer(job.config())),
       chunks_(SplitIntoChunks(TensorsOf(job), job.config().servers())),
       owned_(ChunksOfShard(chunks_, rank)),
-      workers_(job.config().workers()),
       trace_(trace),
-      rules_(plan_, owned_),
-      store_(StoreLimits(chunks_, static_cast<int>(owned_.size()), 1 + optimizer_->state_arrays(),
-                         workers_, update_threads)),
+      rules_(plan_, owned_, first_step),
+      store_(StoreLimits(chunks_, static_cast<int>(owned_.size()), arrays(), MaxWorkers(config_),
+                         update_threads),
+             plan_.VersionAfter(first_step)),
       pool_(update_threads) {
   for (int index = 0; index < std::ssize(owned_); ++index) {
     Holding& holding = holdings_[owned_[index]];
     holding.index = index;
-    holding.asked_at.resize(workers_);
+    holding.asked_at.resize(MaxWorkers(config_));
   }
 }
 
-void Shard::SetInitialWeights(int chunk, std::span<const float> weights) {
-  std::copy(weights.begin(), weights.end(), store_.InitialValue(holdings_.at(chunk).index));
+bool Shard::Load(Piece piece) {
+  const auto holding = holdings_.find(piece.about.chunk());
+  const int array = piece.about.array();
+  if (holding == holdings_.end() || array < 0 || array >= arrays()) return false;
+  const size_t size = chunks_[holding->first].size;
+  if (!piece.values.empty() && piece.values.size() != size) return false;
+  std::ranges::copy(piece.values.floats(),
+                    store_.InitialValue(holding->second.index) + array * size);
+  if (array == 0 && plan_.AppliesOnArrival()) {
+    holding->second.applied_before.assign(piece.about.applied().begin(),
+                                          piece.about.applied().end());
+  }
+  return true;
+}
+
+std::vector<Piece> Shard::Pin(int64_t step, int arrays) {
+  std::vector<Piece> pieces;
+  for (const auto& [number, holding] : holdings_) {
+    const Chunk& chunk = chunks_[number];
+    const bool past = holding.previous.version() == step && step >= 0;
+    const ParameterStore::Pin pin = past ? holding.previous.Share() : store_.Read(holding.index);
+    for (int array = 0; array < std::min(arrays, this->arrays()); ++array) {
+      Piece& piece = pieces.emplace_back();
+      piece.about.set_chunk(number);
+      piece.about.set_array(array);
+      piece.values = PinnedFloats(pin.Share(), array * chunk.size, chunk.size);
+      if (array == 0 && plan_.AppliesOnArrival()) ListApplied(number, step, piece.about);
+    }
+  }
+  return pieces;
+}
+
+void Shard::ListApplied(int chunk, int64_t step, wire::Piece& piece) const {
+  for (const wire::Applied& applied : holdings_.at(chunk).applied_before) {
+    // One that spans several chunks is listed with the first.
+    const bool begins_here = applied.offset() >= chunks_[chunk].offset;
+    if (begins_here && applied.end_slot() > plan_.FirstSlot(step)) *piece.add_applied() = applied;
+  }
+  for (const SlotSet::Run& run : rules_.AppliedFrom(chunk, step)) {
+    wire::Applied& applied = *piece.add_applied();
+    applied.set_first_slot(run.first);
+    applied.set_end_slot(run.end);
+    applied.set_offset(chunks_[chunk].offset);
+    applied.set_size(chunks_[chunk].size);
+  }
 }
 
 Shard::Snapshot Shard::Weights(int chunk, int64_t version) {
@@ -118,15 +176,27 @@ Shard::Snapshot Shard::Weights(int chunk, int64_t version) {
 }
 
 bool Shard::OnRequest(int worker, const wire::Request& request, Payload gradient) {
-  if (worker < 0 || worker >= workers_ || !rules_.Allows(FromWire(request)) ||
+  if (worker < 0 || worker >= MaxWorkers(config_) || !rules_.Allows(FromWire(request)) ||
       request.base_version() < 0 ||
       gradient.size() != (request.slot() == kNoSlot ? 0 : chunks_[request.chunk()].size)) {
     return false;
   }
+  if (halted_) return true;
   Holding& holding = holdings_.at(request.chunk());
   holding.asked_at[worker] = Now();
+  const int64_t slot = request.slot();
   if (rules_.OnRequest(worker, FromWire(request), actions_)) {
-    holding.gradients[request.slot()] = {std::move(gradient), 1, request.base_version()};
+    if (request.chunk() == 0) {
+      const int64_t examples = plan_.ExamplesOf(slot).count;
+      const int64_t correct = std::clamp<int64_t>(request.score().correct(), 0, examples);
+      output_.accepted_slots.emplace_back(slot,
+                                          Score{request.score().loss_sum(), correct, examples});
+    }
+    if (!ZeroWhatIsApplied(holding.applied_before, slot, chunks_[request.chunk()],
+                           gradient.floats())) {
+      gradient = {};
+    }
+    holding.gradients[slot] = {std::move(gradient), 1, request.base_version()};
     if (actions_.updates.empty()) SumEarlyGradients(holding);
   }
   Act();
@@ -146,6 +216,13 @@ void Shard::SumEarlyGradients(Holding& holding) const {
     AddFloats(values, next.mapped().values.floats().data(), sum.values.size(), values);
     ++sum.slots;
   }
+}
+
+GradientFate Shard::FateOf(const Gradient& gradient, int64_t version) const {
+  if (!plan_.AppliesOnArrival()) return {};
+  const int64_t staleness = std::max<int64_t>(0, version - gradient.base_version);
+  const bool dropped = config_.has_max_staleness() && staleness > config_.max_staleness();
+  return {staleness, dropped, !dropped && config_.damp_stale() && staleness > 1};
 }
 
 void Shard::Act() {
@@ -185,7 +262,7 @@ void Shard::Answer(const ShardRules::Answer& answer) {
 
   const Holding& holding = holdings_.at(request.chunk);
   const double asked_at = holding.asked_at[answer.worker];
-  const double released_at = plan_.consistency == Consistency::kSync
+  const double released_at = plan_.consistency != Consistency::kAsync
                                  ? std::max(asked_at, holding.update_started_at)
                                  : asked_at;
   reply.answer.set_barrier_seconds(static_cast<float>(released_at - asked_at));

@@ -3,15 +3,19 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "common/job/chunks.h"
 #include "common/job/learning_rate.h"
+#include "common/telemetry/gradient_fate.h"
 #include "common/telemetry/trace.h"
+#include "common/tensors/batch.h"
 #include "common/transport/payload.h"
 #include "common/wire/wire.pb.h"
 #include "ps/optimizers/optimizer.h"
 #include "ps/parameter_store.h"
+#include "ps/piece.h"
 #include "ps/shard_rules.h"
 #include "ps/task_pool.h"
 
@@ -37,26 +41,31 @@ class Shard {
   struct Output {
     std::vector<Reply> replies;
     std::vector<int64_t> applied_slots;
-    // Of each gradient applied to chunk 0. A worker reads that chunk first and pushes it last, so
-    // none of a slot's gradients is staler.
-    std::vector<int64_t> staleness;
+    // These two are of chunk 0. A worker reads that chunk first and pushes it last, so none of a
+    // slot's gradients is staler.
+    std::vector<std::pair<int64_t, Score>> accepted_slots;
+    std::vector<GradientFate> gradients;
 
     void Clear() {
       replies.clear();
       applied_slots.clear();
-      staleness.clear();
+      accepted_slots.clear();
+      gradients.clear();
     }
   };
 
-  // Each update is added to `trace`.
-  Shard(const wire::JobSpec& job, int rank, int update_threads, Trace& trace);
+  // The job goes on from `first_step`. Each update is added to `trace`.
+  Shard(const wire::JobSpec& job, int rank, int update_threads, Trace& trace,
+        int64_t first_step = 0);
 
   // The whole model's, and the numbers of those that this shard owns.
   const std::vector<Chunk>& chunks() const { return chunks_; }
   const std::vector<int>& owned() const { return owned_; }
+  // In a chunk's state: the weights, and the optimizer's.
+  int arrays() const { return 1 + optimizer_->state_arrays(); }
 
-  // Before the first request.
-  void SetInitialWeights(int chunk, std::span<const float> weights);
+  // Before the first request. What is not loaded is zero. Returns false if it is not this shard's.
+  bool Load(Piece piece);
   Snapshot Weights(int chunk, int64_t version = kLatestVersion);
 
   // Returns false, and does nothing, for a request that no worker of this job would send.
@@ -67,13 +76,21 @@ class Shard {
   void FinishUpdates() { pool_.FinishTasks(); }
 
   Output& output() { return output_; }
-  bool finished() const { return rules_.finished(); }
+
+  // From now on it takes no gradients, so that it comes to rest.
+  void Halt() { halted_ = true; }
+  bool at_rest() const { return rules_.at_rest(); }
+  int64_t StepsDone() const { return rules_.StepsDone(); }
+
+  // The first `arrays` of its state after `step`, without a copy. Only at rest, with that step
+  // done and, in sync mode, at most one more. One set may be out at a time.
+  std::vector<Piece> Pin(int64_t step, int arrays);
 
  private:
   class UpdateTask;
 
   struct Gradient {
-    Payload values;
+    Payload values;     // empty if the weights hold all of it already
     int64_t slots = 1;  // how many, from its own on, are summed in it
     int64_t base_version = 0;
   };
@@ -83,27 +100,31 @@ class Shard {
     std::map<int64_t, Gradient> gradients;  // by slot; accepted, and not yet in an update
     // Whoever redoes a slot of the last step needs the weights from before it.
     ParameterStore::Pin previous;
-    std::vector<double> asked_at;  // by worker
+    std::vector<wire::Applied> applied_before;  // the job was resumed
+    std::vector<double> asked_at;               // by worker
     double update_started_at = 0;
   };
 
+  void ListApplied(int chunk, int64_t step, wire::Piece& piece) const;
   void SumEarlyGradients(Holding& holding) const;
+  GradientFate FateOf(const Gradient& gradient, int64_t version) const;
   void Act();
   void StartUpdate(const ShardRules::Update& update);
   void Answer(const ShardRules::Answer& answer);
 
+  const JobConfig config_;
   const JobPlan plan_;
   const LearningRate learning_rate_;
   const std::unique_ptr<const Optimizer> optimizer_;
   const std::vector<Chunk> chunks_;
   const std::vector<int> owned_;
-  const int workers_;
   Trace& trace_;
 
   ShardRules rules_;
   ShardRules::Actions actions_;
   ParameterStore store_;
   std::map<int, Holding> holdings_;  // by chunk
+  bool halted_ = false;
   Output output_;
   TaskPool pool_;
 };

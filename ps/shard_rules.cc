@@ -1,21 +1,16 @@
 #include "ps/shard_rules.h"
 
 #include <algorithm>
+#include "common/job/limits.h"
 
 namespace gradwire {
 
-bool ShardRules::SlotSet::Insert(int64_t slot) {
-  if (slot < first_missing_) return false;
-  const auto index = static_cast<size_t>(slot - first_missing_);
-  if (index >= later_.size()) later_.resize(index + 1);
-  if (later_[index]) return false;
-  later_[index] = true;
-  for (; !later_.empty() && later_.front(); later_.pop_front()) ++first_missing_;
-  return true;
-}
-
-ShardRules::ShardRules(const JobPlan& plan, std::span<const int> chunks) : plan_(plan) {
-  for (const int chunk : chunks) chunks_[chunk];
+ShardRules::ShardRules(const JobPlan& plan, std::span<const int> chunks, int64_t first_step)
+    : plan_(plan) {
+  const SlotSet done(plan.FirstSlot(first_step));
+  for (const int chunk : chunks) {
+    chunks_.emplace(chunk, ChunkState{plan.VersionAfter(first_step), done, done});
+  }
 }
 
 bool ShardRules::Allows(const Request& request) const {
@@ -23,22 +18,26 @@ bool ShardRules::Allows(const Request& request) const {
   if (chunk == chunks_.end() || request.version < kLatestVersion) return false;
   if (request.slot == kNoSlot) return true;
   if (request.slot < 0 || request.slot >= plan_.TotalSlots()) return false;
+  if (plan_.AppliesOnArrival()) {
+    return request.slot < chunk->second.accepted.first_missing() + kMostSlotsAhead;
+  }
   // Nobody has yet seen the weights for a later step.
-  return plan_.consistency != Consistency::kSync ||
-         plan_.StepOf(request.slot) <= chunk->second.version;
+  return plan_.StepOf(request.slot) <= chunk->second.version;
 }
 
 bool ShardRules::OnRequest(int worker, const Request& request, Actions& actions) {
   ChunkState& chunk = chunks_.at(request.chunk);
   const bool accepted = request.slot != kNoSlot && chunk.accepted.Insert(request.slot);
-  const bool on_arrival = plan_.consistency == Consistency::kAsync;
+  const bool on_arrival = plan_.AppliesOnArrival();
   if (accepted && on_arrival) {
     actions.updates.push_back({request.chunk, request.slot, 1});
+    ++updates_running_;
   } else if (accepted) {
     const int64_t first = plan_.FirstSlot(chunk.version);
     const int64_t end = plan_.FirstSlot(chunk.version + 1);
     if (chunk.accepted.first_missing() == end) {
       actions.updates.push_back({request.chunk, first, end - first});
+      ++updates_running_;
     }
   }
 
@@ -58,6 +57,8 @@ bool ShardRules::OnRequest(int worker, const Request& request, Actions& actions)
 void ShardRules::OnUpdated(const Update& update, Actions& actions) {
   ChunkState& chunk = chunks_.at(update.chunk);
   ++chunk.version;
+  --updates_running_;
+  for (int64_t i = 0; i < update.slots; ++i) chunk.applied.Insert(update.first_slot + i);
   for (Waiting& waiting : chunk.waiting) {
     if (waiting.answer.request.slot == update.first_slot) waiting.for_own_update = false;
   }
@@ -65,13 +66,25 @@ void ShardRules::OnUpdated(const Update& update, Actions& actions) {
 
   if (++chunks_updated_[update.first_slot] < chunks_.size()) return;
   chunks_updated_.erase(update.first_slot);
-  applied_slots_ += update.slots;
   for (int64_t i = 0; i < update.slots; ++i) actions.applied_slots.push_back(update.first_slot + i);
 }
 
-void ShardRules::AnswerWhatIsReady(ChunkState& chunk, Actions& actions) {
+int64_t ShardRules::StepsDone() const {
+  int64_t steps = plan_.steps;
+  for (const auto& [number, chunk] : chunks_) {
+    steps = std::min(steps, plan_.StepOf(chunk.applied.first_missing()));
+  }
+  return steps;
+}
+
+std::vector<SlotSet::Run> ShardRules::AppliedFrom(int chunk, int64_t step) const {
+  return chunks_.at(chunk).applied.RunsFrom(plan_.FirstSlot(step));
+}
+
+void ShardRules::AnswerWhatIsReady(ChunkState& chunk, Actions& actions) const {
+  const int64_t reached = plan_.AppliesOnArrival() ? chunk.applied.first_missing() : chunk.version;
   std::erase_if(chunk.waiting, [&](const Waiting& waiting) {
-    if (waiting.for_own_update || waiting.answer.request.version > chunk.version) return false;
+    if (waiting.for_own_update || waiting.answer.request.version > reached) return false;
     actions.answers.push_back(waiting.answer);
     return true;
   });

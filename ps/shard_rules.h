@@ -3,13 +3,13 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <span>
 #include <vector>
 
 #include "common/job/exchange.h"
 #include "common/job/plan.h"
+#include "ps/slot_set.h"
 
 namespace gradwire {
 
@@ -36,8 +36,8 @@ class ShardRules {
     std::vector<int64_t> applied_slots;  // now applied to every chunk of this shard
   };
 
-  // `chunks` are the ones that this shard owns.
-  ShardRules(const JobPlan& plan, std::span<const int> chunks);
+  // `chunks` are the ones that this shard owns, with `first_step` steps applied.
+  ShardRules(const JobPlan& plan, std::span<const int> chunks, int64_t first_step = 0);
 
   // Whether a worker that follows the rules could send this now.
   bool Allows(const Request& request) const;
@@ -47,21 +47,14 @@ class ShardRules {
   bool OnRequest(int worker, const Request& request, Actions& actions);
   void OnUpdated(const Update& update, Actions& actions);
 
-  // Whether every gradient of the job is applied.
-  bool finished() const { return chunks_.empty() || applied_slots_ == plan_.TotalSlots(); }
+  // The count of whole steps that every chunk holds.
+  int64_t StepsDone() const;
+  // The slots of `step`, which is done, and of later ones that the chunk holds.
+  std::vector<SlotSet::Run> AppliedFrom(int chunk, int64_t step) const;
+  // Whether every Update has had its OnUpdated().
+  bool at_rest() const { return updates_running_ == 0; }
 
  private:
-  // A set of slots that fills roughly in order, and takes memory only for the disorder.
-  class SlotSet {
-   public:
-    bool Insert(int64_t slot);
-    int64_t first_missing() const { return first_missing_; }
-
-   private:
-    int64_t first_missing_ = 0;
-    std::deque<bool> later_;
-  };
-
   struct Waiting {
     Answer answer;
     bool for_own_update = false;
@@ -70,15 +63,16 @@ class ShardRules {
   struct ChunkState {
     int64_t version = 0;
     SlotSet accepted;
+    SlotSet applied;
     std::vector<Waiting> waiting;  // at most one for each worker
   };
 
-  static void AnswerWhatIsReady(ChunkState& chunk, Actions& actions);
+  void AnswerWhatIsReady(ChunkState& chunk, Actions& actions) const;
 
   const JobPlan plan_;
   std::map<int, ChunkState> chunks_;
   std::map<int64_t, size_t> chunks_updated_;  // by the update's first slot
-  int64_t applied_slots_ = 0;
+  int64_t updates_running_ = 0;
 };
 
 }  // namespace gradwire

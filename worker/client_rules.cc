@@ -4,6 +4,11 @@
 
 namespace gradwire {
 
+void ClientRules::OnRevoked(const Lease& lease) {
+  queued_.erase(lease);
+  if (current_ == lease) revoked_ = true;
+}
+
 bool ClientRules::OnAnswer(int chunk, uint64_t serial) {
   if (chunks_[chunk].awaited != serial) return false;
   chunks_[chunk].awaited.reset();
@@ -13,7 +18,8 @@ bool ClientRules::OnAnswer(int chunk, uint64_t serial) {
 }
 
 std::optional<Lease> ClientRules::Begin() {
-  if (current_) queued_.insert(*current_);
+  if (current_ && !revoked_) queued_.insert(*current_);
+  revoked_ = false;
   current_ = Next();
   if (current_) queued_.erase(queued_.begin());
   return current_;
@@ -31,7 +37,7 @@ std::optional<Request> ClientRules::PullIfNeeded(int chunk) {
 
 Request ClientRules::Push(int chunk) {
   ChunkState& state = chunks_[chunk];
-  if (state.version == kLatestVersion) state.version = kNoVersion;  // this very push outdates it
+  if (!exact_versions_) state.version = kNoVersion;  // this very push outdates it
   const std::optional<Lease> next = Next();
   const bool pull = next && next->version != state.version;
   return Ask(chunk, current_->number, pull ? next->version : kNoVersion);
@@ -41,6 +47,14 @@ void ClientRules::Finish() {
   if (!current_->evaluation) pushed_.push_back(current_->number);
   current_.reset();
   ConfirmIfSettled();
+}
+
+std::vector<Request> ClientRules::Withdraw() {
+  std::vector<Request> requests;
+  for (int chunk = 0; chunk < std::ssize(chunks_); ++chunk) {
+    if (!settled(chunk)) requests.push_back(Ask(chunk, kNoSlot, kNoVersion));
+  }
+  return requests;
 }
 
 std::vector<int64_t> ClientRules::TakeConfirmed() { return std::exchange(confirmed_, {}); }

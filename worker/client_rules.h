@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/job/exchange.h"
+#include "common/job/plan.h"
 
 namespace gradwire {
 
@@ -15,9 +16,15 @@ namespace gradwire {
 // for a slot, Push() every chunk; Finish().
 class ClientRules {
  public:
-  explicit ClientRules(int chunks) : chunks_(chunks) {}
+  // Each worker that takes a rank over needs a higher `ticket`, so that its requests replace any
+  // that the last one left with the shards.
+  ClientRules(const JobPlan& plan, int chunks, uint64_t ticket = 0)
+      : exact_versions_(!plan.AppliesOnArrival()),
+        chunks_(chunks),
+        serial_(ticket << kSerialBits) {}
 
   void OnLease(const Lease& lease) { queued_.insert(lease); }
+  void OnRevoked(const Lease& lease);
   // Returns false for a resend, or for an answer to a request that a later one has replaced.
   bool OnAnswer(int chunk, uint64_t serial);
 
@@ -27,13 +34,19 @@ class ClientRules {
   std::optional<Lease> Next() const;
   // Whether earlier work has been leased since Begin(): a lost worker's, without which the weights
   // that this worker waits for would never come. It must then Begin() again.
-  bool Overtaken() const { return !queued_.empty() && *queued_.begin() < *current_; }
+  bool Overtaken() const { return revoked_ || (!queued_.empty() && *queued_.begin() < *current_); }
+  // Whether another worker has delivered the work in hand, which may be dropped at any point.
+  bool revoked() const { return revoked_; }
 
   // Nothing, if the weights are here or an earlier push has asked for them.
   std::optional<Request> PullIfNeeded(int chunk);
   // Also asks for the next lease's weights.
   Request Push(int chunk);
   void Finish();
+
+  // For a worker that leaves: requests that are answered at once, in the place of those that wait
+  // for weights. Its slots are then confirmed.
+  std::vector<Request> Withdraw();
 
   // Whether the chunk's last request is answered. Its weights are then the ones to use, and its
   // gradient has arrived and may be overwritten.
@@ -45,6 +58,8 @@ class ClientRules {
   std::vector<int64_t> TakeConfirmed();
 
  private:
+  static constexpr int kSerialBits = 40;
+
   struct ChunkState {
     int64_t version = kNoVersion;     // held, or asked for
     std::optional<uint64_t> awaited;  // the serial of the unanswered request
@@ -53,10 +68,12 @@ class ClientRules {
   Request Ask(int chunk, int64_t slot, int64_t version);
   void ConfirmIfSettled();
 
+  bool exact_versions_;
   std::vector<ChunkState> chunks_;
   int unsettled_ = 0;
-  uint64_t serial_ = 0;
+  uint64_t serial_;
   std::optional<Lease> current_;
+  bool revoked_ = false;
   std::set<Lease> queued_;
   std::vector<int64_t> pushed_;
   std::vector<int64_t> confirmed_;

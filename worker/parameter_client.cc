@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <csignal>
+#include "common/base/stop.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -15,18 +17,21 @@ ParameterClient::ParameterClient(Transport& transport, Membership& membership, T
       weights_(weights),
       gradient_(gradient),
       chunks_(SplitIntoChunks(TensorsOf(welcome.job()), static_cast<int>(shards.size()))),
-      rules_(static_cast<int>(chunks_.size())),
+      revocable_(welcome.job().config().backup_workers() > 0),
+      rules_(PlanOf(welcome.job()), static_cast<int>(chunks_.size()), welcome.ticket()),
       flights_(chunks_.size()) {
   for (const Address& shard : shards) sockets_.push_back(Socket::Connect(transport, shard));
   outgoing_.set_rank(welcome.rank());
-  SendReport({});
+  outgoing_.set_ticket(welcome.ticket());
+  if (membership.AwaitShards()) SendReport({});
 }
 
 std::optional<Lease> ParameterClient::AwaitLease() {
+  if (StopRequest() != nullptr) Leave();
+  if (!membership_.JobRuns()) return std::nullopt;
   while (!(lease_ = rules_.Begin())) {
-    // No push is coming that confirmations could ride on.
-    AttachConfirmations();
-    if (outgoing_.confirmed_slots_size() > 0) SendReport({});
+    if (StopRequest() != nullptr) Leave();
+    SendConfirmations();  // no push is coming that they could ride on
     const bool runs = membership_.JobRuns();
     const bool idle = rules_.all_settled();
     if (runs) Socket::Wait(sockets_);
@@ -47,8 +52,31 @@ std::optional<Lease> ParameterClient::AwaitLease() {
   return lease_;
 }
 
+void ParameterClient::Leave() {
+  constexpr double kSecondsToDeliver = 5;
+  for (const Request& request : rules_.Withdraw()) Send(request, nullptr);
+  for (WaitTimer timer;
+       !rules_.all_settled() && membership_.JobRuns() && timer.Waited() < kSecondsToDeliver;) {
+    Socket::Wait(sockets_);
+    ReceiveAll();
+  }
+  SendConfirmations();
+  sockets_[0].LingerFor(0.2);
+  ThrowIfStopped();
+}
+
+bool ParameterClient::StillWanted() {
+  // SIGTERM lets a worker finish what it has begun.
+  if (const Error* stop = StopRequest()) {
+    if (stop->exit_status() != kExitSignalBase + SIGTERM) throw Error(*stop);
+    PostponeStop();
+  }
+  if (revocable_) ReceiveAll();
+  return membership_.JobRuns() && !rules_.revoked();
+}
+
 void ParameterClient::AwaitWeights(int tensor) {
-  membership_.JobRuns();
+  if (!StillWanted()) throw Overtaken();
   for (; chunks_awaited_ < std::ssize(chunks_); ++chunks_awaited_) {
     const int chunk = chunks_awaited_;
     if (chunks_[chunk].first_tensor > tensor) return;
@@ -56,7 +84,8 @@ void ParameterClient::AwaitWeights(int tensor) {
 
     ledger_.Charge(wire::COMPUTE);
     while (!rules_.settled(chunk)) {
-      if (!membership_.JobRuns() || rules_.Overtaken()) throw Overtaken();
+      const bool need_not_begin = chunk == 0 && StopRequest() != nullptr;
+      if (!membership_.JobRuns() || rules_.Overtaken() || need_not_begin) throw Overtaken();
       Socket::Wait(sockets_);
       ReceiveAll();
     }
@@ -65,8 +94,8 @@ void ParameterClient::AwaitWeights(int tensor) {
 }
 
 void ParameterClient::Push(int tensor, const Score& score) {
-  membership_.JobRuns();
   ledger_.Charge(wire::COMPUTE);
+  if (!StillWanted()) throw Overtaken();
   // Frames are freed for the next ones, and a lease may have come that this push should pull for.
   if (chunks_pushed_ > 0 || !rules_.Next()) ReceiveAll();
   for (; chunks_pushed_ < std::ssize(chunks_); ++chunks_pushed_) {
@@ -116,13 +145,20 @@ void ParameterClient::AttachConfirmations() {
   for (const int64_t slot : rules_.TakeConfirmed()) outgoing_.add_confirmed_slots(slot);
 }
 
+void ParameterClient::SendConfirmations() {
+  AttachConfirmations();
+  if (outgoing_.confirmed_slots_size() > 0) SendReport({});
+}
+
 bool ParameterClient::ReceiveAll() {
   bool any = false;
   for (Socket& socket : sockets_) {
     while (std::optional<Message> message = socket.Receive()) {
       any = true;
       if (!transport_.IsOurs(message->header)) continue;
-      for (const wire::Lease& lease : message->header.leases()) rules_.OnLease(FromWire(lease));
+      for (const wire::Lease& lease : message->header.leases()) {
+        lease.revoked() ? rules_.OnRevoked(FromWire(lease)) : rules_.OnLease(FromWire(lease));
+      }
       if (message->header.body_case() == wire::Header::kTraining) {
         training_ = message->header.training();
       }

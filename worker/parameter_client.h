@@ -18,7 +18,7 @@ namespace gradwire {
 // calls it; every wait throws the job's Error if the job fails.
 class ParameterClient {
  public:
-  // Thrown by AwaitWeights(): drop the work in hand, and call AwaitLease().
+  // Thrown by AwaitWeights() and Push(): drop the work in hand, and call AwaitLease().
   struct Overtaken {};
 
   // `weights` and `gradient` are flat arrays of the job's tensors; `gradient` must outlive the
@@ -28,7 +28,7 @@ class ParameterClient {
                   std::span<float> weights, std::span<const float> gradient);
 
   // The next piece of work, whose weights are then on their way. Nothing once the job has
-  // completed.
+  // completed. If this process is asked to stop, it delivers what it has pushed and throws that.
   std::optional<Lease> AwaitLease();
   std::optional<Lease> LeaseAfterThis() const { return rules_.Next(); }
 
@@ -38,6 +38,9 @@ class ParameterClient {
 
   // Call it for the tensors from last to first. `score` is the slot's.
   void Push(int tensor, const Score& score);
+
+  // False if another worker has delivered the work in hand, or the job is over.
+  bool StillWanted();
 
   void Tell(const wire::Inspection& inspection);
 
@@ -51,9 +54,11 @@ class ParameterClient {
     RoundTrip round_trip;  // of the last request
   };
 
+  void Leave();
   void Send(const Request& request, const Score* score);
   void SendReport(const wire::Report& report);
   void AttachConfirmations();
+  void SendConfirmations();
   bool ReceiveAll();
   void OnAnswer(const wire::Answer& answer, std::span<const float> weights);
 
@@ -63,6 +68,7 @@ class ParameterClient {
   const std::span<float> weights_;
   const std::span<const float> gradient_;
   const std::vector<Chunk> chunks_;
+  const bool revocable_;
   std::vector<Socket> sockets_;
   ClientRules rules_;
   std::vector<Flight> flights_;  // by chunk

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "common/base/console.h"
 #include "common/config/command_line.h"
 #include "common/config/job_config.h"
 #include "models/builtin_models.h"
@@ -14,7 +15,23 @@ bool HasLength(const JobConfig& job) { return job.length_case() != JobConfig::LE
 
 // An async gradient is applied about this many updates after the weights it was computed on, and a
 // step that large overshoots unless the rate is lowered to match.
-double AsyncOverlap(const JobConfig& job) { return job.mode() == "async" ? job.slots() : 1; }
+double AsyncOverlap(const JobConfig& job) {
+  return AppliesOnArrival(job) && !job.damp_stale() ? job.slots() : 1;
+}
+
+// These are no error, so that one command line can compare the modes.
+void DropFlagsOfOtherModes(JobConfig& job) {
+  const auto drop = [&](const char* flag, bool applies) {
+    const auto* field = JobConfig::descriptor()->FindFieldByName(flag);
+    if (applies || !JobConfig::GetReflection()->HasField(job, field)) return;
+    JobConfig::GetReflection()->ClearField(&job, field);
+    Say(fmt::format("--{} has no effect in {} mode", flag, job.mode()));
+  };
+  drop("backup_workers", job.mode() == "sync");
+  drop("staleness", job.mode() == "ssp");
+  drop("max_staleness", AppliesOnArrival(job));
+  drop("damp_stale", AppliesOnArrival(job));
+}
 
 void FillInLogreg(JobConfig& job) {
   if (job.dropout() != 0) throw InputError("logreg has no dropout; leave --dropout out");
@@ -76,17 +93,21 @@ JobConfig WithDefaults(JobConfig job) {
   if (!job.has_model()) job.set_model("logreg");
   if (!job.has_data()) job.set_data("fashion-mnist");
   if (!job.has_mode()) job.set_mode("sync");
-  if (!job.has_workers()) job.set_workers(2);
+  if (!job.has_workers()) job.set_workers(AllowedWorkers(job, 2));
   if (!job.has_servers()) job.set_servers(1);
   if (job.mode() == "single") {
     job.clear_workers();
+    job.clear_min_workers();
+    job.clear_max_workers();
     job.clear_servers();
     job.clear_slow_worker();
   }
-  if (!job.has_slots()) job.set_slots(std::max(1, job.workers()));
+  if (!job.has_slots()) job.set_slots(std::max(1, MaxWorkers(job)));
   if (!job.has_optimizer()) job.set_optimizer("sgd");
 
   CheckJob(job);
+  DropFlagsOfOtherModes(job);
+  if (job.mode() == "ssp" && !job.has_staleness()) job.set_staleness(3);
   RecipeFor(job).fill_in(job);
   if (!job.has_lr()) job.set_lr(0.001);
   if (!job.has_lr_schedule()) job.set_lr_schedule("fixed");

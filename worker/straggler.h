@@ -19,15 +19,16 @@ class Straggler {
     if (factor_ > 1) cpu_seconds_ = CpuSeconds();
   }
 
-  // Sleeps for the rest of the batch's time, or until `job_runs()` is false.
-  template <typename JobRuns>
-  void OnBatchEnds(JobRuns job_runs) {
+  // Sleeps for the rest of the batch's time, or until `wanted()` is false.
+  template <typename Wanted>
+  void OnBatchEnds(Wanted wanted) {
     if (factor_ <= 1) return;
     // A sleep that overruns is made up for in the next.
     owed_ += (factor_ - 1) * (CpuSeconds() - cpu_seconds_) / threads_;
-    while (owed_ > 0 && job_runs()) {
+    while (owed_ > 0) {
+      if (!wanted()) owed_ = 0;
       const double fell_asleep_at = Now();
-      std::this_thread::sleep_for(std::chrono::duration<double>(std::min(owed_, 0.05)));
+      std::this_thread::sleep_for(std::chrono::duration<double>(std::min(owed_, 0.02)));
       owed_ -= Now() - fell_asleep_at;
     }
   }

@@ -1,6 +1,7 @@
 #include "worker/worker.h"
 
 #include "common/base/console.h"
+#include "common/base/stop.h"
 #include "common/base/text.h"
 #include "common/config/slow_worker.h"
 #include "common/files/run_directory.h"
@@ -16,13 +17,11 @@ namespace {
 // weights only, and sends each layer's gradient while the layers below it still compute.
 class TrainingLoop : private NetworkHooks {
  public:
-  TrainingLoop(Learner& learner, ParameterClient& client, Membership& membership,
-               const Straggler& straggler)
-      : learner_(learner), client_(client), membership_(membership), straggler_(straggler) {}
+  TrainingLoop(Learner& learner, ParameterClient& client, const Straggler& straggler)
+      : learner_(learner), client_(client), straggler_(straggler) {}
 
-  // Returns the count of batches that it trained on.
-  int64_t Run() {
-    int64_t batches = 0;
+  // Counts in `batches` those that it trains on.
+  void Run(int64_t& batches) {
     while (const std::optional<Lease> lease = client_.AwaitLease()) {
       try {
         if (lease->evaluation) {
@@ -35,7 +34,6 @@ class TrainingLoop : private NetworkHooks {
         continue;
       }
     }
-    return batches;
   }
 
  private:
@@ -50,43 +48,61 @@ class TrainingLoop : private NetworkHooks {
 
   void WeightsNeeded(int tensor) override { client_.AwaitWeights(tensor); }
   void GradientReady(int tensor) override {
-    if (tensor == 0) straggler_.OnBatchEnds([&] { return membership_.JobRuns(); });
+    if (tensor == 0) straggler_.OnBatchEnds([&] { return client_.StillWanted(); });
     client_.Push(tensor, score_);
   }
 
   Learner& learner_;
   ParameterClient& client_;
-  Membership& membership_;
   Straggler straggler_;
   Score score_;
 };
 
-}  // namespace
+// A worker through a whole job, which it joins again whenever it loses touch.
+class Worker {
+ public:
+  explicit Worker(const ProcessOptions& options) : options_(options) {}
 
-void RunWorker(const ProcessOptions& options) {
-  FloatBuffer gradient;  // before the transport, whose queues borrow from it
-  Transport transport(options.credentials);
-  ProcessMonitor monitor(wire::WORKER);
-  Membership membership(transport, monitor,
-                        {wire::WORKER, options.task_index, options.ps_hosts, options.start_timeout,
-                         options.host_name});
-  membership.TakePart([&](const wire::Welcome& welcome) {
+  void Run() {
+    std::optional<Membership::Options> joining = Membership::OptionsFor(wire::WORKER, options_);
+    while (joining) {
+      FloatBuffer gradient;  // before the transport, whose queues borrow from it
+      Transport transport(options_.credentials);
+      Membership membership(transport, monitor_, *joining);
+      joining = membership.TakePart(
+          [&](const wire::Welcome& welcome) { Work(welcome, transport, membership, gradient); });
+    }
+  }
+
+ private:
+  void Work(const wire::Welcome& welcome, Transport& transport, Membership& membership,
+            FloatBuffer& gradient) {
     const wire::JobSpec& job = welcome.job();
     const std::string name = ProcessName(wire::WORKER, welcome.rank());
-    RunDirectory(options.run_dir).StartLog(name);
+    RunDirectory(options_.run_dir).StartLog(name);
     Say(fmt::format("Joined as {}: {} in {} mode, {}", name, job.config().model(),
                     job.config().mode(), Counted(job.config().threads(), "thread")));
 
-    const Workload workload = OpenWorkload(job, options.local_files);
+    monitor_.ledger().set_training(false);
+    const Workload workload = OpenWorkload(job, options_.local_files, data_);
     FloatBuffer weights(TotalSize(TensorsOf(workload.model)));
     gradient = FloatBuffer(weights.size());
-    Learner learner(job, workload, weights.span(), gradient.span(), monitor.ledger());
-    ParameterClient client(transport, membership, monitor.ledger(), options.ps_hosts, welcome,
+    Learner learner(job, workload, weights.span(), gradient.span(), monitor_.ledger());
+    ParameterClient client(transport, membership, monitor_.ledger(), options_.ps_hosts, welcome,
                            weights.span(), gradient.span());
     const Straggler straggler(SlowdownOf(job.config(), welcome.rank()), job.config().threads());
-    const int64_t batches = TrainingLoop(learner, client, membership, straggler).Run();
-    Say(fmt::format("The job has completed; {} computed {}", name, Counted(batches, "gradient")));
-  });
-}
+    TrainingLoop(learner, client, straggler).Run(batches_);
+    Say(fmt::format("The job has completed; {} computed {}", name, Counted(batches_, "gradient")));
+  }
+
+  const ProcessOptions& options_;
+  ProcessMonitor monitor_{wire::WORKER};
+  DataSplits data_;
+  int64_t batches_ = 0;
+};
+
+}  // namespace
+
+void RunWorker(const ProcessOptions& options) { Worker(options).Run(); }
 
 }  // namespace gradwire

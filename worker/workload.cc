@@ -7,7 +7,9 @@
 #include "common/base/console.h"
 #include "common/base/host.h"
 #include "common/base/text.h"
+#include "common/checkpoint/resume.h"
 #include "common/files/safetensors.h"
+#include "common/job/limits.h"
 #include "common/tensors/random_weights.h"
 #include "common/wire/conversions.h"
 #include "worker/data/fit_images.h"
@@ -114,6 +116,14 @@ size_t WorkerBytes(const wire::JobSpec& job, const ModelSpec& model) {
   return Network::MemoryNeeded(model, options) + floats * sizeof(float);
 }
 
+void RequireWithinLimits(std::span<const TensorSpec> tensors) {
+  if (tensors.size() <= kMaxTensors && TotalSize(tensors) <= kMaxParameters) return;
+  throw InputError("the model has {} in {}, and the limits are {} and {}; make it smaller",
+                   Counted(static_cast<int64_t>(TotalSize(tensors)), "parameter"),
+                   Counted(std::ssize(tensors), "tensor"), WithCommas(kMaxParameters),
+                   WithCommas(kMaxTensors));
+}
+
 // Sooner and clearer than the kernel's out-of-memory killer.
 void RequireMemory(const wire::JobSpec& job, const ModelSpec& model) {
   const size_t needed = WorkerBytes(job, model);
@@ -145,33 +155,46 @@ JobNeeds FindJobNeeds(JobConfig& config) {
   return needs;
 }
 
-PreparedJob PrepareJob(JobConfig config, const LocalFiles& local) {
-  const DataSplits data = OpenJobData(config, local);
+Checkpoint BeginningOf(const JobConfig& config, const ModelSpec& model, const LocalFiles& local) {
+  const std::vector<TensorSpec> tensors = TensorsOf(model);
+  Checkpoint start{.values = FloatBuffer(TotalSize(tensors))};
+  start.manifest.set_arrays(1);
+  if (config.init_weights().empty()) {
+    DrawRandomWeights(tensors, config.seed(), start.values.span());
+  } else {
+    ReadSafetensors(FirstGiven(local.init_weights, config.init_weights()), tensors,
+                    start.values.span());
+  }
+  return start;
+}
+
+PreparedJob PrepareJob(JobConfig config, const ProcessOptions& options) {
+  const DataSplits data = OpenJobData(config, options.local_files);
   ResolveClasses(config, data);
   MakePathsAbsolute(config);
   PreparedJob job{DescribeJob(config, data), FitModelAndData(config, data)};
   ResolveIntervals(job.spec);
   DescribeModel(job.workload.model, job.spec);
+  RequireWithinLimits(TensorsOf(job.workload.model));
   RequireMemory(job.spec, job.workload.model);
 
-  const std::vector<TensorSpec> tensors = TensorsOf(job.workload.model);
-  job.weights = FloatBuffer(TotalSize(tensors));
-  if (config.init_weights().empty()) {
-    DrawRandomWeights(tensors, config.seed(), job.weights.span());
-  } else {
-    ReadSafetensors(FirstGiven(local.init_weights, config.init_weights()), tensors,
-                    job.weights.span());
-  }
+  std::optional<Checkpoint> saved;
+  if (options.resume) saved = NewestCheckpointOf(job.spec, options.run_dir);
+  job.start =
+      saved ? std::move(*saved) : BeginningOf(config, job.workload.model, options.local_files);
   Say(fmt::format("Data: {} to train on and {} to test, from {}",
                   Counted(data.train->size(), "example"),
                   data.test ? WithCommas(data.test->size()) : "none", data.origin));
   return job;
 }
 
-Workload OpenWorkload(const wire::JobSpec& job, const LocalFiles& local) {
-  const DataSplits data = OpenJobData(job.config(), local);
-  if (DescribeSplit(data.train.get()).fingerprint() != job.train().fingerprint() ||
-      DescribeSplit(data.test.get()).fingerprint() != job.test().fingerprint()) {
+Workload OpenWorkload(const wire::JobSpec& job, const LocalFiles& local, DataSplits& data) {
+  const auto is_the_jobs = [&] {
+    return data.train && data.train->fingerprint() == job.train().fingerprint() &&
+           DescribeSplit(data.test.get()).fingerprint() == job.test().fingerprint();
+  };
+  if (!is_the_jobs()) data = OpenJobData(job.config(), local);
+  if (!is_the_jobs()) {
     throw InputError("the data from {} is not what ps 0 has read; give every host the same files",
                      data.origin);
   }

@@ -3,12 +3,12 @@
 
 #include <memory>
 
+#include "common/checkpoint/checkpoint_file.h"
 #include "common/config/process_flags.h"
-#include "common/tensors/float_buffer.h"
 #include "common/wire/wire.pb.h"
 #include "models/model_spec.h"
 #include "models/network.h"
-#include "worker/data/dataset.h"
+#include "worker/data/open_data.h"
 
 namespace gradwire {
 
@@ -22,12 +22,15 @@ struct Workload {
 struct PreparedJob {
   wire::JobSpec spec;
   Workload workload;
-  FloatBuffer weights;  // the initial ones
+  Checkpoint start;
 };
 
 // Decides all that follows from the data, once for the job. `config` has been through
 // WithDefaults(). Throws an InputError if the job cannot run.
-PreparedJob PrepareJob(JobConfig config, const LocalFiles& local);
+PreparedJob PrepareJob(JobConfig config, const ProcessOptions& options);
+
+// The state before the first step.
+Checkpoint BeginningOf(const JobConfig& config, const ModelSpec& model, const LocalFiles& local);
 
 struct JobNeeds {
   SplitFiles data;
@@ -42,8 +45,8 @@ struct JobNeeds {
 JobNeeds FindJobNeeds(JobConfig& config);
 
 // A worker's view of a job that shard 0 has prepared. Throws an InputError unless this host has the
-// same data, and the memory.
-Workload OpenWorkload(const wire::JobSpec& job, const LocalFiles& local);
+// same data, and the memory. It reads the data into `data`, unless that has it already.
+Workload OpenWorkload(const wire::JobSpec& job, const LocalFiles& local, DataSplits& data);
 
 NetworkOptions NetworkOptionsFor(const wire::JobSpec& job);
 

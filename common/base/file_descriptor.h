@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <fcntl.h>
 #include <utility>
 
 namespace gradwire {
@@ -21,6 +22,7 @@ class FileDescriptor {
     if (is_open()) close(descriptor_);
   }
 
+  FileDescriptor Duplicate() const { return FileDescriptor(fcntl(get(), F_DUPFD_CLOEXEC, 0)); }
   int get() const { return descriptor_; }
   bool is_open() const { return descriptor_ >= 0; }
   // Hands the descriptor over to whoever will close it.

@@ -9,6 +9,7 @@
 #include <sstream>
 #include <thread>
 
+#include <sys/socket.h>
 #include "common/base/console.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
@@ -18,6 +19,8 @@ namespace {
 
 std::atomic<bool> graceful = false;
 std::atomic<bool> suspension_requested = false;
+std::atomic<bool> postponed = false;
+std::atomic<int> launcher_socket = -1;
 std::atomic<const Error*> stop_request = nullptr;  // set once, and kept until the process ends
 
 [[noreturn]] void ExitNow(const Error& error) {
@@ -31,7 +34,10 @@ void RequestStop(const Error& error) {
   static const Error* const first = new Error(error);
   if (stop_request.exchange(first) != nullptr) return;
   std::thread([] {
-    std::this_thread::sleep_for(std::chrono::seconds(kStopGraceSeconds));
+    for (int seconds = 0; seconds < kStopGraceSeconds; ++seconds) {
+      std::this_thread::sleep_for(std::chrono::seconds(1));
+      if (postponed.exchange(false)) seconds = 0;
+    }
     ExitNow(*first);
   }).detach();
 }
@@ -63,6 +69,7 @@ void WatchForStopSignals() {
 }
 
 void WatchLauncher(int descriptor) {
+  launcher_socket = descriptor;
   std::thread([descriptor] {
     std::string line;
     for (char c = 0; read(descriptor, &c, 1) == 1 && c != '\n';) line += c;
@@ -77,20 +84,29 @@ void WatchLauncher(int descriptor) {
   }).detach();
 }
 
+void TellLauncher(std::string_view note) {
+  const std::string line = std::string(note) + '\n';
+  if (launcher_socket >= 0) send(launcher_socket, line.data(), line.size(), MSG_DONTWAIT);
+}
+
 Error StoppedBy(int signal) {
   return {kExitSignalBase + signal, "stopped by " + SignalName(signal)};
 }
 
 void StopGracefullyFromNowOn() { graceful = true; }
 
+void PostponeStop() { postponed.store(true, std::memory_order_relaxed); }
+
+const Error* StopRequest() { return stop_request.load(std::memory_order_acquire); }
+
 void ThrowIfStopped() {
-  if (const Error* request = stop_request.load(std::memory_order_acquire)) throw Error(*request);
+  if (const Error* request = StopRequest()) throw Error(*request);
 }
 
 Error StopBehind(const Error& error) {
   if (IsStop(error)) return error;
   std::this_thread::sleep_for(std::chrono::milliseconds(250));
-  const Error* request = stop_request.load(std::memory_order_acquire);
+  const Error* request = StopRequest();
   return request != nullptr && IsStop(*request) ? *request : error;
 }
 

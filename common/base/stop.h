@@ -4,6 +4,7 @@
 // it, and the process has a few seconds to leave things tidy; a second signal cuts that short.
 #pragma once
 
+#include <string_view>
 #include "common/base/error.h"
 
 namespace gradwire {
@@ -11,18 +12,25 @@ namespace gradwire {
 // Call it before any other thread exists, for it blocks the signals in those to come.
 void WatchForStopSignals();
 
-// `descriptor` is a pipe from the launcher. A line "STATUS REASON" on it is a request to stop with
+// `descriptor` is a socket to the launcher. A line "STATUS REASON" on it is a request to stop with
 // that error, and so is its end, which means that the launcher is gone.
 void WatchLauncher(int descriptor);
+
+// Sends the launcher, if there is one, a line; cli/lead_notes.h lists them. It never waits.
+void TellLauncher(std::string_view note);
 
 Error StoppedBy(int signal);
 inline bool IsStop(const Error& error) { return error.exit_status() > kExitSignalBase; }
 
 inline constexpr int kStopGraceSeconds = 8;
 void StopGracefullyFromNowOn();
+// Starts those seconds again, for work that a stop should wait for and that makes progress.
+void PostponeStop();
 
 // Costs one atomic load. Every loop that waits or works for long calls it.
 void ThrowIfStopped();
+// The request, or null. For those that have something to finish first.
+const Error* StopRequest();
 
 // A signal to a whole job reaches its processes a moment apart, so a peer's end may be seen before
 // the stop that caused it. Waits that moment, and returns the stop if there is one, or else

@@ -4,6 +4,7 @@
 
 #include <google/protobuf/text_format.h>
 
+#include <algorithm>
 #include "common/base/error.h"
 #include "common/config/command_line.h"
 #include "common/config/config_file.h"
@@ -17,7 +18,18 @@ void RequireShare(const std::string& flag, double value) {
   throw InputError("--{} is {}; it must be at least 0 and less than 1", flag, value);
 }
 
+void RequireNoMore(const char* flag, int value, const char* bound_flag, int bound) {
+  if (value <= bound || bound == 0) return;
+  throw InputError("--{} is {}, which is more than --{}, {}; change one of them", flag, value,
+                   bound_flag, bound);
+}
+
 }  // namespace
+
+int AllowedWorkers(const JobConfig& job, int workers) {
+  return std::max(job.min_workers(),
+                  std::min(workers, job.has_max_workers() ? job.max_workers() : workers));
+}
 
 void CheckJob(const JobConfig& job) {
   constexpr double kMostSteps = 1e12;
@@ -40,6 +52,18 @@ void CheckJob(const JobConfig& job) {
   range("threads", job.has_threads(), job.threads(), 1, kMaxThreads);
   range("worker_timeout", job.has_worker_timeout(), job.worker_timeout(), 1, 86'400);
   range("stall_timeout", job.has_stall_timeout(), job.stall_timeout(), 1, 86'400);
+  range("rejoin_timeout", job.has_rejoin_timeout(), job.rejoin_timeout(), 1, 86'400);
+  range("min_workers", job.has_min_workers(), job.min_workers(), 1, kMaxWorkers);
+  range("max_workers", job.has_max_workers(), job.max_workers(), 1, kMaxWorkers);
+  range("backup_workers", job.has_backup_workers(), job.backup_workers(), 0, kMaxWorkers);
+  range("staleness", job.has_staleness(), job.staleness(), 0, 1'000'000);
+  range("max_staleness", job.has_max_staleness(), job.max_staleness(), 0, kMostSteps);
+  range("checkpoint_every", job.has_checkpoint_every(), job.checkpoint_every(), 0, kMostSteps);
+  range("checkpoint_seconds", job.has_checkpoint_seconds(), job.checkpoint_seconds(), 0.01, 1e6);
+  range("keep_checkpoints", job.has_keep_checkpoints(), job.keep_checkpoints(), 1, 1'000'000);
+  RequireNoMore("min_workers", job.min_workers(), "max_workers", job.max_workers());
+  RequireNoMore("min_workers", job.min_workers(), "workers", job.workers());
+  RequireNoMore("workers", job.workers(), "max_workers", job.max_workers());
   if (job.has_lr() && !(job.lr() > 0 && std::isfinite(static_cast<float>(job.lr())))) {
     throw InputError("--lr is {}; it must be a finite number above 0, such as 0.01", job.lr());
   }
@@ -47,7 +71,7 @@ void CheckJob(const JobConfig& job) {
   RequireShare("momentum", job.momentum());
   RequireShare("dropout", job.dropout());
 
-  if (job.has_mode()) RequireOneOf("mode", job.mode(), {"single", "sync", "async"});
+  if (job.has_mode()) RequireOneOf("mode", job.mode(), {"single", "sync", "async", "ssp"});
   if (job.has_lr_schedule()) RequireOneOf("lr_schedule", job.lr_schedule(), {"fixed", "cosine"});
   if (job.has_device()) RequireOneOf("device", job.device(), {"cpu"});
   if (job.has_transport()) RequireOneOf("transport", job.transport(), {"auto", "tcp"});

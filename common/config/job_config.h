@@ -5,12 +5,25 @@
 #include <string>
 
 #include "common/config/job.pb.h"
+#include "common/job/limits.h"
 
 namespace gradwire {
 
-inline constexpr int kMaxWorkers = 256;
-inline constexpr int kMaxServers = 64;
-inline constexpr int kMaxThreads = 512;
+inline int MinWorkers(const JobConfig& job) {
+  return job.has_min_workers() ? job.min_workers() : job.workers();
+}
+inline int MaxWorkers(const JobConfig& job) {
+  return job.has_max_workers() ? job.max_workers() : job.workers();
+}
+// `workers`, or the nearest count that --min_workers and --max_workers allow.
+int AllowedWorkers(const JobConfig& job, int workers);
+
+inline bool AppliesOnArrival(const JobConfig& job) {
+  return job.mode() == "async" || job.mode() == "ssp";
+}
+inline bool SavesCheckpoints(const JobConfig& job) {
+  return !job.has_checkpoint_every() || job.checkpoint_every() > 0;
+}
 
 // Throws an InputError for a value that is out of range or does not go with another.
 void CheckJob(const JobConfig& job);

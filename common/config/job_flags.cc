@@ -12,10 +12,10 @@ DEFINE_string(data, "", "fashion-mnist (default), mnist, synthetic, or an IDX fi
 DEFINE_string(test_data, "", "an IDX file or folder (default: the data's own test split)");
 DEFINE_int32(classes, 0, "width of the last layer (default: from the data)");
 DEFINE_int32(image_size, 0, "images are resized to this side (default: the model's own)");
-DEFINE_string(mode, "", "sync (default), async, or single: one process without a server");
+DEFINE_string(mode, "", "sync (default), async, ssp, or single: one process without a server");
 DEFINE_int32(workers, 0, "worker processes (default: 2, or one for each host)");
 DEFINE_int32(servers, 0, "shards of the parameters, one process each (default: 1)");
-DEFINE_int32(slots, 0, "batches in one step (default: --workers; 1 in single mode)");
+DEFINE_int32(slots, 0, "batches in one step (default: --max_workers, else --workers)");
 DEFINE_int32(batch_size, 0, "examples in one batch (default: logreg 100, alexnet 32)");
 DEFINE_int64(steps, 0, "length of the job, in steps of slots x batch_size examples");
 DEFINE_int64(epochs, 0, "length of the job, in passes over the data (default: per model)");
@@ -39,6 +39,16 @@ DEFINE_double(worker_timeout, 0, "seconds of silence until a process counts as d
 DEFINE_double(stall_timeout, 0, "seconds without any progress until the job fails (default: 600)");
 DEFINE_string(slow_worker, "", "RANK:FACTOR makes that worker a straggler, FACTOR times slower");
 DEFINE_bool(trace, false, "write a timeline of all processes, trace.json, which Perfetto opens");
+DEFINE_int32(min_workers, 0, "the job starts once this many are there (default: --workers)");
+DEFINE_int32(max_workers, 0, "workers may join up to this count (default: --workers)");
+DEFINE_double(rejoin_timeout, 0, "seconds to wait for a lost ps, or for any worker (default: 60)");
+DEFINE_int32(backup_workers, 0, "sync: idle workers that may redo a late slot (default: 0)");
+DEFINE_int32(staleness, 0, "ssp: steps that a worker may run ahead of the slowest (default: 3)");
+DEFINE_int64(max_staleness, 0, "async, ssp: drop gradients that are more updates stale than this");
+DEFINE_bool(damp_stale, false, "async, ssp: divide a gradient's rate by its staleness");
+DEFINE_int64(checkpoint_every, 0, "steps between checkpoints; 0: none at all (default: by time)");
+DEFINE_double(checkpoint_seconds, 0, "or seconds between them (default: 60)");
+DEFINE_int32(keep_checkpoints, 0, "how many of the newest to keep (default: 3)");
 
 namespace gradwire {
 namespace {

@@ -19,12 +19,13 @@ DEFINE_bool(no_auth, false, "admit anyone who can reach the port");
 DEFINE_bool(encrypt, false, "encrypt all traffic with CURVE, keyed by the token");
 DEFINE_double(start_timeout, 300, "seconds to wait for the other processes (default: 300)");
 DEFINE_string(run_dir, "", "folder for the results and logs (default: a new one under runs/)");
+DEFINE_bool(resume, false, "continue the job in --run_dir from its newest whole checkpoint");
 DEFINE_string(progress, "auto", "bar, lines, none, or auto (default): a bar on a terminal");
 DEFINE_string(host_name, "", "what to call this host in the results (default: its own name)");
 DEFINE_string(local_data, "", "where this host has the job's --data, if elsewhere");
 DEFINE_string(local_test_data, "", "where this host has the job's test data, if elsewhere");
 DEFINE_string(local_init_weights, "", "where this host has the job's --init_weights");
-DEFINE_int32(launcher_fd, -1, "a pipe on which the launcher asks for a stop");
+DEFINE_int32(launcher_fd, -1, "a socket to the launcher");
 
 namespace gradwire {
 namespace {
@@ -68,6 +69,7 @@ ProcessOptions ProcessOptionsFromFlags() {
   RequireInRange("start_timeout", FLAGS_start_timeout, 1, 86'400);
   options.start_timeout = FLAGS_start_timeout;
   options.run_dir = FLAGS_run_dir;
+  options.resume = FLAGS_resume;
   options.progress = ProgressStyleFromFlag();
   options.host_name = FlagGiven("host_name") ? FLAGS_host_name : HostName();
   options.local_files = {FLAGS_local_data, FLAGS_local_test_data, FLAGS_local_init_weights};

@@ -25,6 +25,7 @@ struct ProcessOptions {
   Credentials credentials;
   double start_timeout = 0;
   std::filesystem::path run_dir;  // may be empty
+  bool resume = false;            // the job in `run_dir`
   ProgressStyle progress = ProgressStyle::kLines;
   std::string host_name;
   LocalFiles local_files;

@@ -4,6 +4,7 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "common/config/job_config.h"
 
 namespace gradwire {
 
@@ -19,9 +20,9 @@ double SlowdownOf(const JobConfig& job, int rank) {
         "--slow_worker is '{}'; write RANK:FACTOR with a factor from 1 to 1000, as in 1:4",
         Printable(job.slow_worker()));
   }
-  if (job.has_workers() && slow_rank >= job.workers()) {
+  if (job.has_workers() && slow_rank >= MaxWorkers(job)) {
     throw InputError("--slow_worker names worker {}, but the job has {}; ranks count from 0",
-                     slow_rank, Counted(job.workers(), "worker"));
+                     slow_rank, Counted(MaxWorkers(job), "worker"));
   }
   return rank == slow_rank ? factor : 1;
 }

@@ -10,6 +10,8 @@
 
 #include <fmt/chrono.h>
 
+#include <sys/file.h>
+#include <fstream>
 #include "common/base/console.h"
 #include "common/base/error.h"
 #include "common/base/file_descriptor.h"
@@ -18,8 +20,9 @@ namespace gradwire {
 namespace {
 
 Error AlreadyHoldsRun(const std::filesystem::path& path) {
-  return InputError("{} already holds a run; choose another --run_dir or remove that one",
-                    path.string());
+  return InputError(
+      "{} already holds a run; choose another --run_dir, or continue it with --resume",
+      path.string());
 }
 
 }  // namespace
@@ -64,6 +67,24 @@ void RunDirectory::StartLog(std::string_view process) const {
   std::replace(name.begin(), name.end(), ' ', '-');
   create_directories(path_ / "logs", ignored);
   LogToFile(path_ / "logs" / (name + ".log"));
+}
+
+RunLock::RunLock(const RunDirectory& run)
+    : file_(open(run.run_id().c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+  if (!file_.is_open()) throw RunFileError(run.run_id(), errno);
+  // Other failures mean a file system without locks.
+  if (flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw InputError("the job in {} is still running; stop it before you resume it",
+                     run.path().string());
+  }
+  if (std::ifstream(run.run_id()) >> std::hex >> run_id_ && run_id_ != 0) return;
+  std::random_device random;
+  run_id_ = uint64_t{random()} << 32 | random() | 1;
+  const std::string text = fmt::format("{:016x}\n", run_id_);
+  errno = ENOSPC;
+  if (write(file_.get(), text.data(), text.size()) != std::ssize(text)) {
+    throw RunFileError(run.run_id(), errno);
+  }
 }
 
 Error RunFileError(const std::filesystem::path& file, int number) {

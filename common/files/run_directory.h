@@ -4,7 +4,9 @@
 #include <string_view>
 #include <utility>
 
+#include <cstdint>
 #include "common/base/error.h"
+#include "common/base/file_descriptor.h"
 
 namespace gradwire {
 
@@ -29,18 +31,34 @@ class RunDirectory {
   void StartLog(std::string_view process) const;
 
   const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path checkpoints() const { return path_ / "checkpoints"; }
   std::filesystem::path config() const { return path_ / "config.pbtxt"; }
   std::filesystem::path events() const { return path_ / "events.jsonl"; }
   std::filesystem::path metrics() const { return path_ / "metrics.csv"; }
   std::filesystem::path model() const { return path_ / "model.safetensors"; }
   std::filesystem::path processes() const { return path_ / "processes.csv"; }
   std::filesystem::path resources() const { return path_ / "resources"; }
+  std::filesystem::path run_id() const { return path_ / "run_id"; }
   std::filesystem::path tensorboard() const { return path_ / "tensorboard"; }
   std::filesystem::path trace() const { return path_ / "trace.json"; }
   std::filesystem::path summary() const { return path_ / "summary.json"; }
 
  private:
   std::filesystem::path path_;
+};
+
+// Keeps a second process from continuing a run while this one writes it.
+class RunLock {
+ public:
+  // Throws an InputError if another process has it.
+  explicit RunLock(const RunDirectory& run);
+
+  // Tells this run from any other, through every resume. Never 0.
+  uint64_t run_id() const { return run_id_; }
+
+ private:
+  FileDescriptor file_;
+  uint64_t run_id_ = 0;
 };
 
 // For a write to one of a run's files that failed with this errno.

@@ -156,7 +156,11 @@ void CheckTensorsFillFile(const InputFile& file, std::vector<StoredTensor> store
 
 void WriteSafetensors(const std::filesystem::path& path, std::span<const TensorSpec> tensors,
                       std::span<const float> weights) {
-  CHECK_EQ(TotalSize(tensors), weights.size());
+  WriteSafetensors(path, tensors, std::span(&weights, 1));
+}
+
+void WriteSafetensors(const std::filesystem::path& path, std::span<const TensorSpec> tensors,
+                      std::span<const std::span<const float>> pieces) {
   nlohmann::json header;
   header[kMetadataKey]["format"] = "pt";
   size_t begin = 0;
@@ -170,10 +174,15 @@ void WriteSafetensors(const std::filesystem::path& path, std::span<const TensorS
   std::string text = header.dump();
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const uint64_t length = text.size();
-  WriteFileAtomically(path,
-                      {{reinterpret_cast<const char*>(&length), sizeof(length)},
-                       text,
-                       {reinterpret_cast<const char*>(weights.data()), weights.size_bytes()}});
+  std::vector<std::string_view> parts = {{reinterpret_cast<const char*>(&length), sizeof(length)},
+                                         text};
+  size_t bytes = 0;
+  for (const std::span<const float> piece : pieces) {
+    parts.emplace_back(reinterpret_cast<const char*>(piece.data()), piece.size_bytes());
+    bytes += piece.size_bytes();
+  }
+  CHECK_EQ(bytes, begin);
+  WriteFileAtomically(path, parts);
 }
 
 void ReadSafetensors(const std::filesystem::path& path, std::span<const TensorSpec> tensors,

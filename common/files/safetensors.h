@@ -12,6 +12,9 @@ namespace gradwire {
 // weights give equal bytes.
 void WriteSafetensors(const std::filesystem::path& path, std::span<const TensorSpec> tensors,
                       std::span<const float> weights);
+// The same, from consecutive pieces of that array.
+void WriteSafetensors(const std::filesystem::path& path, std::span<const TensorSpec> tensors,
+                      std::span<const std::span<const float>> pieces);
 
 // Fills the flat array `weights` from a file that holds exactly `tensors`, in any order, as F16,
 // BF16, F32 or F64. Throws an Error for a damaged file, another model's or a non-finite value.

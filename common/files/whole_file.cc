@@ -15,6 +15,8 @@
 namespace gradwire {
 namespace {
 
+constexpr std::string_view kPartialPrefix = ".partial-";
+
 Error Unwritable(const std::filesystem::path& path, int number) {
   const bool full = number == ENOSPC || number == EDQUOT || number == EFBIG;
   return JobError("cannot write '{}': {}; {}", path.string(), ErrnoText(number),
@@ -23,7 +25,7 @@ Error Unwritable(const std::filesystem::path& path, int number) {
 }
 
 // Returns false with errno set on failure.
-bool WriteDurably(int descriptor, std::initializer_list<std::string_view> parts) {
+bool WriteDurably(int descriptor, std::span<const std::string_view> parts) {
   for (std::string_view part : parts) {
     while (!part.empty()) {
       const ssize_t count = write(descriptor, part.data(), part.size());
@@ -78,29 +80,56 @@ std::string WithUnixLineEnds(std::string_view text) {
   return result;
 }
 
-}  // namespace
-
-void WriteFileAtomically(const std::filesystem::path& path,
-                         std::initializer_list<std::string_view> parts) {
-  WriteFileAtomically(path, parts, [](const std::filesystem::path&) {});
-}
-
-void WriteFileAtomically(const std::filesystem::path& path,
-                         std::initializer_list<std::string_view> parts,
-                         const std::function<void(const std::filesystem::path&)>& check) {
+void ReplaceFile(const std::filesystem::path& path, std::span<const std::string_view> parts,
+                 const std::function<void(const std::filesystem::path&)>& check) {
   // A process id alone would not keep threads, or hosts that share a folder, apart.
   const std::filesystem::path partial =
-      path.parent_path() / fmt::format(".partial-{}-{:08x}", getpid(), std::random_device()());
+      path.parent_path() /
+      fmt::format("{}{}-{:08x}", kPartialPrefix, getpid(), std::random_device()());
   const FileDescriptor file(open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!file.is_open()) throw Unwritable(path, errno);
   try {
     if (!WriteDurably(file.get(), parts)) throw Unwritable(path, errno);
-    check(partial);
+    if (check) check(partial);
     if (std::rename(partial.c_str(), path.c_str()) != 0) throw Unwritable(path, errno);
   } catch (...) {
     unlink(partial.c_str());
     throw;
   }
+}
+
+}  // namespace
+
+void WriteFileAtomically(const std::filesystem::path& path,
+                         std::initializer_list<std::string_view> parts) {
+  ReplaceFile(path, parts, nullptr);
+}
+
+void WriteFileAtomically(const std::filesystem::path& path,
+                         std::span<const std::string_view> parts) {
+  ReplaceFile(path, parts, nullptr);
+}
+
+void WriteFileAtomically(const std::filesystem::path& path,
+                         std::initializer_list<std::string_view> parts,
+                         const std::function<void(const std::filesystem::path&)>& check) {
+  ReplaceFile(path, parts, check);
+}
+
+void RemovePartialFiles(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  for (const auto& file : std::filesystem::directory_iterator(folder, ignored)) {
+    if (file.path().filename().string().starts_with(kPartialPrefix)) remove(file.path(), ignored);
+  }
+}
+
+std::ofstream AppendAfterLastLine(const std::filesystem::path& path) {
+  std::ifstream earlier(path, std::ios::ate);
+  std::streamoff end = earlier.tellg();
+  while (end > 0 && earlier.seekg(end - 1).get() != '\n') --end;
+  std::error_code ignored;
+  if (end >= 0) resize_file(path, end, ignored);
+  return {path, std::ios::app};
 }
 
 std::string ReadTextFile(const std::filesystem::path& path, std::string_view what,

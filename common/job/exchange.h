@@ -7,6 +7,9 @@
 namespace gradwire {
 
 inline constexpr int64_t kNoSlot = -1;
+
+// In sync mode a version is the weights after exactly that many steps. Otherwise to ask for one is
+// to ask for the latest weights, once they hold every slot below that number.
 inline constexpr int64_t kNoVersion = -1;
 inline constexpr int64_t kLatestVersion = -2;
 

@@ -23,8 +23,13 @@ ExampleRange JobPlan::ExamplesOf(int64_t slot) const {
   return {slot / SlotsPerEpoch(), first, std::min(batch_size, train_examples - first)};
 }
 
+int64_t JobPlan::ExamplesBefore(int64_t step) const {
+  const ExampleRange first = ExamplesOf(FirstSlot(step));
+  return first.epoch * train_examples + first.first;
+}
+
 int64_t JobPlan::ExamplesInUpdate(int64_t slot) const {
-  if (consistency == Consistency::kAsync) return ExamplesOf(slot).count;
+  if (AppliesOnArrival()) return ExamplesOf(slot).count;
   const int64_t first = ExamplesOf(FirstSlot(StepOf(slot))).first;
   return std::min(slots * batch_size, train_examples - first);
 }
@@ -34,12 +39,17 @@ int64_t JobPlan::VersionAfter(int64_t done) const {
 }
 
 int64_t JobPlan::NextCut(int64_t done) const {
-  if (eval_examples == 0 || eval_every == 0) return steps;
-  return std::min(steps, (done / eval_every + 1) * eval_every);
+  const auto next = [&](int64_t every) { return every > 0 ? (done / every + 1) * every : steps; };
+  return std::min({steps, next(eval_examples > 0 ? eval_every : 0), next(checkpoint_every)});
 }
 
 bool JobPlan::EvaluatesAfter(int64_t done) const {
-  return eval_examples > 0 && done > 0 && done == NextCut(done - 1);
+  return eval_examples > 0 && done > 0 &&
+         (done == steps || (eval_every > 0 && done % eval_every == 0));
+}
+
+bool JobPlan::SavesAfter(int64_t done) const {
+  return checkpoint_every > 0 && done % checkpoint_every == 0;
 }
 
 int64_t JobPlan::EvalParts() const {

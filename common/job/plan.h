@@ -9,6 +9,7 @@ namespace gradwire {
 enum class Consistency {
   kSync,   // one update per step, from the mean over the step's examples
   kAsync,  // one update per slot, on arrival
+  kSsp,    // the same, but a step's weights hold all steps but the `staleness` before it
 };
 
 // Consecutive positions in one epoch's order of the training examples, or in the test split.
@@ -29,7 +30,12 @@ struct JobPlan {
   int64_t slots = 1;
   int64_t steps = 1;
   int64_t eval_examples = 0;
-  int64_t eval_every = 0;  // in steps; 0: only at the end
+  int64_t eval_every = 0;        // in steps; 0: only at the end
+  int64_t checkpoint_every = 0;  // in steps; 0: not by steps
+  int64_t staleness = 0;         // in steps; 0 outside ssp mode
+  int64_t backup_workers = 0;
+
+  bool AppliesOnArrival() const { return consistency != Consistency::kSync; }
 
   int64_t SlotsPerEpoch() const;
   int64_t StepsPerEpoch() const;
@@ -38,15 +44,17 @@ struct JobPlan {
   int64_t TotalSlots() const { return FirstSlot(steps); }
   int64_t StepOf(int64_t slot) const;
   ExampleRange ExamplesOf(int64_t slot) const;
+  int64_t ExamplesBefore(int64_t step) const;
 
   // The count of examples that an update with this slot's gradient averages over.
   int64_t ExamplesInUpdate(int64_t slot) const;
   // A chunk's version counts its updates. This is every chunk's once `done` steps are applied.
   int64_t VersionAfter(int64_t done) const;
 
-  // Training pauses at a cut, a count of steps done: to evaluate, and at the end.
+  // Training pauses at a cut, a count of steps done: to evaluate, to save, and at the end.
   int64_t NextCut(int64_t done) const;
   bool EvaluatesAfter(int64_t done) const;
+  bool SavesAfter(int64_t done) const;
 
   // An evaluation is leased in parts of whole batches. They do not depend on the workers, so
   // neither does the sum of their scores.

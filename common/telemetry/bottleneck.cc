@@ -69,7 +69,8 @@ const char* AdviceFor(size_t activity, bool async) {
       return "a larger --batch_size, a faster link, or more --servers on other hosts";
     case wire::BARRIER:
       return async ? "a longer job or a larger --eval_every, as workers idle before each evaluation"
-                   : "--mode async, equal hosts, or --slots a multiple of --workers";
+                   : "--mode async, --backup_workers 1, equal hosts, or --slots a multiple of "
+                     "--workers";
     default:
       return "more --servers, a larger --batch_size, or a host with idle cores for the ps";
   }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/base/text.h"
+#include "common/config/job_config.h"
 
 namespace gradwire {
 namespace {
@@ -37,8 +38,13 @@ Error Diverged(std::string_view what, double value, int64_t step) {
                   kDivergedEnding);
 }
 
-Diagnostician::Diagnostician(JobConfig job)
-    : job_(std::move(job)), chance_loss_(std::log(job_.classes())) {}
+// By its text, since it may be another process's.
+bool IsDivergence(const Error& error) {
+  return std::string_view(error.what()).ends_with(kDivergedEnding);
+}
+
+Diagnostician::Diagnostician(JobConfig job, std::vector<Diagnosis> found)
+    : job_(std::move(job)), chance_loss_(std::log(job_.classes())), found_(std::move(found)) {}
 
 void Diagnostician::OnStep(int64_t step, const Score& score) {
   if (std::exchange(step_, step) == 0) first_loss_ = score.mean_loss();
@@ -178,10 +184,9 @@ void Diagnostician::OnEnd(const std::optional<Error>& error) {
   constexpr int64_t kShortestLastWindow = 3;
   if (!recent_ && window_steps_ >= kShortestLastWindow) CloseWindow();
   if (!error) return CheckFit();
-  // As text, since it may be another process's.
   const std::string cause = error->what();
   const size_t at = cause.rfind(kAtStep);
-  if (!cause.ends_with(kDivergedEnding) || at == std::string::npos) return;
+  if (!IsDivergence(*error) || at == std::string::npos) return;
   Report("nan", std::strtoll(&cause[at + kAtStep.size()], nullptr, 10), cause.substr(0, at),
          LowerRate());
 }
@@ -210,7 +215,7 @@ bool Diagnostician::Found(std::string_view kind) const {
 
 std::string Diagnostician::LowerRate() const {
   return fmt::format("--lr {:g}{}", std::min(job_.lr() / 10, 1.0),
-                     job_.mode() == "async" ? " or --mode sync" : "");
+                     AppliesOnArrival(job_) ? " or --mode sync" : "");
 }
 
 }  // namespace gradwire

@@ -25,11 +25,13 @@ struct Diagnosis {
 
 // The Error for a loss or a weight that is NaN or infinite.
 Error Diverged(std::string_view what, double value, int64_t step);
+bool IsDivergence(const Error& error);
 
 // Follows a job's numbers, and finds each kind of fault at most once. It knows no files or clock.
 class Diagnostician {
  public:
-  explicit Diagnostician(JobConfig job);
+  // `found` are those from before a resume.
+  explicit Diagnostician(JobConfig job, std::vector<Diagnosis> found = {});
 
   void OnStep(int64_t step, const Score& score);
   void OnEvaluation(const Score& test);
@@ -55,8 +57,8 @@ class Diagnostician {
   bool Found(std::string_view kind) const;
   std::string LowerRate() const;
 
-  const JobConfig job_;
-  const double chance_loss_;  // of guessing evenly among the classes
+  JobConfig job_;
+  double chance_loss_;  // of guessing evenly among the classes
   std::vector<Diagnosis> found_;
 
   // Single batches are too noisy to judge, so the training score is taken over windows of steps.

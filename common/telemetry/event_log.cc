@@ -4,20 +4,41 @@
 #include <utility>
 
 #include "common/files/run_directory.h"
+#include "common/files/whole_file.h"
 #include "common/telemetry/json.h"
 
 namespace gradwire {
 
-EventLog::EventLog(std::filesystem::path path) : path_(std::move(path)), file_(path_) {}
+void JobHistory::Add(const JobEvent& event) {
+  ++counts[event.kind];
+  if (event.kind == "start" && !started_at) started_at = event.epoch;
+  latest.push_back(event);
+  if (latest.size() > kMostKept) latest.pop_front();
+}
 
-void EventLog::Append(const JobEvent& event, const Diagnosis* diagnosis) {
-  Json json = {{"epoch", event.epoch},
-               {"time", event.train_seconds},
-               {"step", event.step},
-               {"kind", event.kind},
-               {"text", event.text}};
-  if (diagnosis != nullptr) json["diagnosis"] = *diagnosis;
-  if (!(file_ << JsonText(json) << std::endl)) throw RunFileError(path_, errno);
+int64_t JobHistory::Count(const std::string& kind) const {
+  const auto count = counts.find(kind);
+  return count != counts.end() ? count->second : 0;
+}
+
+EventLog::EventLog(std::filesystem::path path)
+    : path_(std::move(path)), file_(AppendAfterLastLine(path_)) {}
+
+void EventLog::Append(const JobEvent& event) {
+  if (!(file_ << JsonText(event) << std::endl)) throw RunFileError(path_, errno);
+}
+
+JobHistory EventLog::Read(const std::filesystem::path& path) {
+  JobHistory history;
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    try {
+      history.Add(Json::parse(line).get<JobEvent>());
+    } catch (const Json::exception&) {
+      continue;
+    }
+  }
+  return history;
 }
 
 }  // namespace gradwire

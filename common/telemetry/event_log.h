@@ -1,7 +1,11 @@
 #pragma once
 
+#include <cstdint>
+#include <deque>
 #include <filesystem>
 #include <fstream>
+#include <map>
+#include <optional>
 #include <string>
 
 #include "common/telemetry/diagnoses.h"
@@ -10,20 +14,37 @@ namespace gradwire {
 
 // Something that happened to a job.
 struct JobEvent {
-  std::string kind;  // "start"
+  std::string kind;  // docs/faults.md lists them
   std::string text;
   int64_t step = 0;
   double train_seconds = 0;
   double epoch = 0;
+  std::optional<Diagnosis> diagnosis;
+};
+
+// A run's events, through every resume.
+struct JobHistory {
+  static constexpr size_t kMostKept = 10'000;
+
+  std::deque<JobEvent> latest;
+  std::map<std::string, int64_t> counts;  // of all, by kind
+  std::optional<double> started_at;       // the first start's epoch
+
+  void Add(const JobEvent& event);
+  int64_t Count(const std::string& kind) const;
 };
 
 // events.jsonl: a JSON object a line, written at once so that even a killed run has them.
 class EventLog {
  public:
+  // Goes on after the events that the file has.
   explicit EventLog(std::filesystem::path path);
 
   // Throws an Error if it cannot write.
-  void Append(const JobEvent& event, const Diagnosis* diagnosis = nullptr);
+  void Append(const JobEvent& event);
+
+  // Passes over lines that are no events.
+  static JobHistory Read(const std::filesystem::path& path);
 
  private:
   const std::filesystem::path path_;

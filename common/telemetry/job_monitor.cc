@@ -4,15 +4,19 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/files/whole_file.h"
 #include "common/telemetry/trace.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
 
 JobMonitor::JobMonitor(const RunDirectory& directory)
-    : directory_(directory), epoch_at_zero_(EpochSeconds() - Now()), rates_(directory.processes()) {
+    : directory_(directory),
+      epoch_at_zero_(EpochSeconds() - Now()),
+      rates_(AppendAfterLastLine(directory.processes())) {
   std::error_code ignored;  // the first file in it will tell
   create_directories(directory.resources(), ignored);
+  if (file_size(directory.processes(), ignored) > 0) return;
   rates_ << "epoch,role,rank,host,cpu_percent,rss_mb,sent_bytes_per_sec,received_bytes_per_sec\n";
 }
 
@@ -46,7 +50,7 @@ void JobMonitor::AppendRates(const Process& before, const wire::Sample& sample, 
   const auto& [id, last] = before.record;
   const wire::Usage& usage = sample.usage();
   const double seconds = sample.clock() - before.clock;
-  // Not so for a process that was started again before the job began.
+  // Not so for a process that has taken another's place.
   if (seconds <= 0 || usage.bytes_sent() < last.bytes_sent()) return;
   const auto rate = [&](auto now, auto then) {
     return now > then ? static_cast<double>(now - then) / seconds : 0;
@@ -67,7 +71,8 @@ std::vector<ProcessRecord> JobMonitor::Records() const {
   return records;
 }
 
-void JobMonitor::SaveTrace(double origin) const {
+void JobMonitor::SaveTrace(const JobHistory& history) const {
+  const double origin = history.started_at.value_or(Epoch()) - epoch_at_zero_;
   std::vector<ProcessTrace> traces;
   traces.reserve(processes_.size());
   for (const auto& [key, process] : processes_) {
@@ -75,7 +80,7 @@ void JobMonitor::SaveTrace(double origin) const {
     traces.push_back({fmt::format("{} on {}", ProcessName(id.role, id.rank), PlainName(id.host)),
                       process.clock_offset - origin, &process.spans});
   }
-  WriteTrace(directory_.trace(), traces);
+  WriteTrace(directory_.trace(), traces, history);
 }
 
 }  // namespace gradwire

@@ -10,6 +10,7 @@
 #include "common/base/clock.h"
 #include "common/files/run_directory.h"
 #include "common/monitor/dstat_csv.h"
+#include "common/telemetry/event_log.h"
 #include "common/telemetry/process_record.h"
 
 namespace gradwire {
@@ -29,8 +30,7 @@ class JobMonitor {
   // The latest of each process, servers first.
   std::vector<ProcessRecord> Records() const;
 
-  // Time 0 of the trace is `origin` on this process's clock.
-  void SaveTrace(double origin) const;
+  void SaveTrace(const JobHistory& history) const;
 
  private:
   struct Process {

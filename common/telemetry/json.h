@@ -5,7 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "common/telemetry/diagnoses.h"
+#include "common/telemetry/event_log.h"
 
 namespace gradwire {
 
@@ -16,12 +16,29 @@ inline std::string JsonText(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
-// NOLINTNEXTLINE(readability-identifier-naming): the library looks for this name
+// NOLINTBEGIN(readability-identifier-naming): the library looks for these names
 inline void to_json(Json& json, const Diagnosis& diagnosis) {
   json = {{"kind", diagnosis.kind},
           {"step", diagnosis.step},
           {"evidence", diagnosis.evidence},
           {"advice", diagnosis.advice}};
 }
+
+inline void to_json(Json& json, const JobEvent& event) {
+  json = {{"epoch", event.epoch},
+          {"time", event.train_seconds},
+          {"step", event.step},
+          {"kind", event.kind},
+          {"text", event.text}};
+  if (event.diagnosis) json["diagnosis"] = *event.diagnosis;
+}
+
+inline void from_json(const Json& json, JobEvent& event) {
+  event = {json.at("kind"), json.at("text"), json.at("step"), json.at("time"), json.at("epoch")};
+  if (!json.contains("diagnosis")) return;
+  const Json& found = json.at("diagnosis");
+  event.diagnosis = {found.at("kind"), found.at("step"), found.at("evidence"), found.at("advice")};
+}
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace gradwire

@@ -24,8 +24,8 @@ wire::Sample ProcessMonitor::Sample(uint64_t bytes_sent, uint64_t bytes_received
   usage.set_rss_mb(memory.now);
   usage.set_peak_rss_mb(memory.peak);
   usage.set_cpu_seconds(CpuSeconds());
-  usage.set_bytes_sent(bytes_sent);
-  usage.set_bytes_received(bytes_received);
+  usage.set_bytes_sent(sent_before_ + bytes_sent);
+  usage.set_bytes_received(received_before_ + bytes_received);
   if (role_ == wire::WORKER) *usage.mutable_time() = ledger_.Split();
   if (serving_.load(std::memory_order_relaxed)) usage.set_busiest_thread(BusiestThread());
   *sample.mutable_spans() = trace_.Take();
@@ -38,6 +38,11 @@ wire::Sample ProcessMonitor::Sample(uint64_t bytes_sent, uint64_t bytes_received
     host_interval_began_ = Now();
   }
   return sample;
+}
+
+void ProcessMonitor::CarryOver(uint64_t bytes_sent, uint64_t bytes_received) {
+  sent_before_ += bytes_sent;
+  received_before_ += bytes_received;
 }
 
 double ProcessMonitor::BusiestThread() {

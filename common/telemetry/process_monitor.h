@@ -29,6 +29,8 @@ class ProcessMonitor {
 
   // Even the shortest job gets a host's part, in its `last` sample.
   wire::Sample Sample(uint64_t bytes_sent, uint64_t bytes_received, bool last = false);
+  // Adds the bytes of connections that have ended to those of every later sample.
+  void CarryOver(uint64_t bytes_sent, uint64_t bytes_received);
 
  private:
   double BusiestThread();
@@ -38,6 +40,8 @@ class ProcessMonitor {
   TimeLedger ledger_{trace_};
   wire::Hardware hardware_;
   HostSampler host_;
+  uint64_t sent_before_ = 0;
+  uint64_t received_before_ = 0;
   bool samples_host_ = true;
   bool host_sampled_ = false;
   double host_interval_began_ = Now();

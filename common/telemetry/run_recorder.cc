@@ -1,18 +1,18 @@
 #include "common/telemetry/run_recorder.h"
 
 #include <algorithm>
-#include <cerrno>
+#include <cctype>
 #include <cmath>
-#include <sstream>
 #include <utility>
 
 #include <glog/logging.h>
 
+#include <set>
 #include "common/base/console.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
+#include "common/checkpoint/checkpoint_folder.h"
 #include "common/config/job_config.h"
-#include "common/files/safetensors.h"
 #include "common/files/whole_file.h"
 #include "common/job/chunks.h"
 #include "common/wire/conversions.h"
@@ -38,44 +38,145 @@ std::string DescribeJob(const JobConfig& config, const JobPlan& plan, size_t par
                      plan.batch_size, epochs, epochs == 1 ? "" : "s", recipe);
 }
 
+RunDirectory OpenRun(const ProcessOptions& options, const JobConfig& config) {
+  return options.resume ? RunDirectory(options.run_dir)
+                        : RunDirectory::Claim(options.run_dir, JobFileText(config));
+}
+
+Summary::Test TestOf(const Score& score) {
+  return {score.mean_loss(), score.accuracy(), score.examples};
+}
+
 }  // namespace
 
-RunRecorder::RunRecorder(const std::filesystem::path& run_dir, const std::string& process,
-                         const wire::JobSpec& job, ProgressStyle style)
-    : directory_(RunDirectory::Claim(run_dir, JobFileText(job.config()))),
+RunRecorder::RunRecorder(const ProcessOptions& options, const std::string& process,
+                         const wire::JobSpec& job, const checkpoint::Manifest& start)
+    : directory_(OpenRun(options, job.config())),
+      lock_(directory_),
       plan_(PlanOf(job)),
-      tensors_(TensorsOf(job)),
+      parameters_(TotalSize(TensorsOf(job))),
       learning_rate_(LearningRateOf(job)),
-      style_(style),
+      style_(options.progress),
       log_every_(job.config().log_every()),
-      summary_{.config = job.config(), .updates = 0},
-      metrics_(directory_.metrics()),
+      summary_{.config = job.config(), .history = EventLog::Read(directory_.events())},
+      metrics_(directory_.metrics(), start.totals().row_step()),
       monitor_(directory_),
       events_(directory_.events()),
-      board_(directory_.tensorboard(), job),
+      board_(directory_.tensorboard(), job, /*first=*/!options.resume),
       diagnostician_(job.config()) {
+  remove(directory_.summary());  // readers take one to mean that the job has ended
   directory_.StartLog(process);
-  AppendToMetrics(
-      "step,time,examples,train_loss,test_loss,test_accuracy,learning_rate,examples_per_sec");
   if (const int shards = job.config().servers(); shards > 0) {
     summary_.shard_parameters.resize(shards);
-    for (const Chunk& chunk : SplitIntoChunks(tensors_, shards)) {
+    for (const Chunk& chunk : SplitIntoChunks(TensorsOf(job), shards)) {
       summary_.shard_parameters[chunk.shard] += static_cast<int64_t>(chunk.size);
     }
   }
+  Restore(start);
+  if (options.resume) OnResumed();
+}
+
+// A run whose record just breaks off has lost the process that kept it.
+void RunRecorder::OnResumed() {
+  RemovePartialFiles(directory_.path());
+  board_.GoBackTo(summary_.steps);
+  const auto& events = summary_.history.latest;
+  if (!events.empty() && events.back().kind == "end") {
+    return OnEvent("resume", "resuming from " + NameOfStart());
+  }
+  Log({"loss", summary_.config.mode() == "single" ? "the process died" : "ps 0 died"});
+  OnEvent("recovery", "resuming from " + NameOfStart());
+}
+
+void RunRecorder::GoBackTo(const checkpoint::Manifest& start) {
+  metrics_ = MetricsFile(directory_.metrics(), start.totals().row_step());
+  board_.GoBackTo(start.step());
+  Restore(start);
+  if (has_trained_) OnEvent("recovery", "going back to " + NameOfStart());
+}
+
+std::string RunRecorder::NameOfStart() const {
+  const std::filesystem::path file = CheckpointFolder(directory_).PathOf(summary_.steps);
+  if (!exists(file)) return "step 0, as there is no checkpoint yet";
+  return fmt::format("step {}, in {}", summary_.steps,
+                     file.lexically_relative(directory_.path()).string());
+}
+
+void RunRecorder::Restore(const checkpoint::Manifest& start) {
+  const checkpoint::Totals& totals = last_ = start.totals();
+  inspected_step_ = summary_.steps = start.step();
+  summary_.examples = plan_.ExamplesBefore(start.step());
+  summary_.train_seconds = totals.train_seconds();
+  summary_.inspection_seconds = totals.inspection_seconds();
+  summary_.staleness.assign(totals.staleness().begin(), totals.staleness().end());
+  summary_.dropped = totals.dropped();
+  summary_.damped = totals.damped();
+  summary_.backup_slots = totals.backup_slots();
+  summary_.updates = plan_.VersionAfter(start.step()) - totals.dropped();
+  summary_.train_loss = totals.has_train_loss() ? std::optional(totals.train_loss()) : std::nullopt;
+  summary_.test = totals.has_test() ? std::optional(TestOf(FromWire(totals.test()))) : std::nullopt;
+  row_score_ = FromWire(totals.since_row());
+  row_steps_ = totals.has_since_row() ? start.step() - totals.row_step() : 0;
+  row_seconds_ = totals.seconds_since_row();
+
+  summary_.diagnoses.clear();
+  std::set<std::string> kinds;
+  for (const JobEvent& event : summary_.history.latest) {
+    if (event.diagnosis && event.diagnosis->step < start.step() &&
+        kinds.insert(event.diagnosis->kind).second) {
+      summary_.diagnoses.push_back(*event.diagnosis);
+    }
+  }
+  diagnostician_ = Diagnostician(summary_.config, summary_.diagnoses);
+}
+
+checkpoint::Totals RunRecorder::TotalsAt(int64_t step) const {
+  checkpoint::Totals totals = last_;
+  totals.set_train_seconds(summary_.train_seconds);
+  totals.set_inspection_seconds(summary_.inspection_seconds);
+  *totals.mutable_staleness() = {summary_.staleness.begin(), summary_.staleness.end()};
+  totals.set_dropped(summary_.dropped);
+  totals.set_damped(summary_.damped);
+  totals.set_backup_slots(summary_.backup_slots);
+  if (summary_.train_loss) totals.set_train_loss(*summary_.train_loss);
+  totals.set_row_step(std::min(step, last_.row_step()));
+  totals.clear_since_row();
+  totals.clear_seconds_since_row();
+  if (step == summary_.steps && row_steps_ > 0) {
+    *totals.mutable_since_row() = ToWire(row_score_);
+    totals.set_seconds_since_row(row_seconds_);
+  }
+  return totals;
+}
+
+void RunRecorder::OnSaved(int64_t step, const std::filesystem::path& file) {
+  const std::string name = file.lexically_relative(directory_.path());
+  Log({"save", fmt::format("saved step {} in {}", step, name)});
+  Tell(fmt::format("Saved step {} in {}", step, name));
+}
+
+void RunRecorder::OnEvent(const std::string& kind, const std::string& text) {
+  Say(text.starts_with("ps ") ? text : static_cast<char>(std::toupper(text[0])) + text.substr(1));
+  Log({kind, text});
 }
 
 void RunRecorder::OnTrainingStarts(int threads) {
+  clock_read_at_ = Now();
+  if (std::exchange(has_trained_, true)) return;
   summary_.config.set_threads(threads);
   WriteFileAtomically(directory_.config(), {JobFileText(summary_.config)});
-  Say(DescribeJob(summary_.config, plan_, TotalSize(tensors_)));
-  Log("start", "training began");
-  started_at_ = clock_read_at_ = Now();
+  Say(DescribeJob(summary_.config, plan_, parameters_));
+  if (!summary_.history.started_at) Log({"start", "training began"});
+  clock_read_at_ = Now();
 }
 
-void RunRecorder::OnGradient(int64_t staleness) {
-  if (staleness >= std::ssize(summary_.staleness)) summary_.staleness.resize(staleness + 1);
-  ++summary_.staleness[staleness];
+void RunRecorder::OnGradient(const GradientFate& fate) {
+  summary_.damped += fate.damped ? 1 : 0;
+  summary_.dropped += fate.dropped ? 1 : 0;
+  if (fate.dropped) return;
+  if (fate.staleness >= std::ssize(summary_.staleness))
+    summary_.staleness.resize(fate.staleness + 1);
+  ++summary_.staleness[fate.staleness];
 }
 
 bool RunRecorder::OnStep(const Score& score) {
@@ -83,7 +184,7 @@ bool RunRecorder::OnStep(const Score& score) {
   const double seconds = now - std::exchange(clock_read_at_, now);
   summary_.train_seconds += seconds;
   summary_.examples += score.examples;
-  summary_.updates = plan_.VersionAfter(++summary_.steps);
+  summary_.updates = plan_.VersionAfter(++summary_.steps) - summary_.dropped;
   row_score_ += score;
   row_seconds_ += seconds;
   ++row_steps_;
@@ -98,23 +199,19 @@ bool RunRecorder::OnStep(const Score& score) {
   }
   const bool row_due = summary_.steps % log_every_ == 0 || summary_.steps == plan_.steps;
   if (row_due && !plan_.EvaluatesAfter(summary_.steps)) CloseRow(std::nullopt);
-  return summary_.steps == plan_.NextCut(summary_.steps - 1);
+  return summary_.steps == plan_.steps || plan_.EvaluatesAfter(summary_.steps);
 }
 
 bool RunRecorder::OnEvaluation(const Score& score) {
   if (!std::isfinite(score.loss_sum)) {
     throw Diverged("the test loss", score.loss_sum, summary_.steps);
   }
-  summary_.test = {score.mean_loss(), score.accuracy(), score.examples};
-  CloseRow(score);
-  const std::string line =
-      fmt::format("After {}: test accuracy {:.2f}%, test loss {:.4f}",
-                  Counted(summary_.steps, "step"), 100 * score.accuracy(), score.mean_loss());
-  if (style_ == ProgressStyle::kNone) {
-    LOG(INFO) << line;
-  } else {
-    Say(line);
-  }
+  summary_.test = TestOf(score);
+  *last_.mutable_test() = ToWire(score);
+  last_.set_evaluated_step(summary_.steps);
+  if (row_steps_ > 0) CloseRow(score);  // a resume may add an evaluation to a step that has its row
+  Tell(fmt::format("After {}: test accuracy {:.2f}%, test loss {:.4f}",
+                   Counted(summary_.steps, "step"), 100 * score.accuracy(), score.mean_loss()));
   board_.AddEvaluation(summary_.steps, score);
   diagnostician_.OnEvaluation(score);
   AnnounceDiagnoses();
@@ -125,7 +222,7 @@ bool RunRecorder::OnEvaluation(const Score& score) {
 void RunRecorder::OnInspection(const wire::Inspection& inspection) {
   summary_.inspection_seconds += inspection.seconds();
   // Several workers may look at one step, and in async mode a look may be overtaken.
-  if (inspection.step() <= inspected_step_) return;
+  if (inspection.step() <= inspected_step_ || inspection.step() > plan_.steps) return;
   inspected_step_ = inspection.step();
   board_.AddInspection(inspection);
   diagnostician_.OnInspection(inspection);
@@ -143,13 +240,6 @@ void RunRecorder::OnSample(const ProcessId& id, const wire::Sample& sample) {
   board_.Flush();
 }
 
-void RunRecorder::SaveModel(std::span<const float> weights) {
-  const auto bad = std::find_if_not(weights.begin(), weights.end(),
-                                    [](float weight) { return std::isfinite(weight); });
-  if (bad != weights.end()) throw Diverged("a weight", *bad, summary_.steps);
-  WriteSafetensors(directory_.model(), tensors_, weights);
-}
-
 void RunRecorder::Finish(const std::optional<Error>& error) {
   ShowStatusLine("");
   summary_.processes = monitor_.Records();
@@ -159,9 +249,9 @@ void RunRecorder::Finish(const std::optional<Error>& error) {
     if (row_steps_ > 0) CloseRow(std::nullopt);
     diagnostician_.OnEnd(error);
     AnnounceDiagnoses();
-    Log("end", error ? error->what() : "the job completed");
+    Log({"end", error ? error->what() : "the job completed"});
     board_.Flush();
-    if (summary_.config.trace()) monitor_.SaveTrace(started_at_);
+    if (summary_.config.trace()) monitor_.SaveTrace(summary_.history);
   });
   if (!error) summary_.error = unwritten;
   const std::optional<Error> no_summary =
@@ -182,20 +272,14 @@ void RunRecorder::CloseRow(const std::optional<Score>& test) {
   row_steps_ = 0;
   row_seconds_ = 0;
   summary_.train_loss = progress.loss;
-  AppendToMetrics(
-      fmt::format("{},{:.6f},{},{:.7g},{},{:.6g},{:.1f}", summary_.steps, summary_.train_seconds,
-                  summary_.examples, progress.loss,
-                  test ? fmt::format("{:.7g},{:.7g}", test->mean_loss(), test->accuracy()) : ",",
-                  rate, progress.examples_per_sec));
+  last_.set_row_step(summary_.steps);
+  metrics_.Append({summary_.steps, summary_.train_seconds, summary_.examples, progress.loss, test,
+                   rate, progress.examples_per_sec});
   if (style_ == ProgressStyle::kLines) {
     Say(Timestamp() + ": " + ProgressLine(progress));
   } else {
     LOG(INFO) << ProgressLine(progress);
   }
-}
-
-void RunRecorder::AppendToMetrics(const std::string& line) {
-  if (!(metrics_ << line << std::endl)) throw RunFileError(directory_.metrics(), errno);
 }
 
 Progress RunRecorder::ProgressSinceRow() const {
@@ -204,9 +288,20 @@ Progress RunRecorder::ProgressSinceRow() const {
           row_seconds_ / static_cast<double>(row_steps_)};
 }
 
-void RunRecorder::Log(const std::string& kind, const std::string& text,
-                      const Diagnosis* diagnosis) {
-  events_.Append({kind, text, summary_.steps, summary_.train_seconds, monitor_.Epoch()}, diagnosis);
+void RunRecorder::Log(JobEvent event) {
+  event.step = summary_.steps;
+  event.train_seconds = summary_.train_seconds;
+  event.epoch = monitor_.Epoch();
+  summary_.history.Add(event);
+  events_.Append(event);
+}
+
+void RunRecorder::Tell(const std::string& line) const {
+  if (style_ == ProgressStyle::kNone) {
+    LOG(INFO) << line;
+  } else {
+    Say(line);
+  }
 }
 
 void RunRecorder::AnnounceDiagnoses() {
@@ -214,7 +309,7 @@ void RunRecorder::AnnounceDiagnoses() {
     const Diagnosis& diagnosis =
         summary_.diagnoses.emplace_back(diagnostician_.found()[summary_.diagnoses.size()]);
     Say("Diagnosis: " + diagnosis.Text());
-    Log("diagnosis", diagnosis.Text(), &diagnosis);
+    Log({.kind = "diagnosis", .text = diagnosis.Text(), .diagnosis = diagnosis});
   }
 }
 
@@ -224,20 +319,11 @@ void PrintWhereResultsAre(const std::filesystem::path& run_dir) {
 
 void SummarizeAbandonedRun(const std::filesystem::path& run_dir, const Error& error) {
   const RunDirectory directory(run_dir);
-  std::ifstream metrics(directory.metrics());
-  if (!metrics || exists(directory.summary())) return;
-  Summary summary{.config = ReadJobFile(directory.config()), .error = error};
-  for (std::string row; std::getline(metrics, row);) {
-    const bool evaluated = row.find(",,") == std::string::npos;
-    std::replace(row.begin(), row.end(), ',', ' ');
-    std::istringstream cells(row);
-    double loss = 0;
-    double accuracy = 0;
-    if (cells >> summary.steps >> summary.train_seconds >> summary.examples >> loss) {
-      summary.train_loss = loss;
-    }
-    if (evaluated && cells >> loss >> accuracy) summary.test = {loss, accuracy};
-  }
+  if (!exists(directory.metrics()) || exists(directory.summary())) return;
+  Summary summary{.config = ReadJobFile(directory.config()),
+                  .error = error,
+                  .history = EventLog::Read(directory.events())};
+  MetricsFile::Summarize(directory.metrics(), summary);
   WriteFileAtomically(directory.summary(), {SummaryJson(summary)});
 }
 

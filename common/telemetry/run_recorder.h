@@ -1,6 +1,5 @@
 #pragma once
 
-#include <fstream>
 #include <optional>
 #include <span>
 #include <string>
@@ -8,12 +7,16 @@
 
 #include <map>
 #include "common/base/clock.h"
+#include "common/checkpoint/checkpoint.pb.h"
+#include "common/config/process_flags.h"
 #include "common/files/run_directory.h"
 #include "common/job/learning_rate.h"
 #include "common/job/plan.h"
 #include "common/telemetry/diagnoses.h"
 #include "common/telemetry/event_log.h"
+#include "common/telemetry/gradient_fate.h"
 #include "common/telemetry/job_monitor.h"
+#include "common/telemetry/metrics_file.h"
 #include "common/telemetry/progress.h"
 #include "common/telemetry/summary.h"
 #include "common/tensorboard/board.h"
@@ -26,19 +29,32 @@ namespace gradwire {
 // and single mode alike. One thread uses it.
 class RunRecorder {
  public:
-  // Claims `run_dir`, and sends this `process`'s log there.
-  RunRecorder(const std::filesystem::path& run_dir, const std::string& process,
-              const wire::JobSpec& job, ProgressStyle style);
+  // Claims the run directory, or with --resume takes it over at `start`, and sends this
+  // `process`'s log there.
+  RunRecorder(const ProcessOptions& options, const std::string& process, const wire::JobSpec& job,
+              const checkpoint::Manifest& start);
+
+  const RunDirectory& directory() const { return directory_; }
+  uint64_t run_id() const { return lock_.run_id(); }
+  // In this process.
+  bool has_trained() const { return has_trained_; }
 
   // Starts the clock. The job's --threads is known only now.
   void OnTrainingStarts(int threads);
-  void OnGradient(int64_t staleness);
+  void OnGradient(const GradientFate& fate);
+  void OnBackup() { ++summary_.backup_slots; }
   // Returns whether the clock stops: for an evaluation, or because this was the last step.
   bool OnStep(const Score& score);
-  // Returns whether the clock starts again. Throws an Error if the loss is not finite, as does
-  // SaveModel() for a weight.
+  // Returns whether the clock starts again. Throws an Error if the loss is not finite.
   bool OnEvaluation(const Score& score);
-  void SaveModel(std::span<const float> weights);
+
+  // For a checkpoint after `step`, which is this one or, in a job that was halted, just before it.
+  checkpoint::Totals TotalsAt(int64_t step) const;
+  void OnSaved(int64_t step, const std::filesystem::path& file);
+  // Forgets the steps after the checkpoint, as the job has lost them.
+  void GoBackTo(const checkpoint::Manifest& start);
+  // Also says it.
+  void OnEvent(const std::string& kind, const std::string& text);
 
   void OnInspection(const wire::Inspection& inspection);
   // Call it as the sample arrives, for that is the time it gets.
@@ -49,26 +65,31 @@ class RunRecorder {
 
  private:
   void CloseRow(const std::optional<Score>& test);
-  void AppendToMetrics(const std::string& line);
+  void Restore(const checkpoint::Manifest& start);
+  void OnResumed();
+  std::string NameOfStart() const;
   Progress ProgressSinceRow() const;
-  void Log(const std::string& kind, const std::string& text, const Diagnosis* diagnosis = nullptr);
+  void Log(JobEvent event);
+  void Tell(const std::string& line) const;
   void AnnounceDiagnoses();
 
   const RunDirectory directory_;
+  const RunLock lock_;
   const JobPlan plan_;
-  const std::vector<TensorSpec> tensors_;
+  const size_t parameters_;
   const LearningRate learning_rate_;
   const ProgressStyle style_;
   const int64_t log_every_;
   Summary summary_;
-  std::ofstream metrics_;
+  MetricsFile metrics_;
   JobMonitor monitor_;
   EventLog events_;
   Board board_;
   Diagnostician diagnostician_;
 
-  double started_at_ = 0;
+  bool has_trained_ = false;
   double clock_read_at_ = 0;
+  checkpoint::Totals last_;  // the evaluation, and the step of the row
   // The steps since the last row of metrics.csv.
   Score row_score_;
   int64_t row_steps_ = 0;

@@ -4,8 +4,11 @@
 #include <cmath>
 #include <cstring>
 
+#include <fmt/format.h>
+#include <numeric>
 #include "common/base/stop.h"
 #include "common/base/text.h"
+#include "common/config/job_config.h"
 #include "common/telemetry/bottleneck.h"
 #include "common/telemetry/json.h"
 #include "common/wire/conversions.h"
@@ -14,6 +17,25 @@ namespace gradwire {
 namespace {
 
 constexpr int kSummaryFormatVersion = 1;
+
+constexpr std::array<std::pair<const char*, const char*>, 6> kCountedEvents = {
+    {{"join", "joins"},
+     {"leave", "leaves"},
+     {"loss", "losses"},
+     {"save", "saves"},
+     {"recovery", "recoveries"},
+     {"resume", "resumes"}}};
+
+// Empty for a job that nothing has happened to but saves.
+std::string EventsLine(const JobHistory& history) {
+  std::vector<std::string> parts;
+  for (const auto& [kind, plural] : kCountedEvents) {
+    const int64_t count = history.Count(kind);
+    if (count > 0) parts.push_back(fmt::format("{} {}", count, count == 1 ? kind : plural));
+  }
+  if (std::ssize(parts) == std::min<int64_t>(1, history.Count("save"))) return "";
+  return fmt::format("Events         {}\n", fmt::join(parts, ", "));
+}
 
 double MeanOfHistogram(const std::vector<int64_t>& counts) {
   double total = 0;
@@ -68,8 +90,10 @@ std::string ProcessTable(const Summary& summary) {
                         PlainName(id.host), width, BytesText(usage.peak_rss_mb() * (1 << 20)),
                         BytesText(static_cast<double>(usage.bytes_sent())));
     const SecondsByActivity seconds = SecondsOf(usage.time());
-    for (size_t i = 0; i < seconds.size() && usage.has_time(); ++i) {
-      text += fmt::format(" {:>{}.0f}%", 100 * seconds[i] / summary.train_seconds,
+    // Its own time, which is not the job's if it joined late or redid steps.
+    const double whole = std::accumulate(seconds.begin(), seconds.end(), 0.0);
+    for (size_t i = 0; i < seconds.size() && whole > 0; ++i) {
+      text += fmt::format(" {:>{}.0f}%", 100 * seconds[i] / whole,
                           std::max<size_t>(5, std::strlen(kActivityNames[i])) - 1);
     }
   }
@@ -107,7 +131,9 @@ std::string SummaryJson(const Summary& summary) {
       {"staleness",
        {{"mean", MeanOfHistogram(summary.staleness)},
         {"max", MaxOfHistogram(summary.staleness)},
-        {"histogram", summary.staleness}}},
+        {"histogram", summary.staleness},
+        {"dropped", summary.dropped},
+        {"damped", summary.damped}}},
       {"bottleneck", bottleneck ? Json(bottleneck->activity) : Json()},
       {"bottleneck_evidence", bottleneck ? Json(bottleneck->evidence) : Json()},
       {"bottleneck_advice", bottleneck ? Json(bottleneck->advice) : Json()},
@@ -116,7 +142,10 @@ std::string SummaryJson(const Summary& summary) {
       {"hosts", Json::array()},
       {"diagnoses", summary.diagnoses},
       {"inspection_seconds", summary.inspection_seconds},
+      {"backup_slots", summary.backup_slots},
   };
+  for (const auto& [kind, plural] : kCountedEvents) json[plural] = summary.history.Count(kind);
+  json["events"] = summary.history.latest;
   for (const ProcessRecord& process : summary.processes) {
     json["processes"].push_back(ProcessJson(process));
   }
@@ -143,10 +172,18 @@ std::string SummaryText(const Summary& summary) {
         fmt::format("Test accuracy  {:.2f}% of {} (loss {:.4f})\n", 100 * summary.test->accuracy,
                     Counted(summary.test->examples, "example"), summary.test->loss);
   }
-  if (summary.config.mode() == "async") {
-    text += fmt::format("Staleness      mean {:.2f}, max {}\n", MeanOfHistogram(summary.staleness),
+  if (AppliesOnArrival(summary.config)) {
+    text += fmt::format("Staleness      mean {:.2f}, max {}", MeanOfHistogram(summary.staleness),
                         MaxOfHistogram(summary.staleness));
+    if (summary.config.has_max_staleness())
+      text += "; dropped " + Counted(summary.dropped, "gradient");
+    if (summary.config.damp_stale()) text += "; damped " + Counted(summary.damped, "gradient");
+    text += "\n";
   }
+  if (summary.config.backup_workers() > 0) {
+    text += fmt::format("Backups        delivered {}\n", Counted(summary.backup_slots, "slot"));
+  }
+  text += EventsLine(summary.history);
   if (const auto bottleneck = BottleneckOf(summary)) {
     text += fmt::format("Bottleneck     {}: {}\nTry            {}\n", bottleneck->activity,
                         bottleneck->evidence, bottleneck->advice);

@@ -8,7 +8,7 @@
 
 #include <map>
 #include "common/base/error.h"
-#include "common/telemetry/diagnoses.h"
+#include "common/telemetry/event_log.h"
 #include "common/telemetry/process_record.h"
 #include "common/wire/wire.pb.h"
 
@@ -31,11 +31,15 @@ struct Summary {
   std::optional<Test> test;
   // How many gradients were applied to weights 0, 1, 2... updates newer than they were computed on.
   std::vector<int64_t> staleness;
+  int64_t dropped = 0;
+  int64_t damped = 0;
+  int64_t backup_slots = 0;  // delivered by a backup worker
   std::vector<int64_t> shard_parameters;
   std::vector<ProcessRecord> processes;
   std::map<std::string, wire::Hardware> hosts;
   std::vector<Diagnosis> diagnoses;
   double inspection_seconds = 0;
+  JobHistory history;
 
   double ExamplesPerSecond() const;
 };

@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 
 #include "common/files/whole_file.h"
+#include "common/telemetry/json.h"
 
 namespace gradwire {
 
@@ -32,7 +33,8 @@ wire::Spans Trace::Take() {
   return std::exchange(spans_, {});
 }
 
-void WriteTrace(const std::filesystem::path& path, std::span<const ProcessTrace> processes) {
+void WriteTrace(const std::filesystem::path& path, std::span<const ProcessTrace> processes,
+                const JobHistory& history) {
   std::string events;
   int pid = 0;
   for (const ProcessTrace& process : processes) {
@@ -58,6 +60,16 @@ void WriteTrace(const std::filesystem::path& path, std::span<const ProcessTrace>
                      R"({{"ph":"X","name":"{}","pid":{},"tid":{},"ts":{},"dur":{}}})",
                      name, pid, pid * 1000 + spans.lane(i), start, length);
     }
+  }
+  for (const JobEvent& event : history.latest) {
+    const double seconds = std::max(0.0, event.epoch - history.started_at.value_or(event.epoch));
+    const Json mark = {{"ph", "i"},
+                       {"s", "g"},
+                       {"name", event.kind},
+                       {"pid", 1},
+                       {"ts", std::llround(seconds * 1e6)},
+                       {"args", {{"step", event.step}, {"text", event.text}}}};
+    events += (events.empty() ? "" : ",\n") + JsonText(mark);
   }
   WriteFileAtomically(path, {"{\"traceEvents\":[\n", events, "\n]}\n"});
 }

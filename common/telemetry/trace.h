@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "common/telemetry/event_log.h"
 #include "common/wire/wire.pb.h"
 
 namespace gradwire {
@@ -37,7 +38,8 @@ struct ProcessTrace {
   const wire::Spans* spans = nullptr;
 };
 
-// In Chrome's trace event format, which Perfetto opens.
-void WriteTrace(const std::filesystem::path& path, std::span<const ProcessTrace> processes);
+// In Chrome's trace event format, which Perfetto opens. Time 0 is the history's start.
+void WriteTrace(const std::filesystem::path& path, std::span<const ProcessTrace> processes,
+                const JobHistory& history);
 
 }  // namespace gradwire

@@ -9,9 +9,17 @@
 
 namespace gradwire {
 
-Board::Board(const std::filesystem::path& folder, const wire::JobSpec& job) : file_(folder) {
+Board::Board(const std::filesystem::path& folder, const wire::JobSpec& job, bool first)
+    : file_(folder) {
+  if (!first) return;
   event_.set_graph(ModelGraph(job).SerializeAsString());
   Commit(0);
+  GoBackTo(0);  // TensorBoard takes a run's first start for no more than that
+}
+
+void Board::GoBackTo(int64_t step) {
+  event_.mutable_session_log()->set_status(1);
+  Commit(step + 1);
 }
 
 void Board::AddTraining(int64_t step, const Score& score, double rate, double examples_per_sec) {

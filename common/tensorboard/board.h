@@ -12,8 +12,11 @@ namespace gradwire {
 // What a run shows in TensorBoard, and under which tags. One thread uses it.
 class Board {
  public:
-  // Writes the model's graph.
-  Board(const std::filesystem::path& folder, const wire::JobSpec& job);
+  // Opens a new file. The run's `first` one gets the model's graph.
+  Board(const std::filesystem::path& folder, const wire::JobSpec& job, bool first);
+
+  // Voids what has been written of later steps, in this file or an earlier one.
+  void GoBackTo(int64_t step);
 
   void AddTraining(int64_t step, const Score& score, double rate, double examples_per_sec);
   void AddEvaluation(int64_t step, const Score& score);

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <utility>
 
+#include <algorithm>
 #include "common/base/console.h"
 #include "common/base/host.h"
 #include "common/base/program.h"
@@ -32,29 +33,56 @@ Membership::Membership(Transport& transport, ProcessMonitor& monitor, Options op
 Membership::~Membership() {
   leaving_ = true;
   thread_.join();
+  monitor_.CarryOver(transport_.bytes_sent(), transport_.bytes_received());
 }
 
-wire::Welcome Membership::AwaitWelcome() {
+Membership::Options Membership::OptionsFor(wire::Role role, const ProcessOptions& process) {
+  return {role, process.task_index, process.ps_hosts, process.start_timeout, process.host_name};
+}
+
+bool Membership::Await(const std::function<bool()>& condition) {
   while (JobRuns()) {
+    ThrowIfStopped();
     std::unique_lock lock(mutex_);
-    if (welcome_) return *welcome_;
+    if (condition()) return true;
     changed_.wait_for(lock, std::chrono::duration<double>(kPollSeconds));
   }
-  throw JobError("the job at {} ended before this process took part", NameOf(0));
+  return false;
+}
+
+bool Membership::AwaitShards() {
+  return Await([&] { return shards_answer_; });
 }
 
 bool Membership::JobRuns() {
-  ThrowIfStopped();
   if (!ended_) return true;
   const std::lock_guard lock(mutex_);
   if (job_error_) throw Error(*job_error_);
   return false;
 }
 
-void Membership::TakePart(const std::function<void(const wire::Welcome&)>& work) {
+std::optional<Membership::Options> Membership::TakePart(
+    const std::function<void(const wire::Welcome&)>& work) {
   StopGracefullyFromNowOn();
-  const std::optional<Error> error = ErrorFrom([&] { work(AwaitWelcome()); });
-  if (!error) return;
+  std::optional<wire::Welcome> welcome;
+  std::optional<Error> error = ErrorFrom([&] {
+    Await([&] { return (welcome = welcome_).has_value(); });
+    if (welcome) return work(*welcome);
+    Say("The job has completed without this process");
+  });
+  if (!error) return std::nullopt;
+  if (const Error* stop = StopRequest()) error = *stop;
+
+  if (const std::lock_guard lock(mutex_); out_of_touch_ && !IsStop(*error)) {
+    Say(fmt::format("Lost touch with the job, as {}", error->what()));
+    Options again = options_;
+    again.lost_because = error->what();
+    if (welcome) {
+      again.run_id = welcome->run_id();
+      again.rejoin_timeout = welcome->job().config().rejoin_timeout();
+    }
+    return again;
+  }
   Fail(*error);
   throw Error(*error);
 }
@@ -85,7 +113,8 @@ void Membership::KeepInTouch() {
       Hear(shard);
       if (!ended_) CheckDeadlines(shard);
     }
-    if (beat.Due()) SendBeats();
+    if (!beat.Due()) continue;
+    for (int shard = 0; shard < std::ssize(links_); ++shard) SendBeat(shard);
   }
 }
 
@@ -115,20 +144,27 @@ void Membership::OnEvent(int shard, Socket::Event event) {
   if (event == Socket::Event::kClosed && link.connected && !link.closed) link.closed.emplace();
   if (event == Socket::Event::kConnected && !link.connected) {
     link.connected = true;
-    if (shard == 0) SendHello();
+    shard == 0 ? SendHello() : SendBeat(shard);
   }
 }
 
 void Membership::Hear(int shard) {
+  bool given_up = false;  // judged last, as the job may have ended since
   while (const auto message = sockets_[shard].Receive()) {
     const wire::Header& header = message->header;
-    links_[shard].answered = true;
-    links_[shard].silence.Restart();
     if (header.has_abort()) throw FromWire(header.abort());
     if (header.has_finish()) return End(std::nullopt);
+    links_[shard].answered = true;
+    links_[shard].silence.Restart();
+    given_up |= header.has_given_up();
     if (header.has_welcome() && !timeout_) OnWelcome(header);
     if (header.has_beat() && shard == 0) OnBeatOfLead(header.beat());
+
+    const std::lock_guard lock(mutex_);
+    shards_answer_ = timeout_ && std::ranges::all_of(links_, &Link::answered);
+    changed_.notify_all();
   }
+  if (given_up) LoseTouch(NameOf(0) + " took this process for dead");
 }
 
 void Membership::OnBeatOfLead(const wire::Beat& beat) {
@@ -156,13 +192,19 @@ void Membership::CheckDeadlines(int shard) {
   Link& link = links_[shard];
   const double grace = shard == 0 ? 0 : kSecondsForShardZeroToTell;
   if (link.closed && link.closed->Waited() >= grace) {
-    throw JobError("{} closed its connection, so it has died or was killed; see its output",
-                   NameOf(shard));
+    return LoseTouch(NameOf(shard) + " closed its connection");
   }
 
   const double silence = link.silence.Waited();
   if (shard == 0 && !link.answered) {
-    if (silence > options_.start_timeout) {
+    const bool rejoining = !options_.lost_because.empty();
+    if (rejoining && silence > options_.rejoin_timeout) {
+      throw JobError(
+          "{}, and the job did not come back within {:g} s; see ps 0's output, and start it again "
+          "with --resume",
+          options_.lost_because, options_.rejoin_timeout);
+    }
+    if (!rejoining && silence > options_.start_timeout) {
       throw JobError(
           "{} did not answer within {:g} s; start it, check --ps_hosts and any firewall, "
           "or raise --start_timeout",
@@ -170,12 +212,17 @@ void Membership::CheckDeadlines(int shard) {
     }
     waiting_for_ = NameOf(0);
   } else if (silence > timeout_.value_or(kTimeoutBeforeWelcome) + grace) {
-    throw JobError(
-        "{} has been silent for {:.0f} s; check that its host is up and reachable, or "
-        "raise --worker_timeout",
-        NameOf(shard), silence);
+    const std::string cause =
+        fmt::format("{} has been silent for {:.0f} s", NameOf(shard), silence);
+    if (link.answered) return LoseTouch(cause);
+    throw JobError("{}; check that its host is up and reachable, or raise --worker_timeout", cause);
   }
   if (shard == 0) notice_.WaitingFor(waiting_for_);
+}
+
+void Membership::LoseTouch(const std::string& cause) {
+  if (const std::lock_guard lock(mutex_); !ended_) out_of_touch_ = true;
+  End(JobError("{}", cause));
 }
 
 void Membership::SendHello() {
@@ -187,6 +234,7 @@ void Membership::SendHello() {
   hello.set_shards(static_cast<int>(options_.shards.size()));
   hello.set_host(options_.host_name);
   hello.set_pid(getpid());
+  hello.set_run_id(options_.run_id);
   const Cores cores = CoresOfThisProcess();
   hello.set_core_set(cores.set);
   hello.set_cores(cores.count);
@@ -194,21 +242,23 @@ void Membership::SendHello() {
   sockets_[0].Send(header);
 }
 
-void Membership::SendBeats() {
-  for (int shard = 0; shard < std::ssize(links_); ++shard) {
-    if (!links_[shard].connected || links_[shard].closed) continue;
-    wire::Header header;
-    header.mutable_beat()->set_shard(shard);
-    if (shard == 0) *header.mutable_beat()->mutable_sample() = TakeSample();
-    sockets_[shard].Send(header);
-  }
+void Membership::SendBeat(int shard) {
+  if (!links_[shard].connected || links_[shard].closed) return;
+  wire::Header header;
+  header.mutable_beat()->set_shard(shard);
+  if (shard == 0) *header.mutable_beat()->mutable_sample() = TakeSample();
+  sockets_[shard].Send(header);
 }
 
 void Membership::SayGoodbye() {
-  if (links_.empty() || !links_[0].connected || links_[0].closed) return;
+  const std::lock_guard lock(mutex_);
+  if (links_.empty() || !links_[0].connected || links_[0].closed || out_of_touch_) return;
   wire::Header header;
-  if (const std::lock_guard lock(mutex_); own_error_) *header.mutable_abort() = ToWire(*own_error_);
-  if (header.has_abort()) sockets_[0].Send(header);
+  if (own_error_) {
+    SendBeat(0);  // shard 0 takes no sample from one that has left
+    *header.mutable_abort() = ToWire(*own_error_);
+    sockets_[0].Send(header);
+  }
   *header.mutable_goodbye() = TakeSample(/*last=*/true);
   sockets_[0].Send(header);
   sockets_[0].LingerFor(1);

@@ -12,6 +12,7 @@
 #include "common/base/clock.h"
 #include "common/base/console.h"
 #include "common/base/error.h"
+#include "common/config/process_flags.h"
 #include "common/telemetry/process_monitor.h"
 #include "common/transport/transport.h"
 
@@ -30,7 +31,14 @@ class Membership {
     std::vector<Address> shards;
     double start_timeout = 0;
     std::string host_name;
+
+    // If this process has lost touch with a job, and wants it back.
+    std::string lost_because;
+    uint64_t run_id = 0;
+    double rejoin_timeout = JobConfig().rejoin_timeout();
   };
+
+  static Options OptionsFor(wire::Role role, const ProcessOptions& process);
 
   // What `monitor` measures goes to shard 0 with the heartbeats.
   Membership(Transport& transport, ProcessMonitor& monitor, Options options);
@@ -38,12 +46,18 @@ class Membership {
   ~Membership();
 
   // Waits until shard 0 has taken this process in, and runs `work`. Throws an Error if shard 0 will
-  // not. What `work` throws is also told to shard 0, which ends the job with it.
-  void TakePart(const std::function<void(const wire::Welcome&)>& work);
+  // not, or if the job fails. What `work` throws is also told to shard 0.
+  //
+  // If it loses touch with the job, it returns the options with which to join again. Use a new
+  // Transport for that, so that nothing queued for the old shards reaches their successors.
+  std::optional<Options> TakePart(const std::function<void(const wire::Welcome&)>& work);
 
-  // True until the job has completed. Throws the Error if it has failed, or if this process is
-  // asked to stop. Cheap.
+  // True until the job has completed. Throws if it has failed or is out of touch. Cheap. Requests
+  // to stop are the caller's to heed.
   bool JobRuns();
+
+  // For a worker: waits until every shard has answered it. Returns JobRuns().
+  bool AwaitShards();
 
  private:
   // What the thread knows of the shard at the other end of one of sockets_.
@@ -55,7 +69,8 @@ class Membership {
     WaitTimer silence;
   };
 
-  wire::Welcome AwaitWelcome();
+  // Waits until `condition`, which runs under the mutex, is true. Returns JobRuns().
+  bool Await(const std::function<bool()>& condition);
   void Fail(const Error& error);
 
   void Run();
@@ -65,7 +80,8 @@ class Membership {
   void OnWelcome(const wire::Header& header);
   void CheckDeadlines(int shard);
   void SendHello();
-  void SendBeats();
+  void SendBeat(int shard);
+  void LoseTouch(const std::string& cause);
   void SayGoodbye();
   void OnBeatOfLead(const wire::Beat& beat);
   wire::Sample TakeSample(bool last = false);
@@ -89,6 +105,8 @@ class Membership {
   std::optional<wire::Welcome> welcome_;
   std::optional<Error> job_error_;
   std::optional<Error> own_error_;
+  bool shards_answer_ = false;
+  bool out_of_touch_ = false;  // for the cause in job_error_
 
   std::atomic<bool> ended_ = false;
   std::atomic<bool> leaving_ = false;

@@ -9,8 +9,9 @@
 #include <glog/logging.h>
 #include <zmq_addon.hpp>
 
+#include <cmath>
 #include "common/base/error.h"
-#include "common/job/chunks.h"
+#include "common/job/limits.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -90,13 +91,16 @@ Socket::Socket(Transport& transport, zmq::socket_type type)
   socket_.set(zmq::sockopt::linger, 0);
   socket_.set(zmq::sockopt::sndhwm, 0);
   socket_.set(zmq::sockopt::rcvhwm, 0);
-  socket_.set(zmq::sockopt::maxmsgsize, int64_t{4 * kMaxChunkFloats * sizeof(float)});
+  socket_.set(zmq::sockopt::maxmsgsize, kMaxFrameBytes);
 }
 
 Socket Socket::Listen(Transport& transport, FileDescriptor listener) {
   transport.StartAdmitting();
   Socket socket(transport, zmq::socket_type::router);
   socket.socket_.set(zmq::sockopt::router_mandatory, true);
+  // Else a host that loses power would keep its descriptors here for good.
+  socket.socket_.set(zmq::sockopt::tcp_keepalive, 1);
+  socket.socket_.set(zmq::sockopt::tcp_keepalive_idle, 60);
   if (const Credentials& credentials = transport.credentials_; credentials.encrypt) {
     socket.socket_.set(zmq::sockopt::curve_server, true);
     socket.socket_.set(zmq::sockopt::curve_secretkey, credentials.ServerKeys().secret_key);
@@ -210,7 +214,7 @@ std::optional<Socket::Event> Socket::NextEvent() {
   return Event::kClosed;
 }
 
-void Socket::Wait(std::span<Socket> sockets, int descriptor) {
+void Socket::Wait(std::span<Socket> sockets, int descriptor, double seconds) {
   thread_local std::vector<zmq_pollitem_t> items;
   items.clear();
   for (Socket& socket : sockets) {
@@ -219,7 +223,8 @@ void Socket::Wait(std::span<Socket> sockets, int descriptor) {
   }
   if (descriptor >= 0) items.push_back({nullptr, descriptor, ZMQ_POLLIN, 0});
   // An interrupted poll is only an early return, which callers allow for.
-  zmq_poll(items.data(), static_cast<int>(items.size()), static_cast<int>(kPollSeconds * 1000));
+  zmq_poll(items.data(), static_cast<int>(items.size()),
+           static_cast<int>(std::ceil(seconds * 1000)));
 }
 
 void Socket::LingerFor(double seconds) {

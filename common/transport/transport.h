@@ -89,8 +89,8 @@ class Socket {
   std::optional<Event> NextEvent();
 
   // Returns when one of the sockets has a message or an event, when `descriptor` (unless negative)
-  // is readable, or after kPollSeconds.
-  static void Wait(std::span<Socket> sockets, int descriptor = -1);
+  // is readable, or after `seconds`.
+  static void Wait(std::span<Socket> sockets, int descriptor = -1, double seconds = kPollSeconds);
 
   // Gives what is still queued this long to leave when the socket closes; by default it is dropped.
   void LingerFor(double seconds);

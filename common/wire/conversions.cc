@@ -57,7 +57,11 @@ Error FromWire(const wire::Abort& abort) {
 JobPlan PlanOf(const wire::JobSpec& job) {
   const JobConfig& config = job.config();
   JobPlan plan;
-  plan.consistency = config.mode() == "async" ? Consistency::kAsync : Consistency::kSync;
+  if (config.mode() == "async") plan.consistency = Consistency::kAsync;
+  if (config.mode() == "ssp") plan.consistency = Consistency::kSsp;
+  plan.staleness = config.staleness();
+  plan.backup_workers = config.backup_workers();
+  plan.checkpoint_every = config.checkpoint_every();
   plan.train_examples = job.train().examples();
   plan.batch_size = config.batch_size();
   plan.slots = config.slots();

@@ -24,7 +24,7 @@ TEST(JobMonitor, PutsAProcessWhoseClockIsAnHourOffOnTheJobsClock) {
   spans.add_start(origin + 500 + 3600);
   spans.add_end(origin + 501 + 3600);
   monitor.OnSample({wire::WORKER, 0, "node1"}, sample);
-  monitor.SaveTrace(origin);
+  monitor.SaveTrace({.started_at = monitor.Epoch() - 1000});
 
   const auto span = nlohmann::json::parse(Contents(folder / "trace.json"))["traceEvents"][1];
   EXPECT_NEAR(span["ts"].get<double>(), 500e6, 10e6);

@@ -213,6 +213,7 @@ TEST_F(Standalone, AWorkerThatLivesButDoesNoWorkIsNamed) {
     Socket socket = Socket::Connect(transport, lead_);
     wire::Header ready;
     ready.set_rank(welcome.rank());
+    ready.set_ticket(welcome.ticket());
     ready.mutable_report();
     socket.Send(ready);
     EXPECT_TRUE(lead.EndsWith(1, "no progress for 3 s while waiting for worker 1 ("));

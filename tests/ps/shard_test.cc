@@ -12,9 +12,9 @@ namespace {
 // A shard with one chunk of zeros, under plain SGD at rate 1.
 class ShardTest : public testing::TestWithParam<int> {
  protected:
-  void Start(const char* mode, int slots) {
+  void Start(const char* mode, int slots, int64_t first_step = 0) {
     wire::JobSpec job;
-    JobConfig& config = *job.mutable_config();
+    JobConfig& config = *job.mutable_config() = settings_;
     config.set_mode(mode);
     config.set_optimizer("sgd");
     config.set_lr(1);
@@ -25,7 +25,7 @@ class ShardTest : public testing::TestWithParam<int> {
     config.set_steps(10);
     job.mutable_train()->set_examples(1000);
     job.add_tensors()->add_shape(GetParam());
-    shard_ = std::make_unique<Shard>(job, 0, 2, trace_);
+    shard_ = std::make_unique<Shard>(job, 0, 2, trace_, first_step);
   }
 
   bool Ask(int worker, int64_t slot, int64_t version, float gradient = 0, int chunk = 0) {
@@ -46,6 +46,24 @@ class ShardTest : public testing::TestWithParam<int> {
     return weights;
   }
 
+  std::vector<int64_t> Staleness() {
+    std::vector<int64_t> all;
+    for (const GradientFate& fate : shard_->output().gradients) all.push_back(fate.staleness);
+    return all;
+  }
+
+  // Three workers push gradients of 1 that were all computed on the first weights.
+  float WeightAfterThreeStaleGradients() {
+    Start("async", 3);
+    float weight = 0;
+    for (const int worker : {0, 1, 2}) {
+      Ask(worker, worker, kLatestVersion, 1);
+      weight = AwaitReplies(1).at(0);
+    }
+    return weight;
+  }
+
+  JobConfig settings_;
   Trace trace_;
   std::unique_ptr<Shard> shard_;
   uint64_t serial_ = 0;
@@ -65,7 +83,7 @@ TEST_P(ShardTest, SyncSumsInSlotOrderWhateverTheOrderOfArrival) {
       Ask(slot, slot, 1, gradients[slot]);
     }
     EXPECT_EQ(AwaitReplies(7), std::vector<float>(7, -4));
-    EXPECT_EQ(shard_->output().staleness, std::vector<int64_t>(7, 0));
+    EXPECT_EQ(Staleness(), std::vector<int64_t>(7, 0));
   }
 }
 
@@ -84,8 +102,74 @@ TEST_P(ShardTest, AsyncAppliesOnArrivalAndMeasuresStaleness) {
     Ask(worker, worker, kLatestVersion, 1);
     EXPECT_EQ(AwaitReplies(1).size(), 1);
   }
-  EXPECT_THAT(shard_->output().staleness, testing::ElementsAre(0, 1, 2));
+  EXPECT_THAT(Staleness(), testing::ElementsAre(0, 1, 2));
   EXPECT_EQ(shard_->Weights(0).weights.floats()[0], -3);
+}
+
+TEST_P(ShardTest, AGradientPastTheStalenessLimitIsDroppedAndCounted) {
+  settings_.set_max_staleness(1);
+  EXPECT_EQ(WeightAfterThreeStaleGradients(), -2);
+  EXPECT_FALSE(shard_->output().gradients[1].dropped);
+  EXPECT_TRUE(shard_->output().gradients[2].dropped);
+  EXPECT_EQ(shard_->StepsDone(), 1);
+}
+
+TEST_P(ShardTest, DampingDividesTheRateByTheStaleness) {
+  settings_.set_damp_stale(true);
+  EXPECT_EQ(WeightAfterThreeStaleGradients(), -2.5);
+  EXPECT_TRUE(shard_->output().gradients[2].damped);
+}
+
+TEST_P(ShardTest, APinnedStateStaysAsItWasAndMayBeTheStepBefore) {
+  settings_.set_momentum(0.5);
+  Start("sync", 1);
+  const auto step = [&](int number) {
+    Ask(0, number, number + 1, 1);
+    AwaitReplies(1);
+  };
+  step(0);
+  step(1);
+  std::vector<Piece> pieces = shard_->Pin(1, 2);
+  for (int number = 2; number < 10; ++number) step(number);
+  EXPECT_EQ(pieces.at(0).values.floats().back(), -1);
+  EXPECT_EQ(pieces.at(1).values.floats().back(), 1);
+}
+
+TEST_P(ShardTest, AResumedAsyncShardDoesNotApplyAgainWhatItHeldWhenItWasHalted) {
+  Start("async", 2);
+  for (const int slot : {0, 1, 3}) {
+    Ask(0, slot, kLatestVersion, 1);
+    AwaitReplies(1);
+  }
+  ASSERT_EQ(shard_->StepsDone(), 1);
+  Piece saved;
+  for (Piece& pinned : shard_->Pin(1, 1))
+    saved = {pinned.about, Payload::Copy(pinned.values.floats())};
+
+  Start("async", 2, /*first_step=*/1);
+  ASSERT_TRUE(shard_->Load(std::move(saved)));
+  Ask(0, 3, kLatestVersion, 1);
+  EXPECT_THAT(AwaitReplies(1), testing::ElementsAre(-3));
+  Ask(0, 2, kLatestVersion, 1);
+  EXPECT_THAT(AwaitReplies(1), testing::ElementsAre(-4));
+  EXPECT_EQ(shard_->StepsDone(), 2);
+}
+
+TEST(Piece, OnlyTheRangesThatHoldASlotAreLeftOutOfItsGradient) {
+  const auto applied = [](int64_t slot, uint64_t offset, uint64_t size) {
+    wire::Applied run;
+    run.set_first_slot(slot);
+    run.set_end_slot(slot + 1);
+    run.set_offset(offset);
+    run.set_size(size);
+    return run;
+  };
+  const std::vector runs = {applied(7, 0, 12), applied(8, 12, 9), applied(8, 5, 8)};
+  const Chunk chunk{.offset = 10, .size = 4};
+  std::vector<float> gradient(4, 1);
+  EXPECT_TRUE(ZeroWhatIsApplied(runs, 7, chunk, gradient));
+  EXPECT_THAT(gradient, testing::ElementsAre(0, 0, 1, 1));
+  EXPECT_FALSE(ZeroWhatIsApplied(runs, 8, chunk, gradient));
 }
 
 TEST_P(ShardTest, RefusesRequestsThatNoWorkerWouldSend) {

@@ -8,7 +8,7 @@
 namespace gradwire {
 namespace {
 
-constexpr uint64_t kSeeds = 1000;
+constexpr uint64_t kSeeds = 3000;
 
 Scenario RandomScenario(Consistency consistency, uint64_t seed) {
   std::mt19937_64 random(seed);
@@ -19,17 +19,24 @@ Scenario RandomScenario(Consistency consistency, uint64_t seed) {
                    .slots = up_to(5),
                    .steps = up_to(12),
                    .eval_examples = up_to(9) - 1,
-                   .eval_every = up_to(6) - 1},
+                   .eval_every = up_to(6) - 1,
+                   .checkpoint_every = up_to(6) - 1,
+                   .staleness = consistency == Consistency::kSsp ? up_to(3) - 1 : 0,
+                   .backup_workers = consistency == Consistency::kSync ? up_to(3) - 1 : 0},
           .chunks = up_to(5),
           .shards = up_to(3),
           .workers = up_to(4),
           .joins = up_to(3) - 1,
           .crashes = up_to(5) - 1,
+          .saves = up_to(3) - 1,
+          .halts = up_to(3) - 1,
           .duplicate_chance = (up_to(3) - 1) * 0.05,
           .seed = seed};
 }
 
-void ExpectEachEvaluationSawItsCut(const JobPlan& plan, const Outcome& outcome) {
+void ExpectEachEvaluationAndSaveSawItsCut(const JobPlan& plan, const Outcome& outcome) {
+  for (const auto& [step, weights] : outcome.saves)
+    EXPECT_EQ(weights, outcome.history.at(plan.VersionAfter(step)));
   size_t cuts = 0;
   for (int64_t done = 1; done <= plan.steps; ++done) {
     if (!plan.EvaluatesAfter(done)) continue;
@@ -44,45 +51,72 @@ void ExpectEachEvaluationSawItsCut(const JobPlan& plan, const Outcome& outcome) 
 
 TEST(Simulator, SyncEndsOnTheWeightsOfOneProcessWhateverHappens) {
   int overtakings = 0;
+  int backup_slots = 0;
+  int halts = 0;
+  size_t saves = 0;
   for (uint64_t seed = 0; seed < kSeeds; ++seed) {
     SCOPED_TRACE(seed);
     const Scenario scenario = RandomScenario(Consistency::kSync, seed);
     const Outcome outcome = Simulate(scenario);
     ASSERT_TRUE(outcome.finished);
     ASSERT_EQ(outcome.weights, TrainInOneProcess(scenario.plan, scenario.chunks));
-    ExpectEachEvaluationSawItsCut(scenario.plan, outcome);
+    ExpectEachEvaluationAndSaveSawItsCut(scenario.plan, outcome);
     overtakings += outcome.overtakings;
+    backup_slots += outcome.backup_slots;
+    halts += outcome.halts;
+    saves += outcome.saves.size();
   }
   EXPECT_GT(overtakings, 50) << "the scenarios hardly exercise the redoing of a slot";
+  EXPECT_GT(backup_slots, 500);
+  EXPECT_GT(halts, 500);
+  EXPECT_GT(saves, 500);
+}
+
+void ExpectEverySlotOnceOnEveryChunk(const JobPlan& plan, const Outcome& outcome) {
+  std::vector<int64_t> in_order(plan.TotalSlots());
+  std::iota(in_order.begin(), in_order.end(), 0);
+  for (std::vector<int64_t> applied : outcome.applied) {
+    ASSERT_EQ(applied.size(), in_order.size());
+    // Any order will do between two cuts, but no slot may cross one.
+    for (int64_t done = 0; done < plan.steps; done = plan.NextCut(done)) {
+      std::sort(applied.begin() + plan.FirstSlot(done),
+                applied.begin() + plan.FirstSlot(plan.NextCut(done)));
+    }
+    ASSERT_EQ(applied, in_order);
+  }
 }
 
 TEST(Simulator, AsyncAppliesEverySlotOnceToEveryChunkWhateverHappens) {
-  for (uint64_t seed = 0; seed < kSeeds; ++seed) {
+  for (uint64_t seed = 0; seed < kSeeds && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     const Scenario scenario = RandomScenario(Consistency::kAsync, seed);
-    const JobPlan& plan = scenario.plan;
     const Outcome outcome = Simulate(scenario);
     ASSERT_TRUE(outcome.finished);
-    for (std::vector<int64_t> applied : outcome.applied) {
-      ASSERT_EQ(std::ssize(applied), plan.TotalSlots());
-      // Any order will do between two cuts, but no slot may cross one.
-      for (int64_t done = 0; done < plan.steps; done = plan.NextCut(done)) {
-        std::sort(applied.begin() + plan.FirstSlot(done),
-                  applied.begin() + plan.FirstSlot(plan.NextCut(done)));
-      }
-      std::vector<int64_t> in_order(applied.size());
-      std::iota(in_order.begin(), in_order.end(), 0);
-      ASSERT_EQ(applied, in_order);
-    }
-    ExpectEachEvaluationSawItsCut(plan, outcome);
+    ExpectEverySlotOnceOnEveryChunk(scenario.plan, outcome);
+    ExpectEachEvaluationAndSaveSawItsCut(scenario.plan, outcome);
   }
+}
+
+TEST(Simulator, SspDoesSoTooAndKeepsItsBound) {
+  int reached = 0;
+  for (uint64_t seed = 0; seed < kSeeds && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    const Scenario scenario = RandomScenario(Consistency::kSsp, seed);
+    const Outcome outcome = Simulate(scenario);
+    ASSERT_TRUE(outcome.finished);
+    ExpectEverySlotOnceOnEveryChunk(scenario.plan, outcome);
+    ExpectEachEvaluationAndSaveSawItsCut(scenario.plan, outcome);
+    ASSERT_LE(outcome.most_steps_lacking, scenario.plan.staleness);
+    reached += outcome.most_steps_lacking == 2 ? 1 : 0;
+  }
+  EXPECT_GT(reached, 100) << "workers hardly use the slack that they have";
 }
 
 TEST(Simulator, OneAsyncWorkerAlwaysSeesItsOwnLastGradient) {
   for (uint64_t seed = 0; seed < 100; ++seed) {
     Scenario scenario = RandomScenario(Consistency::kAsync, seed);
     scenario.plan.slots = scenario.workers = 1;
-    scenario.joins = scenario.crashes = 0;
+    scenario.joins = scenario.crashes = scenario.halts = 0;
     scenario.duplicate_chance = 0;
     ASSERT_EQ(Simulate(scenario).weights, TrainInOneProcess(scenario.plan, scenario.chunks))
         << seed;

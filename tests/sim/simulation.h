@@ -1,7 +1,7 @@
 // Runs the real consistency rules of the coordinator, the shards and the workers against each other
 // in one thread, over a network that delays, reorders across links and duplicates, while workers
-// join and crash. A chunk's "weights" are one hash, so any wrong, lost or reordered gradient
-// changes them.
+// join and crash and the job is saved and halted. A chunk's "weights" are one hash, so any wrong,
+// lost or reordered gradient changes them.
 #pragma once
 
 #include <cstdint>
@@ -21,6 +21,8 @@ struct Scenario {
   int workers = 1;  // at the start
   int joins = 0;
   int crashes = 0;
+  int saves = 0;  // asked for at random times
+  int halts = 0;  // each saves what the shards have, and the job starts again from that
   double duplicate_chance = 0;
   uint64_t seed = 0;
 };
@@ -35,6 +37,12 @@ struct Outcome {
   std::map<int64_t, std::map<int64_t, Hashes>> evaluations;
   int64_t messages = 0;
   int overtakings = 0;
+  int backup_slots = 0;
+  int halts = 0;
+  // By step: the weights that a checkpoint at a cut had.
+  std::map<int64_t, Hashes> saves;
+  // The most whole steps before its own that the weights for a slot lacked.
+  int64_t most_steps_lacking = 0;
 };
 
 Outcome Simulate(const Scenario& scenario);

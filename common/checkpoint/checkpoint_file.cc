@@ -1,0 +1,110 @@
+#include "common/checkpoint/checkpoint_file.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <string_view>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "common/base/text.h"
+#include "common/files/input_file.h"
+#include "common/files/whole_file.h"
+#include "common/job/limits.h"
+namespace gradwire {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr uint32_t kCheckpointFormatVersion = 1;
+constexpr std::array<char, 8> kCheckpointMagic = {'G', 'R', 'A', 'D', 'W', 'I', 'R', 'E'};
+constexpr uint32_t kMostManifestBytes = 64 << 20;
+constexpr int kMostArrays = 8;
+
+// Its first three fields are those of every version.
+struct Preamble {
+  std::array<char, 8> magic = kCheckpointMagic;
+  uint32_t version = kCheckpointFormatVersion;
+  uint32_t version_complement = ~kCheckpointFormatVersion;  // tells a later version from damage
+  uint64_t manifest_bytes = 0;
+  uint64_t manifest_checksum = 0;
+  uint64_t values_checksum = 0;
+};
+
+template <typename T>
+std::string_view BytesOf(std::span<const T> values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+}
+
+// Zero if the manifest is past our limits.
+size_t FloatsIn(const checkpoint::Manifest& manifest) {
+  double floats = 0;  // cannot overflow, and is exact within the limit
+  for (const wire::JobSpec::Tensor& tensor : manifest.job().tensors()) {
+    double size = 1;
+    for (const int64_t extent : tensor.shape()) size *= std::max(0.0, static_cast<double>(extent));
+    floats += size;
+  }
+  const bool sane = floats <= kMaxParameters && manifest.arrays() >= 1 &&
+                    manifest.arrays() <= kMostArrays && manifest.step() >= 0;
+  return sane ? static_cast<size_t>(floats) * manifest.arrays() : 0;
+}
+
+}  // namespace
+
+void WriteCheckpoint(const std::filesystem::path& path, const checkpoint::Manifest& manifest,
+                     std::span<const std::span<const float>> values) {
+  const std::string described = manifest.SerializeAsString();
+  Preamble preamble{.manifest_bytes = described.size(),
+                    .manifest_checksum = XXH3_64bits(described.data(), described.size())};
+  std::vector<std::string_view> parts = {BytesOf<Preamble>({&preamble, 1}), described};
+  XXH3_state_t checksum{};
+  XXH3_64bits_reset(&checksum);
+  for (const std::span<const float> piece : values) {
+    XXH3_64bits_update(&checksum, piece.data(), piece.size_bytes());
+    parts.push_back(BytesOf(piece));
+  }
+  preamble.values_checksum = XXH3_64bits_digest(&checksum);
+  WriteFileAtomically(path, parts);
+}
+
+Checkpoint ReadCheckpoint(const std::filesystem::path& path) {
+  const InputFile file(path, "checkpoint");
+  const auto require = [&](bool condition, const char* fault) {
+    if (!condition) throw DamagedCheckpoint(fmt::format("{} {}", file.name(), fault));
+  };
+
+  Preamble preamble;
+  require(file.size() >= sizeof preamble, "is cut short");
+  file.ReadAt(0, std::as_writable_bytes(std::span(&preamble, 1)));
+  require(preamble.magic == kCheckpointMagic && preamble.version == ~preamble.version_complement,
+          "does not begin as a checkpoint does");
+  if (preamble.version != kCheckpointFormatVersion) {
+    throw InputError("{} has format version {}, and this gradwire reads {}; use a newer gradwire",
+                     file.name(), preamble.version, kCheckpointFormatVersion);
+  }
+
+  require(preamble.manifest_bytes <= kMostManifestBytes, "fails its checksum");
+  const uint64_t values_at = sizeof preamble + preamble.manifest_bytes;
+  require(file.size() >= values_at, "is cut short");
+  std::string described(preamble.manifest_bytes, '\0');
+  file.ReadAt(sizeof preamble, std::as_writable_bytes(std::span(described)));
+  require(XXH3_64bits(described.data(), described.size()) == preamble.manifest_checksum,
+          "fails its checksum");
+  Checkpoint checkpoint;
+  const bool parsed = checkpoint.manifest.ParseFromString(described);
+  const size_t floats = FloatsIn(checkpoint.manifest);
+  require(parsed && floats > 0, "describes no job");
+
+  const uint64_t bytes = floats * sizeof(float);
+  require(file.size() >= values_at + bytes, "is cut short");
+  require(file.size() == values_at + bytes, "has bytes after its end");
+  checkpoint.values = FloatBuffer(floats);
+  file.ReadAt(values_at, std::as_writable_bytes(checkpoint.values.span()));
+  require(XXH3_64bits(checkpoint.values.data(), bytes) == preamble.values_checksum,
+          "fails its checksum");
+  return checkpoint;
+}
+
+}  // namespace gradwire

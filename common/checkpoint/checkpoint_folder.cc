@@ -1,0 +1,77 @@
+#include "common/checkpoint/checkpoint_folder.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "common/base/console.h"
+#include "common/base/text.h"
+#include "common/files/whole_file.h"
+
+namespace gradwire {
+namespace {
+
+constexpr std::string_view kStepPrefix = "step-";
+
+Checkpoint ReadCheckpointOfStep(const std::filesystem::path& path, int64_t step) {
+  Checkpoint checkpoint = ReadCheckpoint(path);
+  if (checkpoint.manifest.step() == step) return checkpoint;
+  throw DamagedCheckpoint(fmt::format("checkpoint '{}' holds step {}", Printable(path.string()),
+                                      checkpoint.manifest.step()));
+}
+
+}  // namespace
+
+std::filesystem::path CheckpointFolder::PathOf(int64_t step) const {
+  return path_ / fmt::format("{}{:09}.ckpt", kStepPrefix, step);
+}
+
+std::map<int64_t, std::filesystem::path> CheckpointFolder::List() const {
+  std::map<int64_t, std::filesystem::path> files;
+  std::error_code none;
+  for (const auto& file : std::filesystem::directory_iterator(path_, none)) {
+    const std::string name = file.path().filename();
+    if (!name.starts_with(kStepPrefix)) continue;
+    const int64_t step = std::strtoll(name.c_str() + kStepPrefix.size(), nullptr, 10);
+    if (PathOf(step) == file.path()) files[step] = file.path();
+  }
+  return files;
+}
+
+void CheckpointFolder::Save(const checkpoint::Manifest& manifest,
+                            std::span<const std::span<const float>> values, int keep) const {
+  std::error_code ignored;  // the write will tell
+  create_directories(path_, ignored);
+  RemovePartialFiles(path_);
+  WriteCheckpoint(PathOf(manifest.step()), manifest, values);
+  // Or a power cut might keep the removals and lose the rename.
+  fsync(FileDescriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get());
+
+  // Files of later steps are damaged ones that a resume has passed over.
+  std::map<int64_t, std::filesystem::path> files = List();
+  files.erase(files.upper_bound(manifest.step()), files.end());
+  for (; std::ssize(files) > keep; files.erase(files.begin())) {
+    remove(files.begin()->second, ignored);
+  }
+}
+
+std::optional<Checkpoint> CheckpointFolder::ReadNewest() const {
+  const std::map<int64_t, std::filesystem::path> files = List();
+  for (auto file = files.rbegin(); file != files.rend(); ++file) {
+    try {
+      return ReadCheckpointOfStep(file->second, file->first);
+    } catch (const DamagedCheckpoint& damage) {
+      if (std::next(file) == files.rend()) {
+        throw InputError("{}, and there is no older one; restore a copy, or start a new run",
+                         damage.what());
+      }
+      Say(fmt::format("The {}; trying the one before it", damage.what()));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace gradwire

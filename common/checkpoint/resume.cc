@@ -1,0 +1,104 @@
+#include "common/checkpoint/resume.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include <google/protobuf/text_format.h>
+#include <google/protobuf/util/message_differencer.h>
+
+#include "common/base/text.h"
+#include "common/checkpoint/checkpoint_folder.h"
+#include "common/config/job_config.h"
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+namespace {
+
+// They decide the tensors, the optimizer's state, or which examples a slot holds.
+constexpr std::array kFixedSettings = {"model",      "classes", "image_size", "mode",     "slots",
+                                       "batch_size", "seed",    "shuffle",    "optimizer"};
+
+std::string SettingOf(const JobConfig& job, const std::string& name) {
+  if (name == "mode" && job.mode() == "single") return "sync";  // they reach the same states
+  const auto* field = JobConfig::descriptor()->FindFieldByName(name);
+  if (!JobConfig::GetReflection()->HasField(job, field)) return "unset";
+  std::string value;
+  google::protobuf::TextFormat::PrintFieldValueToString(job, field, -1, &value);
+  std::erase(value, '"');
+  return Printable(value);
+}
+
+void RequireSameJob(const JobConfig& job, const JobConfig& earlier,
+                    const std::filesystem::path& where) {
+  const auto refuse = [&](const char* name) {
+    return InputError("--{} is {}, but was {} for {}; leave it as it was, or start a new run", name,
+                      SettingOf(job, name), SettingOf(earlier, name), where.string());
+  };
+  for (const char* name : kFixedSettings) {
+    if (SettingOf(job, name) != SettingOf(earlier, name)) throw refuse(name);
+  }
+  if ((job.momentum() > 0) != (earlier.momentum() > 0)) throw refuse("momentum");
+}
+
+// The counts that were not asked for give way to those that were.
+void ReconcileWorkers(const JobConfig& asked, JobConfig& job) {
+  if (!asked.has_workers() && job.has_workers())
+    job.set_workers(AllowedWorkers(asked, job.workers()));
+  if (!asked.has_min_workers() && job.min_workers() > job.workers()) job.clear_min_workers();
+  if (!asked.has_max_workers() && job.max_workers() < job.workers()) job.clear_max_workers();
+}
+
+}  // namespace
+
+JobConfig ResumedJob(const JobConfig& asked, const std::filesystem::path& run_dir) {
+  const RunDirectory run(run_dir);
+  if (run_dir.empty()) throw InputError("--resume needs the job's folder; give it with --run_dir");
+  if (std::error_code unreadable; !exists(run.config(), unreadable)) {
+    throw InputError("{} holds no run to resume; check --run_dir, or leave --resume out",
+                     run_dir.string());
+  }
+  const JobConfig earlier = ReadJobFile(run.config());
+  JobConfig job = earlier;
+  if (asked.has_workers() && asked.workers() != earlier.workers()) job.clear_slow_worker();
+  if (asked.has_checkpoint_seconds()) job.clear_checkpoint_every();
+  job.MergeFrom(asked);
+  RequireSameJob(job, earlier, run_dir);
+  ReconcileWorkers(asked, job);
+  return job;
+}
+
+std::optional<Checkpoint> NewestCheckpointOf(const wire::JobSpec& job,
+                                             const std::filesystem::path& run_dir) {
+  const RunDirectory run(run_dir);
+  const CheckpointFolder folder(run);
+  std::optional<Checkpoint> checkpoint = folder.ReadNewest();
+  if (!checkpoint) {
+    if (!exists(run.model()) || !exists(run.summary())) return std::nullopt;
+    throw InputError(
+        "the job in {} has completed and kept no checkpoint; to go on from its weights, start a "
+        "new run with --init_weights {}",
+        run_dir.string(), run.model().string());
+  }
+
+  using google::protobuf::util::MessageDifferencer;
+  const wire::JobSpec& saved = checkpoint->manifest.job();
+  const int64_t step = checkpoint->manifest.step();
+  const std::filesystem::path path = folder.PathOf(step);
+  RequireSameJob(job.config(), saved.config(), path);
+  const auto same = [](const auto& a, const auto& b) { return MessageDifferencer::Equals(a, b); };
+  if (!same(job.train(), saved.train()) ||
+      !std::equal(job.tensors().begin(), job.tensors().end(), saved.tensors().begin(),
+                  saved.tensors().end(), same)) {
+    throw InputError("the data is not what {} was trained on; give --data the same files",
+                     path.string());
+  }
+  if (PlanOf(job).steps < step) {
+    throw InputError(
+        "the job is to end at step {}, but {} is further on; raise --steps or --epochs",
+        PlanOf(job).steps, path.string());
+  }
+  return checkpoint;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <string>
+
+#include "common/telemetry/summary.h"
+#include "common/tensors/batch.h"
+
+namespace gradwire {
+
+// metrics.csv. Throws an Error if it cannot write.
+class MetricsFile {
+ public:
+  struct Row {
+    int64_t step = 0;
+    double seconds = 0;
+    int64_t examples = 0;
+    double train_loss = 0;
+    std::optional<Score> test;
+    double learning_rate = 0;
+    double examples_per_sec = 0;
+  };
+
+  // Keeps the file's whole rows up to `step`, if there is one, and appends after them.
+  MetricsFile(std::filesystem::path path, int64_t step);
+
+  void Append(const Row& row);
+
+  // Fills in what the file's rows tell of the run.
+  static void Summarize(const std::filesystem::path& path, Summary& summary);
+
+ private:
+  std::filesystem::path path_;
+  std::ofstream file_;
+};
+
+}  // namespace gradwire

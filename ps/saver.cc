@@ -1,0 +1,80 @@
+#include "ps/saver.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+
+Saver::Saver(const wire::JobSpec& job, int64_t first_step, Shard& shard, Socket& socket,
+             Roster& roster, RunRecorder& recorder)
+    : plan_(PlanOf(job)),
+      shard_(shard),
+      socket_(socket),
+      roster_(roster),
+      recorder_(recorder),
+      writer_(job, recorder, first_step) {}
+
+void Saver::SaveAtCut(int64_t step) { Gather(step, /*slots_beyond=*/false); }
+
+void Saver::HaltAndSave() {
+  halting_ = halted_ = true;
+  shard_.Halt();
+  wire::Header header;
+  header.mutable_halt();
+  TellShards(header);
+}
+
+void Saver::OnMessage(int shard, Message& message) {
+  if (message.header.body_case() == wire::Header::kHalted && halting_) {
+    steps_done_[shard] = message.header.halted();
+  } else if (message.header.has_piece() && gathering_) {
+    gathering_->Add(shard, {message.header.piece(), std::move(message.payload)});
+  }
+}
+
+void Saver::Advance(double seconds) {
+  if (halting_ && shard_.at_rest() && steps_done_.size() == roster_.further_shards().size()) {
+    halting_ = false;
+    // In sync mode no chunk is more than a step ahead of another, and each keeps the step before.
+    int64_t step = shard_.StepsDone();
+    for (const auto& [shard, steps] : steps_done_) step = std::min(step, steps);
+    Gather(step, /*slots_beyond=*/plan_.AppliesOnArrival());
+  }
+  if (gathering_ && gathering_->complete()) {
+    writer_.Start(gathering_->TakeState());
+    gathering_.reset();
+  }
+  writer_.Poll(seconds);
+}
+
+void Saver::Abandon() {
+  halting_ = false;
+  gathering_.reset();
+}
+
+void Saver::Gather(int64_t step, bool slots_beyond) {
+  const bool with_model = step == plan_.steps && !halted_;
+  const bool with_checkpoint = writer_.Lacks(step, slots_beyond);
+  if (!with_model && !with_checkpoint) return;
+  const int arrays = with_checkpoint ? shard_.arrays() : 1;
+  wire::Header header;
+  header.mutable_gather()->set_step(step);
+  header.mutable_gather()->set_arrays(arrays);
+  TellShards(header);
+
+  gathering_.emplace(CheckpointWriter::State{.step = step,
+                                             .arrays = arrays,
+                                             .as_model = with_model,
+                                             .as_checkpoint = with_checkpoint,
+                                             .totals = recorder_.TotalsAt(step)},
+                     shard_.chunks());
+  for (Piece& piece : shard_.Pin(step, arrays)) gathering_->Add(0, std::move(piece));
+}
+
+void Saver::TellShards(wire::Header& header) {
+  for (const Roster::Member& shard : roster_.further_shards()) socket_.SendTo(shard.data, header);
+}
+
+}  // namespace gradwire

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+namespace gradwire {
+
+// A set of slots that fills roughly in order, and takes memory only for the disorder.
+class SlotSet {
+ public:
+  struct Run {
+    int64_t first = 0;
+    int64_t end = 0;
+  };
+
+  // Holds the slots before `first_missing`.
+  explicit SlotSet(int64_t first_missing) : first_missing_(first_missing) {}
+
+  // Returns false if it was there.
+  bool Insert(int64_t slot);
+  int64_t first_missing() const { return first_missing_; }
+  // What it holds from `slot` on, which is at most first_missing().
+  std::vector<Run> RunsFrom(int64_t slot) const;
+
+ private:
+  int64_t first_missing_;
+  std::deque<bool> later_;
+};
+
+}  // namespace gradwire
