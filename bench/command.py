@@ -4,6 +4,7 @@ import argparse
 import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NoReturn, TypeVar
 
 T = TypeVar("T")
@@ -36,6 +37,21 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     for row in (header, ["-" * width for width in widths], *rows):
         cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
         print(f"| {' | '.join(cells)} |", flush=True)
+
+
+@dataclass(frozen=True)
+class Finding:
+    what: str
+    measured: str
+    target: str
+    met: bool
+
+
+def print_findings(findings: Sequence[Finding]) -> bool:
+    """Returns whether every target is met."""
+    rows = [[f.what, f.measured, f.target, "yes" if f.met else "NO"] for f in findings]
+    print_table(["What", "Measured", "Target", "Met"], rows)
+    return all(finding.met for finding in findings)
 
 
 def run_command(main: Callable[[], bool]) -> NoReturn:

@@ -1,16 +1,13 @@
 """Starts gradwire or a peer on a workload and reads back its speed."""
 
-import contextlib
-import csv
 import json
 import os
-import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.processes import run_together, scratch_folder
-from bench.training import process_flags, trained
+from bench.processes import free_ports, run_together, scratch_folder
+from bench.training import process_flags, rate_after_first_row, trained
 from bench.workloads import ALEXNET, CORES, WORKLOADS
 
 
@@ -43,10 +40,9 @@ def measure_gradwire(name: str, data: Path) -> float:
         steps=workload.warm_up_steps + workload.timed_steps,
         log_every=workload.warm_up_steps,
         eval_examples=0,
+        checkpoint_every=0,
     ) as run_dir:
-        warm, *_, last = csv.DictReader((run_dir / "metrics.csv").read_text().splitlines())
-    examples = float(last["examples"]) - float(warm["examples"])
-    return examples / (float(last["time"]) - float(warm["time"]))
+        return rate_after_first_row(run_dir)
 
 
 def measure_pytorch(name: str, data: Path) -> PeerResult:
@@ -74,7 +70,7 @@ def measure_pytorch(name: str, data: Path) -> PeerResult:
 def measure_tensorflow(name: str, data: Path) -> PeerResult:
     """The workers and one parameter server."""
     workers = WORKLOADS[name].workers
-    ports = [str(port) for port in _free_ports(1 + workers)]
+    ports = [str(port) for port in free_ports(1 + workers)]
     roles = [*([f"--rank={rank}"] for rank in range(workers)), ["--ps"]]
     return _run_peer(
         "peers-tf",
@@ -97,9 +93,3 @@ def _run_peer(
         command = [str(python), "-m", *program, f"--result={result}"]
         run_together([[*command, *role] for role in roles], environment)
         return PeerResult(**json.loads(result.read_text()))
-
-
-def _free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in held]

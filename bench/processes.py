@@ -4,6 +4,7 @@ import contextlib
 import os
 import shlex
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -17,7 +18,7 @@ DEADLINE_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class _Child:
+class Child:
     command: Sequence[str]
     process: subprocess.Popen[bytes]
     log: Path
@@ -34,7 +35,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _started(command: Sequence[str], environment: Mapping[str, str], log: Path) -> Iterator[_Child]:
+def started(command: Sequence[str], environment: Mapping[str, str], log: Path) -> Iterator[Child]:
     with log.open("wb") as output:
         try:
             process = subprocess.Popen(
@@ -48,7 +49,7 @@ def _started(command: Sequence[str], environment: Mapping[str, str], log: Path) 
         except OSError as error:
             raise BenchError(f"Cannot start {command[0]}: {error.strerror}.") from error
     try:
-        yield _Child(command, process, log)
+        yield Child(command, process, log)
     finally:
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)
@@ -60,7 +61,7 @@ def run_together(commands: Sequence[Sequence[str]], environment: Mapping[str, st
     deadline = time.monotonic() + DEADLINE_SECONDS
     with scratch_folder() as logs, contextlib.ExitStack() as stack:
         children = [
-            stack.enter_context(_started(command, environment, logs / str(index)))
+            stack.enter_context(started(command, environment, logs / str(index)))
             for index, command in enumerate(commands)
         ]
         while children[0].process.poll() != 0:
@@ -70,3 +71,9 @@ def run_together(commands: Sequence[Sequence[str]], environment: Mapping[str, st
             if time.monotonic() > deadline:
                 raise children[0].error(f"did not end within {DEADLINE_SECONDS} seconds")
             time.sleep(0.1)
+
+
+def free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in held]

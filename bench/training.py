@@ -1,6 +1,7 @@
 """Runs `gradwire train` for a benchmark."""
 
 import contextlib
+import csv
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,11 +16,21 @@ def process_flags(mode: str, workers: int) -> dict[str, object]:
     return {"mode": mode, "workers": workers, "servers": 1}
 
 
+def train(**flags: object) -> None:
+    arguments = [f"--{name}={value}" for name, value in flags.items()]
+    run_together([[os.environ["GRADWIRE_PROGRAM"], "train", *arguments]], environment={})
+
+
 @contextlib.contextmanager
 def trained(**flags: object) -> Iterator[Path]:
     """Trains with the flags and yields the finished run's folder, which is removed afterwards."""
     with scratch_folder() as folder:
-        run_dir = folder / "run"
-        arguments = [f"--{name}={value}" for name, value in {**flags, "run_dir": run_dir}.items()]
-        run_together([[os.environ["GRADWIRE_PROGRAM"], "train", *arguments]], environment={})
-        yield run_dir
+        train(**flags, run_dir=folder / "run")
+        yield folder / "run"
+
+
+def rate_after_first_row(run_dir: Path) -> float:
+    """Examples a second, without the warm-up that the first row of metrics.csv covers."""
+    warm, *_, last = csv.DictReader((run_dir / "metrics.csv").read_text().splitlines())
+    examples = float(last["examples"]) - float(warm["examples"])
+    return examples / (float(last["time"]) - float(warm["time"]))
