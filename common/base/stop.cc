@@ -78,6 +78,10 @@ void WatchLauncher(int descriptor) {
     std::string reason;
     if (words >> status >> std::ws && std::getline(words, reason)) {
       RequestStop(Error(status, reason));
+      // A launcher waits for the stop it has asked for, unless a second Ctrl-C has ended it.
+      for (char c = 0; read(descriptor, &c, 1) == 1;) {
+      }
+      _exit(status);
     } else {
       RequestStop(Error(kExitSignalBase + SIGHUP, "stopped, as the launcher has gone"));
     }

@@ -13,7 +13,8 @@ namespace gradwire {
 void WatchForStopSignals();
 
 // `descriptor` is a socket to the launcher. A line "STATUS REASON" on it is a request to stop with
-// that error, and so is its end, which means that the launcher is gone.
+// that error, and so is its end, which means that the launcher is gone. An end after such a line
+// ends the process at once.
 void WatchLauncher(int descriptor);
 
 // Sends the launcher, if there is one, a line; cli/lead_notes.h lists them. It never waits.
