@@ -1,20 +1,17 @@
 // From a job and a cluster to the processes that make it up.
 #pragma once
 
+#include <string>
 #include <vector>
 
-#include "cli/cluster/cluster.h"
+#include "cli/agent/agent.pb.h"
+#include "cli/cluster/cluster_config.h"
 #include "common/config/job.pb.h"
 #include "common/config/process_flags.h"
 
 namespace gradwire {
 
 inline constexpr int kLeadHost = 0;
-
-struct PlacedProcess {
-  int host = 0;
-  agent::Spawn spawn;
-};
 
 // Workers go to the hosts as `config` lists them, over and over; servers go one to a host in turn.
 int HostOfWorker(const ClusterConfig& config, int rank);
@@ -26,9 +23,17 @@ JobConfig WithWorkersFor(const ClusterConfig& config, JobConfig job);
 // Drops the hosts at the list's end that would get no process.
 void DropIdleHosts(const JobConfig& job, ClusterConfig& config);
 
-// Connects to the hosts, gives them the job's files and opens the servers' ports. Returns what to
-// start where, the lead first: shard 0, or in single mode the only process. Throws an Error.
-std::vector<PlacedProcess> LayOutJob(JobConfig job, const ProcessOptions& options,
-                                     const ClusterConfig& config, Cluster& cluster);
+// Where one process runs, and what it finds there.
+struct Placement {
+  wire::Role role = wire::WORKER;
+  int rank = 0;
+  std::string host_name;
+  LocalFiles files;
+  std::vector<Address> ps_hosts;
+};
+
+// How to start that process. The lead is shard 0, or in single mode the only worker. `options` has
+// the job's token.
+agent::Spawn SpawnOf(const JobConfig& job, const ProcessOptions& options, const Placement& place);
 
 }  // namespace gradwire

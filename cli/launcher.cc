@@ -3,10 +3,13 @@
 #include <chrono>
 #include <csignal>
 #include <thread>
+#include <utility>
 
 #include "cli/agent/channel.h"
 #include "cli/agent/run_mirror.h"
 #include "cli/job_layout.h"
+#include "cli/lead_notes.h"
+#include "cli/process_keeper.h"
 #include "common/base/clock.h"
 #include "common/base/console.h"
 #include "common/base/program.h"
@@ -18,85 +21,92 @@
 namespace gradwire {
 namespace {
 
-constexpr double kSecondsForLeadToStop = 4;
+constexpr double kSecondsForLeadToStop = 4;  // after the last sign of a save
 constexpr double kSecondsForOthersToEnd = 5;
 
-Error ExitError(const agent::Exited& exited, const Host& host) {
-  const std::string process = fmt::format("{} (pid {}{}{})", exited.name(), exited.pid(),
-                                          host.name().empty() ? "" : " on ", host.name());
-  if (exited.signal() == 0) {
-    return JobError("{} exited with status {}: {}", process, exited.status(),
-                    Printable(exited.last_line(), 1000));
-  }
-  return JobError(
-      "{} was killed by {}{}", process, SignalName(exited.signal()),
-      exited.signal() == SIGKILL ? "; if nobody sent that, the host ran out of memory" : "");
-}
-
-// Watches a running job. The lead speaks to the user and writes the summary, so whatever goes wrong
-// elsewhere is passed to it; the launcher speaks only if the lead cannot.
+// Watches a running job. The lead speaks to the user and writes the summary, so whatever ends the
+// job elsewhere is passed to it; the launcher speaks of the end only if the lead cannot.
 class Launcher {
  public:
-  Launcher(Cluster& cluster, const std::filesystem::path& run_dir)
-      : cluster_(cluster),
-        run_dir_(run_dir),
-        mirror_(run_dir, !cluster[kLeadHost].local()),
-        lost_(cluster.size()) {}
+  Launcher(JobHosts& hosts, ProcessKeeper& keeper, HostfileWatch& hostfile,
+           const ProcessOptions& options)
+      : hosts_(hosts),
+        keeper_(keeper),
+        hostfile_(hostfile),
+        run_(options.run_dir),
+        lead_is_remote_(!hosts[kLeadHost]->local()),
+        lead_run_dir_(hosts[kLeadHost]->facts().run_dir()),
+        mirror_(options.run_dir, lead_is_remote_ && !options.resume) {
+    if (lead_is_remote_ && options.resume) SendRunToLead();
+  }
 
-  int Run(const std::vector<PlacedProcess>& processes) {
-    for (const PlacedProcess& process : processes) {
-      agent::Request request;
-      *request.mutable_spawn() = process.spawn;
-      cluster_[process.host].Send(request);
-    }
-    lead_name_ = processes.front().spawn.name();
-    running_ = std::ssize(processes);
-
-    while (!lead_status_ &&
-           !(trouble_ && (lead_gone_ || stopping_.Waited() > kSecondsForLeadToStop))) {
+  int Run() {
+    do {
       Watch();
-    }
+    } while (!keeper_.lead_status() &&
+             !(trouble_ && (!keeper_.lead_runs() || stopping_.Waited() > kSecondsForLeadToStop)));
+    const std::optional<int> status = keeper_.lead_status();
     for (WaitTimer timer;
-         lead_status_ == 0 && running_ > 0 && timer.Waited() < kSecondsForOthersToEnd;) {
+         status == 0 && keeper_.any_runs() && timer.Waited() < kSecondsForOthersToEnd;) {
       Watch();
     }
     const bool whole = Gather();
     if (!whole && model_made_) {
       Say(fmt::format("The run's files, with its model, remain in {} on {}",
-                      Printable(cluster_[kLeadHost].facts().run_dir()),
-                      cluster_[kLeadHost].name()));
+                      Printable(lead_run_dir_), hosts_.NameOf(kLeadHost)));
     }
 
-    // Unless the lead's own summary is here already.
-    if (trouble_ && mirror_.claimed())
-      ErrorFrom([&] { SummarizeAbandonedRun(run_dir_, *trouble_); });
-    if (lead_status_.value_or(0) != 0) return lead_status_.value_or(0);
-    if (trouble_ && (!lead_status_ || !IsStop(*trouble_) || !whole)) throw Error(*trouble_);
-    PrintWhereResultsAre(run_dir_);
+    if (trouble_ && mirror_.claimed()) ErrorFrom([&] { SummarizeForLead(*trouble_); });
+    if (status.value_or(0) != 0) return status.value_or(0);
+    if (trouble_ && (!status || !IsStop(*trouble_) || !whole)) throw Error(*trouble_);
+    PrintWhereResultsAre(run_.path());
     return 0;
   }
 
  private:
+  void SendRunToLead() {
+    mirror_.Lock();
+    Host& host = *hosts_[kLeadHost];
+    Say(fmt::format("Copying the run to {}", host.name()));
+    agent::Request request;
+    SendRunToResume(run_, [&](agent::FilePart part) {
+      *request.mutable_restore() = std::move(part);
+      host.Send(request);
+      host.NextEvent();  // throws if the copy has failed
+    });
+    request.mutable_clock();
+    host.Ask(request);  // as does this, for the last parts
+  }
+
+  // Unless the lead's own summary is here already, or the run is another process's.
+  void SummarizeForLead(const Error& error) const {
+    std::optional<RunLock> lock;
+    if (!lead_is_remote_ && exists(run_.metrics())) lock.emplace(run_);
+    SummarizeAbandonedRun(run_.path(), error);
+  }
+
   void Watch() {
+    Try(ThrowIfStopped);
+    Try([&] {
+      for (const HostfileWatch::Change& change : hostfile_.Poll()) keeper_.OnHostfileChange(change);
+      keeper_.Poll();
+    });
     bool heard = false;
-    for (int host = 0; host < cluster_.size(); ++host) heard |= Hear(host, 0);
+    for (int host = 0; host < hosts_.size(); ++host) heard |= Hear(host, 0);
     if (!heard) std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    if (const std::optional<Error> stop = ErrorFrom(ThrowIfStopped)) OnTrouble(*stop);
     if (SuspensionRequested()) Suspend();
   }
 
   // Handles the host's next event. Returns false if none came within `seconds`.
   bool Hear(int host, double seconds) {
     std::optional<agent::Event> event;
-    if (lost_[host]) return false;
-    if (const auto error = ErrorFrom([&] { event = cluster_[host].NextEvent(seconds); })) {
-      lost_[host] = true;
-      lead_gone_ |= host == kLeadHost;
-      OnTrouble(*error);
+    if (hosts_[host] == nullptr) return false;
+    if (const auto error = ErrorFrom([&] { event = hosts_[host]->NextEvent(seconds); })) {
+      hosts_.Drop(host);
+      Try([&] { keeper_.OnHostLost(host, *error); });
     }
-    if (!event) return false;
-    if (const auto error = ErrorFrom([&] { OnEvent(host, *event); })) OnTrouble(*error);
-    return true;
+    if (event) Try([&] { OnEvent(host, *event); });
+    return event.has_value();
   }
 
   void OnEvent(int host, const agent::Event& event) {
@@ -104,95 +114,112 @@ class Launcher {
     if (!event.lead_stderr().empty()) RelayToStderr(event.lead_stderr());
     if (!event.lead_stdout().empty()) PrintResult(event.lead_stdout());
     if (event.has_reply()) gathered_ = true;
-    if (!event.has_exited()) return;
-
-    const agent::Exited& exited = event.exited();
-    --running_;
-    if (exited.name() == lead_name_ && exited.signal() == 0) {
-      lead_status_ = exited.status();
-    } else if (exited.name() == lead_name_) {
-      lead_gone_ = true;
-      trouble_ = ExitError(exited, cluster_[host]);  // the cause of any that came a moment before
-    } else if (exited.status() != 0) {
-      // Shard 0 cannot know how a process died, nor of one that died before it said hello.
-      OnTrouble(ExitError(exited, cluster_[host]));
+    if (const std::string& note = event.lead_note(); !note.empty()) {
+      if (note == lead_notes::kSaving || note == lead_notes::kBusy) BePatient();
+      keeper_.OnNote(note);
     }
+    if (!event.has_exited()) return;
+    Try(ThrowIfStopped);  // a signal to the whole job is no reason to restart anything
+    keeper_.OnExit(host, event.exited());
   }
 
   void OnFilePart(int host, const agent::FilePart& part) {
     constexpr uint64_t kBytesWorthAWord = 4 << 20;
+    const bool checkpoint = IsCheckpointName(part.name());
     model_made_ |= part.name() == RunDirectory("").model();
-    if (part.offset() == 0 && part.file_size() >= kBytesWorthAWord) {
+    if (part.offset() == 0 && part.file_size() >= kBytesWorthAWord &&
+        (!checkpoint || trouble_ || keeper_.lead_status())) {
       Say(fmt::format("Fetching {} ({}) from {}", Printable(part.name()),
-                      BytesText(static_cast<double>(part.file_size())), cluster_[host].name()));
+                      BytesText(static_cast<double>(part.file_size())), hosts_.NameOf(host)));
     }
     mirror_.Write(part);
+    if (checkpoint && !mirror_.broken()) BePatient();
+  }
+
+  // A stop waits for as long as a checkpoint is on its way.
+  void BePatient() {
+    stopping_.Restart();
+    PostponeStop();
+  }
+
+  void Try(const std::function<void()>& work) {
+    if (const std::optional<Error> error = ErrorFrom(work)) OnTrouble(*error);
   }
 
   void OnTrouble(const Error& error) {
     if (trouble_) return;
     trouble_ = error;
     stopping_.Restart();
+    keeper_.WindDown();
     agent::Request request;
     *request.mutable_stop_lead() = ToWire(error);
-    cluster_[kLeadHost].Send(request);
+    hosts_.Send(kLeadHost, request);
   }
 
-  // Ends whatever still runs, and takes the last of every host's files. Returns whether all came.
+  // Ends whatever still runs, and takes the last of every host's files. Returns whether all of the
+  // lead's came.
   bool Gather() {
-    // After a failure or a stop, files are not worth a long wait for a host that may be the cause.
-    constexpr double kSecondsAfterTrouble = 2;
-    constexpr double kSecondsOfSilence = 60;
     agent::Request request;
     request.mutable_finish();
-    for (int host = 0; host < cluster_.size(); ++host) cluster_[host].Send(request);
-    request.mutable_all_received();
+    hosts_.SendToAll(request);
     stopping_.Restart();
-    bool whole = true;
-    for (int host = 0; host < cluster_.size(); ++host) {
-      gathered_ = false;
-      for (WaitTimer silence; !gathered_ && !lost_[host] && silence.Waited() < kSecondsOfSilence;) {
-        if (Hear(host, 0.2)) silence.Restart();
-        if (const std::optional<Error> stop = ErrorFrom(ThrowIfStopped)) OnTrouble(*stop);
-        const bool cut_short = lead_status_ != 0 || (trouble_ && IsStop(*trouble_));
-        if (cut_short && stopping_.Waited() > kSecondsAfterTrouble) break;
-      }
-      if (!gathered_)
-        OnTrouble(JobError("{} did not send the run's last files", cluster_[host].name()));
-      whole = whole && gathered_ && !mirror_.broken();
-      if (whole) cluster_[host].Send(request);
+    constexpr double kSecondsOfLeadsSilence = 60;
+    const bool whole = GatherFrom(kLeadHost, kSecondsOfLeadsSilence) && !mirror_.broken();
+    if (!whole)
+      OnTrouble(JobError("{} did not send the run's last files", hosts_.NameOf(kLeadHost)));
+
+    constexpr double kSecondsOfOthersSilence = 3;  // they have only logs
+    for (int host = kLeadHost + 1; host < hosts_.size(); ++host) {
+      if (!GatherFrom(host, kSecondsOfOthersSilence)) hosts_.Drop(host);
     }
+    request.mutable_all_received();
+    if (whole) hosts_.SendToAll(request);
     mirror_.DropPartialFiles();  // which may leave room for the summary
     return whole;
+  }
+
+  bool GatherFrom(int host, double seconds_of_silence) {
+    // After a failure or a stop, files are not worth a long wait for a host that may be the cause.
+    constexpr double kSecondsAfterTrouble = 2;
+    gathered_ = false;
+    for (WaitTimer silence;
+         !gathered_ && hosts_[host] != nullptr && silence.Waited() < seconds_of_silence;) {
+      const bool heard = Hear(host, 0.2);
+      if (heard) silence.Restart();
+      Try(ThrowIfStopped);
+      const bool cut_short = keeper_.lead_status() != 0 || (trouble_ && IsStop(*trouble_));
+      if (cut_short && stopping_.Waited() > kSecondsAfterTrouble && (!heard || host == kLeadHost))
+        break;
+    }
+    return gathered_;
   }
 
   void Suspend() {
     const auto signal_all = [&](int signal) {
       agent::Request request;
       request.set_signal_all(signal);
-      for (int host = 0; host < cluster_.size(); ++host) cluster_[host].Send(request);
+      hosts_.SendToAll(request);
     };
     signal_all(SIGSTOP);
     std::this_thread::sleep_for(std::chrono::milliseconds(100));  // for ssh to take the request
     const double suspended_at = Now();
     raise(SIGSTOP);
     signal_all(SIGCONT);
-    if (!cluster_.all_local() && Now() - suspended_at > Channel::kSecondsOfSilence) {
-      OnTrouble(JobError(
-          "the other hosts ended the job, as it was suspended for over {:g} s; start it again",
-          Channel::kSecondsOfSilence));
+    if (lead_is_remote_ && Now() - suspended_at > Channel::kSecondsOfSilence) {
+      OnTrouble(
+          JobError("{} ended the job, as it was suspended for over {:g} s; go on with --resume",
+                   hosts_.NameOf(kLeadHost), Channel::kSecondsOfSilence));
     }
   }
 
-  Cluster& cluster_;
-  const std::filesystem::path run_dir_;
+  JobHosts& hosts_;
+  ProcessKeeper& keeper_;
+  HostfileWatch& hostfile_;
+  const RunDirectory run_;
+  const bool lead_is_remote_;
+  const std::string lead_run_dir_;
   MirrorTarget mirror_;
-  std::vector<bool> lost_;  // by host
-  std::string lead_name_;
-  int64_t running_ = 0;
   bool gathered_ = false;
-  std::optional<int> lead_status_;  // if it ended by itself, and so has spoken
-  bool lead_gone_ = false;
   bool model_made_ = false;  // on another host
   std::optional<Error> trouble_;
   WaitTimer stopping_;
@@ -200,12 +227,21 @@ class Launcher {
 
 }  // namespace
 
-int LaunchJob(const JobConfig& job, const ProcessOptions& options, const ClusterConfig& config) {
-  Cluster cluster(config, options.run_dir);
-  const std::vector<PlacedProcess> processes = LayOutJob(job, options, config, cluster);
+int LaunchJob(JobConfig job, const ProcessOptions& options, ClusterConfig config,
+              int max_restarts) {
+  if (options.resume) {
+    // Whoever writes the run takes the lock again; this refuses before any host is troubled.
+    const RunLock lock((RunDirectory(options.run_dir)));
+  }
+  HostfileWatch hostfile(config);
+  DropIdleHosts(job, config);
+  JobHosts hosts(job, config, options.run_dir);
+  hosts.Assemble();
+  ProcessKeeper keeper(job, options, config, max_restarts, hosts);
+  Launcher launcher(hosts, keeper, hostfile, options);
   StopGracefullyFromNowOn();
   CatchSuspension();
-  return Launcher(cluster, options.run_dir).Run(processes);
+  return launcher.Run();
 }
 
 }  // namespace gradwire

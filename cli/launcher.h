@@ -7,7 +7,8 @@
 namespace gradwire {
 
 // Runs a job's processes on the cluster, or on this host if it lists none, and returns the job's
-// exit status. No process outlives the call, or the launcher if that is killed.
-int LaunchJob(const JobConfig& job, const ProcessOptions& options, const ClusterConfig& config);
+// exit status. Servers that die are started again, `max_restarts` times in all. No process outlives
+// the call, or the launcher if that is killed.
+int LaunchJob(JobConfig job, const ProcessOptions& options, ClusterConfig config, int max_restarts);
 
 }  // namespace gradwire

@@ -15,12 +15,15 @@
 #include "worker/recipes.h"
 
 DEFINE_bool(report, false, "draw the run in report.html afterwards, if Python is at hand");
+DEFINE_int32(max_restarts, 10, "how often a dead or frozen ps is started again (default: 10)");
 
 namespace gradwire {
 namespace {
 
 int Train(const JobConfig& job, const ProcessOptions& options, const ClusterConfig& cluster) {
-  if (job.mode() != "single" || !cluster.hosts.empty()) return LaunchJob(job, options, cluster);
+  if (job.mode() != "single" || !cluster.hosts.empty()) {
+    return LaunchJob(job, options, cluster, FLAGS_max_restarts);
+  }
   TrainInThisProcess(job, options);
   if (!options.launched) PrintWhereResultsAre(options.run_dir);
   return 0;
@@ -36,13 +39,15 @@ int TrainCommand(Arguments arguments) {
       "workers.",
       {JobFlags(),
        ClusterFlagGroup(),
-       {"Launcher flags", {"run_dir", "resume", "report", "progress", "encrypt", "start_timeout"}},
+       {"Launcher flags",
+        {"run_dir", "resume", "report", "progress", "encrypt", "start_timeout", "max_restarts"}},
        {"Under srun or mpirun", {"ps_hosts", "token_file", "no_auth"}},
        {"", {"launcher_fd", "host_name", "local_data", "local_test_data", "local_init_weights"}}}};
   if (!ParseFlags(command, arguments)) return 0;
   ProcessOptions options = ProcessOptionsFromFlags();
   ClusterConfig cluster = ReadCluster(ClusterFlagsGiven());
   const JobConfig asked = JobFromFlags();
+  RequireInRange("max_restarts", FLAGS_max_restarts, 0, 1'000'000);
 
   if (const auto task = SchedulerTaskFromEnvironment(); task && !options.launched) {
     if (!cluster.worker_hosts.empty() || !cluster.interface.empty()) {
@@ -63,7 +68,6 @@ int TrainCommand(Arguments arguments) {
 
   const JobConfig placed = WithWorkersFor(cluster, asked);
   const JobConfig job = WithDefaults(options.resume ? ResumedJob(placed, options.run_dir) : placed);
-  DropIdleHosts(job, cluster);
   if (options.run_dir.empty()) options.run_dir = RunDirectory::NewPath();
   if (!options.resume) RunDirectory::RequireUnused(options.run_dir);
   int status = 0;

@@ -32,7 +32,7 @@ Agent::Agent(const JobProcesses::Options& options, std::filesystem::path cache,
       cache_folder_(std::move(cache)),
       run_dir_(std::move(run_dir)),
       cache_(cache_folder_),
-      processes_(options) {}
+      processes_(options, run_dir_) {}
 
 void Agent::Handle(const agent::Request& request) {
   agent::Event event;
@@ -72,7 +72,7 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
       return reply;
     case Kind::kFinish:
       processes_.EndAll();
-      Mirror();
+      if (mirror_) mirror_->SendChanges(PartSink());
       return reply;
 
     case Kind::kReceive:
@@ -83,7 +83,14 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
       break;
     case Kind::kSpawn:
       if (mirror_) mirror_->Prepare();
-      processes_.Spawn(request.spawn(), run_dir_);
+      if (mirror_ && request.spawn().lead()) mirror_->OnLeadStarts();
+      processes_.Spawn(request.spawn());
+      break;
+    case Kind::kGiveUp:
+      processes_.GiveUp(request.give_up());
+      break;
+    case Kind::kRestore:
+      if (mirror_) mirror_->Restore(request.restore());
       break;
     case Kind::kStopLead:
       processes_.StopLead(request.stop_lead());
@@ -102,16 +109,15 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
 
 void Agent::Poll() {
   processes_.Poll(sink_);
-  if (mirroring_.Due()) Mirror();
+  if (mirror_) mirror_->SendSomeChanges(PartSink());
 }
 
-void Agent::Mirror() {
-  if (!mirror_) return;
-  mirror_->SendChanges([&](agent::FilePart part) {
+PartTaker Agent::PartSink() {
+  return [this](agent::FilePart part) {
     agent::Event event;
     *event.mutable_file_part() = std::move(part);
     sink_(event);
-  });
+  };
 }
 
 }  // namespace gradwire

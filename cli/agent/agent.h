@@ -10,7 +10,6 @@
 #include "cli/agent/job_processes.h"
 #include "cli/agent/probe.h"
 #include "cli/agent/run_mirror.h"
-#include "common/base/clock.h"
 #include "common/monitor/host_sampler.h"
 
 namespace gradwire {
@@ -37,7 +36,7 @@ class Agent {
 
  private:
   std::optional<agent::Reply> Answer(const agent::Request& request);
-  void Mirror();
+  PartTaker PartSink();
 
   const Sink sink_;
   const std::filesystem::path cache_folder_;
@@ -46,7 +45,6 @@ class Agent {
   HostSampler sampler_;
   std::optional<ProbeServer> probe_server_;
   std::optional<MirrorSource> mirror_;
-  Metronome mirroring_{0.25};
   JobProcesses processes_;  // last, so that they end before their folder goes
 };
 

@@ -115,6 +115,12 @@ void ChildProcess::Signal(int signal) {
   if (!exit_) kill(pid_, signal);  // once it is reaped, the id may be someone else's
 }
 
+bool ChildProcess::Suspended() const {
+  siginfo_t change{};
+  return !exit_ && waitid(P_PID, pid_, &change, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+         change.si_pid != 0;
+}
+
 std::optional<ChildProcess::Exit> ChildProcess::Poll() {
   if (int status = 0; !exit_ && waitpid(pid_, &status, WNOHANG) == pid_) {
     exit_ = WIFSIGNALED(status) ? Exit{kExitSignalBase + WTERMSIG(status), WTERMSIG(status)}

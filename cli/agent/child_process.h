@@ -50,6 +50,8 @@ class ChildProcess {
 
   pid_t pid() const { return pid_; }
   void Signal(int signal);
+  // As by SIGSTOP.
+  bool Suspended() const;
   // Nothing while it runs. Does not wait.
   std::optional<Exit> Poll();
 

@@ -1,14 +1,15 @@
 #pragma once
 
-#include <deque>
 #include <filesystem>
 #include <functional>
 #include <list>
+#include <map>
 #include <string>
 #include <vector>
 
 #include "cli/agent/agent.pb.h"
 #include "cli/agent/child_process.h"
+#include "common/base/clock.h"
 #include "common/transport/address.h"
 
 namespace gradwire {
@@ -23,34 +24,49 @@ class JobProcesses {
     bool relay_lead = false;  // its output becomes events, instead of going straight to ours
   };
 
-  explicit JobProcesses(Options options) : options_(std::move(options)) {}
+  using Sink = std::function<void(const agent::Event&)>;
 
-  // Opens a server's socket ahead of it, so that nobody can take the port in between. Returns the
-  // port.
+  JobProcesses(Options options, std::filesystem::path run_dir)
+      : options_(std::move(options)), run_dir_(std::move(run_dir)) {}
+
+  // Opens a server's socket ahead of it and keeps it, so that nobody can take the port before the
+  // server starts or when it has died. Returns the port.
   int Listen(const Address& address);
-  void Spawn(const agent::Spawn& spawn, const std::filesystem::path& run_dir);
+  void Spawn(const agent::Spawn& spawn);
 
   void StopLead(const wire::Abort& reason);
   void SignalAll(int signal);
+  void GiveUp(pid_t pid);
   void EndAll() { children_.clear(); }
 
-  // Passes on output and exits. Does not wait.
-  void Poll(const std::function<void(const agent::Event&)>& send);
+  // Passes on output, the lead's notes and exits, and kills what is frozen. Does not wait.
+  void Poll(const Sink& send);
 
  private:
   struct Child {
-    std::string name;
-    bool lead = false;
+    agent::Spawn spawn;
     ChildProcess process;
     FileDescriptor out;
     FileDescriptor err;
+    FileDescriptor notes;  // the lead's socket
     std::string last_words;
+    std::string unfinished_note;
+    bool has_sent_notes = false;
+    bool owes_notes = false;
+    WaitTimer silence;
+    agent::Exited::Killer killer = agent::Exited::NOT_THE_AGENT;
   };
 
+  static void RelayNotes(Child& child, const Sink& send);
+  static void Kill(Child& child, agent::Exited::Killer why);
+  void KillIfFrozen(Child& child) const;
+  agent::Exited Describe(const Child& child, ChildProcess::Exit exit) const;
+
   const Options options_;
-  std::deque<FileDescriptor> listeners_;
-  FileDescriptor to_lead_;
+  const std::filesystem::path run_dir_;
+  std::map<int, FileDescriptor> listeners_;  // by port
   std::list<Child> children_;
+  bool suspended_ = false;  // all of them, by Ctrl-Z
 };
 
 }  // namespace gradwire

@@ -9,11 +9,64 @@
 #include <utility>
 #include <vector>
 
-#include "common/base/file_descriptor.h"
+#include "cli/agent/file_cache.h"
 #include "common/base/text.h"
-#include "common/files/run_directory.h"
+#include "common/checkpoint/checkpoint_folder.h"
 
 namespace gradwire {
+namespace {
+
+// Any host may have a worker's log, one after another, so each adds to the launcher's.
+bool IsLogName(const std::string& name) { return name.starts_with("logs/"); }
+
+// Without those that are still in the making.
+std::set<std::string> NamesOfFilesIn(const std::filesystem::path& folder) {
+  std::set<std::string> names;
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator file(folder, error), end; file != end;
+       file.increment(error)) {
+    if (file->is_regular_file(error) && !file->path().filename().string().starts_with('.')) {
+      names.insert(file->path().lexically_relative(folder));
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+bool IsCheckpointName(const std::string& name) {
+  return std::filesystem::path(name).parent_path() == RunDirectory("").checkpoints();
+}
+
+void SendRunToResume(const RunDirectory& run, const PartTaker& send) {
+  const auto send_file = [&](const std::filesystem::path& path, bool with_contents) {
+    if (!exists(path)) return;
+    agent::FilePart part;
+    part.set_name(path.lexically_relative(run.path()));
+    send(part);
+    if (!with_contents) return;
+    ReadInPieces(path, [&](std::string_view piece) {
+      part.set_data(piece.data(), piece.size());
+      send(part);
+    });
+  };
+  const CheckpointFolder checkpoints(run);
+  int64_t newest = -1;
+  if (const auto checkpoint = checkpoints.ReadNewest()) newest = checkpoint->manifest.step();
+
+  for (const auto& path :
+       {run.config(), run.run_id(), run.metrics(), run.events(), run.processes()}) {
+    send_file(path, true);
+  }
+  for (const std::string& name : NamesOfFilesIn(run.resources()))
+    send_file(run.resources() / name, true);
+  // The lead only looks whether these are there, or removes them, so their names will do.
+  send_file(run.summary(), false);
+  if (newest < 0) send_file(run.model(), false);
+  for (const auto& [step, path] : checkpoints.List()) {
+    if (step <= newest) send_file(path, step == newest);
+  }
+}
 
 MirrorSource::~MirrorSource() {
   std::error_code ignored;
@@ -29,42 +82,96 @@ void MirrorSource::Prepare() const {
                  folder_.parent_path().string(), ErrnoText(errno));
 }
 
-void MirrorSource::SendChanges(const std::function<void(agent::FilePart)>& send) {
-  const std::filesystem::path summary = RunDirectory(folder_).summary();
-  std::error_code error;
-  const bool ended = exists(summary, error);
-  std::vector<std::string> names;
-  for (std::filesystem::recursive_directory_iterator file(folder_, error), end; file != end;
-       file.increment(error)) {
-    const bool in_the_making = file->path().filename().string().starts_with('.');
-    if (file->is_regular_file(error) && !in_the_making && file->path() != summary) {
-      names.push_back(file->path().lexically_relative(folder_));
-    }
+void MirrorSource::Restore(const agent::FilePart& part) {
+  const std::filesystem::path path = folder_ / part.name();
+  std::error_code ignored;  // the write will tell
+  create_directories(path.parent_path(), ignored);
+  if (!(std::ofstream(path, std::ios::app) << part.data() << std::flush) || !Look(part.name())) {
+    throw JobError("cannot write {} ({}); free some space there", path.string(), ErrnoText(errno));
   }
-  if (ended) names.push_back(summary.filename());
-  for (const std::string& name : names) SendChangesOf(name, send);
+  Sent& sent = sent_[part.name()];
+  sent.bytes = sent.size;
 }
 
-void MirrorSource::SendChangesOf(const std::string& name,
-                                 const std::function<void(agent::FilePart)>& send) {
-  constexpr uint64_t kPartBytes = 128 << 10;
-  const FileDescriptor file(open((folder_ / name).c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat status {};
-  if (fstat(file.get(), &status) != 0) return;
-  Sent& sent = sent_[name];
-  if (sent.inode != status.st_ino) sent = {status.st_ino, 0};
-  for (const auto size = static_cast<uint64_t>(status.st_size); sent.bytes < size;) {
-    agent::FilePart part;
-    std::string& data = *part.mutable_data();
-    data.resize(std::min(kPartBytes, size - sent.bytes));
-    if (pread(file.get(), data.data(), data.size(), sent.bytes) != std::ssize(data)) return;
-    part.set_name(name);
-    part.set_offset(sent.bytes);
-    sent.bytes += data.size();
-    part.set_file_size(size);
-    send(std::move(part));
+void MirrorSource::SendChanges(const PartTaker& send) {
+  while (!round_.empty()) SendNextPart(send);
+  for (auto& [name, sent] : sent_) {
+    if (leads_ > 1 && (name.ends_with(".csv") || name.ends_with(".jsonl"))) sent.bytes = 0;
+  }
+  for (PlanRound(); !round_.empty();) SendNextPart(send);
+}
+
+void MirrorSource::SendSomeChanges(const PartTaker& send) {
+  constexpr double kSecondsAtATime = 0.1;
+  if (round_.empty() && rounds_.Due()) PlanRound();
+  for (const double began = Now(); !round_.empty() && Now() - began < kSecondsAtATime;) {
+    SendNextPart(send);
   }
 }
+
+void MirrorSource::PlanRound() {
+  const std::string summary = RunDirectory("").summary();
+  std::error_code unreadable;
+  const bool ended = exists(folder_ / summary, unreadable);
+  std::set<std::string> names = NamesOfFilesIn(folder_);
+  names.erase(summary);
+  if (!ended && sent_.contains(summary)) round_.push_back({summary, /*removed=*/true});
+  for (const std::string& name : names) {
+    if (!IsCheckpointName(name)) round_.push_back({name});
+  }
+  // The newest first: on a slow link the others may be pruned by their turn.
+  for (auto name = names.rbegin(); name != names.rend(); ++name) {
+    if (IsCheckpointName(*name)) round_.push_back({*name});
+  }
+  for (const auto& [name, sent] : sent_) {
+    if (IsCheckpointName(name) && !names.contains(name)) round_.push_back({name, /*removed=*/true});
+  }
+  if (ended) round_.push_back({summary});
+}
+
+bool MirrorSource::Look(const std::string& name) {
+  FileDescriptor file(open((folder_ / name).c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) return false;
+  Sent& sent = sent_[name];
+  const auto size = static_cast<uint64_t>(status.st_size);
+  if (sent.inode != status.st_ino || size < sent.bytes) sent.bytes = 0;
+  sent = {std::move(file), status.st_ino, sent.bytes, size};
+  return true;
+}
+
+void MirrorSource::SendNextPart(const PartTaker& send) {
+  constexpr uint64_t kPartBytes = 128 << 10;
+  Change& change = round_.front();
+  agent::FilePart part;
+  part.set_name(change.name);
+  if (change.removed) {
+    // Only for a newer one that the launcher has, which a slow link may have had to skip.
+    const auto next = sent_.upper_bound(change.name);
+    if (!IsCheckpointName(change.name) || (next != sent_.end() && IsCheckpointName(next->first))) {
+      sent_.erase(change.name);
+      part.set_removed(true);
+      send(std::move(part));
+    }
+    return round_.pop_front();
+  }
+  if (!std::exchange(change.begun, true) && !Look(change.name)) return round_.pop_front();
+
+  Sent& sent = sent_[change.name];
+  std::string& data = *part.mutable_data();
+  data.resize(std::min(kPartBytes, sent.size - sent.bytes));
+  if (data.empty() ||
+      pread(sent.file.get(), data.data(), data.size(), sent.bytes) != std::ssize(data)) {
+    if (IsCheckpointName(change.name)) sent.file = {};  // or it would keep its room when pruned
+    return round_.pop_front();
+  }
+  part.set_offset(sent.bytes);
+  part.set_file_size(sent.size);
+  sent.bytes += data.size();
+  send(std::move(part));
+}
+
+void MirrorTarget::Lock() { lock_.emplace(RunDirectory(run_dir_)); }
 
 void MirrorTarget::DropPartialFiles() {
   std::error_code ignored;
@@ -78,22 +185,42 @@ void MirrorTarget::Write(const agent::FilePart& part) {
       std::find(name.begin(), name.end(), "..") != name.end()) {
     throw JobError("a host sent '{}', which is no file of a run", Printable(part.name()));
   }
-  if (!claimed_) RunDirectory::Claim(run_dir_, "");
-  claimed_ = true;
-
-  const std::filesystem::path path = run_dir_ / name;
-  const std::filesystem::path partial =
-      path.parent_path() / (".partial-" + name.filename().string());
-  if (part.offset() == 0) {
-    create_directories(path.parent_path());
-    partial_.insert(partial);
+  if (!claimed_) {
+    RunDirectory::Claim(run_dir_, "");
+    Lock();
+    claimed_ = true;
   }
-  std::ofstream file(partial_.contains(partial) ? partial : path,
-                     part.offset() == 0 ? std::ios::trunc : std::ios::app);
-  if (!(file << part.data() << std::flush)) throw RunFileError(path, errno);
-  const bool caught_up = part.offset() + part.data().size() == part.file_size();
-  if (caught_up && partial_.erase(partial) > 0) rename(partial, path);
+  if (part.removed()) {
+    remove(run_dir_ / name);
+  } else {
+    Put(part);
+  }
   broken_ = false;
+}
+
+void MirrorTarget::Put(const agent::FilePart& part) {
+  const std::filesystem::path path = run_dir_ / part.name();
+  const std::filesystem::path partial =
+      path.parent_path() / (".partial-" + path.filename().string());
+  const bool anew = part.offset() == 0 && !IsLogName(part.name());
+  if (part.offset() == 0) create_directories(path.parent_path());
+  // The lock is on that very file, so it must not be replaced.
+  if (anew && path != RunDirectory(run_dir_).run_id()) partial_.insert(partial);
+  std::ofstream file(partial_.contains(partial) ? partial : path,
+                     anew ? std::ios::trunc : std::ios::app);
+  if (!(file << part.data() << std::flush)) throw RunFileError(path, errno);
+
+  const bool caught_up = part.offset() + part.data().size() == part.file_size();
+  if (!caught_up || !partial_.contains(partial)) return;
+  // Or a power cut might keep the removal of the older ones and lose this one.
+  const auto make_durable = [&](const std::filesystem::path& what) {
+    if (IsCheckpointName(part.name()))
+      fsync(FileDescriptor(open(what.c_str(), O_RDONLY | O_CLOEXEC)).get());
+  };
+  make_durable(partial);
+  rename(partial, path);
+  partial_.erase(partial);
+  make_durable(path.parent_path());
 }
 
 }  // namespace gradwire

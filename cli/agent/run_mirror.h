@@ -4,15 +4,28 @@
 
 #include <sys/types.h>
 
+#include <deque>
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 
 #include "cli/agent/agent.pb.h"
+#include "common/base/clock.h"
+#include "common/base/file_descriptor.h"
+#include "common/files/run_directory.h"
 
 namespace gradwire {
+
+using PartTaker = std::function<void(agent::FilePart)>;
+
+bool IsCheckpointName(const std::string& name);
+
+// Gives `send` what a lead on another host needs to resume the run, for MirrorSource::Restore().
+// Throws an InputError if the run has checkpoints and none is whole.
+void SendRunToResume(const RunDirectory& run, const PartTaker& send);
 
 // Owns the scratch folder, and removes it, unless it has a model that the launcher may lack.
 class MirrorSource {
@@ -24,29 +37,55 @@ class MirrorSource {
   void Prepare() const;
   void OnAllReceived() { all_received_ = true; }
 
-  // Sends what has been appended or replaced since the last call; the summary last, since readers
-  // take it to mean that the rest is there.
-  void SendChanges(const std::function<void(agent::FilePart)>& send);
+  // Adds to a file that the launcher has already. Throws an Error.
+  void Restore(const agent::FilePart& part);
+  // A second lead cuts off lines that the first left unfinished, which a file's size may not show.
+  // SendChanges() then sends the files of lines anew.
+  void OnLeadStarts() { ++leads_; }
+
+  // Sends what has been appended, replaced or removed since the last call. A checkpoint's removal
+  // follows the newer one, and the summary is last, since readers take it to mean that the rest is
+  // there.
+  void SendChanges(const PartTaker& send);
+  // The same a little at a time, so that a large file holds nothing up. Call it often.
+  void SendSomeChanges(const PartTaker& send);
 
  private:
   struct Sent {
+    FileDescriptor file;  // while it is open, no later file of that name can have its inode
     ino_t inode = 0;
     uint64_t bytes = 0;
+    uint64_t size = 0;  // at the last look
+  };
+  struct Change {
+    std::string name;
+    bool removed = false;
+    bool begun = false;
   };
 
-  void SendChangesOf(const std::string& name, const std::function<void(agent::FilePart)>& send);
+  void PlanRound();
+  void SendNextPart(const PartTaker& send);
+  // Returns false if the file has gone.
+  bool Look(const std::string& name);
 
   const std::filesystem::path folder_;
   std::map<std::string, Sent> sent_;
+  std::deque<Change> round_;
+  Metronome rounds_{0.25};
+  int leads_ = 0;
   bool all_received_ = false;
 };
 
 class MirrorTarget {
  public:
-  // If `claim`, no process on this host claims `run_dir`, so the first part to come does.
+  // If `claim`, no process on this host claims `run_dir`, so the first part to come does, and
+  // locks it.
   MirrorTarget(std::filesystem::path run_dir, bool claim)
       : run_dir_(std::move(run_dir)), claimed_(!claim) {}
   ~MirrorTarget() { DropPartialFiles(); }
+
+  // For a run that no process on this host locks. Throws an InputError if another one has it.
+  void Lock();
 
   // A file appears, or replaces its old self, only once it has caught up. Throws an Error, and
   // then ignores all further parts: a file with a hole must not pass for whole, nor the summary
@@ -60,7 +99,10 @@ class MirrorTarget {
   bool claimed() const { return claimed_; }
 
  private:
+  void Put(const agent::FilePart& part);
+
   const std::filesystem::path run_dir_;
+  std::optional<RunLock> lock_;
   bool claimed_;
   bool broken_ = false;
   std::set<std::filesystem::path> partial_;

@@ -4,37 +4,17 @@
 #include <thread>
 
 #include "cli/agent/file_cache.h"
-#include "cli/agent/host_facts.h"
 #include "common/base/console.h"
 #include "common/base/host.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
-#include "common/transport/address.h"
 
 namespace gradwire {
-namespace {
 
-bool IsThisHost(const std::string& destination) {
-  if (destination.find('@') != std::string::npos) return false;
-  const std::string own = HostName();
-  if (destination == own || destination == own.substr(0, own.find('.'))) return true;
-  Address address;
-  // A name that only ssh knows does not resolve.
-  if (ErrorFrom([&] { address = Resolve({destination, 0}); })) return false;
-  const agent::Facts facts = InspectThisHost(".");
-  return IsLoopback(address) || std::ranges::any_of(facts.interfaces(), [&](const auto& interface) {
-           return interface.address() == address.host;
-         });
-}
-
-}  // namespace
-
-Cluster::Cluster(const ClusterConfig& config, const std::filesystem::path& run_dir) {
-  for (const std::string& host : config.hosts) {
-    hosts_.push_back(IsThisHost(host) ? Host::Local(host, run_dir)
-                                      : Host::OverSsh(host, config.ssh_config));
-  }
-  if (hosts_.empty()) hosts_.push_back(Host::Local("", run_dir));
+Cluster::Cluster(const ClusterConfig& config) {
+  for (const std::string& host : config.hosts)
+    hosts_.push_back(Host::At(host, config.ssh_config, {}));
+  if (hosts_.empty()) hosts_.push_back(Host::Local("", {}));
 }
 
 bool Cluster::all_local() const {

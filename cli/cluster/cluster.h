@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "cli/cluster/cluster_config.h"
@@ -17,8 +18,10 @@ namespace gradwire {
 // needs no ssh. Ending it ends every process that was started through it.
 class Cluster {
  public:
-  // Starts ssh. Processes on the launcher's own host will write to `run_dir`.
-  explicit Cluster(const ClusterConfig& config, const std::filesystem::path& run_dir = {});
+  // Starts ssh.
+  explicit Cluster(const ClusterConfig& config);
+  // Of hosts that are connected already.
+  explicit Cluster(std::vector<std::shared_ptr<Host>> hosts) : hosts_(std::move(hosts)) {}
 
   int size() const { return static_cast<int>(hosts_.size()); }
   bool all_local() const;
@@ -35,7 +38,7 @@ class Cluster {
   std::vector<wire::HostSample> Sample();
 
  private:
-  std::vector<std::unique_ptr<Host>> hosts_;
+  std::vector<std::shared_ptr<Host>> hosts_;
 };
 
 // Where the host has the set's first file; empty if it lacks the set.

@@ -124,6 +124,7 @@ ClusterConfig ReadCluster(const ClusterFlags& flags) {
   if (!source.empty() && config.hosts.empty())
     throw InputError("{} lists no hosts; add some", source);
   if (!flags.deploy_mode.empty()) KeepHostsOfDeployMode(flags.deploy_mode, config);
+  if (flags.deploy_mode.empty()) config.hostfile = flags.hostfile;
   return config;
 }
 

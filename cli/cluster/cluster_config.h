@@ -26,7 +26,8 @@ struct ClusterConfig {
   std::vector<int> worker_hosts;
   std::string ssh_config;
   std::string interface;
-  int port = 0;  // shard 0's; 0 for any free one
+  int port = 0;          // shard 0's; 0 for any free one
+  std::string hostfile;  // if all of `hosts` came from one, so that it may add more
 
   int PortOf(int shard) const { return port == 0 ? 0 : port + shard; }
 };

@@ -1,7 +1,13 @@
 #include "cli/cluster/host.h"
 
+#include <algorithm>
+
 #include "cli/agent/agent.h"
+#include "cli/agent/host_facts.h"
 #include "common/base/clock.h"
+#include "common/base/host.h"
+#include "common/base/program.h"
+#include "common/transport/address.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -39,6 +45,25 @@ class LocalHost : public Host {
 
 std::unique_ptr<Host> Host::Local(const std::string& name, const std::filesystem::path& run_dir) {
   return std::make_unique<LocalHost>(name, run_dir);
+}
+
+bool IsThisHost(const std::string& destination) {
+  if (destination.empty()) return true;
+  if (destination.find('@') != std::string::npos) return false;
+  const std::string own = HostName();
+  if (destination == own || destination == own.substr(0, own.find('.'))) return true;
+  Address address;
+  // A name that only ssh knows does not resolve.
+  if (ErrorFrom([&] { address = Resolve({destination, 0}); })) return false;
+  const agent::Facts facts = InspectThisHost(".");
+  return IsLoopback(address) || std::ranges::any_of(facts.interfaces(), [&](const auto& interface) {
+           return interface.address() == address.host;
+         });
+}
+
+std::unique_ptr<Host> Host::At(const std::string& destination, const std::string& ssh_config,
+                               const std::filesystem::path& run_dir) {
+  return IsThisHost(destination) ? Local(destination, run_dir) : OverSsh(destination, ssh_config);
 }
 
 void Host::Connect() {

@@ -14,11 +14,15 @@ namespace gradwire {
 // throws names the host.
 class Host {
  public:
-  // Both are made on the main thread, since their processes end with the thread that started them.
+  // The second starts ssh, which ends with the thread that made it.
   // An empty `name` stands for this host when the user has listed none.
   static std::unique_ptr<Host> Local(const std::string& name, const std::filesystem::path& run_dir);
   static std::unique_ptr<Host> OverSsh(const std::string& destination,
                                        const std::string& ssh_config);
+
+  // Either of them, for a destination as the user has listed it. It may wait for DNS.
+  static std::unique_ptr<Host> At(const std::string& destination, const std::string& ssh_config,
+                                  const std::filesystem::path& run_dir);
 
   virtual ~Host() = default;
 
@@ -29,6 +33,9 @@ class Host {
   // Waits until the agent runs, and has told its facts.
   void Connect();
   const agent::Facts& facts() const { return facts_; }
+
+  // Cuts the connection, which ends every wait for it. Any thread may call it.
+  virtual void HangUp() {}
 
   virtual void Send(const agent::Request& request) = 0;
   // The next event, if one comes within `seconds`. Throws one that is an error, or if the host is
@@ -49,5 +56,8 @@ class Host {
   agent::Facts facts_;
   std::deque<agent::Event> kept_;
 };
+
+// Whether a listed name means the launcher's own host, which needs no ssh.
+bool IsThisHost(const std::string& destination);
 
 }  // namespace gradwire

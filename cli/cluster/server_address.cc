@@ -66,8 +66,9 @@ std::string WhoFailsToReach(Cluster& cluster, int host, const ServerAddress& add
 }  // namespace
 
 ServerAddress ChooseServerAddress(Cluster& cluster, int host, const std::string& interface,
-                                  int port) {
-  if (cluster.size() == 1 || cluster.all_local()) {
+                                  int port, bool more_may_come) {
+  const bool for_more = more_may_come && cluster[host].facts().interfaces_size() > 0;
+  if ((cluster.size() == 1 || cluster.all_local()) && !for_more) {
     Interface loopback;
     loopback.set_name("lo");
     loopback.set_address("127.0.0.1");

@@ -15,8 +15,9 @@ struct ServerAddress {
 
 // The best of that host's interfaces that every other host really reaches, on `port` unless that is
 // 0: the one named `interface` if that is given, else the one whose address the user gave as the
-// host's name, else the fastest. With one host, loopback. Throws an Error if there is none.
+// host's name, else the fastest. With one host, loopback, unless `more_may_come`. Throws an Error
+// if there is none.
 ServerAddress ChooseServerAddress(Cluster& cluster, int host, const std::string& interface,
-                                  int port);
+                                  int port, bool more_may_come = false);
 
 }  // namespace gradwire

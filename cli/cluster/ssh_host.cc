@@ -1,5 +1,6 @@
 // A Host at the far end of OpenSSH.
 #include <chrono>
+#include <mutex>
 #include <thread>
 #include <utility>
 
@@ -51,6 +52,11 @@ class SshHost : public Host {
 
   bool local() const override { return false; }
 
+  void HangUp() override {
+    const std::lock_guard lock(ssh_mutex_);
+    ssh_.Signal(SIGKILL);
+  }
+
   void Send(const agent::Request& request) override {
     if (channel_) channel_->Send(request.SerializeAsString());
   }
@@ -96,7 +102,11 @@ class SshHost : public Host {
   }
 
   void AwaitSshExit() {
-    for (WaitTimer timer; !ssh_.Poll() && timer.Waited() < 2;) {
+    const auto ended = [&] {
+      const std::lock_guard lock(ssh_mutex_);
+      return ssh_.Poll().has_value();
+    };
+    for (WaitTimer timer; !ended() && timer.Waited() < 2;) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
   }
@@ -105,6 +115,7 @@ class SshHost : public Host {
   Pipe input_;
   Pipe output_;
   Pipe errors_;
+  std::mutex ssh_mutex_;
   ChildProcess ssh_;
   std::optional<Channel> channel_;
 };

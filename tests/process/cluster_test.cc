@@ -152,8 +152,9 @@ TEST_F(SlowCluster, SlurmsFirstTaskListensWhereTheOtherNodesReachIt) {
 
 TEST_F(SlowCluster, AModelThatCannotBeFetchedIsNotLostAndNoPartOfItPassesForWhole) {
   if (!OnCluster({"--speed=none"})) return;
-  const Words job = {"-H",           "node1",     "--workers=1",    "--image_size=512",
-                     "--classes=30", "--steps=1", "--batch_size=1", "--eval_examples=0"};
+  const Words job = {
+      "-H",        "node1",          "--workers=1",       "--image_size=512",    "--classes=30",
+      "--steps=1", "--batch_size=1", "--eval_examples=0", "--checkpoint_every=0"};
   Shell("mkdir full && mount -t tmpfs -o size=2m none full");
   Program full = Start("full/run", job);
   EXPECT_TRUE(full.EndsWith(1, "cannot write full/run/model.safetensors"));
@@ -212,13 +213,11 @@ TEST_F(SlowCluster, TwoJobsShareTheHostsAndEndingOneLeavesTheOther) {
   EXPECT_THAT(GradwireProcesses(), testing::IsEmpty());
 }
 
-TEST_F(SlowCluster, ACutLinkEndsTheJobOnBothSidesOfIt) {
+TEST_F(SlowCluster, ACutLinkToTheFirstHostEndsTheJobOnBothSidesOfIt) {
   if (!OnCluster()) return;
-  Program near = Start("near", kThreeNodes + kEndless + Words{"--worker_timeout=3"});
   Program far = Start("far", kEndless + Words{"-H", "node2"});
-  ASSERT_TRUE(near.Says(kTrainingHasBegun) && far.Says("step 20000,"));
+  ASSERT_TRUE(far.Says("step 20000,"));
   Shell("ip -n node2 link set eth0 down");
-  EXPECT_TRUE(near.EndsWith(1, "on node2) has been silent"));
   EXPECT_TRUE(far.EndsWith(1, "lost the ssh connection to node2"));
   EXPECT_EQ(SummaryOf("far")["status"], "failed");
   EXPECT_TRUE(Eventually([] { return GradwireProcesses().empty(); }));

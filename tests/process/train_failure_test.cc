@@ -149,28 +149,35 @@ TEST_F(TrainFailure, AClosedStderrHarmsNoFileAndAFullStdoutIsAnError) {
   EXPECT_TRUE(train(">/dev/full").EndsWith(1, "cannot write the result"));
 }
 
-TEST_F(TrainFailure, AKilledProcessIsNamedAndTheOthersEnd) {
-  for (const auto& [program, rank] : {std::pair{"worker", 1}, {"ps", 1}, {"ps", 0}}) {
+TEST_F(TrainFailure, WithoutRestartsAKilledServerIsNamedAndTheOthersEnd) {
+  for (const int rank : {1, 0}) {
     std::filesystem::remove_all(folder_ / "run");
-    Program train = StartEndless({"--servers=2"});
-    SignalProcess(program, rank, SIGKILL);
-    EXPECT_TRUE(train.EndsWith(1, std::string(program) + " " + std::to_string(rank) + " (pid"));
+    Program train = StartEndless({"--servers=2", "--max_restarts=0"});
+    SignalProcess("ps", rank, SIGKILL);
+    EXPECT_TRUE(train.EndsWith(1, "ps " + std::to_string(rank) + " (pid"));
     EXPECT_FALSE(AnyLeft());
     EXPECT_EQ(SummaryOf("run")["status"], "failed");
   }
 }
 
-TEST_F(TrainFailure, AFrozenProcessIsNamedAndTheOthersEnd) {
-  for (const auto& [program, rank] : {std::pair{"worker", 1}, {"ps", 0}}) {
-    std::filesystem::remove_all(folder_ / "run");
-    Program train = StartEndless({"--worker_timeout=2"});
-    SignalProcess(program, rank, SIGSTOP);
-    EXPECT_TRUE(train.EndsWith(1, "has been silent"));
-    EXPECT_THAT(train.err(), testing::ContainsRegex(std::string(program) + " " +
-                                                    std::to_string(rank) + "[^\n]* silent"));
-    EXPECT_FALSE(AnyLeft());
-    EXPECT_EQ(SummaryOf("run")["status"], "failed");
-  }
+TEST_F(TrainFailure, WithoutRestartsAFrozenServerIsNamedAndTheOthersEnd) {
+  Program train = StartEndless({"--worker_timeout=2", "--max_restarts=0"});
+  SignalProcess("ps", 0, SIGSTOP);
+  EXPECT_TRUE(train.EndsWith(1, "has been silent"));
+  EXPECT_THAT(train.err(), testing::ContainsRegex("ps 0[^\n]* silent"));
+  EXPECT_FALSE(AnyLeft());
+  EXPECT_EQ(SummaryOf("run")["status"], "failed");
+}
+
+TEST_F(TrainFailure, WorkersThatDieOrFreezeAreNamedAndTheJobEndsOnlyWithoutAny) {
+  Program train = StartEndless({"--worker_timeout=2", "--rejoin_timeout=1"});
+  SignalProcess("worker", 0, SIGKILL);
+  ASSERT_TRUE(train.Says("was killed by SIGKILL") && train.Says("closed its connection"));
+  SignalProcess("worker", 1, SIGSTOP);
+  EXPECT_TRUE(train.EndsWith(1, "no worker is left"));
+  EXPECT_THAT(train.err(), testing::ContainsRegex("worker 0[^\n]* killed.*worker 1[^\n]* silent"));
+  EXPECT_FALSE(AnyLeft());
+  EXPECT_EQ(SummaryOf("run")["status"], "failed");
 }
 
 }  // namespace
