@@ -124,16 +124,24 @@ bool LeadServer::AwaitSaver() {
 void LeadServer::HandleNextEvent() {
   std::optional<Message> message = socket_.Receive();
   const bool only_disk = (awaiting_saver_ || coordinator_.step_to_pin()) && saver_.writing();
-  if (!message && !only_disk) {
+  if (message) {
+    OnMessage(*message);
+  } else if (!only_disk) {
     Socket::Wait({&socket_, 1}, shard_.descriptor(), SecondsToWait());
-  } else if (message && !supervisor_.OnMessage(*message) && transport_.IsOurs(message->header)) {
-    OnData(*message);
   }
   supervisor_.Watch();
+  CarryOn();
+  saver_.Advance(!message && only_disk ? kPollSeconds : 0);
+}
+
+void LeadServer::OnMessage(Message& message) {
+  if (!supervisor_.OnMessage(message) && transport_.IsOurs(message.header)) OnData(message);
+}
+
+void LeadServer::CarryOn() {
   if (supervisor_.started() && !training_) StartTraining();
   shard_.FinishUpdates();
   Respond();
-  saver_.Advance(!message && only_disk ? kPollSeconds : 0);
 }
 
 double LeadServer::SecondsToWait() const {

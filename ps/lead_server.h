@@ -38,12 +38,16 @@ class LeadServer {
   bool Run();
 
  private:
+  friend class LeadServerPeer;  // the fuzz target, which brings the messages itself
+
   void Train();
   void HaltAndSave();
   // Returns false if a lost shard has ruined the save in hand.
   bool AwaitSaver();
   void HandleNextEvent();
   double SecondsToWait() const;
+  void OnMessage(Message& message);
+  void CarryOn();
   void OnData(Message& message);
   void OnWorker(int rank, bool present);
   void OnRequest(const Roster::Member& worker, const wire::Request& request, Payload gradient);

@@ -54,6 +54,16 @@ void KeepDoor(zmq::socket_t& door, const Credentials& credentials, OnRefused on_
 
 }  // namespace
 
+std::optional<Message> DecodeMessage(const zmq::message_t& header, zmq::message_t payload) {
+  Message message;
+  if (payload.size() % sizeof(float) != 0 ||
+      !message.header.ParseFromArray(header.data(), static_cast<int>(header.size()))) {
+    return std::nullopt;
+  }
+  message.payload = Payload(std::move(payload));
+  return message;
+}
+
 Transport::Transport(Credentials credentials) : credentials_(std::move(credentials)) {}
 
 Transport::~Transport() {
@@ -176,26 +186,24 @@ bool Socket::SendTo(const Route& route, wire::Header& header, Payload payload) {
 }
 
 std::optional<Message> Socket::Receive() {
-  zmq::message_t frame;
-  const auto next = [&] {
+  const auto next = [&](zmq::message_t& frame) {
     return Uninterrupted([&] { return socket_.recv(frame, zmq::recv_flags::dontwait); });
   };
-  while (next()) {
-    Message message;
+  for (zmq::message_t header; next(header);) {
+    Route route;
     if (listening_) {
-      message.route = frame.to_string();
-      next();
+      route = header.to_string();
+      next(header);
     }
-    transport_->bytes_received_ += frame.size();
-    bool valid = message.header.ParseFromArray(frame.data(), static_cast<int>(frame.size()));
-    if (frame.more()) {
-      next();
-      transport_->bytes_received_ += frame.size();
-      valid = valid && !frame.more() && frame.size() % sizeof(float) == 0;
-      while (frame.more()) next();
-      if (valid) message.payload = Payload(std::exchange(frame, {}));
+    zmq::message_t payload;
+    if (header.more()) next(payload);
+    transport_->bytes_received_ += header.size() + payload.size();
+    if (payload.more()) {
+      while (payload.more()) next(payload);
+    } else if (std::optional<Message> message = DecodeMessage(header, std::move(payload))) {
+      message->route = std::move(route);
+      return message;
     }
-    if (valid) return message;
   }
   return std::nullopt;
 }

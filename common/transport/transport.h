@@ -33,6 +33,9 @@ struct Message {
   Payload payload;
 };
 
+// Nothing unless the frames are a header and a whole number of floats, which may be none.
+std::optional<Message> DecodeMessage(const zmq::message_t& header, zmq::message_t payload);
+
 // What a process's sockets share. It outlives them, and any thread may use it.
 class Transport {
  public:
