@@ -211,7 +211,9 @@ void LeadServer::OnRequest(const Roster::Member& worker, const wire::Request& re
 }
 
 void LeadServer::OnEvaluated(const Lease& lease, const Score& score) {
-  if (!coordinator_.OnEvaluated(lease)) return;
+  const bool possible = score.correct >= 0 && score.correct <= score.examples &&
+                        score.examples > 0 && score.examples <= plan_.eval_examples;
+  if (!possible || !coordinator_.OnEvaluated(lease)) return;
   const auto sum = scoreboard_.OnEvaluated(lease.number, score);
   if (sum && recorder_.OnEvaluation(*sum)) TellWhetherTraining(true);
 }

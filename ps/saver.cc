@@ -28,7 +28,7 @@ void Saver::HaltAndSave() {
 
 void Saver::OnMessage(int shard, Message& message) {
   if (message.header.body_case() == wire::Header::kHalted && halting_) {
-    steps_done_[shard] = message.header.halted();
+    if (message.header.halted() >= 0) steps_done_[shard] = message.header.halted();
   } else if (message.header.has_piece() && gathering_) {
     gathering_->Add(shard, {message.header.piece(), std::move(message.payload)});
   }

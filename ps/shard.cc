@@ -131,9 +131,10 @@ bool Shard::Load(Piece piece) {
 
 std::vector<Piece> Shard::Pin(int64_t step, int arrays) {
   std::vector<Piece> pieces;
+  if (step < 0 || step > plan_.steps) return pieces;
   for (const auto& [number, holding] : holdings_) {
     const Chunk& chunk = chunks_[number];
-    const bool past = holding.previous.version() == step && step >= 0;
+    const bool past = holding.previous.version() == step;
     const ParameterStore::Pin pin = past ? holding.previous.Share() : store_.Read(holding.index);
     for (int array = 0; array < std::min(arrays, this->arrays()); ++array) {
       Piece& piece = pieces.emplace_back();

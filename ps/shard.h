@@ -83,7 +83,8 @@ class Shard {
   int64_t StepsDone() const { return rules_.StepsDone(); }
 
   // The first `arrays` of its state after `step`, without a copy. Only at rest, with that step
-  // done and, in sync mode, at most one more. One set may be out at a time.
+  // done and, in sync mode, at most one more. One set may be out at a time. None for a step that
+  // the job lacks.
   std::vector<Piece> Pin(int64_t step, int arrays);
 
  private:

@@ -162,7 +162,7 @@ void Diagnostician::CheckUnits(const wire::Inspection& inspection) {
     std::transform(now.begin(), now.end(), fired_[layer].begin(), fired_[layer].begin(),
                    std::bit_or<char>());
   }
-  examples_watched_ += inspection.score().examples();
+  examples_watched_ += std::clamp<int64_t>(inspection.score().examples(), 0, INT32_MAX);
   if (++inspections_watched_ < 2 || examples_watched_ < kExamplesToWatch) return;
 
   // The last layer's outputs are the classes' scores.

@@ -33,8 +33,12 @@ void JobMonitor::OnSample(const ProcessId& id, const wire::Sample& sample) {
   if (process.clock > 0) AppendRates(process, sample, epoch_at_zero_ + now);
   process.record = {id, sample.usage()};
   process.clock = sample.clock();
-  if (process.spans.end_size() < static_cast<int>(Trace::kMostSpans)) {
-    process.spans.MergeFrom(sample.spans());
+  const wire::Spans& spans = sample.spans();
+  const int count = spans.end_size();
+  const bool whole =
+      spans.activity_size() == count && spans.lane_size() == count && spans.start_size() == count;
+  if (whole && process.spans.end_size() < static_cast<int>(Trace::kMostSpans)) {
+    process.spans.MergeFrom(spans);
   }
 
   // As NTP does it: the quickest round trip leaves the least room for its two ways to differ.

@@ -174,9 +174,10 @@ void RunRecorder::OnGradient(const GradientFate& fate) {
   summary_.damped += fate.damped ? 1 : 0;
   summary_.dropped += fate.dropped ? 1 : 0;
   if (fate.dropped) return;
-  if (fate.staleness >= std::ssize(summary_.staleness))
-    summary_.staleness.resize(fate.staleness + 1);
-  ++summary_.staleness[fate.staleness];
+  // It rests on the worker's word, and sets the histogram's length.
+  const int64_t staleness = std::min(fate.staleness, kMostSlotsAhead);
+  if (staleness >= std::ssize(summary_.staleness)) summary_.staleness.resize(staleness + 1);
+  ++summary_.staleness[staleness];
 }
 
 bool RunRecorder::OnStep(const Score& score) {

@@ -44,13 +44,14 @@ void WriteTrace(const std::filesystem::path& path, std::span<const ProcessTrace>
                    pid > 1 ? ",\n" : "", pid, process.name);
     // In whole microseconds, so that spans which touch are not read as overlapping.
     const auto microseconds = [&](double time) {
-      return std::llround((time + process.clock_offset) * 1e6);
+      const double seconds = time + process.clock_offset;  // from a peer, so it may be anything
+      return seconds > 0 && seconds < 1e12 ? std::llround(seconds * 1e6) : 0;
     };
     const wire::Spans& spans = *process.spans;
     const int count =
         std::min({spans.activity_size(), spans.lane_size(), spans.start_size(), spans.end_size()});
     for (int i = 0; i < count; ++i) {
-      const int64_t start = std::max(0LL, microseconds(spans.start(i)));
+      const int64_t start = microseconds(spans.start(i));
       const int64_t length = microseconds(spans.end(i)) - start;
       if (length <= 0) continue;
       std::string name = wire::Activity_Name(spans.activity(i));
@@ -58,7 +59,7 @@ void WriteTrace(const std::filesystem::path& path, std::span<const ProcessTrace>
       fmt::format_to(std::back_inserter(events),
                      ",\n"
                      R"({{"ph":"X","name":"{}","pid":{},"tid":{},"ts":{},"dur":{}}})",
-                     name, pid, pid * 1000 + spans.lane(i), start, length);
+                     name, pid, pid * int64_t{1000} + spans.lane(i), start, length);
     }
   }
   for (const JobEvent& event : history.latest) {
