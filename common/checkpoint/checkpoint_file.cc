@@ -51,6 +51,22 @@ size_t FloatsIn(const checkpoint::Manifest& manifest) {
   return sane ? static_cast<size_t>(floats) * manifest.arrays() : 0;
 }
 
+// Whether a job can go on counting from them without an overflow.
+bool HasPossibleTotals(const checkpoint::Manifest& manifest) {
+  const auto is_count = [](int64_t count) { return count >= 0 && count <= INT64_MAX / 2; };
+  const auto is_time = [](double seconds) { return seconds >= 0 && seconds <= 1e10; };
+  const checkpoint::Totals& totals = manifest.totals();
+  const std::array counts = {totals.dropped(),
+                             totals.damped(),
+                             totals.backup_slots(),
+                             totals.row_step(),
+                             totals.since_row().correct(),
+                             totals.since_row().examples()};
+  return std::ranges::all_of(counts, is_count) &&
+         std::ranges::all_of(totals.staleness(), is_count) && is_time(totals.train_seconds()) &&
+         is_time(totals.seconds_since_row());
+}
+
 }  // namespace
 
 void WriteCheckpoint(const std::filesystem::path& path, const checkpoint::Manifest& manifest,
@@ -96,6 +112,7 @@ Checkpoint ReadCheckpoint(const std::filesystem::path& path) {
   const bool parsed = checkpoint.manifest.ParseFromString(described);
   const size_t floats = FloatsIn(checkpoint.manifest);
   require(parsed && floats > 0, "describes no job");
+  require(HasPossibleTotals(checkpoint.manifest), "holds impossible totals");
 
   const uint64_t bytes = floats * sizeof(float);
   require(file.size() >= values_at + bytes, "is cut short");
