@@ -30,10 +30,12 @@ void EventLog::Append(const JobEvent& event) {
 
 JobHistory EventLog::Read(const std::filesystem::path& path) {
   JobHistory history;
+  // The library copies a value by recursion, so a deep one would overflow the stack.
+  const auto shallow = [](int depth, Json::parse_event_t, const Json&) { return depth < 8; };
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
     try {
-      history.Add(Json::parse(line).get<JobEvent>());
+      history.Add(Json::parse(line, shallow).get<JobEvent>());
     } catch (const Json::exception&) {
       continue;
     }

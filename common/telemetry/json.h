@@ -34,10 +34,14 @@ inline void to_json(Json& json, const JobEvent& event) {
 }
 
 inline void from_json(const Json& json, JobEvent& event) {
-  event = {json.at("kind"), json.at("text"), json.at("step"), json.at("time"), json.at("epoch")};
+  // Throws for a real number, which a plain conversion would cast whatever its size.
+  const auto step = [](const Json& of) {
+    return static_cast<int64_t>(of.at("step").get_ref<const Json::number_unsigned_t&>());
+  };
+  event = {json.at("kind"), json.at("text"), step(json), json.at("time"), json.at("epoch")};
   if (!json.contains("diagnosis")) return;
   const Json& found = json.at("diagnosis");
-  event.diagnosis = {found.at("kind"), found.at("step"), found.at("evidence"), found.at("advice")};
+  event.diagnosis = {found.at("kind"), step(found), found.at("evidence"), found.at("advice")};
 }
 // NOLINTEND(readability-identifier-naming)
 
