@@ -27,7 +27,9 @@ namespace {
 
 // `where` begins the sentence of an error.
 void AddHost(const std::string& host, const std::string& where, ClusterConfig& config) {
-  const auto odd = [](unsigned char c) { return std::isalnum(c) == 0 && !std::strchr("._-@", c); };
+  const auto odd = [](unsigned char c) {
+    return std::isalnum(c) == 0 && (c == '\0' || !std::strchr("._-@", c));
+  };
   if (host.empty() || host.front() == '-' || host.back() == '@' || std::ranges::any_of(host, odd)) {
     throw InputError(
         "{}: '{}' is not a host; write NAME or USER@NAME, and put a port or other "
@@ -68,6 +70,8 @@ void AddHostfile(const std::string& path, ClusterConfig& config) {
             Printable(word));
       }
     }
+    // One past the limit is enough to be refused, and a list such as "," never reaches it.
+    slots = std::min(slots, kMaxWorkers + 1);
     for (int slot = 0; slot < slots; ++slot) AddHostList(host, where, config);
   }
 }
