@@ -3,6 +3,7 @@ project(gradwire VERSION 0.1.0 LANGUAGES C CXX)
 
 option(GRADWIRE_TESTS "Build the tests" OFF)
 option(GRADWIRE_WERROR "Treat compiler warnings in the source as errors" OFF)
+option(GRADWIRE_FUZZ "Build tests/fuzz for libFuzzer, with ASan and UBSan; needs Clang" OFF)
 set(GRADWIRE_SANITIZE "" CACHE STRING "Value for -fsanitize, such as thread or address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -18,6 +19,13 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(common)
+if(GRADWIRE_FUZZ)
+  # Only what the targets link is built.
+  add_subdirectory(worker/data EXCLUDE_FROM_ALL)
+  add_subdirectory(ps EXCLUDE_FROM_ALL)
+  add_subdirectory(tests/fuzz)
+  return()
+endif()
 add_subdirectory(models)
 add_subdirectory(worker)
 add_subdirectory(ps)

@@ -3,6 +3,13 @@
 # several times faster, so file-local names must differ within a target.
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
+if(GRADWIRE_FUZZ)
+  if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    message(FATAL_ERROR "GRADWIRE_FUZZ needs Clang: use scripts/fuzz.sh.")
+  endif()
+  set(GRADWIRE_SANITIZE address,undefined)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 if(GRADWIRE_SANITIZE)
   add_compile_options(-fsanitize=${GRADWIRE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
