@@ -61,7 +61,8 @@ void JobProcesses::Spawn(const agent::Spawn& spawn) {
     lifeline = MakeSocketPair();
     child.command.push_back(fmt::format("--launcher_fd={}", kLauncherDescriptor));
     child.descriptors[kLauncherDescriptor] = lifeline[1].get();
-    child.signal_if_orphaned = SIGTERM;  // so that it writes the summary
+    // The socket's end makes it stop and write the summary, if it is awake to see that.
+    child.signal_if_orphaned = SIGCONT;
   }
   Pipe out;
   Pipe err;
@@ -84,7 +85,10 @@ void JobProcesses::StopLead(const wire::Abort& reason) {
 
 void JobProcesses::SignalAll(int signal) {
   suspended_ = signal == SIGSTOP;
-  for (Child& child : children_) child.process.Signal(signal);
+  for (Child& child : children_) {
+    child.process.Signal(signal);
+    child.silence.Restart();
+  }
 }
 
 void JobProcesses::GiveUp(pid_t pid) {

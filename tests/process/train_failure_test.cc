@@ -110,6 +110,7 @@ TEST_F(TrainFailure, AKilledLauncherLeavesNoProcessEvenIfSomeAreFrozen) {
   Program train = StartEndless({"--servers=2"});
   ASSERT_EQ(family_.size(), 4);
   SignalProcess("worker", 1, SIGSTOP);
+  SignalProcess("ps", 0, SIGSTOP);
   train.Signal(SIGKILL);
   EXPECT_TRUE(Eventually([&] { return !AnyLeft(); }));
   EXPECT_EQ(SummaryOf("run")["status"], "stopped") << train.err();
@@ -128,6 +129,7 @@ TEST_F(TrainFailure, CtrlZSuspendsTheWholeJobForLongerThanItsTimeout) {
   EXPECT_TRUE(Eventually([&] { return train.err().size() > said + 2000 || !AnyLeft(); }));
   train.Signal(SIGINT);
   EXPECT_TRUE(train.EndsWith(130));
+  EXPECT_THAT(train.err(), testing::Not(testing::HasSubstr("silent")));
 }
 
 TEST_F(TrainFailure, AReaderOfStderrThatPausesDoesNotHoldUpTheJob) {
