@@ -79,6 +79,29 @@ TEST_F(AgentTest, TheMirrorFollowsAppendedAndReplacedFilesAndStaysInItsFolder) {
               FailsWith(2, "already holds a run"));
 }
 
+TEST_F(AgentTest, TheMirrorRemovesACheckpointOnlyForANewerOneAndKeepsOthersOut) {
+  MirrorSource source(folder_ / "scratch");
+  MirrorTarget target(folder_ / "run", /*claim=*/true);
+  const auto mirror = [&] {
+    source.SendChanges([&](const agent::FilePart& part) { target.Write(part); });
+  };
+  folder_.Write("scratch/run_id", "12ab\n");
+  const auto old = folder_.Write("scratch/checkpoints/step-1.ckpt", "old");
+  const auto summary = folder_.Write("scratch/summary.json", "{}");
+  mirror();
+  remove(old);
+  remove(summary);
+  mirror();
+  EXPECT_FALSE(exists(folder_ / "run/summary.json"));
+  EXPECT_TRUE(exists(folder_ / "run/checkpoints/step-1.ckpt"));
+  folder_.Write("scratch/checkpoints/step-2.ckpt", "new");
+  mirror();
+  EXPECT_FALSE(exists(folder_ / "run/checkpoints/step-1.ckpt"));
+  EXPECT_EQ(Contents(folder_ / "run/checkpoints/step-2.ckpt"), "new");
+  EXPECT_EQ(Contents(folder_ / "run/run_id"), "12ab\n");
+  EXPECT_THAT([&] { RunLock(RunDirectory(folder_ / "run")); }, FailsWith(2, "still running"));
+}
+
 TEST_F(AgentTest, HostsComeFromAListAHostfileOrAClusterFile) {
   using testing::ElementsAre;
   const ClusterConfig listed = ReadCluster({.hosts = "a, me@b,a,"});
