@@ -129,7 +129,7 @@ void LeadServer::HandleNextEvent() {
   } else if (!only_disk) {
     Socket::Wait({&socket_, 1}, shard_.descriptor(), SecondsToWait());
   }
-  supervisor_.Watch();
+  supervisor_.Watch(/*drained=*/!message);
   CarryOn();
   saver_.Advance(!message && only_disk ? kPollSeconds : 0);
 }

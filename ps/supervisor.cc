@@ -172,8 +172,15 @@ void Supervisor::OnGone(Roster::Member& member, const char* kind, const std::str
   }
 }
 
-void Supervisor::Watch() {
-  if (!beat_.Due()) return;
+void Supervisor::Watch(bool drained) {
+  const bool due = beat_.Due();
+  if (!drained && !due) return;
+  for (const Route& route : std::exchange(closed_, {})) {
+    if (Roster::Member* member = roster_.ByControl(route)) {
+      OnGone(*member, "loss", "closed its connection");
+    }
+  }
+  if (!due) return;
   TellLauncher("alive");
   wire::Header beat;
   // It is normal that those who have come take a few seconds to load their data.
@@ -189,7 +196,7 @@ void Supervisor::Watch() {
     beat.mutable_beat()->set_sample_host(sampled.insert(member.hello.host()).second);
     beat.mutable_beat()->set_clock(Now());
     if (!socket_.SendTo(member.control, beat)) {
-      OnGone(member, "loss", "closed its connection");
+      closed_.push_back(member.control);
     } else if (member.silence.Waited() > timeout) {
       wire::Header header;
       header.mutable_given_up();

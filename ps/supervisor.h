@@ -29,8 +29,8 @@ class Supervisor {
   // Error of a process that ends the job.
   bool OnMessage(Message& message);
 
-  // Call it at least every kPollSeconds.
-  void Watch();
+  // Call it at least every kPollSeconds. `drained`: the socket has just had no message left.
+  void Watch(bool drained);
   // Throws an Error if the job has waited too long for processes that it cannot do without.
   void CheckDeadlines();
 
@@ -73,6 +73,7 @@ class Supervisor {
 
   Roster roster_;
   std::list<Applicant> applicants_;
+  std::vector<Route> closed_;  // control connections whose last words may yet be unread
   uint32_t tickets_ = 0;
   std::optional<WaitTimer> since_quorum_;
   bool gathered_ = false;  // workers are welcome from then on
