@@ -93,10 +93,14 @@ std::optional<Checkpoint> NewestCheckpointOf(const wire::JobSpec& job,
     throw InputError("the data is not what {} was trained on; give --data the same files",
                      path.string());
   }
-  if (PlanOf(job).steps < step) {
+  const JobPlan plan = PlanOf(job);
+  const auto past_the_end = [&](const wire::Applied& applied) {
+    return applied.end_slot() > plan.TotalSlots();
+  };
+  if (plan.steps < step || std::ranges::any_of(checkpoint->manifest.applied(), past_the_end)) {
     throw InputError(
-        "the job is to end at step {}, but {} is further on; raise --steps or --epochs",
-        PlanOf(job).steps, path.string());
+        "the job is to end at step {}, but {} is further on; raise --steps or --epochs", plan.steps,
+        path.string());
   }
   return checkpoint;
 }
