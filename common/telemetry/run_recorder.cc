@@ -118,6 +118,7 @@ void RunRecorder::Restore(const checkpoint::Manifest& start) {
   row_score_ = FromWire(totals.since_row());
   row_steps_ = totals.has_since_row() ? start.step() - totals.row_step() : 0;
   row_seconds_ = totals.seconds_since_row();
+  earlier_row_ = {};
 
   summary_.diagnoses.clear();
   std::set<std::string> kinds;
@@ -145,6 +146,10 @@ checkpoint::Totals RunRecorder::TotalsAt(int64_t step) const {
   if (step == summary_.steps && row_steps_ > 0) {
     *totals.mutable_since_row() = ToWire(row_score_);
     totals.set_seconds_since_row(row_seconds_);
+  } else if (step + 1 == summary_.steps && earlier_row_.steps > 0) {
+    totals.set_row_step(step - earlier_row_.steps);
+    *totals.mutable_since_row() = ToWire(earlier_row_.score);
+    totals.set_seconds_since_row(earlier_row_.seconds);
   }
   return totals;
 }
@@ -186,6 +191,7 @@ bool RunRecorder::OnStep(const Score& score) {
   summary_.train_seconds += seconds;
   summary_.examples += score.examples;
   summary_.updates = plan_.VersionAfter(++summary_.steps) - summary_.dropped;
+  earlier_row_ = {row_score_, row_steps_, row_seconds_};
   row_score_ += score;
   row_seconds_ += seconds;
   ++row_steps_;

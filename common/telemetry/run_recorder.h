@@ -94,6 +94,12 @@ class RunRecorder {
   Score row_score_;
   int64_t row_steps_ = 0;
   double row_seconds_ = 0;
+  // Those before the last step, which another shard may lack when the job is halted.
+  struct {
+    Score score;
+    int64_t steps = 0;
+    double seconds = 0;
+  } earlier_row_;
   Metronome redraw_{0.1};
   int64_t inspected_step_ = 0;
   std::map<std::pair<int, int>, int64_t>
