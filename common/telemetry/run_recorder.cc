@@ -274,7 +274,10 @@ void RunRecorder::Finish(const std::optional<Error>& error) {
 void RunRecorder::CloseRow(const std::optional<Score>& test) {
   const Progress progress = ProgressSinceRow();
   const double rate = learning_rate_.At(summary_.steps - 1);
-  board_.AddTraining(summary_.steps, row_score_, rate, progress.examples_per_sec);
+  // A resume reopens a row that a halt cut short, and cannot take back its own first step's points.
+  if (!summary_.error || IsDivergence(*summary_.error)) {
+    board_.AddTraining(summary_.steps, row_score_, rate, progress.examples_per_sec);
+  }
   row_score_ = {};
   row_steps_ = 0;
   row_seconds_ = 0;
