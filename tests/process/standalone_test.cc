@@ -3,42 +3,13 @@
 
 #include "common/transport/membership.h"
 #include "common/wire/conversions.h"
-#include "tests/process/harness.h"
+#include "tests/process/hand_started.h"
 #include "tests/support/idx_files.h"
 
 namespace gradwire {
 namespace {
 
-class Standalone : public ProcessTest {
- protected:
-  // On a loopback address of this process's own, so that tests can run side by side.
-  static Address FreeAddress(int shard) {
-    const std::string host =
-        fmt::format("127.{}.{}.{}", 1 + shard, getpid() / 250 % 250, 1 + getpid() % 250);
-    return {host, PortOf(ListenOn({host, 0}))};
-  }
-
-  std::string AddShard(int rank = 1) {
-    std::string address = FreeAddress(rank).ToString();
-    ps_hosts_ += "," + address;
-    return address;
-  }
-
-  Program Ps(const Words& flags, const std::string& token = "") {
-    const Words usual = {"gradwire-ps", "--ps_hosts",  ps_hosts_,
-                         "--data=data", "--threads=1", "--run_dir=run"};
-    return {folder_, usual + flags, {{kTokenVariable, token}}};
-  }
-
-  Program Worker(const Words& flags = {}, const std::string& token = "") {
-    return {folder_,
-            Words{"gradwire-worker", "--ps_hosts", ps_hosts_} + flags,
-            {{kTokenVariable, token}}};
-  }
-
-  const Address lead_ = FreeAddress(0);
-  std::string ps_hosts_ = lead_.ToString();
-};
+using Standalone = HandStartedTest;
 
 TEST_F(Standalone, ProcessesStartInAnyOrderSayWhomTheyWaitForAndAllExitZero) {
   AddShard();
@@ -173,29 +144,29 @@ TEST_F(Standalone, AWorkerThatListsTheShardsInAnotherOrderIsToldSo) {
   EXPECT_TRUE(lead.EndsWith(2, "give every process the same list"));
 }
 
-TEST_F(Standalone, ADeadWorkerIsNamedByEveryone) {
+TEST_F(Standalone, ADeadLastWorkerIsNamedByEveryone) {
   AddShard();
-  Program lead = Ps(kEndless);
+  Program lead = Ps(kEndless + Words{"--workers=1", "--rejoin_timeout=1"});
   Program shard = Ps({"--task_index=1"});
-  Program survivor = Worker({"--task_index=0"});
-  Program victim = Worker({"--task_index=1"});
+  Program victim = Worker();
   ASSERT_TRUE(lead.Says(kTrainingHasBegun));
   victim.Signal(SIGKILL);
-  const std::string name = fmt::format("worker 1 (pid {} ", victim.pid());
-  for (Program* program : {&lead, &shard, &survivor}) EXPECT_TRUE(program->EndsWith(1, name));
+  for (Program* program : {&lead, &shard}) {
+    EXPECT_TRUE(program->EndsWith(1, "worker 0 " + PidOf(victim)));
+  }
   EXPECT_THAT(lead.err(), testing::HasSubstr("closed its connection"));
 }
 
-TEST_F(Standalone, ADeadPsIsNamedByItsWorkers) {
-  Program lead = Ps(kEndless + Words{"--workers=1"});
+TEST_F(Standalone, ADeadPsThatDoesNotComeBackIsNamedByItsWorkers) {
+  Program lead = Ps(kEndless + Words{"--workers=1", "--rejoin_timeout=1"});
   Program worker = Worker();
   ASSERT_TRUE(lead.Says(kTrainingHasBegun));
   lead.Signal(SIGKILL);
   EXPECT_TRUE(worker.EndsWith(1, "ps 0 at " + lead_.ToString() + " closed its connection"));
 }
 
-TEST_F(Standalone, AStoppedWorkerExitsAsStoppedAndTheJobAsFailed) {
-  Program lead = Ps(kEndless + Words{"--workers=1"});
+TEST_F(Standalone, AStoppedLastWorkerExitsAsStoppedAndTheJobAsFailed) {
+  Program lead = Ps(kEndless + Words{"--workers=1", "--rejoin_timeout=1"});
   Program worker = Worker();
   ASSERT_TRUE(lead.Says(kTrainingHasBegun));
   worker.Signal(SIGTERM);
