@@ -47,6 +47,11 @@ class Console : public google::LogSink {
     Queue(std::move(text));
   }
 
+  void Reserve() {
+    const std::lock_guard lock(mutex_);
+    only_speaker_ = std::this_thread::get_id();
+  }
+
   void Flush(double seconds) {
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, std::chrono::duration<double>(seconds),
@@ -75,6 +80,7 @@ class Console : public google::LogSink {
 
   void Queue(std::string text) {
     constexpr size_t kMostQueued = 50'000;  // older lines are then only in the log
+    if (only_speaker_ != std::thread::id() && only_speaker_ != std::this_thread::get_id()) return;
     if (queued_.size() == kMostQueued) queued_.pop_front();
     queued_.push_back(std::move(text));
     changed_.notify_all();
@@ -107,6 +113,7 @@ class Console : public google::LogSink {
   std::condition_variable changed_;
   std::deque<std::string> queued_;
   bool writing_ = false;
+  std::thread::id only_speaker_;
   std::string status_;
   std::ofstream file_;
 };
@@ -116,6 +123,7 @@ class Console : public google::LogSink {
 void Say(std::string_view line) { Console::Get().Say(line); }
 void ShowStatusLine(std::string_view line) { Console::Get().ShowStatus(line); }
 void RelayToStderr(std::string text) { Console::Get().Relay(std::move(text)); }
+void ReserveConsole() { Console::Get().Reserve(); }
 void FlushConsole(double seconds) { Console::Get().Flush(seconds); }
 void LogToFile(const std::filesystem::path& path) { Console::Get().Open(path); }
 

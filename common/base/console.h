@@ -19,6 +19,9 @@ void ShowStatusLine(std::string_view line);
 // Passes on another process's stderr as it is.
 void RelayToStderr(std::string text);
 
+// From now on only this thread reaches stderr, so that it has the last word.
+void ReserveConsole();
+
 // Waits until all that was said has been written, but no longer than this.
 void FlushConsole(double seconds = 60);
 

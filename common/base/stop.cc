@@ -24,6 +24,7 @@ std::atomic<int> launcher_socket = -1;
 std::atomic<const Error*> stop_request = nullptr;  // set once, and kept until the process ends
 
 [[noreturn]] void ExitNow(const Error& error) {
+  ReserveConsole();
   ReportError(error);
   FlushConsole(1);
   _exit(error.exit_status());
