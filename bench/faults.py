@@ -4,12 +4,19 @@ import argparse
 import filecmp
 import json
 from collections.abc import Callable
-from statistics import median
+from statistics import mean, median
 
 from bench.churn import measure_churn
-from bench.command import Finding, parse_with_choices, print_findings, progress, run_command
+from bench.command import (
+    BenchError,
+    Finding,
+    parse_with_choices,
+    print_findings,
+    progress,
+    run_command,
+)
 from bench.processes import scratch_folder
-from bench.training import rate_after_first_row, train, trained
+from bench.training import metrics_of, rate_after_first_row, train, trained
 
 PAIRS = 3
 ALEXNET = {"model": "alexnet", "data": "synthetic", "lr": 0.001, "eval_examples": 0}
@@ -42,15 +49,24 @@ def measure_backup() -> list[Finding]:
 
 
 def measure_saving() -> list[Finding]:
-    """Times steps 11 to 50, which have two saves and time for each to end."""
-    job = ALEXNET | {"steps": 50, "log_every": 10, "checkpoint_every": 0}
-    costs = [100 * (1 / ratio - 1) for ratio in speed_ratios(job, {"checkpoint_every": 20})]
+    """Two runs differ by more than this, so it compares the steps after each save with the rest."""
+    every, saves, while_saving = 20, 5, 10
+    job = ALEXNET | {"steps": (saves + 1) * every, "log_every": 1, "checkpoint_every": every}
+    with trained(**job, histogram_every=0) as run:
+        times = [float(row["time"]) for row in metrics_of(run)]
+        events = json.loads((run / "summary.json").read_text())["events"]
+    if any(event["step"] % every >= while_saving for event in events if event["kind"] == "save"):
+        raise BenchError(f"A save took over {while_saving} steps; use a faster disk for $TMPDIR.")
+    costs = []
+    for cut in range(every - 1, saves * every, every):
+        usual = (times[cut + every] - times[cut + while_saving]) / (every - while_saving)
+        costs.append(100 * ((times[cut + every] - times[cut]) / (every * usual) - 1))
     return [
         Finding(
             "AlexNet, 2 workers: time added by a save every 20 steps",
-            f"{median(costs):.1f}% ({min(costs):.1f} to {max(costs):.1f})",
+            f"{mean(costs):.1f}% ({', '.join(f'{cost:.1f}' for cost in costs)})",
             "under 5%",
-            median(costs) < 5,
+            mean(costs) < 5,
         )
     ]
 

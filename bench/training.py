@@ -29,8 +29,12 @@ def trained(**flags: object) -> Iterator[Path]:
         yield folder / "run"
 
 
+def metrics_of(run_dir: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader((run_dir / "metrics.csv").read_text().splitlines()))
+
+
 def rate_after_first_row(run_dir: Path) -> float:
     """Examples a second, without the warm-up that the first row of metrics.csv covers."""
-    warm, *_, last = csv.DictReader((run_dir / "metrics.csv").read_text().splitlines())
+    warm, *_, last = metrics_of(run_dir)
     examples = float(last["examples"]) - float(warm["examples"])
     return examples / (float(last["time"]) - float(warm["time"]))

@@ -55,6 +55,7 @@ class SingleProcess : private NetworkHooks {
         AwaitWriter();
       });
     }
+    if (error && writer_.busy()) RequestStop(*error);  // the disk is stuck
     ErrorFrom([&] { Sample(/*last=*/true); });
     recorder_.Finish(error);
     if (error) throw Error(*error);

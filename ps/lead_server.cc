@@ -52,12 +52,13 @@ bool LeadServer::Run() {
   if (!error && !completed) {
     // A signal to the whole job may reach another shard first.
     const Error cause = StopBehind(JobError("a shard is lost"));
-    if (!IsStop(cause)) return false;
-    error = cause;
+    if (StopRequest() == nullptr) return false;
+    error = IsStop(cause) ? cause : *StopRequest();
   }
 
   if (error) error = StopBehind(*error);
   if (error && training_) SaveBeforeEnding(*error, [&] { HaltAndSave(); });
+  if (error && saver_.writing()) RequestStop(*error);  // the disk is stuck
   TellLauncher("busy");
   supervisor_.Dismiss(error);
   ErrorFrom([&] { SampleSelf(/*last=*/true); });
@@ -76,6 +77,8 @@ void LeadServer::Train() {
       Say(fmt::format("Turned away a connection from {} that has another token", address));
     }
     supervisor_.CheckDeadlines();
+    // A wait for workers has a deadline of its own.
+    progressed_ |= Roster::Count(Roster::State::kArrived, supervisor_.roster().workers()) == 0;
     if (training_) CheckForStall();
     if (training_ && saver_.Due()) coordinator_.RequestSave();
   }

@@ -19,7 +19,7 @@ class Saver {
   Saver(const wire::JobSpec& job, int64_t first_step, Shard& shard, Socket& socket, Roster& roster,
         RunRecorder& recorder);
 
-  bool Due() { return writer_.Due(); }
+  bool Due() const { return idle() && writer_.Due(); }
 
   // These two begin a save, and only while idle(). This one is for a step that every shard has and
   // past which no work is leased. After the job's last step it writes the model too.

@@ -112,6 +112,7 @@ void Supervisor::MoveTowardsStart() {
       job_.mutable_config()->set_threads(roster_.FairThreads());
     }
     gathered_ = true;
+    if (recovering_) starting_.Restart();
   }
   for (Roster::Member& worker : workers) {
     if (worker.state == State::kArrived) Welcome(worker);

@@ -30,6 +30,8 @@ std::atomic<const Error*> stop_request = nullptr;  // set once, and kept until t
   _exit(error.exit_status());
 }
 
+}  // namespace
+
 void RequestStop(const Error& error) {
   if (!graceful) ExitNow(error);
   static const Error* const first = new Error(error);
@@ -42,8 +44,6 @@ void RequestStop(const Error& error) {
     ExitNow(*first);
   }).detach();
 }
-
-}  // namespace
 
 void WatchForStopSignals() {
   sigset_t signals;

@@ -23,6 +23,9 @@ void TellLauncher(std::string_view note);
 Error StoppedBy(int signal);
 inline bool IsStop(const Error& error) { return error.exit_status() > kExitSignalBase; }
 
+// A request from within, which gives a deadline to an end that might hang.
+void RequestStop(const Error& error);
+
 inline constexpr int kStopGraceSeconds = 8;
 void StopGracefullyFromNowOn();
 // Starts those seconds again, for work that a stop should wait for and that makes progress.

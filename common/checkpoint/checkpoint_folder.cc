@@ -50,7 +50,7 @@ void CheckpointFolder::Save(const checkpoint::Manifest& manifest,
   // Or a power cut might keep the removals and lose the rename.
   fsync(FileDescriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get());
 
-  // Files of later steps are damaged ones that a resume has passed over.
+  // A file of a later step is none of this job's making, and is left alone.
   std::map<int64_t, std::filesystem::path> files = List();
   files.erase(files.upper_bound(manifest.step()), files.end());
   for (; std::ssize(files) > keep; files.erase(files.begin())) {
@@ -60,15 +60,21 @@ void CheckpointFolder::Save(const checkpoint::Manifest& manifest,
 
 std::optional<Checkpoint> CheckpointFolder::ReadNewest() const {
   const std::map<int64_t, std::filesystem::path> files = List();
+  std::vector<std::filesystem::path> damaged;
   for (auto file = files.rbegin(); file != files.rend(); ++file) {
     try {
-      return ReadCheckpointOfStep(file->second, file->first);
+      Checkpoint checkpoint = ReadCheckpointOfStep(file->second, file->first);
+      // Or they would count among the newest, and push whole ones out.
+      std::error_code ignored;
+      for (const auto& path : damaged) rename(path, path.string() + ".damaged", ignored);
+      return checkpoint;
     } catch (const DamagedCheckpoint& damage) {
       if (std::next(file) == files.rend()) {
         throw InputError("{}, and there is no older one; restore a copy, or start a new run",
                          damage.what());
       }
       Say(fmt::format("The {}; trying the one before it", damage.what()));
+      damaged.push_back(file->second);
     }
   }
   return std::nullopt;

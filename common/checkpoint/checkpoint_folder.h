@@ -24,8 +24,8 @@ class CheckpointFolder {
   void Save(const checkpoint::Manifest& manifest, std::span<const std::span<const float>> values,
             int keep) const;
 
-  // Passes over damaged ones, and says so. Nothing if there are none at all; throws an InputError
-  // if there are some and none is whole.
+  // Passes over damaged ones, says so, and renames them. Nothing if there are none at all; throws
+  // an InputError if there are some and none is whole.
   std::optional<Checkpoint> ReadNewest() const;
 
  private:

@@ -31,11 +31,10 @@ CheckpointWriter::CheckpointWriter(const wire::JobSpec& job, RunRecorder& record
                                    int64_t first_step)
     : job_(job), recorder_(recorder), folder_(recorder.directory()), saved_step_(first_step) {}
 
-bool CheckpointWriter::Due() {
+bool CheckpointWriter::Due() const {
   const JobConfig& config = job_.config();
-  if (config.has_checkpoint_every() || announced_) return false;
-  announced_ = Now() - last_ended_at_ >= config.checkpoint_seconds();
-  return announced_;
+  return !config.has_checkpoint_every() && !busy() &&
+         Now() - last_ended_at_ >= config.checkpoint_seconds();
 }
 
 bool CheckpointWriter::Lacks(int64_t step, bool slots_beyond) const {
@@ -50,7 +49,6 @@ void CheckpointWriter::Start(State state) {
   manifest.mutable_applied()->Add(state.applied.begin(), state.applied.end());
   *manifest.mutable_totals() = std::move(state.totals);
   writing_step_ = state.step;
-  announced_ = true;
   writing_ = std::async(std::launch::async,
                         [this, manifest, state = std::move(state)] { Write(manifest, state); });
 }
@@ -74,7 +72,6 @@ void CheckpointWriter::Poll(double seconds) {
     return;
   }
   last_ended_at_ = Now();
-  announced_ = false;
   const std::optional<Error> error = ErrorFrom([&] { writing_.get(); });
   if (!error && !writing_checkpoint_) return;
   if (!error) {

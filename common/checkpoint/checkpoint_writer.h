@@ -33,9 +33,8 @@ class CheckpointWriter {
   // `job` and `recorder` must outlive it. The job goes on from `first_step`.
   CheckpointWriter(const wire::JobSpec& job, RunRecorder& recorder, int64_t first_step);
 
-  // Whether the job saves by the clock, and the time has come. It is then not true again until the
-  // next time.
-  bool Due();
+  // Whether the job saves by the clock, and the time has come. It stays so until Start().
+  bool Due() const;
   // Whether the job saves at all, and has no checkpoint of this state.
   bool Lacks(int64_t step, bool slots_beyond = false) const;
 
@@ -57,7 +56,6 @@ class CheckpointWriter {
   int64_t writing_step_ = 0;
   bool writing_checkpoint_ = false;  // the thread's, until it has ended
   double last_ended_at_ = Now();
-  bool announced_ = false;
   std::future<void> writing_;
 };
 

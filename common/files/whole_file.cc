@@ -8,14 +8,18 @@
 #include <random>
 #include <span>
 
+#include <algorithm>
+#include <cstring>
 #include "common/base/error.h"
 #include "common/base/file_descriptor.h"
 #include "common/files/input_file.h"
+#include "common/tensors/float_buffer.h"
 
 namespace gradwire {
 namespace {
 
 constexpr std::string_view kPartialPrefix = ".partial-";
+constexpr size_t kBytesPerDirectWrite = 4 << 20;
 
 Error Unwritable(const std::filesystem::path& path, int number) {
   const bool full = number == ENOSPC || number == EDQUOT || number == EFBIG;
@@ -24,17 +28,50 @@ Error Unwritable(const std::filesystem::path& path, int number) {
                        : "check that its folder exists and is writable");
 }
 
-// Returns false with errno set on failure.
-bool WriteDurably(int descriptor, std::span<const std::string_view> parts) {
-  for (std::string_view part : parts) {
-    while (!part.empty()) {
-      const ssize_t count = write(descriptor, part.data(), part.size());
-      if (count < 0 && errno == EINTR) continue;
-      if (count < 0) return false;
-      part.remove_prefix(count);
+void BypassPageCache(int descriptor, bool bypass) {
+  fcntl(descriptor, F_SETFL, bypass ? O_DIRECT : 0);
+}
+
+// These return false with errno set on failure.
+bool WriteAll(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor, bytes.data(), bytes.size());
+    if (count >= 0) {
+      bytes.remove_prefix(count);
+    } else if (errno == EINVAL && (fcntl(descriptor, F_GETFL) & O_DIRECT) != 0) {
+      BypassPageCache(descriptor, false);  // as for a last block that is not whole
+    } else if (errno != EINTR) {
+      return false;
     }
   }
-  return fsync(descriptor) == 0 || errno == EINVAL;  // some file systems have no fsync
+  return true;
+}
+
+// Filling the page cache takes several times the processor time of a copy into one aligned buffer,
+// and pushes out what the job needs.
+bool WriteLarge(int descriptor, std::span<const std::string_view> parts) {
+  FloatBuffer aligned(kBytesPerDirectWrite / sizeof(float));
+  char* block = reinterpret_cast<char*>(aligned.data());
+  size_t filled = 0;
+  BypassPageCache(descriptor, true);
+  for (std::string_view part : parts) {
+    while (!part.empty()) {
+      const size_t count = part.copy(block + filled, kBytesPerDirectWrite - filled);
+      part.remove_prefix(count);
+      filled = (filled + count) % kBytesPerDirectWrite;
+      if (filled == 0 && !WriteAll(descriptor, {block, kBytesPerDirectWrite})) return false;
+    }
+  }
+  return WriteAll(descriptor, {block, filled});
+}
+
+bool WriteDurably(int descriptor, std::span<const std::string_view> parts) {
+  size_t size = 0;
+  for (const std::string_view part : parts) size += part.size();
+  const auto write_part = [&](std::string_view part) { return WriteAll(descriptor, part); };
+  const bool written = size > 4 * kBytesPerDirectWrite ? WriteLarge(descriptor, parts)
+                                                       : std::ranges::all_of(parts, write_part);
+  return written && (fsync(descriptor) == 0 || errno == EINVAL);  // some file systems have no fsync
 }
 
 void AppendUtf8(char32_t code, std::string& text) {

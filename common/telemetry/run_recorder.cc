@@ -64,7 +64,8 @@ RunRecorder::RunRecorder(const ProcessOptions& options, const std::string& proce
       events_(directory_.events()),
       board_(directory_.tensorboard(), job, /*first=*/!options.resume),
       diagnostician_(job.config()) {
-  remove(directory_.summary());  // readers take one to mean that the job has ended
+  const bool had_ended =
+      remove(directory_.summary());  // readers take one to mean that the job has ended
   directory_.StartLog(process);
   if (const int shards = job.config().servers(); shards > 0) {
     summary_.shard_parameters.resize(shards);
@@ -73,15 +74,15 @@ RunRecorder::RunRecorder(const ProcessOptions& options, const std::string& proce
     }
   }
   Restore(start);
-  if (options.resume) OnResumed();
+  if (options.resume) OnResumed(had_ended);
 }
 
 // A run whose record just breaks off has lost the process that kept it.
-void RunRecorder::OnResumed() {
+void RunRecorder::OnResumed(bool had_ended) {
   RemovePartialFiles(directory_.path());
   board_.GoBackTo(summary_.steps);
   const auto& events = summary_.history.latest;
-  if (!events.empty() && events.back().kind == "end") {
+  if (events.empty() ? had_ended : events.back().kind == "end") {
     return OnEvent("resume", "resuming from " + NameOfStart());
   }
   Log({"loss", summary_.config.mode() == "single" ? "the process died" : "ps 0 died"});

@@ -66,7 +66,7 @@ class RunRecorder {
  private:
   void CloseRow(const std::optional<Score>& test);
   void Restore(const checkpoint::Manifest& start);
-  void OnResumed();
+  void OnResumed(bool had_ended);
   std::string NameOfStart() const;
   Progress ProgressSinceRow() const;
   void Log(JobEvent event);

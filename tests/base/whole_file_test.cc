@@ -107,5 +107,12 @@ TEST_F(WholeFile, MustBeARegularFile) {
   EXPECT_THAT(read_it, FailsWith(kExitBadInput, "is a folder"));
 }
 
+TEST(WriteFileAtomically, WritesALargeFileFromPartsOfAnySize) {
+  const TempFolder folder;
+  const std::string middle(17'000'001, 'm');
+  WriteFileAtomically(folder / "large", {"first", middle, "", "last"});
+  EXPECT_TRUE(Contents(folder / "large") == "first" + middle + "last");
+}
+
 }  // namespace
 }  // namespace gradwire

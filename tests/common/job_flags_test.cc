@@ -46,7 +46,7 @@ TEST(JobFlags, RefuseEachMistakeByName) {
       {{"--slow_worker=1"}, "RANK:FACTOR"},
       {{"--slow_worker=2:4", "--workers=2"}, "names worker 2"},
       {{"--momentum=1"}, "less than 1"},
-      {{"--mode=synch"}, "single, sync or async"},
+      {{"--mode=synch"}, "single, sync, async or ssp"},
       {{"--steps=1", "--epochs=1"}, "give one of them"},
   };
   for (const auto& mistake : mistakes) {
