@@ -12,13 +12,13 @@ from bench.workloads import ALEXNET, CORES, WORKLOADS
 
 
 @dataclass(frozen=True)
-class PeerResult:
+class Result:
     examples_per_sec: float
     version: str
+    peak_mb: float  # of a worker
 
 
-def measure_gradwire(name: str, data: Path) -> float:
-    """Examples a second after the warm-up, which ends at the first row of metrics.csv."""
+def gradwire_flags(name: str, data: Path) -> dict[str, object]:
     workload = WORKLOADS[name]
     recipe = workload.recipe
     flags = process_flags(workload.mode, workload.workers)
@@ -28,25 +28,33 @@ def measure_gradwire(name: str, data: Path) -> float:
         flags |= {"data": "synthetic", "dropout": 0.5, "threads": CORES // workload.workers}
     else:
         flags["data"] = data
-    with trained(
-        **flags,
-        model=recipe.model,
-        classes=recipe.classes,
-        batch_size=recipe.batch_size,
-        optimizer="sgd",
-        lr=recipe.lr,
-        momentum=recipe.momentum,
-        weight_decay=0,
-        steps=workload.warm_up_steps + workload.timed_steps,
-        log_every=workload.warm_up_steps,
-        eval_examples=0,
-        checkpoint_every=0,
-    ) as run_dir:
-        return rate_after_first_row(run_dir)
+    return flags | {
+        "model": recipe.model,
+        "classes": recipe.classes,
+        "batch_size": recipe.batch_size,
+        "optimizer": "sgd",
+        "lr": recipe.lr,
+        "momentum": recipe.momentum,
+        "weight_decay": 0,
+        "steps": workload.warm_up_steps + workload.timed_steps,
+        "log_every": workload.warm_up_steps,
+        "eval_examples": 0,
+        "checkpoint_every": 0,
+    }
 
 
-def measure_pytorch(name: str, data: Path) -> PeerResult:
-    """One process, or DDP. A small model can be faster on one thread, so it gets to try both."""
+def measure_gradwire(name: str, data: Path) -> Result:
+    with trained(**gradwire_flags(name, data)) as run_dir:
+        processes = json.loads((run_dir / "summary.json").read_text())["processes"]
+        peak = max(process["peak_rss_mb"] for process in processes if process["role"] == "worker")
+        return Result(rate_after_first_row(run_dir), "", peak)
+
+
+def measure_pytorch(name: str, data: Path, *, on_hosts: bool = False) -> Result:
+    """One process, or DDP. A small model can be faster on one thread, so it gets to try both.
+
+    With `on_hosts`, each rank has the network of a rehearsed host.
+    """
     workload = WORKLOADS[name]
     share = CORES // workload.workers
     thread_counts = {share} if workload.recipe == ALEXNET else {1, share}
@@ -59,15 +67,16 @@ def measure_pytorch(name: str, data: Path) -> PeerResult:
                 "OMP_NUM_THREADS": str(threads),
                 "MKL_NUM_THREADS": str(threads),
                 "THP_MEM_ALLOC_ENABLE": "1",
-                "GLOO_SOCKET_IFNAME": "lo",
+                "GLOO_SOCKET_IFNAME": "eth0" if on_hosts else "lo",
             },
+            on_hosts=on_hosts,
         )
         for threads in thread_counts
     ]
     return max(results, key=lambda result: result.examples_per_sec)
 
 
-def measure_tensorflow(name: str, data: Path) -> PeerResult:
+def measure_tensorflow(name: str, data: Path) -> Result:
     """The workers and one parameter server."""
     workers = WORKLOADS[name].workers
     ports = [str(port) for port in free_ports(1 + workers)]
@@ -85,11 +94,16 @@ def _run_peer(
     program: Sequence[str],
     roles: Sequence[Sequence[str]],
     environment: Mapping[str, str],
-) -> PeerResult:
+    *,
+    on_hosts: bool = False,
+) -> Result:
     """Runs one process for each role's flags. The first one reports."""
     python = Path(os.environ["GRADWIRE_CACHE"]) / installation / "bin" / "python"
     with scratch_folder() as folder:
         result = folder / "result.json"
         command = [str(python), "-m", *program, f"--result={result}"]
-        run_together([[*command, *role] for role in roles], environment)
-        return PeerResult(**json.loads(result.read_text()))
+        commands = [[*command, *role] for role in roles]
+        for rank in range(1, len(roles) if on_hosts else 0):
+            commands[rank][:0] = ["ip", "netns", "exec", f"node{rank}"]
+        run_together(commands, environment)
+        return Result(**json.loads(result.read_text()))

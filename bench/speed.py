@@ -10,11 +10,11 @@ from pathlib import Path
 from statistics import median
 
 from bench.command import BenchError, parse_with_choices, print_table, progress, run_command
-from bench.contenders import PeerResult, measure_gradwire, measure_pytorch, measure_tensorflow
+from bench.contenders import Result, measure_gradwire, measure_pytorch, measure_tensorflow
 from bench.datasets import FASHION_MNIST, local_mnist
 from bench.workloads import CORES, WORKLOADS
 
-Measure = Callable[[str, Path], PeerResult]
+Measure = Callable[[str, Path], Result]
 
 PEERS_BY_MODE: dict[str, dict[str, Measure]] = {
     "single": {"PyTorch": measure_pytorch},
@@ -29,19 +29,22 @@ class Comparison:
 
     workload: str
     peer: str
-    ours: list[float]
-    theirs: list[PeerResult]
+    ours: list[Result]
+    theirs: list[Result]
 
     def row(self) -> list[str]:
         rates = [result.examples_per_sec for result in self.theirs]
-        ratios = [ours / theirs for ours, theirs in zip(self.ours, rates, strict=True)]
+        own_rates = [result.examples_per_sec for result in self.ours]
+        ratios = [ours / theirs for ours, theirs in zip(own_rates, rates, strict=True)]
+        own_mb, their_mb = (max(r.peak_mb for r in side) for side in (self.ours, self.theirs))
         return [
             self.workload,
             f"{self.peer} {self.theirs[0].version}",
-            format_rate(median(self.ours)),
+            format_rate(median(own_rates)),
             format_rate(median(rates)),
             f"{median(ratios):.2f}x",
             f"{min(ratios):.2f}-{max(ratios):.2f}",
+            f"{own_mb:,.0f} / {their_mb:,.0f} = {own_mb / their_mb:.2f}",
         ]
 
 
@@ -50,12 +53,12 @@ def format_rate(examples_per_sec: float) -> str:
 
 
 def compare(name: str, peers: Mapping[str, Measure], data: Path, pairs: int) -> list[Comparison]:
-    ours: list[float] = []
-    theirs: dict[str, list[PeerResult]] = {peer: [] for peer in peers}
+    ours: list[Result] = []
+    theirs: dict[str, list[Result]] = {peer: [] for peer in peers}
     for pair in range(1, pairs + 1):
         label = f"{name} {pair}/{pairs}"
         ours.append(measure_gradwire(name, data))
-        progress(f"{label}: gradwire {format_rate(ours[-1])} examples/sec")
+        progress(f"{label}: gradwire {format_rate(ours[-1].examples_per_sec)} examples/sec")
         for peer, measure in peers.items():
             result = measure(name, data)
             theirs[peer].append(result)
@@ -109,7 +112,15 @@ def main() -> bool:
             progress(f"{name}: skipped, as its only peer is TensorFlow")
 
     print_table(
-        ["Workload", "Peer", "gradwire examples/sec", "Peer examples/sec", "Ratio", "Range"],
+        [
+            "Workload",
+            "Peer",
+            "gradwire examples/sec",
+            "Peer examples/sec",
+            "Ratio",
+            "Range",
+            "A worker's MB",
+        ],
         [comparison.row() for comparison in comparisons],
     )
     print(f"\nMedians of {arguments.pairs} pairs; sync and async have {CORES} workers over TCP.")

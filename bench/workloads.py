@@ -35,7 +35,7 @@ LOGREG = Recipe("logreg", batch_size=100, classes=10, lr=0.01, momentum=0.0)
 
 WORKLOADS = {
     "alexnet-single": Workload(ALEXNET, "single", warm_up_steps=2, timed_steps=6),
-    "alexnet-sync": Workload(ALEXNET, "sync", warm_up_steps=2, timed_steps=4),
+    "alexnet-sync": Workload(ALEXNET, "sync", warm_up_steps=2, timed_steps=6),
     "logreg-single": Workload(LOGREG, "single", warm_up_steps=600, timed_steps=6000),
     "logreg-sync": Workload(LOGREG, "sync", warm_up_steps=300, timed_steps=1800),
     "logreg-async": Workload(LOGREG, "async", warm_up_steps=300, timed_steps=1800),

@@ -14,6 +14,7 @@
 #include "common/telemetry/process_monitor.h"
 #include "common/telemetry/run_recorder.h"
 #include "common/wire/conversions.h"
+#include "ps/optimizers/factor_product.h"
 #include "ps/optimizers/optimizer.h"
 #include "worker/learner.h"
 
@@ -115,6 +116,7 @@ class SingleProcess : private NetworkHooks {
     const int64_t first = plan_.FirstSlot(step);
     const int64_t last = plan_.FirstSlot(step + 1) - 1;
     Score score;
+    factors_.assign(job_.tensors_size(), {});
     for (int64_t slot = first; slot <= last; ++slot) {
       score += learner_.Forward(slot, *this);
       learner_.Prefetch(slot + 1);
@@ -129,6 +131,7 @@ class SingleProcess : private NetworkHooks {
   }
 
   void Accumulate(const Chunk& chunk, bool with_earlier) {
+    if (chunk.factored()) return;
     float* sum = earlier_gradients_.data() + chunk.offset;
     const float* gradient = gradient_.data() + chunk.offset;
     if (with_earlier) return AddFloats(sum, gradient, chunk.size, sum);
@@ -136,8 +139,15 @@ class SingleProcess : private NetworkHooks {
   }
 
   void Update(const Chunk& chunk, int64_t step, bool with_earlier) {
-    const std::array<const float*, 2> terms = {earlier_gradients_.data() + chunk.offset,
-                                               gradient_.data() + chunk.offset};
+    std::array<const float*, 2> terms = {earlier_gradients_.data() + chunk.offset,
+                                         gradient_.data() + chunk.offset};
+    if (chunk.factored()) {
+      std::vector<ChunkFactors> slots;
+      for (const ChunkFactors& all : factors_[chunk.first_tensor])
+        slots.push_back(FromRow(all, chunk.first_row));
+      terms[1] = SumOfProducts(slots, chunk.rows(), chunk.inputs).data();
+      with_earlier = false;
+    }
     float* values = values_.data() + chunk.offset;
     optimizer_->Apply({learning_rate_.At(step), step + 1, chunk.size, size_, values, values},
                       std::span(terms).last(with_earlier ? 2 : 1));
@@ -172,7 +182,11 @@ class SingleProcess : private NetworkHooks {
     if (sampling_.Due()) Sample();
   }
   void WeightsNeeded(int /*tensor*/) override { BetweenLayers(); }
-  void GradientReady(int /*tensor*/) override { BetweenLayers(); }
+  void GradientReady(int tensor) override {
+    const Factors factors = learner_.FactorsOf(tensor);
+    if (factors.examples > 0) factors_[tensor].push_back(CopyOf(factors));
+    BetweenLayers();
+  }
 
   const ProcessId id_;
   ProcessMonitor monitor_{wire::WORKER};
@@ -186,6 +200,7 @@ class SingleProcess : private NetworkHooks {
   FloatBuffer values_;  // the weights, then the optimizer's state
   FloatBuffer gradient_;
   FloatBuffer earlier_gradients_;  // the sum of a step's slots so far; untouched with one slot
+  std::vector<std::vector<ChunkFactors>> factors_;  // by tensor: those of the step's slots so far
   Learner learner_;
   RunRecorder recorder_;
   CheckpointWriter writer_;

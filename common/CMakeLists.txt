@@ -2,7 +2,7 @@
 gradwire_library(gradwire_base
   FOLDERS base files job tensors
   PUBLIC fmt::fmt PkgConfig::glog Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium)
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium PkgConfig::xxhash)
 target_compile_definitions(gradwire_base PUBLIC GRADWIRE_VERSION="${PROJECT_VERSION}")
 
 set(protos cli/agent/agent.proto common/checkpoint/checkpoint.proto

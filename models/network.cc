@@ -38,6 +38,10 @@ struct Network::Plan {
   // null it only counts.
   size_t PlaceArrays(float* memory);
   void PlaceTensors(std::span<const float> weights, std::span<float> gradient);
+  Stage& StageOf(int tensor) {
+    return *std::ranges::find_if(stages,
+                                 [&](const Stage& stage) { return tensor < stage.end_tensor; });
+  }
 
   int max_batch;
   ImageShape input;
@@ -122,6 +126,7 @@ Network::Network(const ModelSpec& model, const NetworkOptions& options,
     : plan_(std::make_unique<Plan>(model, options)), memory_(plan_->PlaceArrays(nullptr)) {
   plan_->PlaceArrays(memory_.data());
   plan_->PlaceTensors(weights, gradient);
+  for (const int tensor : options.factored) plan_->StageOf(tensor).io.weight_gradient = nullptr;
 }
 
 Network::~Network() = default;
@@ -161,6 +166,14 @@ void Network::Backward(float scale, NetworkHooks& hooks) {
       hooks.GradientReady(tensor);
     }
   }
+}
+
+Factors Network::FactorsOf(int tensor) const {
+  const Plan::Stage& stage = plan_->StageOf(tensor);
+  if (tensor != stage.first_tensor || stage.io.weight_gradient) return {};
+  const int outputs = stage.layer->output().channels;
+  const auto inputs = static_cast<int>((stage.io.bias - stage.io.weight) / outputs);
+  return {stage.io.batch, outputs, inputs, stage.io.output_gradient, stage.io.input};
 }
 
 std::vector<Activations> Network::OutputsOfWeightedLayers() const {

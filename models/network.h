@@ -6,6 +6,7 @@
 
 #include <vector>
 #include "common/tensors/batch.h"
+#include "common/tensors/factors.h"
 #include "common/tensors/float_buffer.h"
 #include "models/model_spec.h"
 
@@ -30,6 +31,7 @@ struct NetworkOptions {
   int max_batch = 1;
   int threads = 1;
   Kernels kernels = Kernels::kCpu;
+  std::vector<int> factored;  // dense weights whose gradient is left as Factors, and not written
 };
 
 struct Activations {
@@ -56,6 +58,9 @@ class Network {
   // Overwrites the gradient with that of `scale` times the last training pass's summed loss. That
   // pass's batch must still be alive, and no other pass may have begun since.
   void Backward(float scale, NetworkHooks& hooks);
+
+  // During the tensor's GradientReady(). Of no examples if it is not factored.
+  Factors FactorsOf(int tensor) const;
 
   // From the last forward pass, first to last, and after a layer's ReLU if it has one.
   std::vector<Activations> OutputsOfWeightedLayers() const;

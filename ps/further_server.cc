@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include <array>
 #include "common/base/console.h"
 #include "common/base/stop.h"
 #include "common/config/job_config.h"
@@ -49,7 +50,7 @@ class FurtherServer {
  private:
   struct Client {
     uint32_t ticket = 0;
-    Route route;
+    std::array<Route, kLanes> routes;
   };
 
   Socket& workers() { return sockets_[0]; }
@@ -82,9 +83,10 @@ class FurtherServer {
       OnMessage(*message);
     }
     shard_->FinishUpdates();
-    for (Shard::Reply& reply : shard_->output().replies) {
-      *outgoing_.mutable_answer() = reply.answer;
-      workers().SendTo(clients_[reply.worker].route, outgoing_, std::move(reply.weights));
+    for (Reply& reply : shard_->output().replies) {
+      reply.SetBodyOf(outgoing_);
+      workers().SendTo(clients_[reply.worker].routes[reply.lane], outgoing_,
+                       std::move(reply.weights));
     }
     shard_->output().Clear();
     ObeyLead();
@@ -97,17 +99,23 @@ class FurtherServer {
     } else if (header.has_beat()) {
       outgoing_.mutable_beat();
       workers().SendTo(message.route, outgoing_);
-    } else if (header.has_request() && header.rank() < clients_.size()) {
-      // A worker that was given up may wake after another has taken its rank.
-      Client& client = clients_[header.rank()];
-      if (header.ticket() < client.ticket ||
-          !shard_->OnRequest(static_cast<int>(header.rank()), header.request(),
-                             std::move(message.payload))) {
-        return;
-      }
-      client = {header.ticket(), message.route};
-      monitor_.OnServing();
+    } else if (header.rank() < clients_.size()) {
+      OnData(static_cast<int>(header.rank()), message);
     }
+  }
+
+  void OnData(int worker, Message& message) {
+    const wire::Header& header = message.header;
+    // A worker that was given up may wake after another has taken its rank.
+    Client& client = clients_[worker];
+    if (header.ticket() < client.ticket) return;
+    if (header.has_strip()) shard_->OnStrip(header.strip(), std::move(message.payload));
+    if (!header.has_request() ||
+        !shard_->OnRequest(worker, header.request(), std::move(message.payload)))
+      return;
+    client.ticket = header.ticket();
+    client.routes[shard_->chunks()[header.request().chunk()].lane] = message.route;
+    monitor_.OnServing();
   }
 
   void Correct(const Message& message, int taken_for) {

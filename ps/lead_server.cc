@@ -168,7 +168,9 @@ void LeadServer::OnData(Message& message) {
   if (sender->role == wire::PS) return saver_.OnMessage(sender->rank, message);
   for (const int64_t slot : header.confirmed_slots()) coordinator_.OnConfirmed(slot);
   if (header.has_request()) {
-    OnRequest(*sender, header.request(), std::move(message.payload));
+    OnRequest(*sender, message);
+  } else if (header.has_strip()) {
+    shard_.OnStrip(header.strip(), std::move(message.payload));
   } else if (header.report().has_evaluated()) {
     OnEvaluated(FromWire(header.report().evaluated()), FromWire(header.report().score()));
   } else if (header.report().has_inspection()) {
@@ -177,7 +179,10 @@ void LeadServer::OnData(Message& message) {
 }
 
 void LeadServer::OnWorker(int rank, bool present) {
-  if (!present) return coordinator_.OnLost(rank);
+  if (!present) {
+    shard_.OnWorkerGone(rank);
+    return coordinator_.OnLost(rank);
+  }
   coordinator_.OnJoined(rank);
   if (training_) TellWhetherTraining(clock_runs_);
 }
@@ -204,13 +209,15 @@ void LeadServer::StartTraining() {
   TellWhetherTraining(coordinator_.training());
 }
 
-void LeadServer::OnRequest(const Roster::Member& worker, const wire::Request& request,
-                           Payload gradient) {
-  if (!shard_.OnRequest(worker.rank, request, std::move(gradient))) {
+void LeadServer::OnRequest(Roster::Member& worker, Message& message) {
+  const wire::Request& request = message.header.request();
+  if (!shard_.OnRequest(worker.rank, request, std::move(message.payload))) {
     LOG_FIRST_N(WARNING, 20) << "ignored a malformed request from " << worker.Describe();
-  } else if (request.chunk() == 0 && request.slot() != kNoSlot) {
-    if (coordinator_.OnPushed(worker.rank, request.slot())) recorder_.OnBackup();
+    return;
   }
+  if (shard_.chunks()[request.chunk()].lane == kBackLane) worker.back_lane = message.route;
+  const bool last_push = request.chunk() == 0 && request.slot() != kNoSlot;
+  if (last_push && coordinator_.OnPushed(worker.rank, request.slot())) recorder_.OnBackup();
 }
 
 void LeadServer::OnEvaluated(const Lease& lease, const Score& score) {
@@ -228,13 +235,13 @@ void LeadServer::Respond() {
   if (plan_.backup_workers > 0) WatchPace(output);
   for (const int64_t slot : output.applied_slots) coordinator_.OnApplied(slot);
   coordinator_.TakeGrants(grants_);
-  for (Shard::Reply& reply : output.replies) {
-    *outgoing_.mutable_answer() = reply.answer;
-    SendWithLeases(reply.worker, std::move(reply.weights));
+  for (Reply& reply : output.replies) {
+    reply.SetBodyOf(outgoing_);
+    SendWithLeases(reply.worker, reply.lane, std::move(reply.weights));
   }
   while (!grants_.empty()) {
     outgoing_.clear_body();
-    SendWithLeases(grants_.front().worker, {});
+    SendWithLeases(grants_.front().worker, kFrontLane, {});
   }
 
   // Taken out first: if the recorder throws, a last save must not meet them again.
@@ -255,18 +262,20 @@ void LeadServer::WatchPace(const Shard::Output& output) {
   if (now >= pace_.overdue_at()) coordinator_.OnOverdue();
 }
 
-void LeadServer::SendWithLeases(int worker, Payload payload) {
+// Leases keep to one lane, for their order matters.
+void LeadServer::SendWithLeases(int worker, Lane lane, Payload payload) {
   outgoing_.clear_leases();
   std::erase_if(grants_, [&](const Coordinator::Grant& grant) {
-    if (grant.worker != worker) return false;
+    if (grant.worker != worker || lane != kFrontLane) return false;
     wire::Lease& lease = *outgoing_.add_leases() = ToWire(grant.lease);
     lease.set_revoked(grant.revoked);
     return true;
   });
   // If it has gone, the supervisor says so within a beat.
   const Roster::Member& member = supervisor_.roster().workers()[worker];
-  if (member.state == Roster::State::kReady)
-    socket_.SendTo(member.data, outgoing_, std::move(payload));
+  const Route& route = lane == kFrontLane ? member.data : member.back_lane;
+  if (member.state == Roster::State::kReady && !route.empty())
+    socket_.SendTo(route, outgoing_, std::move(payload));
 }
 
 // Lets the workers' accounts of their time cover just what the job's clock does.

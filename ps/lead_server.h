@@ -50,14 +50,14 @@ class LeadServer {
   void CarryOn();
   void OnData(Message& message);
   void OnWorker(int rank, bool present);
-  void OnRequest(const Roster::Member& worker, const wire::Request& request, Payload gradient);
+  void OnRequest(Roster::Member& worker, Message& message);
   void OnEvaluated(const Lease& lease, const Score& score);
   void SendState(const Roster::Member& shard, const Route& route);
   void StartTraining();
   void SaveIfDue();
   void Respond();
   void WatchPace(const Shard::Output& output);
-  void SendWithLeases(int worker, Payload payload);
+  void SendWithLeases(int worker, Lane lane, Payload payload);
   void TellWhetherTraining(bool training);
   void SampleSelf(bool last = false);
   void CheckForStall();

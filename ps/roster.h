@@ -24,7 +24,8 @@ class Roster {
     uint32_t ticket = 0;
     wire::Hello hello;
     Route control;
-    Route data;
+    Route data;  // the front lane
+    Route back_lane;
     WaitTimer silence;
 
     ProcessId id() const { return {role, rank, hello.host()}; }

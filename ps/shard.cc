@@ -5,6 +5,7 @@
 
 #include "common/base/clock.h"
 #include "common/config/job_config.h"
+#include "common/wire/compression.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -33,23 +34,27 @@ ParameterStore::Limits StoreLimits(std::span<const Chunk> chunks, int owned, int
 }
 
 Payload PinnedFloats(ParameterStore::Pin pin, size_t offset, size_t size) {
-  const std::span<const float> floats(pin.value() + offset, size);
-  const auto unpin = [](void* /*data*/, void* hint) {
-    delete static_cast<ParameterStore::Pin*>(hint);
-  };
-  return Payload::Borrow(floats, unpin, new ParameterStore::Pin(std::move(pin)));
+  const auto owner = std::make_shared<ParameterStore::Pin>(std::move(pin));
+  return Payload::Share({owner, owner->value() + offset}, size);
 }
 
 }  // namespace
 
+void Shard::Gradient::CopyIfLent() {
+  if (std::exchange(lender, -1) >= 0) values = Payload::Copy(values.floats());
+}
+
 class Shard::UpdateTask : public TaskPool::Task {
  public:
   UpdateTask(Shard& shard, const ShardRules::Update& update, Holding& holding)
-      : shard_(shard), update_(update), index_(holding.index) {
+      : shard_(shard), update_(update), chunk_(shard.chunks_[update.chunk]), holding_(holding) {
     auto& held = holding.gradients;
     for (auto it = held.find(update.first_slot);
          it != held.end() && it->first < update.first_slot + update.slots; it = held.erase(it)) {
-      gradients_.push_back(std::move(it->second));
+      Gradient& gradient = gradients_.emplace_back(std::move(it->second));
+      if (!holding.applied_before.empty()) gradient.CopyIfLent();  // as parts may be zeroed
+      if (gradient.lender >= 0) ++holding.askings[gradient.lender].readers;
+      if (chunk_.factored()) factors_.push_back(std::move(gradient.factors));
     }
   }
 
@@ -57,15 +62,21 @@ class Shard::UpdateTask : public TaskPool::Task {
     static std::atomic<int> lanes = 0;
     thread_local const int lane = lanes++;
     const double started_at = Now();
-    std::vector<const float*> terms;
-    terms.reserve(gradients_.size());
-    for (Gradient& gradient : gradients_) terms.push_back(gradient.values.floats().data());
-    const size_t size = shard_.chunks_[update_.chunk].size;
+    const std::span<float> first = chunk_.factored()
+                                       ? SumOfProducts(factors_, chunk_.rows(), chunk_.inputs)
+                                       : gradients_[0].values.floats();
+    std::vector<const float*> terms = {first.data()};
+    for (size_t i = 1; i < gradients_.size() && !chunk_.factored(); ++i) {
+      terms.push_back(gradients_[i].values.floats().data());
+    }
+    is_new_ = ZeroWhatIsApplied(holding_.applied_before, update_.first_slot, chunk_, first);
+
+    const size_t size = chunk_.size;
     const double rate = shard_.learning_rate_.At(shard_.plan_.StepOf(update_.first_slot));
     const auto step = [&](const ParameterStore::Pin& current, float* next) {
       fate_ = shard_.FateOf(gradients_.front(), current.version());
       // The version still grows, for it counts the slots that are dealt with.
-      if (fate_.dropped || gradients_.front().values.empty()) {
+      if (fate_.dropped || !is_new_) {
         std::copy_n(current.value(), size * shard_.arrays(), next);
         return;
       }
@@ -73,13 +84,22 @@ class Shard::UpdateTask : public TaskPool::Task {
       shard_.optimizer_->Apply({own_rate, current.version() + 1, size, size, current.value(), next},
                                terms);
     };
-    shard_.store_.Update(index_, step);
+    version_ = shard_.store_.Update(holding_.index, step).version() + 1;
     shard_.trace_.Add(wire::UPDATE, started_at, Now(), lane);
   }
 
   void Done() override {
-    if (update_.chunk == 0 && !gradients_.front().values.empty()) {
+    if (update_.chunk == 0 && is_new_) {
       shard_.output_.gradients.insert(shard_.output_.gradients.end(), update_.slots, fate_);
+    }
+    if (chunk_.factored() && !shard_.plan_.AppliesOnArrival()) {
+      shard_.replies_.OnStep(update_.chunk, version_, std::move(factors_));
+    }
+    for (const Gradient& gradient : gradients_) {
+      if (gradient.lender < 0) continue;
+      Asking& asking = holding_.askings[gradient.lender];
+      --asking.readers;
+      for (const auto& answer : std::exchange(asking.held_back, {})) shard_.Answer(answer);
     }
     shard_.rules_.OnUpdated(update_, shard_.actions_);
     shard_.Act();
@@ -88,14 +108,19 @@ class Shard::UpdateTask : public TaskPool::Task {
  private:
   Shard& shard_;
   const ShardRules::Update update_;
-  const int index_;
+  const Chunk& chunk_;
+  Holding& holding_;  // Run() reads only what never changes
   std::vector<Gradient> gradients_;
+  std::vector<ChunkFactors> factors_;
+  bool is_new_ = true;
   GradientFate fate_;
+  int64_t version_ = 0;
 };
 
 Shard::Shard(const wire::JobSpec& job, int rank, int update_threads, Trace& trace,
              int64_t first_step)
     : config_(job.config()),
+      compression_(CompressionOf(config_)),
       plan_(PlanOf(job)),
       learning_rate_(LearningRateOf(job)),
       optimizer_(MakeOptimizer(job.config())),
@@ -106,11 +131,13 @@ Shard::Shard(const wire::JobSpec& job, int rank, int update_threads, Trace& trac
       store_(StoreLimits(chunks_, static_cast<int>(owned_.size()), arrays(), MaxWorkers(config_),
                          update_threads),
              plan_.VersionAfter(first_step)),
+      strips_(job),
+      replies_(job, chunks_, store_, arrays()),
       pool_(update_threads) {
   for (int index = 0; index < std::ssize(owned_); ++index) {
     Holding& holding = holdings_[owned_[index]];
     holding.index = index;
-    holding.asked_at.resize(MaxWorkers(config_));
+    holding.askings.resize(MaxWorkers(config_));
   }
 }
 
@@ -167,24 +194,59 @@ Shard::Snapshot Shard::Weights(int chunk, int64_t version) {
   const ParameterStore::Pin current = store_.Read(holding.index);
   const ParameterStore::Pin& pin =
       holding.previous.version() == version ? holding.previous : current;
-  const std::span<const float> weights(pin.value(), chunks_[chunk].size);
-  ParameterStore::Loan* loan = store_.Lend(pin);
-  if (loan == nullptr) return {Payload::Copy(weights), pin.version()};
-  const auto end_loan = [](void* /*data*/, void* hint) {
-    ParameterStore::EndLoan(static_cast<ParameterStore::Loan*>(hint));
-  };
-  return {Payload::Borrow(weights, end_loan, loan), pin.version()};
+  return {replies_.Lend(pin, chunks_[chunk].size), pin.version()};
 }
 
-bool Shard::OnRequest(int worker, const wire::Request& request, Payload gradient) {
+bool Shard::OnStrip(const wire::Strip& strip, Payload values) {
+  const auto of_tensor = [&](int chunk) {
+    return std::cmp_equal(chunks_[chunk].first_tensor, strip.tensor());
+  };
+  const auto chunk = std::ranges::find_if(owned_, of_tensor);
+  if (chunk == owned_.end() || !rules_.Allows({.chunk = *chunk, .slot = strip.slot()}))
+    return false;
+  // Strips go when their slot is applied, so those of a second copy would stay for good.
+  const auto has_slot = [&](int owned) { return rules_.Has(owned, strip.slot()); };
+  return std::ranges::all_of(owned_, has_slot) || strips_.Add(strip, std::move(values));
+}
+
+std::optional<Shard::Gradient> Shard::GradientOf(int worker, const wire::Request& request,
+                                                 Payload payload) {
+  const Chunk& chunk = chunks_[request.chunk()];
+  PeerArrays* shared = request.has_shared() ? replies_.Attach(worker, request.shared()) : nullptr;
+  Gradient gradient{.base_version = request.base_version()};
+  if (request.slot() == kNoSlot)
+    return payload.empty() ? std::optional(std::move(gradient)) : std::nullopt;
+
+  if (chunk.factored()) {
+    if (rules_.Has(request.chunk(), request.slot())) return gradient;  // not needed, nor its strips
+    const auto examples = static_cast<int>(plan_.ExamplesOf(request.slot()).count);
+    std::optional<Strips> strips = strips_.Find(chunk.first_tensor, request.slot());
+    if (!strips || payload.size() != static_cast<size_t>(examples) * chunk.rows())
+      return std::nullopt;
+    gradient.factors = {examples, std::move(payload).ToShared(), chunk.rows(), std::move(*strips)};
+    return gradient;
+  }
+  if (request.floats_in_place() > 0 && shared != nullptr) {
+    gradient.values = shared->Gradient(chunk.offset, chunk.size);
+    gradient.lender = worker;
+  } else {
+    gradient.values = Decompressed(compression_, std::move(payload), chunk.size);
+  }
+  return gradient.values.empty() ? std::nullopt : std::optional(std::move(gradient));
+}
+
+bool Shard::OnRequest(int worker, const wire::Request& request, Payload payload) {
   if (worker < 0 || worker >= MaxWorkers(config_) || !rules_.Allows(FromWire(request)) ||
-      request.base_version() < 0 ||
-      gradient.size() != (request.slot() == kNoSlot ? 0 : chunks_[request.chunk()].size)) {
+      request.base_version() < 0) {
     return false;
   }
-  if (halted_) return true;
+  std::optional<Gradient> gradient = GradientOf(worker, request, std::move(payload));
+  if (!gradient || halted_) return gradient.has_value();
+
   Holding& holding = holdings_.at(request.chunk());
-  holding.asked_at[worker] = Now();
+  Asking& asking = holding.askings[worker];
+  asking.at = Now();
+  asking.asker = {worker, request.replicated() ? request.base_version() : -1, request.has_shared()};
   const int64_t slot = request.slot();
   if (rules_.OnRequest(worker, FromWire(request), actions_)) {
     if (request.chunk() == 0) {
@@ -193,12 +255,9 @@ bool Shard::OnRequest(int worker, const wire::Request& request, Payload gradient
       output_.accepted_slots.emplace_back(slot,
                                           Score{request.score().loss_sum(), correct, examples});
     }
-    if (!ZeroWhatIsApplied(holding.applied_before, slot, chunks_[request.chunk()],
-                           gradient.floats())) {
-      gradient = {};
-    }
-    holding.gradients[slot] = {std::move(gradient), 1, request.base_version()};
-    if (actions_.updates.empty()) SumEarlyGradients(holding);
+    holding.gradients[slot] = std::move(*gradient);
+    if (actions_.updates.empty() && !chunks_[request.chunk()].factored())
+      SumEarlyGradients(holding);
   }
   Act();
   return true;
@@ -213,6 +272,7 @@ void Shard::SumEarlyGradients(Holding& holding) const {
   while (holding.gradients.size() > kGradientsKept) {
     auto next = holding.gradients.extract(first_slot + sum.slots);
     if (next.empty()) return;
+    sum.CopyIfLent();
     float* values = sum.values.floats().data();
     AddFloats(values, next.mapped().values.floats().data(), sum.values.size(), values);
     ++sum.slots;
@@ -229,6 +289,7 @@ GradientFate Shard::FateOf(const Gradient& gradient, int64_t version) const {
 void Shard::Act() {
   for (const ShardRules::Answer& answer : actions_.answers) Answer(answer);
   actions_.answers.clear();
+  for (const int64_t slot : actions_.applied_slots) strips_.EraseSlot(slot);
   output_.applied_slots.insert(output_.applied_slots.end(), actions_.applied_slots.begin(),
                                actions_.applied_slots.end());
   actions_.applied_slots.clear();
@@ -251,18 +312,25 @@ void Shard::StartUpdate(const ShardRules::Update& update) {
 
 void Shard::Answer(const ShardRules::Answer& answer) {
   const Request& request = answer.request;
-  Reply& reply = output_.replies.emplace_back();
-  reply.worker = answer.worker;
-  reply.answer.set_chunk(request.chunk);
-  reply.answer.set_serial(request.serial);
-  if (request.version != kNoVersion) {
-    Snapshot snapshot = Weights(request.chunk, request.version);
-    reply.weights = std::move(snapshot.weights);
-    reply.answer.set_version(snapshot.version);
+  Holding& holding = holdings_.at(request.chunk);
+  Asking& asking = holding.askings[answer.worker];
+  if (asking.readers > 0) return asking.held_back.push_back(answer);
+  for (auto& [slot, gradient] : holding.gradients) {
+    if (gradient.lender == answer.worker) gradient.CopyIfLent();
   }
 
-  const Holding& holding = holdings_.at(request.chunk);
-  const double asked_at = holding.asked_at[answer.worker];
+  const bool past = holding.previous.version() == request.version;
+  Reply& reply = request.version == kNoVersion
+                     ? output_.replies.emplace_back()
+                     : replies_.Write(asking.asker, request.chunk,
+                                      past ? holding.previous.Share() : store_.Read(holding.index),
+                                      output_.replies);
+  reply.worker = answer.worker;
+  reply.lane = chunks_[request.chunk].lane;
+  reply.answer.set_chunk(request.chunk);
+  reply.answer.set_serial(request.serial);
+
+  const double asked_at = asking.at;
   const double released_at = plan_.consistency != Consistency::kAsync
                                  ? std::max(asked_at, holding.update_started_at)
                                  : asked_at;

@@ -14,8 +14,10 @@
 #include "common/transport/payload.h"
 #include "common/wire/wire.pb.h"
 #include "ps/optimizers/optimizer.h"
+#include "ps/optimizers/strip_store.h"
 #include "ps/parameter_store.h"
 #include "ps/piece.h"
+#include "ps/reply_writer.h"
 #include "ps/shard_rules.h"
 #include "ps/task_pool.h"
 
@@ -29,12 +31,6 @@ class Shard {
   struct Snapshot {
     Payload weights;
     int64_t version = 0;
-  };
-
-  struct Reply {
-    int worker = 0;
-    wire::Answer answer;
-    Payload weights;
   };
 
   // What has happened since the caller last cleared it.
@@ -69,7 +65,9 @@ class Shard {
   Snapshot Weights(int chunk, int64_t version = kLatestVersion);
 
   // Returns false, and does nothing, for a request that no worker of this job would send.
-  bool OnRequest(int worker, const wire::Request& request, Payload gradient);
+  bool OnRequest(int worker, const wire::Request& request, Payload payload);
+  bool OnStrip(const wire::Strip& strip, Payload values);
+  void OnWorkerGone(int worker) { replies_.Forget(worker); }
 
   // Large updates run on other threads. When the descriptor is readable, some have ended.
   int descriptor() const { return pool_.descriptor(); }
@@ -91,9 +89,22 @@ class Shard {
   class UpdateTask;
 
   struct Gradient {
-    Payload values;     // empty if the weights hold all of it already
-    int64_t slots = 1;  // how many, from its own on, are summed in it
+    Payload values;
+    ChunkFactors factors;  // in their place, for a factored chunk
+    int64_t slots = 1;     // how many, from its own on, are summed in it
     int64_t base_version = 0;
+    int lender = -1;  // the worker in whose shared memory the values lie
+
+    void CopyIfLent();
+  };
+
+  // A worker's last request about a chunk.
+  struct Asking {
+    double at = 0;
+    ReplyWriter::Asker asker;
+    // An answer frees the worker to overwrite its gradient, so it waits while updates read that.
+    int readers = 0;
+    std::vector<ShardRules::Answer> held_back;
   };
 
   struct Holding {
@@ -102,10 +113,12 @@ class Shard {
     // Whoever redoes a slot of the last step needs the weights from before it.
     ParameterStore::Pin previous;
     std::vector<wire::Applied> applied_before;  // the job was resumed
-    std::vector<double> asked_at;               // by worker
+    std::vector<Asking> askings;                // by worker
     double update_started_at = 0;
   };
 
+  // Nothing if it is malformed.
+  std::optional<Gradient> GradientOf(int worker, const wire::Request& request, Payload payload);
   void ListApplied(int chunk, int64_t step, wire::Piece& piece) const;
   void SumEarlyGradients(Holding& holding) const;
   GradientFate FateOf(const Gradient& gradient, int64_t version) const;
@@ -114,6 +127,7 @@ class Shard {
   void Answer(const ShardRules::Answer& answer);
 
   const JobConfig config_;
+  const Compression compression_;
   const JobPlan plan_;
   const LearningRate learning_rate_;
   const std::unique_ptr<const Optimizer> optimizer_;
@@ -124,6 +138,8 @@ class Shard {
   ShardRules rules_;
   ShardRules::Actions actions_;
   ParameterStore store_;
+  StripStore strips_;
+  ReplyWriter replies_;
   std::map<int, Holding> holdings_;  // by chunk
   bool halted_ = false;
   Output output_;

@@ -41,6 +41,7 @@ class ShardRules {
 
   // Whether a worker that follows the rules could send this now.
   bool Allows(const Request& request) const;
+  bool Has(int chunk, int64_t slot) const { return chunks_.at(chunk).accepted.Contains(slot); }
 
   // Takes an allowed request. Returns whether its gradient is needed: each (chunk, slot) is
   // accepted once, so a resend or a slot that two workers computed does no harm.

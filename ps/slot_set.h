@@ -19,6 +19,10 @@ class SlotSet {
 
   // Returns false if it was there.
   bool Insert(int64_t slot);
+  bool Contains(int64_t slot) const {
+    return slot < first_missing_ ||
+           (slot - first_missing_ < std::ssize(later_) && later_[slot - first_missing_]);
+  }
   int64_t first_missing() const { return first_missing_; }
   // What it holds from `slot` on, which is at most first_missing().
   std::vector<Run> RunsFrom(int64_t slot) const;

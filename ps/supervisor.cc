@@ -128,7 +128,7 @@ void Supervisor::MoveTowardsStart() {
 }
 
 Roster::Member* Supervisor::SenderOf(const wire::Header& header) {
-  const bool worker = header.has_request() || header.has_report();
+  const bool worker = header.has_request() || header.has_report() || header.has_strip();
   Roster::Member* member = roster_.ByRank(worker ? wire::WORKER : wire::PS, header.rank());
   const bool welcome =
       member != nullptr && member->state >= State::kWelcomed && member->ticket == header.ticket();

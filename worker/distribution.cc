@@ -37,13 +37,7 @@ GRADWIRE_VECTORIZED Moments MomentsOfBlock(const float* values, size_t count) {
   return {sum, squares, least, most};
 }
 
-Moments MomentsOf(std::span<const float> values, int threads) {
-  constexpr size_t kBlock = 1 << 18;
-  std::vector<Moments> blocks(DivideRoundingUp(values.size(), kBlock));
-#pragma omp parallel for num_threads(threads) if (blocks.size() > 1)
-  for (size_t i = 0; i < blocks.size(); ++i) {
-    blocks[i] = MomentsOfBlock(&values[i * kBlock], std::min(kBlock, values.size() - i * kBlock));
-  }
+Moments Combined(std::span<const Moments> blocks) {
   Moments all;
   for (const Moments& block : blocks) {
     all = {all.sum + block.sum, all.squares + block.squares, std::min(all.min, block.min),
@@ -55,7 +49,33 @@ Moments MomentsOf(std::span<const float> values, int threads) {
 }  // namespace
 
 wire::Distribution DistributionOf(std::span<const float> values, double scale, int threads) {
-  const Moments moments = MomentsOf(values, threads);
+  constexpr size_t kBlock = 1 << 18;
+  return DistributionOf(
+      values.size(), kBlock, [&](size_t first, size_t /*count*/) { return &values[first]; }, scale,
+      threads);
+}
+
+wire::Distribution DistributionOf(size_t size, size_t block_size,
+                                  const std::function<const float*(size_t, size_t)>& block_at,
+                                  double scale, int threads) {
+  // One value stands for each run. A fixed place in the run would keep meeting one channel.
+  const size_t run = DivideRoundingUp(size, kMostSampled);
+  const auto length_of = [&](size_t index) { return std::min(run, size - index * run); };
+  std::vector<float> samples(DivideRoundingUp(size, run));
+  std::vector<Moments> blocks(DivideRoundingUp(size, block_size));
+#pragma omp parallel for num_threads(threads) if (blocks.size() > 1)
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    const size_t first = i * block_size;
+    const size_t end = std::min(size, first + block_size);
+    const float* values = block_at(first, end - first);
+    blocks[i] = MomentsOfBlock(values, end - first);
+    for (size_t index = first / run; index * run < end; ++index) {
+      const size_t at = index * run + (run > 1 ? RandomBits(0, index * run) % length_of(index) : 0);
+      if (at >= first && at < end) samples[index] = values[at - first];
+    }
+  }
+
+  const Moments moments = Combined(blocks);
   wire::Distribution distribution;
   distribution.set_norm(scale * std::sqrt(moments.squares));
   if (!std::isfinite(moments.squares)) return distribution;
@@ -68,13 +88,9 @@ wire::Distribution DistributionOf(std::span<const float> values, double scale, i
   const double buckets_per_unit = range > 0 ? buckets / range : 0;
   auto& counts = *distribution.mutable_counts();
   counts.Resize(buckets, 0);
-  // One value stands for each run. A fixed place in the run would keep meeting one channel.
-  const size_t run = DivideRoundingUp(values.size(), kMostSampled);
-  for (size_t first = 0; first < values.size(); first += run) {
-    const size_t length = std::min(run, values.size() - first);
-    const double value = values[length > 1 ? first + RandomBits(0, first) % length : first];
-    const auto bucket = static_cast<int>((value - moments.min) * buckets_per_unit);
-    counts[std::min(bucket, buckets - 1)] += length;
+  for (size_t index = 0; index < samples.size(); ++index) {
+    const auto bucket = static_cast<int>((double{samples[index]} - moments.min) * buckets_per_unit);
+    counts[std::min(bucket, buckets - 1)] += static_cast<double>(length_of(index));
   }
   return distribution;
 }

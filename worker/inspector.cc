@@ -6,6 +6,7 @@
 
 #include "common/base/clock.h"
 #include "common/wire/conversions.h"
+#include "ps/optimizers/factor_product.h"
 #include "worker/distribution.h"
 
 namespace gradwire {
@@ -66,16 +67,31 @@ wire::Inspection Inspector::InspectBackward(Network& network, int64_t slot, cons
   }
   to_batch_mean_ = 1 / (static_cast<double>(score.examples) * scale);
   hooks_ = &hooks;
+  network_ = &network;
   inspection_.set_seconds(Now() - began_at);
   network.Backward(scale, *this);
   return inspection_;
+}
+
+wire::Distribution Inspector::DistributionOfGradient(int tensor) const {
+  const Factors factors = network_->FactorsOf(tensor);
+  if (factors.examples == 0) return DistributionOf(gradients_[tensor], to_batch_mean_, threads_);
+  const ChunkFactors all = CopyOf(factors);
+  const auto rows_at = [&](size_t first, size_t count) {
+    const ChunkFactors rows = FromRow(all, static_cast<int>(first / factors.inputs));
+    return SumOfProducts({&rows, 1}, static_cast<int>(count / factors.inputs), factors.inputs)
+        .data();
+  };
+  return DistributionOf(gradients_[tensor].size(),
+                        kMaxChunkFloats / factors.inputs * factors.inputs, rows_at, to_batch_mean_,
+                        threads_);
 }
 
 void Inspector::GradientReady(int tensor) {
   const double began_at = Now();
   wire::Inspection::Tensor& seen = *inspection_.mutable_tensors(tensor);
   *seen.mutable_values() = DistributionOf(weights_[tensor], 1, threads_);
-  *seen.mutable_gradient() = DistributionOf(gradients_[tensor], to_batch_mean_, threads_);
+  *seen.mutable_gradient() = DistributionOfGradient(tensor);
   inspection_.set_seconds(inspection_.seconds() + Now() - began_at);
   hooks_->GradientReady(tensor);
 }

@@ -26,6 +26,7 @@ class Inspector : private NetworkHooks {
 
  private:
   void GradientReady(int tensor) override;
+  wire::Distribution DistributionOfGradient(int tensor) const;
 
   const JobPlan plan_;
   const int64_t every_;
@@ -37,6 +38,7 @@ class Inspector : private NetworkHooks {
   wire::Inspection inspection_;  // keeps the names between passes
   double to_batch_mean_ = 1;
   NetworkHooks* hooks_ = nullptr;
+  const Network* network_ = nullptr;
 };
 
 }  // namespace gradwire

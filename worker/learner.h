@@ -26,6 +26,8 @@ class Learner {
   // Leaves the gradient of the last Forward(), scaled so that an update need only add. For a few
   // slots it also returns what it saw inside the network.
   std::optional<wire::Inspection> Backward(NetworkHooks& hooks);
+  // During the tensor's GradientReady(). Of no examples if it is not factored.
+  Factors FactorsOf(int tensor) const { return network_.FactorsOf(tensor); }
   void Prefetch(int64_t slot) { train_.Prefetch(plan_.ExamplesOf(slot)); }
 
   Score Evaluate(int64_t part, NetworkHooks& hooks);

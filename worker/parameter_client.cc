@@ -10,17 +10,19 @@ namespace gradwire {
 
 ParameterClient::ParameterClient(Transport& transport, Membership& membership, TimeLedger& ledger,
                                  std::span<const Address> shards, const wire::Welcome& welcome,
-                                 std::span<float> weights, std::span<const float> gradient)
+                                 ParameterArrays& arrays)
     : transport_(transport),
       membership_(membership),
       ledger_(ledger),
-      weights_(weights),
-      gradient_(gradient),
-      chunks_(SplitIntoChunks(TensorsOf(welcome.job()), static_cast<int>(shards.size()))),
+      chunks_(arrays.chunks()),
+      shards_(static_cast<int>(shards.size())),
+      codec_(welcome.job(), arrays),
       revocable_(welcome.job().config().backup_workers() > 0),
       rules_(PlanOf(welcome.job()), static_cast<int>(chunks_.size()), welcome.ticket()),
       flights_(chunks_.size()) {
-  for (const Address& shard : shards) sockets_.push_back(Socket::Connect(transport, shard));
+  for (int lane = 0; lane <= chunks_.back().lane; ++lane) {
+    for (const Address& shard : shards) sockets_.push_back(Socket::Connect(transport, shard));
+  }
   outgoing_.set_rank(welcome.rank());
   outgoing_.set_ticket(welcome.ticket());
   if (membership.AwaitShards()) SendReport({});
@@ -34,7 +36,11 @@ std::optional<Lease> ParameterClient::AwaitLease() {
     SendConfirmations();  // no push is coming that they could ride on
     const bool runs = membership_.JobRuns();
     const bool idle = rules_.all_settled();
-    if (runs) Socket::Wait(sockets_);
+    if (codec_.replica().CatchUpALittle()) {
+      ledger_.Charge(wire::COMPUTE);
+    } else if (runs) {
+      Socket::Wait(sockets_);
+    }
     const bool heard = ReceiveAll();
     if (idle) ledger_.Charge(wire::BARRIER);
     if (!idle && heard) ledger_.ChargeWait(flights_[last_answered_].round_trip);
@@ -42,10 +48,12 @@ std::optional<Lease> ParameterClient::AwaitLease() {
     if (!runs) return std::nullopt;
   }
 
+  slot_ = lease_->number;
   chunks_awaited_ = 0;
   chunks_pushed_ = 0;
+  states_to_fetch_.clear();
   for (int chunk = 0; chunk < std::ssize(chunks_); ++chunk) {
-    if (const auto pull = rules_.PullIfNeeded(chunk)) Send(*pull, nullptr);
+    codec_.NeedsState(chunk) ? states_to_fetch_.push_back(chunk) : PullIfNeeded(chunk);
   }
   ledger_.Charge(wire::NETWORK);
   ledger_.set_training(!lease_->evaluation);
@@ -54,7 +62,7 @@ std::optional<Lease> ParameterClient::AwaitLease() {
 
 void ParameterClient::Leave() {
   constexpr double kSecondsToDeliver = 5;
-  for (const Request& request : rules_.Withdraw()) Send(request, nullptr);
+  for (const Request& request : rules_.Withdraw()) Send(request);
   for (WaitTimer timer;
        !rules_.all_settled() && membership_.JobRuns() && timer.Waited() < kSecondsToDeliver;) {
     Socket::Wait(sockets_);
@@ -77,31 +85,56 @@ bool ParameterClient::StillWanted() {
 
 void ParameterClient::AwaitWeights(int tensor) {
   if (!StillWanted()) throw Overtaken();
-  for (; chunks_awaited_ < std::ssize(chunks_); ++chunks_awaited_) {
-    const int chunk = chunks_awaited_;
-    if (chunks_[chunk].first_tensor > tensor) return;
-    if (rules_.settled(chunk)) continue;
+  if (chunks_awaited_ > 0 && !rules_.all_settled()) ReceiveAll();  // so that frames do not pile up
+  if (tensor == 0) FetchStates();
+  while (chunks_awaited_ < std::ssize(chunks_) && chunks_[chunks_awaited_].first_tensor <= tensor) {
+    AwaitChunk(chunks_awaited_);
+    ++chunks_awaited_;
+  }
+  codec_.replica().CatchUp(chunks_awaited_);
+}
 
-    ledger_.Charge(wire::COMPUTE);
-    while (!rules_.settled(chunk)) {
-      const bool need_not_begin = chunk == 0 && StopRequest() != nullptr;
-      if (!membership_.JobRuns() || rules_.Overtaken() || need_not_begin) throw Overtaken();
-      Socket::Wait(sockets_);
-      ReceiveAll();
-    }
-    ledger_.ChargeWait(flights_[chunk].round_trip);
+void ParameterClient::PullIfNeeded(int chunk) {
+  if (const auto pull = rules_.PullIfNeeded(chunk)) Send(*pull);
+}
+
+// A few chunks at a time, or the frames that wait to be copied would double the worker's memory.
+void ParameterClient::FetchStates() {
+  constexpr size_t kInFlight = 16;
+  const std::vector<int> needed = std::exchange(states_to_fetch_, {});
+  for (size_t i = 0; i < needed.size() + kInFlight; ++i) {
+    if (i < needed.size()) PullIfNeeded(needed[i]);
+    if (i >= kInFlight) AwaitChunk(needed[i - kInFlight]);
   }
 }
 
-void ParameterClient::Push(int tensor, const Score& score) {
+void ParameterClient::AwaitChunk(int chunk) {
+  if (rules_.settled(chunk)) return;
+  ledger_.Charge(wire::COMPUTE);
+  while (!rules_.settled(chunk)) {
+    const bool need_not_begin = chunks_awaited_ == 0 && StopRequest() != nullptr;
+    if (!membership_.JobRuns() || rules_.Overtaken() || need_not_begin) throw Overtaken();
+    const double began_at = Now();
+    if (codec_.replica().CatchUpALittle()) {
+      ledger_.ChargeAside(wire::COMPUTE, Now() - began_at);
+    } else {
+      Socket::Wait(sockets_);
+    }
+    ReceiveAll();
+  }
+  ledger_.ChargeWait(flights_[chunk].round_trip);
+}
+
+void ParameterClient::Push(int tensor, const Score& score, const Factors& factors) {
   ledger_.Charge(wire::COMPUTE);
   if (!StillWanted()) throw Overtaken();
   // Frames are freed for the next ones, and a lease may have come that this push should pull for.
   if (chunks_pushed_ > 0 || !rules_.Next()) ReceiveAll();
+  if (factors.examples > 0) SendStrips(tensor, factors);
   for (; chunks_pushed_ < std::ssize(chunks_); ++chunks_pushed_) {
     const int chunk = static_cast<int>(chunks_.size()) - 1 - chunks_pushed_;
     if (chunks_[chunk].first_tensor < tensor) break;
-    Send(rules_.Push(chunk), chunk == 0 ? &score : nullptr);
+    Send(rules_.Push(chunk), chunk == 0 ? &score : nullptr, factors);
   }
   ledger_.Charge(wire::NETWORK);
 }
@@ -121,17 +154,36 @@ void ParameterClient::Finish(const Score& score) {
   SendReport(report);
 }
 
-void ParameterClient::Send(const Request& request, const Score* score) {
+Socket& ParameterClient::SocketFor(const Chunk& chunk) {
+  return sockets_[chunk.lane * shards_ + chunk.shard];
+}
+
+void ParameterClient::SendStrips(int tensor, const Factors& factors) {
+  const Strips strips = PackStrips(factors);
+  std::vector<bool> sent(shards_);
+  for (const Chunk& chunk : chunks_) {
+    if (chunk.first_tensor != tensor || sent[chunk.shard]) continue;
+    sent[chunk.shard] = true;
+    for (int index = 0; index < std::ssize(strips); ++index) {
+      *outgoing_.mutable_strip() = StripOf(tensor, slot_, index);
+      SocketFor(chunk).Send(
+          outgoing_,
+          Payload::Share(strips[index], StripSize(factors.inputs, index, factors.examples)));
+    }
+  }
+}
+
+void ParameterClient::Send(const Request& request, const Score* score, const Factors& factors) {
   const Chunk& chunk = chunks_[request.chunk];
   wire::Request& body = *outgoing_.mutable_request();
   body = ToWire(request);
   body.set_base_version(flights_[request.chunk].version);
   if (score != nullptr) *body.mutable_score() = ToWire(*score);
-  if (chunk.shard == 0) AttachConfirmations();
+  if (&SocketFor(chunk) == sockets_.data()) AttachConfirmations();
+  Payload payload = codec_.Encode(body, factors);
 
   flights_[request.chunk].sent_at = Now();
-  sockets_[chunk.shard].Send(
-      outgoing_, request.slot == kNoSlot ? Payload() : Payload::Borrow(chunk.Of(gradient_)));
+  SocketFor(chunk).Send(outgoing_, std::move(payload));
   outgoing_.clear_confirmed_slots();
 }
 
@@ -152,8 +204,8 @@ void ParameterClient::SendConfirmations() {
 
 bool ParameterClient::ReceiveAll() {
   bool any = false;
-  for (Socket& socket : sockets_) {
-    while (std::optional<Message> message = socket.Receive()) {
+  for (int socket = 0; socket < std::ssize(sockets_); ++socket) {
+    while (std::optional<Message> message = sockets_[socket].Receive()) {
       any = true;
       if (!transport_.IsOurs(message->header)) continue;
       for (const wire::Lease& lease : message->header.leases()) {
@@ -162,31 +214,32 @@ bool ParameterClient::ReceiveAll() {
       if (message->header.body_case() == wire::Header::kTraining) {
         training_ = message->header.training();
       }
-      if (message->header.has_answer())
-        OnAnswer(message->header.answer(), message->payload.floats());
+      const wire::Header& header = message->header;
+      Payload& payload = message->payload;
+      if ((header.has_answer() && !OnAnswer(header.answer(), std::move(payload))) ||
+          (header.has_strip() &&
+           !codec_.replica().OnStrip(socket % shards_, header.strip(), std::move(payload)))) {
+        throw JobError(
+            "a shard sent weights that do not fit the model; run one version everywhere");
+      }
     }
   }
   return any;
 }
 
-void ParameterClient::OnAnswer(const wire::Answer& answer, std::span<const float> weights) {
+bool ParameterClient::OnAnswer(const wire::Answer& answer, Payload payload) {
   const int chunk = answer.chunk();
-  if (chunk < 0 || chunk >= std::ssize(chunks_) ||
-      (!weights.empty() && weights.size() != chunks_[chunk].size)) {
-    throw JobError("a shard sent weights that do not fit the model; run one version everywhere");
-  }
-  if (!rules_.OnAnswer(chunk, answer.serial())) return;
+  if (chunk < 0 || chunk >= std::ssize(chunks_)) return false;
+  if (!rules_.OnAnswer(chunk, answer.serial())) return true;
 
   last_answered_ = chunk;
   Flight& flight = flights_[chunk];
-  if (!weights.empty()) {
-    std::copy(weights.begin(), weights.end(), chunks_[chunk].Of(weights_).begin());
-    flight.version = answer.version();
-  }
+  if (answer.form() != wire::Answer::NONE) flight.version = answer.version();
   const double at_shard = answer.barrier_seconds() + answer.server_seconds();
   flight.round_trip = {.network = std::max(0.0, Now() - flight.sent_at - at_shard),
                        .barrier = answer.barrier_seconds(),
                        .server = answer.server_seconds()};
+  return codec_.Decode(answer, std::move(payload));
 }
 
 }  // namespace gradwire

@@ -9,6 +9,7 @@
 #include "common/tensors/batch.h"
 #include "common/transport/membership.h"
 #include "common/transport/transport.h"
+#include "worker/chunk_codec.h"
 #include "worker/client_rules.h"
 
 namespace gradwire {
@@ -21,11 +22,11 @@ class ParameterClient {
   // Thrown by AwaitWeights() and Push(): drop the work in hand, and call AwaitLease().
   struct Overtaken {};
 
-  // `weights` and `gradient` are flat arrays of the job's tensors; `gradient` must outlive the
-  // transport. Its waits are charged to `ledger`. Tells shard 0 that this worker is ready.
+  // `arrays` must outlive the transport. Its waits are charged to `ledger`. Tells shard 0 that this
+  // worker is ready.
   ParameterClient(Transport& transport, Membership& membership, TimeLedger& ledger,
                   std::span<const Address> shards, const wire::Welcome& welcome,
-                  std::span<float> weights, std::span<const float> gradient);
+                  ParameterArrays& arrays);
 
   // The next piece of work, whose weights are then on their way. Nothing once the job has
   // completed. If this process is asked to stop, it delivers what it has pushed and throws that.
@@ -36,8 +37,9 @@ class ParameterClient {
   // and its gradient is free to be written, until it is pushed.
   void AwaitWeights(int tensor);
 
-  // Call it for the tensors from last to first. `score` is the slot's.
-  void Push(int tensor, const Score& score);
+  // Call it for the tensors from last to first. `score` is the slot's, and `factors` are the
+  // tensor's if it is factored.
+  void Push(int tensor, const Score& score, const Factors& factors);
 
   // False if another worker has delivered the work in hand, or the job is over.
   bool StillWanted();
@@ -55,26 +57,33 @@ class ParameterClient {
   };
 
   void Leave();
-  void Send(const Request& request, const Score* score);
+  void PullIfNeeded(int chunk);
+  void FetchStates();
+  void AwaitChunk(int chunk);
+  Socket& SocketFor(const Chunk& chunk);
+  void SendStrips(int tensor, const Factors& factors);
+  void Send(const Request& request, const Score* score = nullptr, const Factors& factors = {});
   void SendReport(const wire::Report& report);
   void AttachConfirmations();
   void SendConfirmations();
   bool ReceiveAll();
-  void OnAnswer(const wire::Answer& answer, std::span<const float> weights);
+  bool OnAnswer(const wire::Answer& answer, Payload payload);
 
   Transport& transport_;
   Membership& membership_;
   TimeLedger& ledger_;
-  const std::span<float> weights_;
-  const std::span<const float> gradient_;
-  const std::vector<Chunk> chunks_;
+  const std::span<const Chunk> chunks_;
+  const int shards_;
+  ChunkCodec codec_;
   const bool revocable_;
-  std::vector<Socket> sockets_;
+  std::vector<Socket> sockets_;  // by lane, then shard
   ClientRules rules_;
   std::vector<Flight> flights_;  // by chunk
   wire::Header outgoing_;
 
   std::optional<Lease> lease_;
+  int64_t slot_ = kNoSlot;
+  std::vector<int> states_to_fetch_;
   int chunks_awaited_ = 0;  // in this pass: the first ones
   int chunks_pushed_ = 0;   // and the last ones
   int last_answered_ = 0;

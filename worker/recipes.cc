@@ -31,6 +31,10 @@ void DropFlagsOfOtherModes(JobConfig& job) {
   drop("staleness", job.mode() == "ssp");
   drop("max_staleness", AppliesOnArrival(job));
   drop("damp_stale", AppliesOnArrival(job));
+  drop("compress", job.mode() != "single");
+  if (job.has_topk() && job.compress() != "topk")
+    Say("--topk has no effect without --compress topk");
+  if (job.compress() != "topk") job.clear_topk();
 }
 
 void FillInLogreg(JobConfig& job) {

@@ -49,7 +49,7 @@ class TrainingLoop : private NetworkHooks {
   void WeightsNeeded(int tensor) override { client_.AwaitWeights(tensor); }
   void GradientReady(int tensor) override {
     if (tensor == 0) straggler_.OnBatchEnds([&] { return client_.StillWanted(); });
-    client_.Push(tensor, score_);
+    client_.Push(tensor, score_, learner_.FactorsOf(tensor));
   }
 
   Learner& learner_;
@@ -66,17 +66,18 @@ class Worker {
   void Run() {
     std::optional<Membership::Options> joining = Membership::OptionsFor(wire::WORKER, options_);
     while (joining) {
-      FloatBuffer gradient;  // before the transport, whose queues borrow from it
+      std::optional<ParameterArrays> arrays;  // before the transport, whose queues borrow from them
       Transport transport(options_.credentials);
       Membership membership(transport, monitor_, *joining);
-      joining = membership.TakePart(
-          [&](const wire::Welcome& welcome) { Work(welcome, transport, membership, gradient); });
+      joining = membership.TakePart([&](const wire::Welcome& welcome) {
+        Work(welcome, transport, membership, arrays.emplace(welcome.job(), options_.ps_hosts));
+      });
     }
   }
 
  private:
   void Work(const wire::Welcome& welcome, Transport& transport, Membership& membership,
-            FloatBuffer& gradient) {
+            ParameterArrays& arrays) {
     const wire::JobSpec& job = welcome.job();
     const std::string name = ProcessName(wire::WORKER, welcome.rank());
     RunDirectory(options_.run_dir).StartLog(name);
@@ -85,11 +86,9 @@ class Worker {
 
     monitor_.ledger().set_training(false);
     const Workload workload = OpenWorkload(job, options_.local_files, data_);
-    FloatBuffer weights(TotalSize(TensorsOf(workload.model)));
-    gradient = FloatBuffer(weights.size());
-    Learner learner(job, workload, weights.span(), gradient.span(), monitor_.ledger());
+    Learner learner(job, workload, arrays.weights(), arrays.gradient(), monitor_.ledger());
     ParameterClient client(transport, membership, monitor_.ledger(), options_.ps_hosts, welcome,
-                           weights.span(), gradient.span());
+                           arrays);
     const Straggler straggler(SlowdownOf(job.config(), welcome.rank()), job.config().threads());
     TrainingLoop(learner, client, straggler).Run(batches_);
     Say(fmt::format("The job has completed; {} computed {}", name, Counted(batches_, "gradient")));

@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "common/checkpoint/resume.h"
 #include "common/files/safetensors.h"
+#include "common/job/factor_choice.h"
 #include "common/job/limits.h"
 #include "common/tensors/random_weights.h"
 #include "common/wire/conversions.h"
@@ -73,11 +74,19 @@ wire::JobSpec DescribeJob(const JobConfig& config, const DataSplits& data) {
   return job;
 }
 
+bool IsFactored(const TensorSpec& tensor, const JobConfig& job) {
+  if (tensor.shape.size() != 2 || job.factors() == "off")
+    return false;  // only dense weights have two
+  const FactorCase layer{tensor.shape[0], tensor.shape[1], job.slots(), job.batch_size()};
+  return FactorsFit(layer) && (job.factors() == "on" || FactorsPay(layer));
+}
+
 void DescribeModel(const ModelSpec& model, wire::JobSpec& job) {
   for (const TensorSpec& tensor : TensorsOf(model)) {
     wire::JobSpec::Tensor& described = *job.add_tensors();
     described.set_name(tensor.name);
     described.mutable_shape()->Add(tensor.shape.begin(), tensor.shape.end());
+    described.set_factored(IsFactored(tensor, job.config()));
   }
   std::vector<LayerOutline> layers = OutlineOf(model);
   layers.insert(layers.begin(), {"input", "Input", model.input});
@@ -206,8 +215,12 @@ Workload OpenWorkload(const wire::JobSpec& job, const LocalFiles& local, DataSpl
 NetworkOptions NetworkOptionsFor(const wire::JobSpec& job) {
   const JobPlan plan = PlanOf(job);
   const int64_t most_examples = std::max(plan.train_examples, plan.eval_examples);
-  return {.max_batch = static_cast<int>(std::min(plan.batch_size, most_examples)),
-          .threads = std::max(1, job.config().threads())};
+  NetworkOptions options{.max_batch = static_cast<int>(std::min(plan.batch_size, most_examples)),
+                         .threads = std::max(1, job.config().threads())};
+  for (int tensor = 0; tensor < job.tensors_size(); ++tensor) {
+    if (job.tensors(tensor).factored()) options.factored.push_back(tensor);
+  }
+  return options;
 }
 
 }  // namespace gradwire

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import resource
 import signal
 from pathlib import Path
 
@@ -21,4 +22,6 @@ def start_peer(parser: argparse.ArgumentParser) -> argparse.Namespace:
 
 
 def write_result(path: Path, examples: int, seconds: float, version: str) -> None:
-    path.write_text(json.dumps({"examples_per_sec": examples / seconds, "version": version}))
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    result = {"examples_per_sec": examples / seconds, "version": version, "peak_mb": peak_mb}
+    path.write_text(json.dumps(result))

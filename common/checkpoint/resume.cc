@@ -86,8 +86,10 @@ std::optional<Checkpoint> NewestCheckpointOf(const wire::JobSpec& job,
   const int64_t step = checkpoint->manifest.step();
   const std::filesystem::path path = folder.PathOf(step);
   RequireSameJob(job.config(), saved.config(), path);
-  const auto same = [](const auto& a, const auto& b) { return MessageDifferencer::Equals(a, b); };
-  if (!same(job.train(), saved.train()) ||
+  const auto same = [](const auto& a, const auto& b) {
+    return a.name() == b.name() && std::ranges::equal(a.shape(), b.shape());
+  };
+  if (!MessageDifferencer::Equals(job.train(), saved.train()) ||
       !std::equal(job.tensors().begin(), job.tensors().end(), saved.tensors().begin(),
                   saved.tensors().end(), same)) {
     throw InputError("the data is not what {} was trained on; give --data the same files",

@@ -75,6 +75,9 @@ void CheckJob(const JobConfig& job) {
   if (job.has_lr_schedule()) RequireOneOf("lr_schedule", job.lr_schedule(), {"fixed", "cosine"});
   if (job.has_device()) RequireOneOf("device", job.device(), {"cpu"});
   if (job.has_transport()) RequireOneOf("transport", job.transport(), {"auto", "tcp"});
+  RequireOneOf("factors", job.factors(), {"auto", "on", "off"});
+  RequireOneOf("compress", job.compress(), {"none", "bf16", "topk"});
+  range("topk", job.has_topk(), job.topk(), 1e-6, 0.5);
 }
 
 JobConfig ReadJobFile(const std::filesystem::path& path) {

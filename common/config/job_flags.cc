@@ -49,6 +49,9 @@ DEFINE_bool(damp_stale, false, "async, ssp: divide a gradient's rate by its stal
 DEFINE_int64(checkpoint_every, 0, "steps between checkpoints; 0: none at all (default: by time)");
 DEFINE_double(checkpoint_seconds, 0, "or seconds between them (default: 60)");
 DEFINE_int32(keep_checkpoints, 0, "how many of the newest to keep (default: 3)");
+DEFINE_string(factors, "", "send dense layers' gradients as factors: auto (default), on or off");
+DEFINE_string(compress, "", "lossy: none (default), bf16, or topk: only the largest gradients");
+DEFINE_double(topk, 0, "the share of a gradient that --compress topk sends (default: 0.01)");
 
 namespace gradwire {
 namespace {

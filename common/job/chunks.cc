@@ -19,6 +19,9 @@ void AppendPieces(const TensorSpec& tensor, int index, size_t offset, size_t tar
     const size_t first = piece * rows / pieces;
     const size_t end = (piece + 1) * rows / pieces;
     chunks.push_back({offset + first * row, (end - first) * row, index, index});
+    if (!tensor.factored) continue;
+    chunks.back().inputs = static_cast<int>(row);
+    chunks.back().first_row = static_cast<int>(first);
   }
 }
 
@@ -31,7 +34,8 @@ std::vector<Chunk> SplitIntoChunks(std::span<const TensorSpec> tensors, int shar
   size_t offset = 0;
   for (int index = 0; index < std::ssize(tensors); ++index) {
     const size_t size = tensors[index].size();
-    if (!chunks.empty() && size <= target && chunks.back().size + size <= kMaxChunkFloats) {
+    if (!chunks.empty() && size <= target && chunks.back().size + size <= kMaxChunkFloats &&
+        !chunks.back().factored() && !tensors[index].factored) {
       chunks.back().size += size;
       chunks.back().last_tensor = index;
     } else {
@@ -39,6 +43,15 @@ std::vector<Chunk> SplitIntoChunks(std::span<const TensorSpec> tensors, int shar
     }
     offset += size;
   }
+
+  // The front is the tensors within the model's first eighth, and all of a model of a few chunks.
+  int back_from = 1;
+  for (size_t front = 0; const TensorSpec& tensor : tensors.subspan(1)) {
+    front += tensor.size();
+    if (tensors[0].size() + front > std::max(offset / 8, 2 * kMaxChunkFloats)) break;
+    ++back_from;
+  }
+  for (Chunk& chunk : chunks) chunk.lane = chunk.first_tensor < back_from ? kFrontLane : kBackLane;
 
   std::vector<size_t> held(shards);
   for (Chunk& chunk : chunks) {

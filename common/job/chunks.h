@@ -10,6 +10,12 @@
 namespace gradwire {
 
 inline constexpr size_t kMaxChunkFloats = (1 << 20) / sizeof(float);
+inline constexpr int kStripColumns = 512;  // of a factored layer's inputs, in one message
+
+// A worker has a connection to each shard for each lane. The network's front layers, whose
+// gradients are ready last and whose weights are needed first, thus never queue behind the bulk of
+// the model.
+enum Lane { kFrontLane, kBackLane, kLanes };
 
 // A range of the flat parameter array: rows of one tensor, then perhaps some whole small tensors.
 struct Chunk {
@@ -18,6 +24,13 @@ struct Chunk {
   int first_tensor = 0;
   int last_tensor = 0;
   int shard = 0;
+  Lane lane = kFrontLane;
+  // A factored chunk is whole rows of one tensor, and nothing else.
+  int inputs = 0;  // a row's length; 0 if it is not factored
+  int first_row = 0;
+
+  bool factored() const { return inputs > 0; }
+  int rows() const { return static_cast<int>(size / inputs); }
 
   template <typename T>
   std::span<T> Of(std::span<T> flat) const {

@@ -73,6 +73,9 @@ RunRecorder::RunRecorder(const ProcessOptions& options, const std::string& proce
       summary_.shard_parameters[chunk.shard] += static_cast<int64_t>(chunk.size);
     }
   }
+  for (const wire::JobSpec::Tensor& tensor : job.tensors()) {
+    if (tensor.factored()) summary_.factored.push_back(tensor.name());
+  }
   Restore(start);
   if (options.resume) OnResumed(had_ended);
 }

@@ -146,6 +146,7 @@ std::string SummaryJson(const Summary& summary) {
   };
   for (const auto& [kind, plural] : kCountedEvents) json[plural] = summary.history.Count(kind);
   json["events"] = summary.history.latest;
+  json["factored"] = summary.factored;
   for (const ProcessRecord& process : summary.processes) {
     json["processes"].push_back(ProcessJson(process));
   }
@@ -183,6 +184,8 @@ std::string SummaryText(const Summary& summary) {
   if (summary.config.backup_workers() > 0) {
     text += fmt::format("Backups        delivered {}\n", Counted(summary.backup_slots, "slot"));
   }
+  if (!summary.factored.empty())
+    text += fmt::format("Factors        for {}\n", Listed(summary.factored));
   text += EventsLine(summary.history);
   if (const auto bottleneck = BottleneckOf(summary)) {
     text += fmt::format("Bottleneck     {}: {}\nTry            {}\n", bottleneck->activity,

@@ -35,6 +35,7 @@ struct Summary {
   int64_t damped = 0;
   int64_t backup_slots = 0;  // delivered by a backup worker
   std::vector<int64_t> shard_parameters;
+  std::vector<std::string> factored;  // tensors
   std::vector<ProcessRecord> processes;
   std::map<std::string, wire::Hardware> hosts;
   std::vector<Diagnosis> diagnoses;

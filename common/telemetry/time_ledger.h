@@ -24,6 +24,10 @@ class TimeLedger {
   explicit TimeLedger(Trace& trace) : trace_(trace) {}
 
   void Charge(wire::Activity activity) { Book(activity, Now()); }
+  // For something done in the midst of a wait, which is charged the rest.
+  void ChargeAside(wire::Activity activity, double seconds) {
+    Book(activity, booked_until_ + seconds);
+  }
   // Shares a wait out as the round trip that ended it was spent.
   void ChargeWait(const RoundTrip& trip);
 

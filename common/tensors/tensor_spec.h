@@ -14,6 +14,7 @@ struct TensorSpec {
   std::string name;            // PyTorch's, such as "features.0.weight"
   std::vector<int64_t> shape;  // PyTorch's, such as (out, in, height, width)
   float initial_stddev = 0;    // it starts normally distributed around zero
+  bool factored = false;       // in this job its gradient travels as Factors
 
   size_t size() const {
     size_t product = 1;

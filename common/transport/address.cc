@@ -85,6 +85,12 @@ Address Resolve(const Address& address) {
   return {InNumbers(found->ai_addr, found->ai_addrlen), address.port};
 }
 
+bool IsOfThisHost(const Address& address) {
+  const AddressList found = LookUp({address.host, 0});
+  const FileDescriptor probe(socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return bind(probe.get(), found->ai_addr, found->ai_addrlen) == 0;
+}
+
 std::string OwnAddressTowards(const Address& peer) {
   const AddressList found = LookUp(peer);
   const FileDescriptor route(socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));

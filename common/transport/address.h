@@ -26,6 +26,9 @@ Address Resolve(const Address& address);
 
 bool IsLoopback(const Address& resolved);
 
+// Whether this network namespace has that address. Nothing is sent.
+bool IsOfThisHost(const Address& address);
+
 // The address from which this host would reach `peer`. Nothing is sent. Throws an Error.
 std::string OwnAddressTowards(const Address& peer);
 

@@ -21,4 +21,17 @@ Payload Payload::Borrow(std::span<const float> floats, Release* release, void* h
       zmq::message_t(const_cast<float*>(floats.data()), floats.size_bytes(), release, hint));
 }
 
+Payload Payload::Share(std::shared_ptr<const float> floats, size_t size) {
+  using Owner = std::shared_ptr<const float>;
+  const std::span<const float> view(floats.get(), size);
+  return Borrow(
+      view, [](void* /*data*/, void* hint) { delete static_cast<Owner*>(hint); },
+      new Owner(std::move(floats)));
+}
+
+std::shared_ptr<const float> Payload::ToShared() && {
+  const auto owner = std::make_shared<Payload>(std::move(*this));
+  return {owner, owner->floats().data()};
+}
+
 }  // namespace gradwire

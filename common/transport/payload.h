@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include <memory>
 #include <zmq.hpp>
 
 namespace gradwire {
@@ -15,11 +16,17 @@ class Payload {
   // Takes a received frame, whose size must be a whole number of floats.
   explicit Payload(zmq::message_t frame);
 
+  // With any values.
+  static Payload Allocate(size_t size) { return Payload(zmq::message_t(size * sizeof(float))); }
   static Payload Copy(std::span<const float> floats);
   // No copy: `floats` must stay as they are until `release` is called, which may be on any thread.
   // Without `release`, until the peer has answered or the Transport is gone.
   static Payload Borrow(std::span<const float> floats, Release* release = nullptr,
                         void* hint = nullptr);
+
+  // No copy either: it holds `floats` for as long as it needs them.
+  static Payload Share(std::shared_ptr<const float> floats, size_t size);
+  std::shared_ptr<const float> ToShared() &&;
 
   bool empty() const { return frame_.empty(); }
   size_t size() const { return frame_.size() / sizeof(float); }

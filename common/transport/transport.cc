@@ -31,6 +31,12 @@ auto Uninterrupted(Call call) {
   }
 }
 
+// A process's traffic includes what it passes through shared memory.
+size_t BytesInPlace(const wire::Header& header) {
+  return sizeof(float) *
+         (size_t{header.request().floats_in_place()} + header.answer().floats_in_place());
+}
+
 // Answers ZeroMQ's authentication requests (RFC 27) until the context ends.
 template <typename OnRefused>
 void KeepDoor(zmq::socket_t& door, const Credentials& credentials, OnRefused on_refused) {
@@ -165,7 +171,7 @@ void Socket::Send(wire::Header& header, Payload payload) {
   header.set_job_id(transport_->job_id_);
   zmq::message_t first(header.ByteSizeLong());
   header.SerializeWithCachedSizesToArray(first.data<uint8_t>());
-  transport_->bytes_sent_ += first.size() + payload.frame().size();
+  transport_->bytes_sent_ += first.size() + payload.frame().size() + BytesInPlace(header);
 
   const auto last = zmq::send_flags::dontwait;
   const bool has_payload = !payload.empty();
@@ -202,6 +208,7 @@ std::optional<Message> Socket::Receive() {
       while (payload.more()) next(payload);
     } else if (std::optional<Message> message = DecodeMessage(header, std::move(payload))) {
       message->route = std::move(route);
+      transport_->bytes_received_ += BytesInPlace(message->header);
       return message;
     }
   }

@@ -38,6 +38,14 @@ wire::Abort ToWire(const Error& error) {
   return out;
 }
 
+wire::Strip StripOf(int tensor, int64_t slot, int index) {
+  wire::Strip out;
+  out.set_tensor(tensor);
+  out.set_slot(slot);
+  out.set_index(index);
+  return out;
+}
+
 Lease FromWire(const wire::Lease& lease) {
   return {lease.evaluation(), lease.number(), lease.version()};
 }
@@ -84,7 +92,8 @@ LearningRate LearningRateOf(const wire::JobSpec& job) {
 std::vector<TensorSpec> TensorsOf(const wire::JobSpec& job) {
   std::vector<TensorSpec> tensors;
   for (const wire::JobSpec::Tensor& tensor : job.tensors()) {
-    tensors.push_back({tensor.name(), {tensor.shape().begin(), tensor.shape().end()}});
+    tensors.push_back(
+        {tensor.name(), {tensor.shape().begin(), tensor.shape().end()}, 0, tensor.factored()});
   }
   return tensors;
 }

@@ -16,12 +16,13 @@
 namespace gradwire {
 
 // Raise it with any change to wire.proto, or to what a message means.
-inline constexpr uint32_t kProtocolVersion = 3;
+inline constexpr uint32_t kProtocolVersion = 4;
 
 wire::Lease ToWire(const Lease& lease);
 wire::Request ToWire(const Request& request);
 wire::Score ToWire(const Score& score);
 wire::Abort ToWire(const Error& error);
+wire::Strip StripOf(int tensor, int64_t slot, int index);
 
 Lease FromWire(const wire::Lease& lease);
 Request FromWire(const wire::Request& request);
@@ -30,7 +31,7 @@ Error FromWire(const wire::Abort& abort);
 
 JobPlan PlanOf(const wire::JobSpec& job);
 LearningRate LearningRateOf(const wire::JobSpec& job);
-// Names and shapes only.
+// Without their initial values.
 std::vector<TensorSpec> TensorsOf(const wire::JobSpec& job);
 
 inline const char* RoleName(wire::Role role) { return role == wire::PS ? "ps" : "worker"; }

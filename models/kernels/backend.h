@@ -82,6 +82,7 @@ class Backend {
 
   virtual size_t DenseScratch(const DenseShape& shape, int batch) const = 0;
   virtual void DenseForward(const DenseShape& shape, const Operands& io) const = 0;
+  // Leaves in `output_gradient` that from before any ReLU. `weight_gradient` may be null.
   virtual void DenseBackward(const DenseShape& shape, const Operands& io) const = 0;
 
   // The first maximum of a window wins, and NaN beats any number. `saved` holds how many pixels

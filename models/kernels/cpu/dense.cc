@@ -60,6 +60,7 @@ void PrepareOutputGradient(const DenseShape& shape, const Operands& io, int thre
       for (int i = 0; i < count; ++i) {
         const float gradient = io.output_gradient[offset + i];
         lanes[i] = shape.relu ? ReluGradient(io.output[offset + i], gradient) : gradient;
+        io.output_gradient[offset + i] = lanes[i];
         sums[i] += lanes[i];
       }
     }
@@ -71,13 +72,15 @@ void PrepareOutputGradient(const DenseShape& shape, const Operands& io, int thre
 void BackwardStrip(const DenseShape& shape, const Operands& io, ConstMatrix output_gradient,
                    int first, int width, float* scratch) {
   const Matrix strip = PanelsAt(scratch, io.batch);  // (N, width)
-  ConstMatrix input = ConstMatrix::RowMajor(io.input + first, shape.inputs);
-  if (shape.outputs > kPanel) {  // or else it is read too few times to repay the copy
-    CopyMatrix(input, io.batch, width, strip);
-    input = strip;
+  if (io.weight_gradient) {
+    ConstMatrix input = ConstMatrix::RowMajor(io.input + first, shape.inputs);
+    if (shape.outputs > kPanel) {  // or else it is read too few times to repay the copy
+      CopyMatrix(input, io.batch, width, strip);
+      input = strip;
+    }
+    Multiply({shape.outputs, width, io.batch, output_gradient.Transposed(), input,
+              Matrix::RowMajor(io.weight_gradient + first, shape.inputs)});
   }
-  Multiply({shape.outputs, width, io.batch, output_gradient.Transposed(), input,
-            Matrix::RowMajor(io.weight_gradient + first, shape.inputs)});
   if (!io.input_gradient) return;
 
   const ConstMatrix weight = ConstMatrix::RowMajor(io.weight + first, shape.inputs);

@@ -79,7 +79,8 @@ void ReferenceBackend::ConvolutionForward(const ConvolutionShape& shape, const O
 
 void ReferenceBackend::ConvolutionBackward(const ConvolutionShape& shape,
                                            const Operands& io) const {
-  std::fill_n(io.weight_gradient, shape.filters * shape.filter_size(), 0.0F);
+  if (io.weight_gradient)
+    std::fill_n(io.weight_gradient, shape.filters * shape.filter_size(), 0.0F);
   std::fill_n(io.bias_gradient, shape.filters, 0.0F);
   if (io.input_gradient) std::fill_n(io.input_gradient, io.batch * shape.input.size(), 0.0F);
   ForEachValue(io.batch, shape.output(), [&](size_t output, Position at) {
@@ -88,7 +89,7 @@ void ReferenceBackend::ConvolutionBackward(const ConvolutionShape& shape,
     io.bias_gradient[at.channel] += gradient;
     ForEachProduct(shape, at, [&](size_t weight, std::optional<size_t> input) {
       if (!input) return;
-      io.weight_gradient[weight] += gradient * io.input[*input];
+      if (io.weight_gradient) io.weight_gradient[weight] += gradient * io.input[*input];
       if (io.input_gradient) io.input_gradient[*input] += gradient * io.weight[weight];
     });
   });
@@ -99,6 +100,9 @@ void ReferenceBackend::DenseForward(const DenseShape& shape, const Operands& io)
 }
 
 void ReferenceBackend::DenseBackward(const DenseShape& shape, const Operands& io) const {
+  for (size_t i = 0; shape.relu && i < static_cast<size_t>(io.batch) * shape.outputs; ++i) {
+    io.output_gradient[i] = ReluGradient(io.output[i], io.output_gradient[i]);
+  }
   ReferenceBackend::ConvolutionBackward(AsConvolution(shape), io);
 }
 

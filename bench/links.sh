@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Times AlexNet on rehearsed hosts at 1 Gbit/s, beside DDP. Needs root. Exits 1 on a miss.
+set -euo pipefail
+# shellcheck source=bench/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+install_pytorch
+exec python3 -m bench.links "$@"

@@ -1,0 +1,105 @@
+#include "common/wire/compression.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+
+#include "common/base/arithmetic.h"
+#include "common/base/vectorized.h"
+
+namespace gradwire {
+namespace {
+
+constexpr uint32_t kInfinityBits = 0x7f80'0000;
+
+// Orders floats by magnitude, with NaN above all.
+uint32_t MagnitudeBits(float value) { return std::bit_cast<uint32_t>(value) & 0x7fff'ffff; }
+
+GRADWIRE_VECTORIZED void RoundToHalves(const float* values, size_t size, uint16_t* halves) {
+  for (size_t i = 0; i < size; ++i) {
+    const auto bits = std::bit_cast<uint32_t>(values[i]);
+    const uint32_t nearest_even = bits + 0x7fff + (bits >> 16 & 1);
+    halves[i] = (MagnitudeBits(values[i]) > kInfinityBits ? 0x7fc0'0000 : nearest_even) >> 16;
+  }
+}
+
+GRADWIRE_VECTORIZED void WidenHalves(const uint16_t* halves, size_t size, float* values) {
+  for (size_t i = 0; i < size; ++i) values[i] = std::bit_cast<float>(uint32_t{halves[i]} << 16);
+}
+
+// Of a large array it looks at a sample, at a prime stride so as not to keep meeting one column.
+uint32_t LeastMagnitudeAmongTop(std::span<const float> values, double share) {
+  constexpr double kEnoughAbove = 100;
+  constexpr size_t kStride = 13;
+  const size_t stride =
+      share * static_cast<double>(values.size()) >= kEnoughAbove * kStride ? kStride : 1;
+  std::vector<uint32_t> sample(DivideRoundingUp(values.size(), stride));
+  for (size_t i = 0; i < sample.size(); ++i) sample[i] = MagnitudeBits(values[i * stride]);
+  const auto last = sample.begin() +
+                    static_cast<ptrdiff_t>(std::ceil(share * static_cast<double>(sample.size()))) -
+                    1;
+  std::nth_element(sample.begin(), last, sample.end(), std::greater<>());
+  return *last;
+}
+
+}  // namespace
+
+Payload PackBf16(std::span<const float> values) {
+  Payload packed = Payload::Allocate(DivideRoundingUp<size_t>(values.size(), 2));
+  std::memset(&packed.floats().back(), 0, sizeof(float));
+  RoundToHalves(values.data(), values.size(), packed.frame().data<uint16_t>());
+  return packed;
+}
+
+bool UnpackBf16(std::span<const float> packed, std::span<float> values) {
+  if (packed.size() != DivideRoundingUp<size_t>(values.size(), 2)) return false;
+  WidenHalves(reinterpret_cast<const uint16_t*>(packed.data()), values.size(), values.data());
+  return true;
+}
+
+Payload PackTopK(std::span<const float> gradient, std::span<float> residual, double share) {
+  std::transform(gradient.begin(), gradient.end(), residual.begin(), residual.begin(),
+                 std::plus<>());
+  const uint32_t least = std::max<uint32_t>(1, LeastMagnitudeAmongTop(residual, share));
+  std::vector<uint32_t> positions;
+  for (uint32_t i = 0; i < residual.size(); ++i) {
+    if (MagnitudeBits(residual[i]) >= least) positions.push_back(i);
+  }
+  if (positions.empty()) positions.push_back(0);  // an empty payload would be no push
+
+  Payload packed = Payload::Allocate(2 * positions.size());
+  std::memcpy(packed.floats().data(), positions.data(), positions.size() * sizeof(uint32_t));
+  float* value = &packed.floats()[positions.size()];
+  for (const uint32_t position : positions) *value++ = std::exchange(residual[position], 0);
+  return packed;
+}
+
+bool UnpackTopK(std::span<const float> packed, std::span<float> values) {
+  const size_t count = packed.size() / 2;
+  std::ranges::fill(values, 0);
+  for (size_t i = 0; i < count; ++i) {
+    uint32_t position = 0;
+    std::memcpy(&position, &packed[i], sizeof position);
+    if (position >= values.size()) return false;
+    values[position] = packed[count + i];
+  }
+  return count > 0 && packed.size() == 2 * count;
+}
+
+Compression CompressionOf(const JobConfig& job) {
+  if (job.compress() == "bf16") return Compression::kBf16;
+  return job.compress() == "topk" ? Compression::kTopK : Compression::kNone;
+}
+
+Payload Decompressed(Compression compression, Payload packed, size_t size) {
+  if (compression == Compression::kNone)
+    return packed.size() == size ? std::move(packed) : Payload();
+  Payload values = Payload::Allocate(size);
+  const auto unpack = compression == Compression::kBf16 ? UnpackBf16 : UnpackTopK;
+  return unpack(packed.floats(), values.floats()) ? std::move(values) : Payload();
+}
+
+}  // namespace gradwire

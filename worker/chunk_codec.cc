@@ -1,0 +1,73 @@
+#include "worker/chunk_codec.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+namespace {
+
+Payload OutputGradientOf(const Chunk& chunk, const Factors& factors) {
+  Payload rows = Payload::Allocate(static_cast<size_t>(factors.examples) * chunk.rows());
+  for (ptrdiff_t example = 0; example < factors.examples; ++example) {
+    std::copy_n(factors.output_gradient + example * factors.outputs + chunk.first_row, chunk.rows(),
+                &rows.floats()[example * chunk.rows()]);
+  }
+  return rows;
+}
+
+}  // namespace
+
+ChunkCodec::ChunkCodec(const wire::JobSpec& job, ParameterArrays& arrays)
+    : arrays_(arrays),
+      chunks_(arrays.chunks()),
+      replicates_(!PlanOf(job).AppliesOnArrival()),
+      compression_(CompressionOf(job.config())),
+      top_share_(job.config().topk()),
+      replica_(job, chunks_, arrays.values()),
+      residual_(compression_ == Compression::kTopK ? arrays.gradient().size() : 0),
+      attached_(job.config().servers()) {}
+
+Payload ChunkCodec::Encode(wire::Request& request, const Factors& factors) {
+  const Chunk& chunk = chunks_[request.chunk()];
+  const wire::SharedFile* offer = arrays_.OfferFor(request.chunk());
+  request.set_replicated(replica_.Holds(request.chunk()));
+  if (offer != nullptr) *request.mutable_shared() = *offer;
+
+  if (request.slot() == kNoSlot) return {};
+  if (chunk.factored()) return OutputGradientOf(chunk, factors);
+  const std::span<const float> gradient = chunk.Of(arrays_.gradient());
+  if (compression_ == Compression::kBf16) return PackBf16(gradient);
+  if (compression_ == Compression::kTopK)
+    return PackTopK(gradient, chunk.Of(residual_.span()), top_share_);
+  if (offer == nullptr || !attached_[chunk.shard]) return Payload::Borrow(gradient);
+  request.set_floats_in_place(gradient.size());
+  return {};
+}
+
+bool ChunkCodec::Decode(const wire::Answer& answer, Payload payload) {
+  const Chunk& chunk = chunks_[answer.chunk()];
+  const std::span<float> weights = chunk.Of(arrays_.weights());
+  switch (answer.form()) {
+    case wire::Answer::NONE:
+      return true;
+    case wire::Answer::WEIGHTS:
+      if (payload.size() != weights.size()) return false;
+      std::ranges::copy(payload.floats(), weights.begin());
+      return true;
+    case wire::Answer::BF16:
+      return UnpackBf16(payload.floats(), weights);
+    case wire::Answer::IN_PLACE:
+      attached_[chunk.shard] = true;
+      return true;
+    case wire::Answer::STATE:
+      return replica_.OnState(answer.chunk(), payload.floats());
+    case wire::Answer::FACTORS:
+      return replica_.OnFactors(answer, std::move(payload));
+    default:
+      return false;
+  }
+}
+
+}  // namespace gradwire

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "common/tensors/factors.h"
+#include "common/wire/compression.h"
+#include "worker/parameter_arrays.h"
+#include "worker/replica.h"
+
+namespace gradwire {
+
+// Between a worker's arrays and the payloads of its messages, in whichever form each chunk takes:
+// plain, compressed, as factors, or in shared memory. It knows no sockets.
+class ChunkCodec {
+ public:
+  // `arrays` must outlive it and every payload.
+  ChunkCodec(const wire::JobSpec& job, ParameterArrays& arrays);
+
+  // Completes a request, and returns its payload. `factors` are of a factored chunk's tensor.
+  Payload Encode(wire::Request& request, const Factors& factors);
+  // Returns false if it does not fit the job.
+  bool Decode(const wire::Answer& answer, Payload payload);
+
+  Replica& replica() { return replica_; }
+  // Whether the chunk's next weights come with the optimizer's state.
+  bool NeedsState(int chunk) const {
+    return replicates_ && chunks_[chunk].factored() && !replica_.Holds(chunk);
+  }
+
+ private:
+  ParameterArrays& arrays_;
+  const std::span<const Chunk> chunks_;
+  const bool replicates_;
+  const Compression compression_;
+  const double top_share_;
+  Replica replica_;
+  FloatBuffer residual_;
+  std::vector<bool> attached_;  // by shard: it has answered through shared memory
+};
+
+}  // namespace gradwire

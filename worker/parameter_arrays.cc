@@ -1,0 +1,33 @@
+#include "worker/parameter_arrays.h"
+
+#include <algorithm>
+
+#include "common/wire/compression.h"
+#include "common/wire/conversions.h"
+#include "ps/optimizers/optimizer.h"
+
+namespace gradwire {
+
+ParameterArrays::ParameterArrays(const wire::JobSpec& job, std::span<const Address> shards)
+    : chunks_(SplitIntoChunks(TensorsOf(job), static_cast<int>(shards.size()))),
+      gradient_(TotalSize(TensorsOf(job))),
+      values_(gradient_.size() * (1 + MakeOptimizer(job.config())->state_arrays())),
+      is_shared_(chunks_.size()) {
+  // A lossy job stays lossy on one host, so that its result does not depend on where it runs.
+  if (job.config().transport() == "tcp" || CompressionOf(job.config()) != Compression::kNone)
+    return;
+  std::vector<bool> beside(shards.size());
+  std::transform(shards.begin(), shards.end(), beside.begin(), IsOfThisHost);
+  if (std::count(beside.begin(), beside.end(), true) > 0)
+    shared_ = SharedArrays::Create(gradient_.size());
+
+  // Replicated chunks stay private, and so on huge pages.
+  const bool replicates = !PlanOf(job).AppliesOnArrival();
+  for (size_t i = 0; i < chunks_.size() && shared_; ++i) {
+    const Chunk& chunk = chunks_[i];
+    is_shared_[i] = beside[chunk.shard] && !(chunk.factored() && replicates);
+    if (is_shared_[i]) shared_->Share(gradient_.data(), values_.data(), chunk.offset, chunk.size);
+  }
+}
+
+}  // namespace gradwire

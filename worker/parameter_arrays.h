@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "common/job/chunks.h"
+#include "common/tensors/float_buffer.h"
+#include "common/transport/address.h"
+#include "common/transport/shared_arrays.h"
+#include "common/wire/wire.pb.h"
+
+namespace gradwire {
+
+// A worker's flat arrays. They take memory only where they are used: a factored chunk has no
+// gradient, and only a replicated one has the optimizer's state.
+class ParameterArrays {
+ public:
+  ParameterArrays(const wire::JobSpec& job, std::span<const Address> shards);
+
+  const std::vector<Chunk>& chunks() const { return chunks_; }
+  std::span<float> gradient() { return gradient_.span(); }
+  std::span<float> weights() { return values().first(gradient_.size()); }
+  // The weights, then the optimizer's arrays.
+  std::span<float> values() { return values_.span(); }
+
+  // What to offer the chunk's shard, if the chunk lies in shared memory; else null.
+  const wire::SharedFile* OfferFor(int chunk) const {
+    return is_shared_[chunk] && shared_ ? &shared_->offer() : nullptr;
+  }
+
+ private:
+  const std::vector<Chunk> chunks_;
+  FloatBuffer gradient_;
+  FloatBuffer values_;
+  std::optional<SharedArrays> shared_;
+  std::vector<bool> is_shared_;  // by chunk
+};
+
+}  // namespace gradwire
