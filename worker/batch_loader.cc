@@ -4,6 +4,7 @@
 
 #include "common/base/random.h"
 #include "common/job/example_order.h"
+#include <array>
 
 namespace gradwire {
 
@@ -60,11 +61,19 @@ void BatchLoader::Fill(Buffer& buffer) const {
   const uint64_t noise =
       RandomBits(RandomKey(options_.seed, RandomUse::kExampleNoise), range.epoch);
   const size_t size = data_->shape().size();
-  for (int64_t i = 0; i < range.count; ++i) {
-    const int64_t position = range.first + i;
-    buffer.labels[i] = data_->Read(options_.shuffle ? order[position] : position,
-                                   buffer.inputs.span().subspan(i * size, size));
-    buffer.noise_keys[i] = RandomBits(noise, position);
+  // Shuffled examples each miss the cache, so they are asked for a few ahead.
+  constexpr int64_t kAhead = 4;
+  std::array<int64_t, kAhead> coming{};
+  for (int64_t i = -kAhead; i < range.count; ++i) {
+    int64_t& index = coming[(i + kAhead) % kAhead];
+    if (i >= 0) {
+      buffer.labels[i] = data_->Read(index, buffer.inputs.span().subspan(i * size, size));
+      buffer.noise_keys[i] = RandomBits(noise, range.first + i);
+    }
+    if (i + kAhead >= range.count) continue;
+    const int64_t position = range.first + i + kAhead;
+    index = options_.shuffle ? order[position] : position;
+    data_->Anticipate(index);
   }
 }
 

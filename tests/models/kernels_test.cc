@@ -234,6 +234,28 @@ TEST(Dropout, DropsItsShareAndScalesTheRest) {
   EXPECT_NE(first, second) << "each layer has its own mask";
 }
 
+TEST(SoftmaxLoss, MatchesTheReferenceAndDoesNotDependOnTheThreads) {
+  for (const auto& [batch, classes] : {std::pair{1, 2}, {100, 10}, {70, 1000}, {3000, 37}}) {
+    LayerArrays expected(batch, classes, classes);
+    for (float& logit : expected.input) logit *= 20;
+    std::vector<int32_t> labels(batch);
+    for (int i = 0; i < batch; ++i) labels[i] = i % classes;
+    const auto run = [&, classes = classes](const Backend& backend, LayerArrays& arrays) {
+      const Score score = backend.SoftmaxLossForward(classes, labels, arrays.Bind());
+      backend.SoftmaxLossBackward(classes, labels, 0.5F, arrays.Bind());
+      return score;
+    };
+    LayerArrays actual = expected;
+    const Score reference = run(ReferenceBackend(), expected);
+    const Score score = run(CpuBackend(3), actual);
+    EXPECT_NEAR(score.loss_sum, reference.loss_sum, 1e-6 * reference.loss_sum + 1e-6);
+    EXPECT_EQ(score.correct, reference.correct);
+    EXPECT_LE(RelativeError(actual.output, expected.output), 1e-6);
+    EXPECT_LE(RelativeError(actual.input_gradient, expected.input_gradient), 1e-6);
+    EXPECT_EQ(run(CpuBackend(1), actual).loss_sum, score.loss_sum);
+  }
+}
+
 TEST(SoftmaxLoss, ScoresLogitsTooLargeToExponentiate) {
   LayerArrays arrays(2, 3, 3);
   arrays.input = {1000, 1000, 0, -500, 500, 0};

@@ -29,6 +29,8 @@ class Dataset {
   // Fills `values`, (H, W, C), and returns the label. Allocates nothing after a thread's first
   // call.
   virtual int32_t Read(int64_t index, std::span<float> values) const = 0;
+  // A hint that this example is read soon.
+  virtual void Anticipate(int64_t /*index*/) const {}
 };
 
 }  // namespace gradwire

@@ -73,19 +73,23 @@ class MemoryDataset : public Dataset {
 
   int32_t Read(int64_t index, std::span<float> values) const override {
     CHECK(index >= 0 && index < size() && values.size() == shape_.size());
-    const auto* block = reinterpret_cast<const Value*>(blocks_[index / examples_per_block_].data());
-    const Value* stored = block + index % examples_per_block_ * values.size();
-    // Asking for the first cache lines all at once overlaps their misses.
-    __builtin_prefetch(&labels_[index]);
-    const size_t ahead = std::min(values.size(), kPrefetchBytes / sizeof(Value));
-    for (size_t i = 0; i < ahead; i += kCacheLineBytes / sizeof(Value)) {
-      __builtin_prefetch(stored + i);
-    }
-    StoredToFloats(stored, values.size(), values.data());
+    StoredToFloats(Stored(index), values.size(), values.data());
     return labels_[index];
   }
 
+  // The processor fetches the rest of a long example by itself.
+  void Anticipate(int64_t index) const override {
+    __builtin_prefetch(&labels_[index]);
+    const size_t ahead = std::min(shape_.size(), kPrefetchBytes / sizeof(Value));
+    for (size_t i = 0; i < ahead; i += kCacheLineBytes / sizeof(Value)) __builtin_prefetch(Stored(index) + i);
+  }
+
  private:
+  const Value* Stored(int64_t index) const {
+    const auto* block = reinterpret_cast<const Value*>(blocks_[index / examples_per_block_].data());
+    return block + index % examples_per_block_ * shape_.size();
+  }
+
   std::span<Value> AddBlock(size_t count) {
     try {
       blocks_.emplace_back((count * sizeof(Value) + sizeof(float) - 1) / sizeof(float));

@@ -4,6 +4,7 @@
 #include "models/kernels/cpu/max_pool.h"
 #include "models/kernels/cpu/parallel.h"
 #include "models/kernels/cpu/winograd_convolution.h"
+#include "models/kernels/cpu/softmax.h"
 
 namespace gradwire {
 namespace {
@@ -95,6 +96,14 @@ void CpuBackend::Transpose(int batch, int rows, int columns, const float* from, 
   ShareExamples(threads_, batch, size, [&](int example) {
     ReferenceBackend::Transpose(1, rows, columns, from + example * size, to + example * size);
   });
+}
+
+Score CpuBackend::SoftmaxLossForward(int classes, std::span<const int32_t> labels, const Operands& io) const {
+  return FastSoftmaxLossForward(classes, labels, io, threads_);
+}
+
+void CpuBackend::SoftmaxLossBackward(int classes, std::span<const int32_t> labels, float scale, const Operands& io) const {
+  FastSoftmaxLossBackward(classes, labels, scale, io, threads_);
 }
 
 }  // namespace gradwire

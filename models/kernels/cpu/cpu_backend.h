@@ -5,7 +5,7 @@
 namespace gradwire {
 
 // Vectorised and threaded kernels. Where arithmetic is light it shares the reference's examples
-// among the threads, and the loss is the reference's own. Results depend on the number of threads
+// among the threads. Results depend on the number of threads
 // and on the processor's vector width, and on nothing else.
 class CpuBackend : public ReferenceBackend {
  public:
@@ -23,6 +23,8 @@ class CpuBackend : public ReferenceBackend {
   void ReluBackward(size_t size, const Operands& io) const override;
   void Dropout(const DropoutMask& mask, size_t size, const float* from, float* to) const override;
   void Transpose(int batch, int rows, int columns, const float* from, float* to) const override;
+  Score SoftmaxLossForward(int classes, std::span<const int32_t> labels, const Operands& io) const override;
+  void SoftmaxLossBackward(int classes, std::span<const int32_t> labels, float scale, const Operands& io) const override;
 
  private:
   int threads_;

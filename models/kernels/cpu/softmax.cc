@@ -1,0 +1,92 @@
+#include "models/kernels/cpu/softmax.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "common/base/vectorized.h"
+#include "models/kernels/cpu/parallel.h"
+#include "models/kernels/cpu/simd.h"
+
+namespace gradwire {
+namespace {
+
+constexpr int kMostGroups = 64;
+constexpr int kExamplesAtOnce = 32;
+
+// For x <= 0, to within two units in the last place. Like the reference, it is zero where that
+// would breed subnormal gradients, and NaN for what is not finite.
+[[gnu::always_inline]] inline float Exponential(float x) {
+  constexpr float kLowest = -50;
+  constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
+  const float shifted = x * 1.44269504F + kRounder;
+  const float twos = shifted - kRounder;
+  const float rest = x - twos * 0.693359375F + twos * 2.12194440e-4F;  // ln 2 in two parts
+  float series = 1.0F / 5040;
+  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
+    series = series * rest + term;
+  }
+  const float power = std::bit_cast<float>((std::bit_cast<uint32_t>(shifted) + 127) << 23);
+  return (x < kLowest ? 0 : series * power) + (x - x);  // NOLINT(misc-redundant-expression)
+}
+
+GRADWIRE_VECTORIZED
+Score SoftmaxOfSome(int classes, std::span<const int32_t> labels, const float* logits, float* probabilities) {
+  Score score{.examples = std::ssize(labels)};
+  for (size_t example = 0; example < labels.size(); ++example) {
+    const float* own = logits + example * classes;
+    float best = own[0];
+    for (int i = 1; i < classes; ++i) best = std::max(best, own[i]);
+    for (int i = 0; i < classes; ++i) probabilities[example * classes + i] = own[i] - best;
+    const float* label = own + labels[example];
+    score.loss_sum += best - *label;
+    score.correct += *label == best && std::find(own, label, best) == label ? 1 : 0;
+  }
+#pragma omp simd
+  for (size_t i = 0; i < labels.size() * classes; ++i) probabilities[i] = Exponential(probabilities[i]);
+
+  double product = 1;  // of sums from 1 to `classes`, so it takes the place of many logarithms
+  for (size_t example = 0; example < labels.size(); ++example) {
+    float* own = probabilities + example * classes;
+    float sum = 0;
+    for (int i = 0; i < classes; ++i) sum += own[i];
+    for (int i = 0; i < classes; ++i) own[i] /= sum;
+    product *= sum;
+  }
+  score.loss_sum += std::log(product);
+  return score;
+}
+
+int SoftmaxThreads(int classes, int batch, int threads) {
+  constexpr size_t kMultiplyAddsPerValue = 32;
+  return ThreadsWorthWaking(threads, kMultiplyAddsPerValue * classes * batch);
+}
+
+}  // namespace
+
+Score FastSoftmaxLossForward(int classes, std::span<const int32_t> labels, const Operands& io, int threads) {
+  const EvenSplit groups{io.batch, std::min(kMostGroups, CeilDiv(io.batch, kExamplesAtOnce))};
+  std::array<Score, kMostGroups> scores;
+  ParallelFor(SoftmaxThreads(classes, io.batch, threads), groups.parts, [&](int group, int) {
+    const size_t end = groups.begin(group + 1);
+    for (size_t first = groups.begin(group); first < end; first += kExamplesAtOnce) {
+      scores[group] += SoftmaxOfSome(classes, labels.subspan(first, std::min<size_t>(kExamplesAtOnce, end - first)),
+                                     io.input + first * classes, io.output + first * classes);
+    }
+  });
+  Score sum;
+  for (const Score& score : scores) sum += score;
+  return sum;
+}
+
+void FastSoftmaxLossBackward(int classes, std::span<const int32_t> labels, float scale, const Operands& io, int threads) {
+  ParallelFor(SoftmaxThreads(classes, io.batch, threads), io.batch, [&](int example, int) {
+    const float* probabilities = io.output + static_cast<size_t>(example) * classes;
+    float* gradient = io.input_gradient + static_cast<size_t>(example) * classes;
+    for (int i = 0; i < classes; ++i) gradient[i] = scale * probabilities[i];
+    gradient[labels[example]] = scale * (probabilities[labels[example]] - 1);
+  });
+}
+
+}  // namespace gradwire
