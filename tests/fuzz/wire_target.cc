@@ -2,6 +2,7 @@
 // chooses the connection, a part for the header and a part for the payload.
 #include <utility>
 
+#include <array>
 #include "tests/fuzz/scramble.h"
 #include "tests/fuzz/target.h"
 #include "tests/fuzz/tiny_job.h"
@@ -10,6 +11,7 @@ namespace gradwire {
 namespace {
 
 constexpr unsigned kConnections = 6;
+constexpr unsigned kForms = 4;                      // of a gradient
 constexpr unsigned kHaltsFirst = kConnections - 1;  // stands for Ctrl-C
 
 std::vector<Sent> MessagesIn(std::string_view input) {
@@ -70,7 +72,12 @@ Seeds LeadSeeds() {
 // What FurtherServer asks of its Shard: the state is loaded first, and then all else may come.
 void ReadAsFurtherShard(std::string_view input) {
   Trace trace;
-  Shard shard(TinyJob(TakeByte(input)), /*rank=*/1, /*update_threads=*/1, trace);
+  const unsigned variant = TakeByte(input);
+  wire::JobSpec job = TinyJob(variant);
+  const unsigned form = variant / kTinyJobs % kForms;
+  job.mutable_tensors(0)->set_factored(form == 1);
+  job.mutable_config()->set_compress(std::array{"none", "none", "bf16", "topk"}[form]);
+  Shard shard(job, /*rank=*/1, /*update_threads=*/1, trace);
   bool loading = true;
   for (const Sent& sent : MessagesIn(input)) {
     auto message = DecodeMessage(zmq::message_t(sent.header), zmq::message_t(sent.payload));
@@ -82,6 +89,8 @@ void ReadAsFurtherShard(std::string_view input) {
     } else if (header.has_request()) {
       shard.OnRequest(static_cast<int>(header.rank()), header.request(),
                       std::move(message->payload));
+    } else if (header.has_strip()) {
+      shard.OnStrip(header.strip(), std::move(message->payload));
     } else if (header.has_halt()) {
       shard.Halt();
       shard.StepsDone();
@@ -103,7 +112,18 @@ Seeds FurtherShardSeeds() {
     messages.push_back({0, FromText<wire::Header>(text).SerializeAsString(), std::string(16, '<')});
   }
   Seeds seeds;
-  for (unsigned job = 0; job < kTinyJobs; ++job) seeds.push_back(WireInput(job, messages));
+  // The sizes of a push as it is, as factors, as bf16 and as top-k.
+  for (unsigned job = 0; job < kTinyJobs * kForms; ++job) {
+    std::vector<Sent> sized = messages;
+    const size_t bytes = std::array{16, 4, 8, 8}[job / kTinyJobs];
+    for (Sent& sent : std::span(sized).subspan(1))
+      sent.payload.assign(bytes, job / kTinyJobs == 3 ? 0 : '<');
+    for (const char* strip : {"strip { slot: 0 }", "strip { slot: 1 }"}) {
+      sized.insert(sized.begin() + 1,
+                   {0, FromText<wire::Header>(strip).SerializeAsString(), std::string(64, '<')});
+    }
+    seeds.push_back(WireInput(job, sized));
+  }
   return seeds;
 }
 

@@ -19,8 +19,8 @@ auto IsRefused(const std::string& words) { return FailsWith(kExitBadInput, words
 
 TEST(LogisticRegression, HasASmallRandomWeightAndAZeroBias) {
   EXPECT_THAT(TensorsOf(LogisticRegression({28, 28, 1}, 10)),
-              ElementsAre(FieldsAre("weight", ElementsAre(10, 784), 0.01F),
-                          FieldsAre("bias", ElementsAre(10), 0)));
+              ElementsAre(FieldsAre("weight", ElementsAre(10, 784), 0.01F, false),
+                          FieldsAre("bias", ElementsAre(10), 0, false)));
 }
 
 TEST(AlexNet, HasTorchvisionsTensors) {

@@ -234,6 +234,8 @@ class SlowChaos : public Chaos, public testing::WithParamInterface<int> {
     job.push_back(
         OneOf({"--checkpoint_every=3", "--checkpoint_every=40", "--checkpoint_seconds=0.05"}));
     job.push_back(OneOf({"--keep_checkpoints=1", "--keep_checkpoints=3"}));
+    job.push_back(seed_ % 3 == 0 ? "--factors=off" : "--factors=on");
+    job.push_back(seed_ % 4 < 2 ? "--transport=auto" : "--transport=tcp");
     std::cout << fmt::format("{}", fmt::join(job, " ")) << std::endl;
     const int shards = 1 + Below(3);
     return Begin(kElastic + job, shards, /*workers=*/1 + Below(4));

@@ -113,6 +113,8 @@ class Babbler {
         "",
         "request {}",
         "request { chunk: 1 }",
+        "request { floats_in_place: 1 replicated: true shared { pid: 1 nonce: 1 } }",
+        "strip { slot: 1 }",
         "piece { chunk: 1 }",
         "halted: 1",
         "halt {}",
