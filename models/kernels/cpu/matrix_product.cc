@@ -104,8 +104,9 @@ struct BroadcastProduct {
 
 // Each element of a tile of c is a dot product, summed lane by lane in its own register.
 struct DotProduct {
-  static constexpr int kTileRows = 3;
-  static constexpr int kTileColumns = 4;
+  // The rows come from L2, so the more columns share them the better. AVX-512 has the registers.
+  static constexpr int TileRows(int width) { return width == kPanel ? 4 : 3; }
+  static constexpr int TileColumns(int width) { return width == kPanel ? 6 : 4; }
   static constexpr int kDepthBlock = 1024;  // a tile's columns of b fill half of L1
 
   // All of `p`, which is one tile. Prefetches p.depth floats from `ahead` on the way.
@@ -119,27 +120,27 @@ struct DotProduct {
     for (ptrdiff_t k = 0; k < whole; k += kWidth) {
       __builtin_prefetch(ahead + k, 0, 2);
       typename S::Vector a_values[kRows];
-#pragma GCC unroll 4
+#pragma GCC unroll 6
       for (int i = 0; i < kRows; ++i) a_values[i] = S::Load(a(i) + k);
-#pragma GCC unroll 4
+#pragma GCC unroll 6
       for (int j = 0; j < kColumns; ++j) {
         const typename S::Vector b_values = S::Load(b(j) + k);
-#pragma GCC unroll 4
+#pragma GCC unroll 6
         for (int i = 0; i < kRows; ++i) sums[i][j] += a_values[i] * b_values;
       }
     }
-#pragma GCC unroll 4
+#pragma GCC unroll 6
     for (int i = 0; i < kRows; ++i) {
       float* c = p.c.data + i * p.c.rows.step;
-#pragma GCC unroll 4
+#pragma GCC unroll 6
       for (int j = 0; j < kColumns; ++j) c[j] = (p.add ? c[j] : 0) + S::Sum(sums[i][j]);
     }
     if (whole < p.depth) AddScalarProducts(p, 0, static_cast<int>(whole));
   }
 
-  template <int kWidth, int kRows = kTileRows, int kColumns = kTileColumns>
+  template <int kWidth, int kRows = TileRows(kWidth), int kColumns = TileColumns(kWidth)>
   [[gnu::always_inline]] static void TileOfAnySize(const Product& p, const float* ahead) {
-    if constexpr (kRows > 1 && kColumns == kTileColumns) {
+    if constexpr (kRows > 1 && kColumns == TileColumns(kWidth)) {
       if (p.rows < kRows) return TileOfAnySize<kWidth, kRows - 1, kColumns>(p, ahead);
     }
     if constexpr (kColumns > 1) {
@@ -150,8 +151,8 @@ struct DotProduct {
 
   template <int kWidth>
   [[gnu::always_inline]] static void Run(const Product& p) {
-    const EvenSplit rows{p.rows, CeilDiv(p.rows, kTileRows)};
-    const EvenSplit columns{p.columns, CeilDiv(p.columns, kTileColumns)};
+    const EvenSplit rows{p.rows, CeilDiv(p.rows, TileRows(kWidth))};
+    const EvenSplit columns{p.columns, CeilDiv(p.columns, TileColumns(kWidth))};
     for (int k = 0; k < p.depth; k += kDepthBlock) {
       for (int j = 0; j < columns.parts; ++j) {
         const int column = columns.begin(j);
@@ -162,7 +163,7 @@ struct DotProduct {
               p.a.From(row, k), p.b.From(k, column), p.c.From(row, column),
               p.add || k > 0};
           // The first tiles of a column each fetch one column for the next.
-          const int ahead = column + tile.columns + std::min(i, kTileColumns - 1);
+          const int ahead = column + tile.columns + std::min(i, TileColumns(kWidth) - 1);
           TileOfAnySize<kWidth>(tile, p.b.At(k, std::min(ahead, p.columns - 1)));
         }
       }

@@ -36,11 +36,27 @@ template <typename Copy>
       const ptrdiff_t image_y = top + y * stride;
       if (image_y < 0 || image_y >= shape.input.height) continue;
       float* lanes = plane.At(y, 0) + (channel - plane.first_channel);
-      for (int x = 0, start = left; x < plane.width; ++x, start += block_row, lanes += kPanel) {
+      int x = 0;
+      int start = left;
+      const auto advance = [&] { ++x, start += block_row, lanes += kPanel; };
+      const auto copy_clipped = [&] {
         const int begin = std::max(start, 0);
         const int end = std::min(start + count, image_row);
         if (begin < end) copy(image_y * image_row + begin, lanes + (begin - start), end - begin);
-      }
+      };
+      // With a constant count, a copy is a move or two.
+      const auto copy_whole = [&](int constant_count) __attribute__((always_inline)) {
+        for (; count == constant_count && x < plane.width && start + count <= image_row;
+             advance()) {
+          copy(image_y * image_row + start, lanes, constant_count);
+        }
+      };
+      for (; x < plane.width && start < 0; advance()) copy_clipped();
+      copy_whole(16);
+      copy_whole(12);
+      copy_whole(8);
+      copy_whole(4);
+      for (; x < plane.width; advance()) copy_clipped();
     }
     channel += count;
   }

@@ -120,6 +120,12 @@ template <typename Visit>
 void WinogradConvolution::ForEachTap(int filter, int channel, Visit visit) const {
   const int kernel = shape_.kernel;
   const int stride = shape_.stride;
+  if (stride == 1 && kernel == scheme_.taps) {  // the usual case, without divisions
+    if (filter >= shape_.filters || channel >= shape_.input.channels) return;
+    const size_t taps = filter * shape_.filter_size() + channel * kernel * kernel;
+    for (int tap = 0; tap < kernel * kernel; ++tap) visit(tap, taps + tap);
+    return;
+  }
   const int phase = channel / shape_.input.channels;
   if (filter >= shape_.filters || phase >= stride * stride) return;
   const size_t first =
