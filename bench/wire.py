@@ -2,11 +2,14 @@
 
 import argparse
 import json
+import os
 from collections.abc import Callable
+from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
 from bench.command import Finding, parse_with_choices, print_findings, print_table, run_command
+from bench.processes import run_together, scratch_folder
 from bench.training import rate_after_first_row, trained
 
 Summary = dict[str, Any]
@@ -29,30 +32,28 @@ def peak_mb(summary: Summary, role: str) -> float:
 
 
 def measure_exchange() -> list[Finding]:
-    """A dense layer on one example is little but its exchange; the compute time is taken off."""
-    job = BASE | {"image_size": 247, "classes": 1000, "batch_size": 1, "steps": 24, "log_every": 4}
-
-    def exchange_seconds(transport: str) -> tuple[float, float]:
-        alone = run(**job, transport=transport)
-        worker = next(p["seconds"] for p in alone["processes"] if p["role"] == "worker")
-        return alone["step"], alone["step"] * (1 - worker["compute"] / sum(worker.values()))
-
-    pairs = [(exchange_seconds("tcp"), exchange_seconds("auto")) for _ in range(PAIRS)]
-    findings = []
-    for index, what in enumerate(("whole steps", "without the workers' compute")):
-        tcp, shared = ([pair[side][index] for pair in pairs] for side in (0, 1))
-        ratio = median(a / b for a, b in zip(tcp, shared, strict=True))
-        measured = f"{ratio:.2f}x ({1e3 * median(tcp):.0f} ms, {1e3 * median(shared):.0f} ms)"
-        target = "at least 2.5x" if index else ""
-        findings.append(
-            Finding(
-                f"61 M floats, shared memory over TCP: {what}",
-                measured,
-                target,
-                ratio >= 2.5 or not index,
+    micro = Path(os.environ["GRADWIRE_PROGRAM"]).with_name("gradwire-micro")
+    pairs = []
+    with scratch_folder() as folder:
+        result = folder / "result.json"
+        for _ in range(PAIRS):
+            run_together(
+                [[str(micro), "--benchmark_filter=Exchange", f"--benchmark_out={result}"]], {}
             )
+            pairs.append(
+                [case["real_time"] for case in json.loads(result.read_text())["benchmarks"]]
+            )
+    ratio = median(tcp / shared for tcp, shared in pairs)
+    tcp, shared = (median(side) for side in zip(*pairs, strict=True))
+    measured = f"{ratio:.2f}x ({tcp:.0f} ms, {shared:.0f} ms)"
+    return [
+        Finding(
+            "61 M floats, 2 workers: shared memory against TCP",
+            measured,
+            "at least 2.5x",
+            ratio >= 2.5,
         )
-    return findings
+    ]
 
 
 def measure_server_memory() -> list[Finding]:

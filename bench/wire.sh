@@ -5,4 +5,6 @@ set -euo pipefail
 # shellcheck source=bench/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
+install_packages libbenchmark-dev
+"$root/scripts/build.sh" -DGRADWIRE_BENCHMARKS=ON
 exec python3 -m bench.wire "$@"

@@ -40,8 +40,9 @@ class FurtherServer {
       to_lead_.set_ticket(welcome.ticket());
       FetchState();
       Say(fmt::format("Serving as {}", ProcessName(wire::PS, rank_)));
-      while (membership_.JobRuns()) {
+      for (Metronome tidying(1); membership_.JobRuns();) {
         Serve();
+        if (tidying.Due()) shard_->ForgetEndedWorkers();
         StopUnlessNeeded();
       }
     });
@@ -109,7 +110,7 @@ class FurtherServer {
     // A worker that was given up may wake after another has taken its rank.
     Client& client = clients_[worker];
     if (header.ticket() < client.ticket) return;
-    if (header.has_strip()) shard_->OnStrip(header.strip(), std::move(message.payload));
+    if (header.has_strip()) shard_->OnStrip(worker, header.strip(), std::move(message.payload));
     if (!header.has_request() ||
         !shard_->OnRequest(worker, header.request(), std::move(message.payload)))
       return;

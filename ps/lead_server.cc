@@ -77,6 +77,7 @@ void LeadServer::Train() {
       Say(fmt::format("Turned away a connection from {} that has another token", address));
     }
     supervisor_.CheckDeadlines();
+    shard_.ForgetEndedWorkers();
     // A wait for workers has a deadline of its own.
     progressed_ |= Roster::Count(Roster::State::kArrived, supervisor_.roster().workers()) == 0;
     if (training_) CheckForStall();
@@ -170,7 +171,7 @@ void LeadServer::OnData(Message& message) {
   if (header.has_request()) {
     OnRequest(*sender, message);
   } else if (header.has_strip()) {
-    shard_.OnStrip(header.strip(), std::move(message.payload));
+    shard_.OnStrip(sender->rank, header.strip(), std::move(message.payload));
   } else if (header.report().has_evaluated()) {
     OnEvaluated(FromWire(header.report().evaluated()), FromWire(header.report().score()));
   } else if (header.report().has_inspection()) {
@@ -179,10 +180,7 @@ void LeadServer::OnData(Message& message) {
 }
 
 void LeadServer::OnWorker(int rank, bool present) {
-  if (!present) {
-    shard_.OnWorkerGone(rank);
-    return coordinator_.OnLost(rank);
-  }
+  if (!present) return coordinator_.OnLost(rank);
   coordinator_.OnJoined(rank);
   if (training_) TellWhetherTraining(clock_runs_);
 }

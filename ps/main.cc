@@ -59,7 +59,8 @@ void RequireServerMemory(const wire::JobSpec& job) {
   const double arrays = 1 + MakeOptimizer(job.config())->state_arrays();
   const double own = 1.0 / job.config().servers();
   const double needed = static_cast<double>(TotalSize(TensorsOf(job)) * sizeof(float)) *
-                        (own * (2 * arrays + 1) + (1 - own) * arrays);
+                            (own * (2 * arrays + 1) + (1 - own) * arrays) +
+                        static_cast<double>(FactorFloatsOf(job) * sizeof(float));
   const auto usable = static_cast<double>(UsableMemoryBytes());
   if (needed <= usable) return;
   throw InputError(

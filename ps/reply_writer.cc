@@ -51,6 +51,12 @@ PeerArrays* ReplyWriter::Attach(int worker, const wire::SharedFile& offer) {
   return peer.arrays.get();
 }
 
+void ReplyWriter::ForgetEndedWorkers() {
+  for (Peer& peer : peers_) {
+    if (peer.arrays && !peer.arrays->WorkerHasThem()) peer.arrays.reset();
+  }
+}
+
 void ReplyWriter::OnStep(int chunk, int64_t version, std::vector<ChunkFactors> slots) {
   last_step_[chunk] = {version, std::move(slots)};
 }

@@ -43,8 +43,7 @@ class ReplyWriter {
 
   // Null if the worker's offer is of no use here.
   PeerArrays* Attach(int worker, const wire::SharedFile& offer);
-  // Lets go of a worker that has gone, or that another is replacing.
-  void Forget(int worker) { peers_[worker] = {}; }
+  void ForgetEndedWorkers();
 
   // The factors of the sync step that has taken the chunk to `version`.
   void OnStep(int chunk, int64_t version, std::vector<ChunkFactors> slots);

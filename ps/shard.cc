@@ -131,7 +131,7 @@ Shard::Shard(const wire::JobSpec& job, int rank, int update_threads, Trace& trac
       store_(StoreLimits(chunks_, static_cast<int>(owned_.size()), arrays(), MaxWorkers(config_),
                          update_threads),
              plan_.VersionAfter(first_step)),
-      strips_(job),
+      strips_(plan_.AppliesOnArrival() ? MaxWorkers(config_) : 1, StripStore(job)),
       replies_(job, chunks_, store_, arrays()),
       pool_(update_threads) {
   for (int index = 0; index < std::ssize(owned_); ++index) {
@@ -197,16 +197,17 @@ Shard::Snapshot Shard::Weights(int chunk, int64_t version) {
   return {replies_.Lend(pin, chunks_[chunk].size), pin.version()};
 }
 
-bool Shard::OnStrip(const wire::Strip& strip, Payload values) {
+bool Shard::OnStrip(int worker, const wire::Strip& strip, Payload values) {
   const auto of_tensor = [&](int chunk) {
     return std::cmp_equal(chunks_[chunk].first_tensor, strip.tensor());
   };
   const auto chunk = std::ranges::find_if(owned_, of_tensor);
-  if (chunk == owned_.end() || !rules_.Allows({.chunk = *chunk, .slot = strip.slot()}))
+  if (worker < 0 || chunk == owned_.end() ||
+      !rules_.Allows({.chunk = *chunk, .slot = strip.slot()}))
     return false;
   // Strips go when their slot is applied, so those of a second copy would stay for good.
   const auto has_slot = [&](int owned) { return rules_.Has(owned, strip.slot()); };
-  return std::ranges::all_of(owned_, has_slot) || strips_.Add(strip, std::move(values));
+  return std::ranges::all_of(owned_, has_slot) || StripsOf(worker).Add(strip, std::move(values));
 }
 
 std::optional<Shard::Gradient> Shard::GradientOf(int worker, const wire::Request& request,
@@ -220,7 +221,7 @@ std::optional<Shard::Gradient> Shard::GradientOf(int worker, const wire::Request
   if (chunk.factored()) {
     if (rules_.Has(request.chunk(), request.slot())) return gradient;  // not needed, nor its strips
     const auto examples = static_cast<int>(plan_.ExamplesOf(request.slot()).count);
-    std::optional<Strips> strips = strips_.Find(chunk.first_tensor, request.slot());
+    std::optional<Strips> strips = StripsOf(worker).Find(chunk.first_tensor, request.slot());
     if (!strips || payload.size() != static_cast<size_t>(examples) * chunk.rows())
       return std::nullopt;
     gradient.factors = {examples, std::move(payload).ToShared(), chunk.rows(), std::move(*strips)};
@@ -289,7 +290,9 @@ GradientFate Shard::FateOf(const Gradient& gradient, int64_t version) const {
 void Shard::Act() {
   for (const ShardRules::Answer& answer : actions_.answers) Answer(answer);
   actions_.answers.clear();
-  for (const int64_t slot : actions_.applied_slots) strips_.EraseSlot(slot);
+  for (const int64_t slot : actions_.applied_slots) {
+    for (StripStore& strips : strips_) strips.EraseSlot(slot);
+  }
   output_.applied_slots.insert(output_.applied_slots.end(), actions_.applied_slots.begin(),
                                actions_.applied_slots.end());
   actions_.applied_slots.clear();

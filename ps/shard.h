@@ -37,8 +37,8 @@ class Shard {
   struct Output {
     std::vector<Reply> replies;
     std::vector<int64_t> applied_slots;
-    // These two are of chunk 0. A worker reads that chunk first and pushes it last, so none of a
-    // slot's gradients is staler.
+    // These two are of chunk 0. A worker reads that chunk first and pushes it last, so its
+    // gradient is as a rule the slot's stalest.
     std::vector<std::pair<int64_t, Score>> accepted_slots;
     std::vector<GradientFate> gradients;
 
@@ -66,8 +66,9 @@ class Shard {
 
   // Returns false, and does nothing, for a request that no worker of this job would send.
   bool OnRequest(int worker, const wire::Request& request, Payload payload);
-  bool OnStrip(const wire::Strip& strip, Payload values);
-  void OnWorkerGone(int worker) { replies_.Forget(worker); }
+  bool OnStrip(int worker, const wire::Strip& strip, Payload values);
+  // Frees the shared memory of workers that have ended. Call it now and then.
+  void ForgetEndedWorkers() { replies_.ForgetEndedWorkers(); }
 
   // Large updates run on other threads. When the descriptor is readable, some have ended.
   int descriptor() const { return pool_.descriptor(); }
@@ -119,6 +120,7 @@ class Shard {
 
   // Nothing if it is malformed.
   std::optional<Gradient> GradientOf(int worker, const wire::Request& request, Payload payload);
+  StripStore& StripsOf(int worker) { return strips_[worker % strips_.size()]; }
   void ListApplied(int chunk, int64_t step, wire::Piece& piece) const;
   void SumEarlyGradients(Holding& holding) const;
   GradientFate FateOf(const Gradient& gradient, int64_t version) const;
@@ -138,7 +140,9 @@ class Shard {
   ShardRules rules_;
   ShardRules::Actions actions_;
   ParameterStore store_;
-  StripStore strips_;
+  // Outside sync mode, two workers that do one slot have other weights and so other inputs. Each
+  // then has a store of its own.
+  std::vector<StripStore> strips_;
   ReplyWriter replies_;
   std::map<int, Holding> holdings_;  // by chunk
   bool halted_ = false;

@@ -13,6 +13,7 @@
 #include "common/job/limits.h"
 #include "common/tensors/random_weights.h"
 #include "common/wire/conversions.h"
+#include "ps/optimizers/optimizer.h"
 #include "worker/data/fit_images.h"
 #include "worker/data/open_data.h"
 #include "worker/recipes.h"
@@ -118,10 +119,16 @@ void ResolveIntervals(wire::JobSpec& job) {
   }
 }
 
-// Its network, weights, gradient and two batches.
+// Its network, two batches, and its arrays of the parameters.
 size_t WorkerBytes(const wire::JobSpec& job, const ModelSpec& model) {
+  const JobConfig& config = job.config();
   const NetworkOptions options = NetworkOptionsFor(job);
-  const size_t floats = 2 * (TotalSize(TensorsOf(model)) + options.max_batch * model.input.size());
+  const size_t replicated =
+      PlanOf(job).AppliesOnArrival() ? 0 : MakeOptimizer(config)->state_arrays();
+  const size_t gradients = config.compress() == "topk" ? 2 : 1;
+  size_t floats = 2 * options.max_batch * model.input.size() + FactorFloatsOf(job);
+  for (const TensorSpec& tensor : TensorsOf(job))
+    floats += tensor.size() * (1 + (tensor.factored ? replicated : gradients));
   return Network::MemoryNeeded(model, options) + floats * sizeof(float);
 }
 
@@ -146,6 +153,14 @@ void RequireMemory(const wire::JobSpec& job, const ModelSpec& model) {
 
 }  // namespace
 
+size_t FactorFloatsOf(const wire::JobSpec& job) {
+  size_t per_example = 0;
+  for (const wire::JobSpec::Tensor& tensor : job.tensors()) {
+    if (tensor.factored()) per_example += tensor.shape(0) + tensor.shape(1);
+  }
+  return 2 * per_example * job.config().slots() * job.config().batch_size();
+}
+
 JobNeeds FindJobNeeds(JobConfig& config) {
   const DataSplits data = OpenJobData(config, {});
   ResolveClasses(config, data);
@@ -154,12 +169,14 @@ JobNeeds FindJobNeeds(JobConfig& config) {
   const size_t model_bytes = TotalSize(TensorsOf(model)) * sizeof(float);
   const size_t data_bytes =
       data.train_files.empty() ? 0 : data.train->size() * data.train->shape().size();
-  JobNeeds needs{
-      .data = data.train_files,
-      .test_data = data.test_files,
-      .worker_bytes = WorkerBytes(DescribeJob(config, data), model) + model_bytes + data_bytes,
-      // Two versions with the optimizer's state, and the gradients on their way.
-      .server_bytes = model_bytes * (4 + std::min(config.workers(), 4))};
+  wire::JobSpec job = DescribeJob(config, data);
+  DescribeModel(model, job);
+  JobNeeds needs{.data = data.train_files,
+                 .test_data = data.test_files,
+                 .worker_bytes = WorkerBytes(job, model) + model_bytes + data_bytes,
+                 // Two versions with the optimizer's state, and the gradients on their way.
+                 .server_bytes = model_bytes * (4 + std::min(config.workers(), 4)) +
+                                 FactorFloatsOf(job) * sizeof(float)};
   if (!config.init_weights().empty()) needs.init_weights = {config.init_weights()};
   return needs;
 }

@@ -48,6 +48,9 @@ JobNeeds FindJobNeeds(JobConfig& config);
 // same data, and the memory. It reads the data into `data`, unless that has it already.
 Workload OpenWorkload(const wire::JobSpec& job, const LocalFiles& local, DataSplits& data);
 
+// What a process may hold of factors: two steps'.
+size_t FactorFloatsOf(const wire::JobSpec& job);
+
 NetworkOptions NetworkOptionsFor(const wire::JobSpec& job);
 
 }  // namespace gradwire

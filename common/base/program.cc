@@ -34,6 +34,8 @@ void SetUpLogging() {
   }
 }
 
+}  // namespace
+
 // ZeroMQ mallocs every frame that it receives. By default glibc would hand those megabytes back to
 // the kernel after each step, and take a page fault for every 4 KiB of the next.
 void KeepFreedMemory() {
@@ -41,8 +43,6 @@ void KeepFreedMemory() {
   mallopt(M_TRIM_THRESHOLD, 1 << 30);
   mallopt(M_TOP_PAD, 64 << 20);
 }
-
-}  // namespace
 
 int RunProgram(const char* name, int argc, char** argv, const std::function<int(Arguments)>& body) {
   program_name = name;

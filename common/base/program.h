@@ -22,4 +22,7 @@ std::optional<Error> ErrorFrom(const std::function<void()>& body);
 // Says "PROGRAM: message".
 void ReportError(const Error& error);
 
+// Tunes malloc for a process that receives large messages. RunProgram() calls it.
+void KeepFreedMemory();
+
 }  // namespace gradwire

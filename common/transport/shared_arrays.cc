@@ -28,6 +28,17 @@ std::string NameOf(const wire::SharedFile& file) {
   return fmt::format("gradwire-{:016x}", file.nonce());
 }
 
+std::string PathOf(const wire::SharedFile& file) {
+  return fmt::format("/proc/{}/fd/{}", file.pid(), file.descriptor_number());
+}
+
+// By its random name, and without opening it: on another host, that pid is anyone's.
+bool IsOpenInWorker(const wire::SharedFile& file) {
+  std::error_code unreadable;
+  return std::filesystem::read_symlink(PathOf(file), unreadable) ==
+         fmt::format("/memfd:{} (deleted)", NameOf(file));
+}
+
 }  // namespace
 
 std::optional<SharedArrays> SharedArrays::Create(size_t size) {
@@ -58,14 +69,8 @@ void SharedArrays::Share(float* gradient, float* weights, size_t offset, size_t 
 }
 
 std::shared_ptr<PeerArrays> PeerArrays::Attach(const wire::SharedFile& offer, size_t size) {
-  // By its random name, and before it is opened: on another host, that pid is anyone's.
-  const std::string path = fmt::format("/proc/{}/fd/{}", offer.pid(), offer.descriptor_number());
-  std::error_code unreadable;
-  if (std::filesystem::read_symlink(path, unreadable) !=
-      fmt::format("/memfd:{} (deleted)", NameOf(offer))) {
-    return nullptr;
-  }
-  FileDescriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  if (!IsOpenInWorker(offer)) return nullptr;
+  FileDescriptor file(open(PathOf(offer).c_str(), O_RDWR | O_CLOEXEC));
   const size_t bytes = WholePages(size);
   struct stat status {};
   if (fcntl(file.get(), F_GET_SEALS) < 0 || (fcntl(file.get(), F_GET_SEALS) & kSeals) != kSeals ||
@@ -74,13 +79,19 @@ std::shared_ptr<PeerArrays> PeerArrays::Attach(const wire::SharedFile& offer, si
   }
   void* gradient = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, file.get(), 0);
   if (gradient == MAP_FAILED) return nullptr;
-  return std::shared_ptr<PeerArrays>(new PeerArrays(std::move(file), gradient, bytes));
+  return std::shared_ptr<PeerArrays>(new PeerArrays(offer, std::move(file), gradient, bytes));
 }
 
-PeerArrays::PeerArrays(FileDescriptor file, void* gradient, size_t array_bytes)
-    : file_(std::move(file)), gradient_(gradient), array_bytes_(array_bytes) {}
+PeerArrays::PeerArrays(wire::SharedFile offer, FileDescriptor file, void* gradient,
+                       size_t array_bytes)
+    : offer_(std::move(offer)),
+      file_(std::move(file)),
+      gradient_(gradient),
+      array_bytes_(array_bytes) {}
 
 PeerArrays::~PeerArrays() { munmap(gradient_, array_bytes_); }
+
+bool PeerArrays::WorkerHasThem() const { return IsOpenInWorker(offer_); }
 
 Payload PeerArrays::Gradient(size_t offset, size_t size) {
   return Payload::Share({shared_from_this(), static_cast<const float*>(gradient_) + offset}, size);

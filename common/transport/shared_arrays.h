@@ -41,14 +41,17 @@ class PeerArrays : public std::enable_shared_from_this<PeerArrays> {
   static std::shared_ptr<PeerArrays> Attach(const wire::SharedFile& offer, size_t size);
   ~PeerArrays();
 
+  bool WorkerHasThem() const;
+
   // It keeps the memory, even if the worker dies. It must not be written to.
   Payload Gradient(size_t offset, size_t size);
   // Returns false if the host is out of memory.
   bool WriteWeights(size_t offset, std::span<const float> weights) const;
 
  private:
-  PeerArrays(FileDescriptor file, void* gradient, size_t array_bytes);
+  PeerArrays(wire::SharedFile offer, FileDescriptor file, void* gradient, size_t array_bytes);
 
+  const wire::SharedFile offer_;
   FileDescriptor file_;
   void* gradient_;
   size_t array_bytes_;

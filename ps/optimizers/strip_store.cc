@@ -24,7 +24,8 @@ bool StripStore::Add(const wire::Strip& strip, Payload values) {
   }
   Strips& strips = strips_[{strip.slot(), strip.tensor()}];
   strips.resize(StripCount(inputs));
-  if (!strips[strip.index()]) strips[strip.index()] = std::move(values).ToShared();
+  if (!strips[strip.index()] || plan_.AppliesOnArrival())
+    strips[strip.index()] = std::move(values).ToShared();
   return true;
 }
 

@@ -18,7 +18,8 @@ class StripStore {
  public:
   explicit StripStore(const wire::JobSpec& job);
 
-  // The first copy of a strip stays. Returns false if the job has no such strip.
+  // In sync mode the first copy of a strip stays, so that all chunks get the same; else the last,
+  // which is that of a rank's new holder. Returns false if the job has no such strip.
   bool Add(const wire::Strip& strip, Payload values);
   // Nothing unless all of them are here.
   std::optional<Strips> Find(int tensor, int64_t slot) const;

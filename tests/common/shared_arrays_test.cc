@@ -26,6 +26,15 @@ TEST(SharedArrays, AShardReadsAndWritesInPlaceAndItsGradientOutlivesTheWorker) {
   EXPECT_EQ(held.floats()[1], 7);
 }
 
+TEST(SharedArrays, AShardCanTellWhenTheWorkerHasLetGo) {
+  auto arrays = SharedArrays::Create(10);
+  if (!arrays) FAIL();
+  const auto peer = PeerArrays::Attach(arrays->offer(), 10);
+  EXPECT_TRUE(peer->WorkerHasThem());
+  arrays.reset();
+  EXPECT_FALSE(peer->WorkerHasThem());
+}
+
 TEST(SharedArrays, AnOfferOfAnotherFileOrSizeIsPassedOver) {
   const auto arrays = SharedArrays::Create(5000);
   if (!arrays) FAIL();

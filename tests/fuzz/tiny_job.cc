@@ -116,6 +116,8 @@ void LeadServerPeer::Deliver(const Sent& sent) {
   message->route = std::to_string(sent.connection);
   wire::Header& header = message->header;
   if (header.job_id() == 0 && !header.has_hello()) header.set_job_id(kJobId);
+  if (header.protocol() != 0)
+    header.set_protocol(kProtocolVersion);  // the corpus outlives a version
 
   server_.OnMessage(*message);
   server_.CarryOn();

@@ -90,7 +90,7 @@ void ReadAsFurtherShard(std::string_view input) {
       shard.OnRequest(static_cast<int>(header.rank()), header.request(),
                       std::move(message->payload));
     } else if (header.has_strip()) {
-      shard.OnStrip(header.strip(), std::move(message->payload));
+      shard.OnStrip(static_cast<int>(header.rank()), header.strip(), std::move(message->payload));
     } else if (header.has_halt()) {
       shard.Halt();
       shard.StepsDone();

@@ -24,7 +24,10 @@ class ShardTest : public testing::TestWithParam<int> {
     config.set_batch_size(1);
     config.set_steps(10);
     job.mutable_train()->set_examples(1000);
-    job.add_tensors()->add_shape(GetParam());
+    wire::JobSpec::Tensor& tensor = *job.add_tensors();
+    tensor.add_shape(GetParam());
+    if (config.factors() == "on") tensor.add_shape(1);
+    tensor.set_factored(config.factors() == "on");
     shard_ = std::make_unique<Shard>(job, 0, 2, trace_, first_step);
   }
 
@@ -153,6 +156,17 @@ TEST_P(ShardTest, AResumedAsyncShardDoesNotApplyAgainWhatItHeldWhenItWasHalted) 
   Ask(0, 2, kLatestVersion, 1);
   EXPECT_THAT(AwaitReplies(1), testing::ElementsAre(-4));
   EXPECT_EQ(shard_->StepsDone(), 2);
+}
+
+TEST_P(ShardTest, AnAsyncSlotThatIsRedoneUsesNoneOfTheLostWorkersFactors) {
+  settings_.set_factors("on");
+  Start("async", 2);
+  for (const auto& [worker, input] : {std::pair{0, 5.0F}, {1, 7.0F}, {1, 3.0F}, {0, 5.0F}}) {
+    ASSERT_TRUE(shard_->OnStrip(worker, StripOf(0, 0, 0),
+                                Payload::Copy(std::vector(StripSize(1, 0, 1), input))));
+  }
+  ASSERT_TRUE(Ask(1, 0, kLatestVersion, 2));
+  EXPECT_THAT(AwaitReplies(1), testing::ElementsAre(-6));
 }
 
 TEST(Piece, OnlyTheRangesThatHoldASlotAreLeftOutOfItsGradient) {
