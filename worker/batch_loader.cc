@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include <array>
 #include "common/base/random.h"
 #include "common/job/example_order.h"
-#include <array>
 
 namespace gradwire {
 

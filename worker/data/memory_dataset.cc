@@ -81,7 +81,8 @@ class MemoryDataset : public Dataset {
   void Anticipate(int64_t index) const override {
     __builtin_prefetch(&labels_[index]);
     const size_t ahead = std::min(shape_.size(), kPrefetchBytes / sizeof(Value));
-    for (size_t i = 0; i < ahead; i += kCacheLineBytes / sizeof(Value)) __builtin_prefetch(Stored(index) + i);
+    for (size_t i = 0; i < ahead; i += kCacheLineBytes / sizeof(Value))
+      __builtin_prefetch(Stored(index) + i);
   }
 
  private:

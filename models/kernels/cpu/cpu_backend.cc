@@ -3,8 +3,8 @@
 #include "models/kernels/cpu/dense.h"
 #include "models/kernels/cpu/max_pool.h"
 #include "models/kernels/cpu/parallel.h"
-#include "models/kernels/cpu/winograd_convolution.h"
 #include "models/kernels/cpu/softmax.h"
+#include "models/kernels/cpu/winograd_convolution.h"
 
 namespace gradwire {
 namespace {
@@ -98,11 +98,13 @@ void CpuBackend::Transpose(int batch, int rows, int columns, const float* from, 
   });
 }
 
-Score CpuBackend::SoftmaxLossForward(int classes, std::span<const int32_t> labels, const Operands& io) const {
+Score CpuBackend::SoftmaxLossForward(int classes, std::span<const int32_t> labels,
+                                     const Operands& io) const {
   return FastSoftmaxLossForward(classes, labels, io, threads_);
 }
 
-void CpuBackend::SoftmaxLossBackward(int classes, std::span<const int32_t> labels, float scale, const Operands& io) const {
+void CpuBackend::SoftmaxLossBackward(int classes, std::span<const int32_t> labels, float scale,
+                                     const Operands& io) const {
   FastSoftmaxLossBackward(classes, labels, scale, io, threads_);
 }
 

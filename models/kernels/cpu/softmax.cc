@@ -32,7 +32,8 @@ constexpr int kExamplesAtOnce = 32;
 }
 
 GRADWIRE_VECTORIZED
-Score SoftmaxOfSome(int classes, std::span<const int32_t> labels, const float* logits, float* probabilities) {
+Score SoftmaxOfSome(int classes, std::span<const int32_t> labels, const float* logits,
+                    float* probabilities) {
   Score score{.examples = std::ssize(labels)};
   for (size_t example = 0; example < labels.size(); ++example) {
     const float* own = logits + example * classes;
@@ -44,7 +45,8 @@ Score SoftmaxOfSome(int classes, std::span<const int32_t> labels, const float* l
     score.correct += *label == best && std::find(own, label, best) == label ? 1 : 0;
   }
 #pragma omp simd
-  for (size_t i = 0; i < labels.size() * classes; ++i) probabilities[i] = Exponential(probabilities[i]);
+  for (size_t i = 0; i < labels.size() * classes; ++i)
+    probabilities[i] = Exponential(probabilities[i]);
 
   double product = 1;  // of sums from 1 to `classes`, so it takes the place of many logarithms
   for (size_t example = 0; example < labels.size(); ++example) {
@@ -65,14 +67,16 @@ int SoftmaxThreads(int classes, int batch, int threads) {
 
 }  // namespace
 
-Score FastSoftmaxLossForward(int classes, std::span<const int32_t> labels, const Operands& io, int threads) {
+Score FastSoftmaxLossForward(int classes, std::span<const int32_t> labels, const Operands& io,
+                             int threads) {
   const EvenSplit groups{io.batch, std::min(kMostGroups, CeilDiv(io.batch, kExamplesAtOnce))};
   std::array<Score, kMostGroups> scores;
   ParallelFor(SoftmaxThreads(classes, io.batch, threads), groups.parts, [&](int group, int) {
     const size_t end = groups.begin(group + 1);
     for (size_t first = groups.begin(group); first < end; first += kExamplesAtOnce) {
-      scores[group] += SoftmaxOfSome(classes, labels.subspan(first, std::min<size_t>(kExamplesAtOnce, end - first)),
-                                     io.input + first * classes, io.output + first * classes);
+      scores[group] += SoftmaxOfSome(
+          classes, labels.subspan(first, std::min<size_t>(kExamplesAtOnce, end - first)),
+          io.input + first * classes, io.output + first * classes);
     }
   });
   Score sum;
@@ -80,7 +84,8 @@ Score FastSoftmaxLossForward(int classes, std::span<const int32_t> labels, const
   return sum;
 }
 
-void FastSoftmaxLossBackward(int classes, std::span<const int32_t> labels, float scale, const Operands& io, int threads) {
+void FastSoftmaxLossBackward(int classes, std::span<const int32_t> labels, float scale,
+                             const Operands& io, int threads) {
   ParallelFor(SoftmaxThreads(classes, io.batch, threads), io.batch, [&](int example, int) {
     const float* probabilities = io.output + static_cast<size_t>(example) * classes;
     float* gradient = io.input_gradient + static_cast<size_t>(example) * classes;
