@@ -78,6 +78,7 @@ class FurtherServer {
     std::optional<Message> message = workers().Receive();
     if (!message) {
       Socket::Wait(sockets_, shard_->descriptor());
+      shard_->OnWoken();
     } else if (message->header.has_hello()) {
       Correct(*message, 0);
     } else if (transport_.IsOurs(message->header)) {

@@ -132,6 +132,7 @@ void LeadServer::HandleNextEvent() {
     OnMessage(*message);
   } else if (!only_disk) {
     Socket::Wait({&socket_, 1}, shard_.descriptor(), SecondsToWait());
+    shard_.OnWoken();
   }
   supervisor_.Watch(/*drained=*/!message);
   CarryOn();

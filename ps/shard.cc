@@ -247,6 +247,8 @@ bool Shard::OnRequest(int worker, const wire::Request& request, Payload payload)
   Holding& holding = holdings_.at(request.chunk());
   Asking& asking = holding.askings[worker];
   asking.at = Now();
+  const bool dated = request.has_shared() && request.sent_at() <= asking.at;
+  asking.unread_seconds = dated ? asking.at - std::max(request.sent_at(), busy_since_) : 0;
   asking.asker = {worker, request.replicated() ? request.base_version() : -1, request.has_shared()};
   const int64_t slot = request.slot();
   if (rules_.OnRequest(worker, FromWire(request), actions_)) {
@@ -338,7 +340,7 @@ void Shard::Answer(const ShardRules::Answer& answer) {
                                  ? std::max(asked_at, holding.update_started_at)
                                  : asked_at;
   reply.answer.set_barrier_seconds(static_cast<float>(released_at - asked_at));
-  reply.answer.set_server_seconds(static_cast<float>(Now() - released_at));
+  reply.answer.set_server_seconds(static_cast<float>(Now() - released_at + asking.unread_seconds));
 }
 
 }  // namespace gradwire

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/base/clock.h"
 #include "common/job/chunks.h"
 #include "common/job/learning_rate.h"
 #include "common/telemetry/gradient_fate.h"
@@ -70,6 +71,9 @@ class Shard {
   // Frees the shared memory of workers that have ended. Call it now and then.
   void ForgetEndedWorkers() { replies_.ForgetEndedWorkers(); }
 
+  // The caller has waited for messages. What comes after this has at most waited for the caller.
+  void OnWoken() { busy_since_ = Now(); }
+
   // Large updates run on other threads. When the descriptor is readable, some have ended.
   int descriptor() const { return pool_.descriptor(); }
   void FinishUpdates() { pool_.FinishTasks(); }
@@ -102,6 +106,7 @@ class Shard {
   // A worker's last request about a chunk.
   struct Asking {
     double at = 0;
+    double unread_seconds = 0;  // before that, while this shard was busy; known only on one host
     ReplyWriter::Asker asker;
     // An answer frees the worker to overwrite its gradient, so it waits while updates read that.
     int readers = 0;
@@ -146,6 +151,7 @@ class Shard {
   ReplyWriter replies_;
   std::map<int, Holding> holdings_;  // by chunk
   bool halted_ = false;
+  double busy_since_ = Now();
   Output output_;
   TaskPool pool_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/base/clock.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -33,7 +34,10 @@ Payload ChunkCodec::Encode(wire::Request& request, const Factors& factors) {
   const Chunk& chunk = chunks_[request.chunk()];
   const wire::SharedFile* offer = arrays_.OfferFor(request.chunk());
   request.set_replicated(replica_.Holds(request.chunk()));
-  if (offer != nullptr) *request.mutable_shared() = *offer;
+  if (offer != nullptr) {
+    *request.mutable_shared() = *offer;
+    request.set_sent_at(Now());
+  }
 
   if (request.slot() == kNoSlot) return {};
   if (chunk.factored()) return OutputGradientOf(chunk, factors);

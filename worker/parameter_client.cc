@@ -207,24 +207,24 @@ bool ParameterClient::ReceiveAll() {
   for (int socket = 0; socket < std::ssize(sockets_); ++socket) {
     while (std::optional<Message> message = sockets_[socket].Receive()) {
       any = true;
-      if (!transport_.IsOurs(message->header)) continue;
-      for (const wire::Lease& lease : message->header.leases()) {
-        lease.revoked() ? rules_.OnRevoked(FromWire(lease)) : rules_.OnLease(FromWire(lease));
-      }
-      if (message->header.body_case() == wire::Header::kTraining) {
-        training_ = message->header.training();
-      }
-      const wire::Header& header = message->header;
-      Payload& payload = message->payload;
-      if ((header.has_answer() && !OnAnswer(header.answer(), std::move(payload))) ||
-          (header.has_strip() &&
-           !codec_.replica().OnStrip(socket % shards_, header.strip(), std::move(payload)))) {
+      if (transport_.IsOurs(message->header) && !OnMessage(socket % shards_, *message)) {
         throw JobError(
             "a shard sent weights that do not fit the model; run one version everywhere");
       }
     }
   }
   return any;
+}
+
+bool ParameterClient::OnMessage(int shard, Message& message) {
+  const wire::Header& header = message.header;
+  for (const wire::Lease& lease : header.leases()) {
+    lease.revoked() ? rules_.OnRevoked(FromWire(lease)) : rules_.OnLease(FromWire(lease));
+  }
+  if (header.body_case() == wire::Header::kTraining) training_ = header.training();
+  if (header.has_answer()) return OnAnswer(header.answer(), std::move(message.payload));
+  return !header.has_strip() ||
+         codec_.replica().OnStrip(shard, header.strip(), std::move(message.payload));
 }
 
 bool ParameterClient::OnAnswer(const wire::Answer& answer, Payload payload) {

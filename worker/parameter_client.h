@@ -67,6 +67,8 @@ class ParameterClient {
   void AttachConfirmations();
   void SendConfirmations();
   bool ReceiveAll();
+  // These return false for what does not fit the job.
+  bool OnMessage(int shard, Message& message);
   bool OnAnswer(const wire::Answer& answer, Payload payload);
 
   Transport& transport_;

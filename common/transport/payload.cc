@@ -1,5 +1,6 @@
 #include "common/transport/payload.h"
 
+#include <atomic>
 #include <cstdint>
 #include <utility>
 
@@ -23,10 +24,16 @@ Payload Payload::Borrow(std::span<const float> floats, Release* release, void* h
 
 Payload Payload::Share(std::shared_ptr<const float> floats, size_t size) {
   using Owner = std::shared_ptr<const float>;
+  // ZeroMQ orders the hand-over to its thread too, but ThreadSanitizer cannot see into it.
+  static std::atomic<uint64_t> handed_over = 0;
+  const auto release = [](void* /*data*/, void* owner) {
+    static_cast<void>(handed_over.load(std::memory_order_acquire));
+    delete static_cast<Owner*>(owner);
+  };
   const std::span<const float> view(floats.get(), size);
-  return Borrow(
-      view, [](void* /*data*/, void* hint) { delete static_cast<Owner*>(hint); },
-      new Owner(std::move(floats)));
+  Payload payload = Borrow(view, release, new Owner(std::move(floats)));
+  handed_over.fetch_add(1, std::memory_order_release);
+  return payload;
 }
 
 std::shared_ptr<const float> Payload::ToShared() && {

@@ -109,7 +109,8 @@ TEST_F(WholeFile, MustBeARegularFile) {
 
 TEST(WriteFileAtomically, WritesALargeFileFromPartsOfAnySize) {
   const TempFolder folder;
-  const std::string middle(17'000'001, 'm');
+  std::string middle;
+  while (middle.size() < 17'000'000) middle += std::to_string(middle.size());
   WriteFileAtomically(folder / "large", {"first", middle, "", "last"});
   EXPECT_TRUE(Contents(folder / "large") == "first" + middle + "last");
 }

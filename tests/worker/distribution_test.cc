@@ -9,10 +9,17 @@
 namespace gradwire {
 namespace {
 
+// ThreadSanitizer cannot see libgomp's barriers.
+#ifdef __SANITIZE_THREAD__
+constexpr int kDistributionThreads = 1;
+#else
+constexpr int kDistributionThreads = 2;
+#endif
+
 TEST(Distribution, OfManyValuesHasExactMomentsAndSeesEveryChannel) {
   std::vector<float> values(1 << 20);  // runs of 64, in step with the four channels
   for (size_t i = 0; i < values.size(); ++i) values[i] = i % 4 == 0 ? -1 : 3;
-  const wire::Distribution found = DistributionOf(values, 2, 2);
+  const wire::Distribution found = DistributionOf(values, 2, kDistributionThreads);
   EXPECT_EQ(found.min(), -2);
   EXPECT_EQ(found.max(), 6);
   EXPECT_EQ(found.sum(), 4 << 20);
