@@ -189,14 +189,6 @@ void Shard::ListApplied(int chunk, int64_t step, wire::Piece& piece) const {
   }
 }
 
-Shard::Snapshot Shard::Weights(int chunk, int64_t version) {
-  const Holding& holding = holdings_.at(chunk);
-  const ParameterStore::Pin current = store_.Read(holding.index);
-  const ParameterStore::Pin& pin =
-      holding.previous.version() == version ? holding.previous : current;
-  return {replies_.Lend(pin, chunks_[chunk].size), pin.version()};
-}
-
 bool Shard::OnStrip(int worker, const wire::Strip& strip, Payload values) {
   const auto of_tensor = [&](int chunk) {
     return std::cmp_equal(chunks_[chunk].first_tensor, strip.tensor());

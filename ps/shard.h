@@ -29,11 +29,6 @@ namespace gradwire {
 // out.
 class Shard {
  public:
-  struct Snapshot {
-    Payload weights;
-    int64_t version = 0;
-  };
-
   // What has happened since the caller last cleared it.
   struct Output {
     std::vector<Reply> replies;
@@ -63,7 +58,6 @@ class Shard {
 
   // Before the first request. What is not loaded is zero. Returns false if it is not this shard's.
   bool Load(Piece piece);
-  Snapshot Weights(int chunk, int64_t version = kLatestVersion);
 
   // Returns false, and does nothing, for a request that no worker of this job would send.
   bool OnRequest(int worker, const wire::Request& request, Payload payload);

@@ -106,7 +106,7 @@ TEST_P(ShardTest, AsyncAppliesOnArrivalAndMeasuresStaleness) {
     EXPECT_EQ(AwaitReplies(1).size(), 1);
   }
   EXPECT_THAT(Staleness(), testing::ElementsAre(0, 1, 2));
-  EXPECT_EQ(shard_->Weights(0).weights.floats()[0], -3);
+  EXPECT_EQ(shard_->Pin(1, 1).at(0).values.floats()[0], -3);
 }
 
 TEST_P(ShardTest, AGradientPastTheStalenessLimitIsDroppedAndCounted) {
