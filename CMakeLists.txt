@@ -5,6 +5,8 @@ option(GRADWIRE_TESTS "Build the tests" OFF)
 option(GRADWIRE_WERROR "Treat compiler warnings in the source as errors" OFF)
 option(GRADWIRE_BENCHMARKS "Build bench/micro; needs Google Benchmark" OFF)
 option(GRADWIRE_FUZZ "Build tests/fuzz for libFuzzer, with ASan and UBSan; needs Clang" OFF)
+option(GRADWIRE_CUDA "Build the CUDA back end if its toolkit is found" ON)
+option(GRADWIRE_OPENCL "Build the OpenCL back end if CLBlast is found" ON)
 set(GRADWIRE_SANITIZE "" CACHE STRING "Value for -fsanitize, such as thread or address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -45,6 +45,18 @@ function(gradwire_library name)
   gradwire_enable_warnings(${name})
 endfunction()
 
+# gradwire_plugin(NAME library...) builds this folder into libgradwire-NAME.so beside the programs.
+function(gradwire_plugin name)
+  gradwire_find_sources(sources .)
+  add_library(gradwire-${name} MODULE ${sources})
+  set_target_properties(gradwire-${name} PROPERTIES CXX_VISIBILITY_PRESET hidden
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  target_include_directories(gradwire-${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(gradwire-${name} PRIVATE fmt::fmt ${ARGN})
+  target_link_options(gradwire-${name} PRIVATE LINKER:--no-undefined)
+  gradwire_enable_warnings(gradwire-${name})
+endfunction()
+
 # gradwire_program(NAME library...) builds this folder's main.cc.
 function(gradwire_program name)
   add_executable(${name} main.cc)

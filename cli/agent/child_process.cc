@@ -134,8 +134,4 @@ void ReplaceThisProcess(const std::vector<std::string>& command) {
   throw CannotRun(command[0], errno);
 }
 
-std::filesystem::path ProgramFolder() {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path();
-}
-
 }  // namespace gradwire

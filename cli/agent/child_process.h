@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/base/file_descriptor.h"
+#include "common/base/host.h"
 
 namespace gradwire {
 
@@ -62,8 +63,5 @@ class ChildProcess {
 
 // Throws an Error if the program cannot be run.
 [[noreturn]] void ReplaceThisProcess(const std::vector<std::string>& command);
-
-// Where this program is, and the others beside it.
-std::filesystem::path ProgramFolder();
 
 }  // namespace gradwire

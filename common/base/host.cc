@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cmath>
 #include <ctime>
 #include <filesystem>
@@ -46,6 +47,13 @@ std::string HostName() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
   return name.data();
+}
+
+std::filesystem::path ProgramFolder() {
+  const std::filesystem::path running = std::filesystem::read_symlink("/proc/self/exe");
+  // On other hosts the programs run under a copy of their loader, which is given their full path.
+  if (running.filename() != "ld.so") return running.parent_path();
+  return std::filesystem::path(program_invocation_name).parent_path();
 }
 
 std::string ProcessorName() {

@@ -2,12 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <string>
 
 namespace gradwire {
 
 std::string HostName();
+
+// Where this program is, and the others beside it.
+std::filesystem::path ProgramFolder();
 
 // "AMD EPYC 7B13", or the architecture where the kernel gives no name.
 std::string ProcessorName();

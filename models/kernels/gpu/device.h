@@ -1,0 +1,149 @@
+// All that gradwire asks of CUDA or OpenCL. Each is a plug-in that implements this header, so the
+// programs start on hosts without either. Everything above it is shared between the two.
+//
+// One thread at a time uses a device and what it has made, none of which may outlive it. Failures
+// are thrown as an Error, possibly by a later call than the one that queued the work.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "models/kernels/backend.h"
+
+namespace gradwire::gpu {
+
+// Work runs in order within a queue. Kernels, products and convolutions go to kCompute.
+enum class Queue { kCompute, kCopy };
+
+// Work-items in each group of every launch. Kernels see it as GROUP_SIZE.
+inline constexpr int kGroupSize = 128;
+
+// A point in a queue. One that was never recorded counts as passed.
+class Event {
+ public:
+  virtual ~Event() = default;
+  // Moves the point to the present end of `queue`.
+  virtual void Record(Queue queue) = 0;
+  // What is added to `queue` from now on waits for the point as it is now.
+  virtual void Hold(Queue queue) = 0;
+  // Blocks until the point is passed, or throws after DeviceOptions::timeout.
+  virtual void Await() = 0;
+};
+
+// A kernel's argument: null, an address that Allocate() returned, or a four-byte number.
+struct Argument {
+  bool is_array = false;
+  const void* array = nullptr;
+  uint32_t bits = 0;
+};
+
+// Compiled kernels. Their source is in the C that OpenCL and CUDA share, with these words, which
+// each plug-in defines ahead of it:
+//   KERNEL Name(...)    an entry point        FUNCTION    before a helper's return type
+//   GLOBAL float* a     an array argument     LOCAL       before an array that a group shares
+//   ITEM, GROUP         unsigned: the work-item within its group, and the group
+//   GROUP_SIZE          kGroupSize            BARRIER()   for the group and its LOCAL arrays
+//   u64                 an unsigned type      NAN, INFINITY
+// Multiplies and adds are not fused, subnormal numbers count as zero, and division and square roots
+// are rounded correctly if the device can, all as in the optimizers on the CPU.
+class Program {
+ public:
+  virtual ~Program() = default;
+  virtual void Launch(const char* kernel, size_t groups, std::span<const Argument> arguments) = 0;
+};
+
+// c = a b, or c += a b, of row-major matrices without gaps between their rows.
+struct Product {
+  size_t rows = 0;     // of c
+  size_t columns = 0;  // of c
+  size_t depth = 0;
+  const float* a = nullptr;  // (rows, depth), or (depth, rows) if transposed
+  bool a_transposed = false;
+  const float* b = nullptr;  // (depth, columns), or (columns, depth) if transposed
+  bool b_transposed = false;
+  float* c = nullptr;
+  bool add = false;
+};
+
+// The three passes of one cross-correlation for one batch size, without bias or ReLU. Each
+// overwrites its last array but one, and may use workspace_bytes() of `workspace`.
+class Convolution {
+ public:
+  virtual ~Convolution() = default;
+
+  // If so, images are (N, C, H, W) and filters (K, C, R, S). If not, (N, H, W, C) and (K, R, S, C).
+  virtual bool planar() const = 0;
+  virtual size_t workspace_bytes() const = 0;
+
+  virtual void Forward(const float* input, const float* filters, float* output,
+                       void* workspace) = 0;
+  virtual void InputGradient(const float* output_gradient, const float* filters,
+                             float* input_gradient, void* workspace) = 0;
+  virtual void FilterGradient(const float* output_gradient, const float* input,
+                              float* filter_gradient, void* workspace) = 0;
+};
+
+struct DeviceInfo {
+  std::string name;
+  size_t memory_bytes = 0;
+  bool is_gpu = true;    // OpenCL also offers processors
+  std::string software;  // such as "CUDA 12.4, cuDNN 9.1"
+};
+
+struct DeviceOptions {
+  bool tf32 = false;  // products and convolutions may round their inputs to ten bits
+  // The same work gives the same bits in any process on this type of device. That rules out
+  // algorithms that add in no fixed order, and choosing among algorithms by timing them.
+  bool repeatable = true;
+  double timeout = 600;  // seconds, of any wait
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+
+  // The address is the device's: the host may add to it, for copies and products, but not follow
+  // it. Returns null if the device lacks the memory.
+  virtual void* Allocate(size_t bytes) = 0;
+  // Work that is queued for the array still completes.
+  virtual void Free(void* array) noexcept = 0;
+  // At most what Allocate() could still give in all.
+  virtual size_t FreeBytes() = 0;
+
+  // Asks that copies from and to this host memory, which begins on a page, need no staging. If it
+  // returns true, call Unpin() before the memory is released.
+  virtual bool Pin(const void* host, size_t bytes) = 0;
+  virtual void Unpin(const void* host) noexcept = 0;
+
+  // The host's memory is in use until a later Event of the queue has passed.
+  virtual void Upload(Queue queue, const void* host, size_t bytes, void* array) = 0;
+  virtual void Download(Queue queue, const void* array, size_t bytes, void* host) = 0;
+
+  virtual std::unique_ptr<Event> NewEvent() = 0;
+  virtual std::unique_ptr<Program> Compile(const std::string& source) = 0;
+  virtual void Multiply(const Product& product) = 0;
+
+  // The vendor's convolution, with its algorithms chosen. Null if there is none for this shape.
+  virtual std::unique_ptr<Convolution> PlanConvolution(const ConvolutionShape& shape, int batch,
+                                                       bool with_input_gradient) = 0;
+};
+
+// A plug-in's entry.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+  // The devices that this process may use. If there is none it throws why, and what to do.
+  virtual std::vector<DeviceInfo> List() = 0;
+  virtual std::unique_ptr<Device> Open(int index, const DeviceOptions& options) = 0;
+};
+
+}  // namespace gradwire::gpu
+
+// Each plug-in defines it. The driver lives as long as the process.
+extern "C" [[gnu::visibility("default")]] gradwire::gpu::Driver* GradwireDriver();

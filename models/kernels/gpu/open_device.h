@@ -1,0 +1,25 @@
+// Finds the plug-ins, libgradwire-KIND.so beside the programs, and through them the devices. A kind
+// is "cuda" or "opencl". A plug-in stays loaded, with all the libraries that it needs.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "models/kernels/gpu/device.h"
+
+namespace gradwire::gpu {
+
+// Those of this build, and the files that they load in turn.
+std::vector<std::filesystem::path> PluginFiles();
+
+// Both throw an Error with the cause and the fix if there is no usable device of that kind.
+std::vector<DeviceInfo> ListDevices(const std::string& kind);
+// Takes device `turn`, counting round and round.
+std::unique_ptr<Device> OpenDevice(const std::string& kind, int turn, const DeviceOptions& options);
+
+// "NVIDIA A100 (40.0 GB; CUDA 12.4)". It says so if the device is no GPU.
+std::string Describe(const DeviceInfo& device);
+
+}  // namespace gradwire::gpu
