@@ -31,6 +31,28 @@ int AllowedWorkers(const JobConfig& job, int workers) {
                   std::min(workers, job.has_max_workers() ? job.max_workers() : workers));
 }
 
+std::vector<std::string> DevicesOf(const JobConfig& job) {
+  if (!job.has_device()) return {"cpu"};
+  std::vector<std::string> devices(1);
+  for (const char letter : job.device()) {
+    if (letter == ':') {
+      devices.emplace_back();
+    } else {
+      devices.back() += letter;
+    }
+  }
+  return devices;
+}
+
+std::string DeviceOfWorker(const JobConfig& job, int rank) {
+  const std::vector<std::string> devices = DevicesOf(job);
+  return devices[rank % devices.size()];
+}
+
+bool UsesDevice(const JobConfig& job, const std::string& device) {
+  return std::ranges::count(DevicesOf(job), device) > 0;
+}
+
 void CheckJob(const JobConfig& job) {
   constexpr double kMostSteps = 1e12;
   const auto range = [](const char* flag, bool given, auto value, double least, double most) {
@@ -73,7 +95,7 @@ void CheckJob(const JobConfig& job) {
 
   if (job.has_mode()) RequireOneOf("mode", job.mode(), {"single", "sync", "async", "ssp"});
   if (job.has_lr_schedule()) RequireOneOf("lr_schedule", job.lr_schedule(), {"fixed", "cosine"});
-  if (job.has_device()) RequireOneOf("device", job.device(), {"cpu"});
+  for (const std::string& device : DevicesOf(job)) RequireOneOf("device", device, kDevices);
   if (job.has_transport()) RequireOneOf("transport", job.transport(), {"auto", "tcp"});
   RequireOneOf("factors", job.factors(), {"auto", "on", "off"});
   RequireOneOf("compress", job.compress(), {"none", "bf16", "topk"});

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "common/config/job.pb.h"
 #include "common/job/limits.h"
@@ -24,6 +25,12 @@ inline bool AppliesOnArrival(const JobConfig& job) {
 inline bool SavesCheckpoints(const JobConfig& job) {
   return !job.has_checkpoint_every() || job.checkpoint_every() > 0;
 }
+
+inline const std::vector<std::string> kDevices = {"cpu", "cuda", "opencl"};
+// The entries of --device, of which there is at least one.
+std::vector<std::string> DevicesOf(const JobConfig& job);
+std::string DeviceOfWorker(const JobConfig& job, int rank);
+bool UsesDevice(const JobConfig& job, const std::string& device);
 
 // Throws an InputError for a value that is out of range or does not go with another.
 void CheckJob(const JobConfig& job);

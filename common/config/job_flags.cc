@@ -33,7 +33,7 @@ DEFINE_int64(eval_examples, 0, "test examples to evaluate; 0: never evaluate (de
 DEFINE_int64(log_every, 0, "steps between progress lines and rows of metrics.csv");
 DEFINE_int64(histogram_every, 0, "steps between looks at weights and gradients; 0: never");
 DEFINE_int32(threads, 0, "compute threads of one worker (default: its share of the host's cores)");
-DEFINE_string(device, "", "cpu");
+DEFINE_string(device, "", "cpu (default), cuda or opencl; workers take turns in a list, cuda:cpu");
 DEFINE_string(transport, "", "auto (default), or tcp, which rules out any same-host short cut");
 DEFINE_double(worker_timeout, 0, "seconds of silence until a process counts as dead (default: 10)");
 DEFINE_double(stall_timeout, 0, "seconds without any progress until the job fails (default: 600)");
@@ -52,6 +52,7 @@ DEFINE_int32(keep_checkpoints, 0, "how many of the newest to keep (default: 3)")
 DEFINE_string(factors, "", "send dense layers' gradients as factors: auto (default), on or off");
 DEFINE_string(compress, "", "lossy: none (default), bf16, or topk: only the largest gradients");
 DEFINE_double(topk, 0, "the share of a gradient that --compress topk sends (default: 0.01)");
+DEFINE_bool(tf32, false, "cuda: faster products, from inputs rounded to ten bits");
 
 namespace gradwire {
 namespace {
