@@ -26,6 +26,7 @@ target_compile_definitions(process_test PRIVATE GRADWIRE_BIN="${CMAKE_RUNTIME_OU
 add_dependencies(process_test gradwire)
 gradwire_test(models gradwire_models)
 gradwire_test(data gradwire_data ZLIB::ZLIB)
+include(cuda/tests.cmake)
 add_subdirectory(fuzz)
 
 # python/ runs none of our code in its own process, so the sanitizers have nothing to find there.

@@ -1,0 +1,48 @@
+// What the CUDA plug-in asks of the cuDNN plug-in, which is apart so that cuDNN may be missing.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <cuda_runtime_api.h>
+
+#include "models/kernels/gpu/device.h"
+
+namespace gradwire::gpu::cuda {
+
+// What the CUDA plug-in lends of an open card. It outlives all that is made with it.
+class Card {
+ public:
+  virtual ~Card() = default;
+  virtual Device& device() = 0;
+  virtual cudaStream_t compute_stream() const = 0;
+  // Makes it this thread's device.
+  virtual void Enter() const = 0;
+  // Throws the Error for a library's `call` that returned `status`.
+  [[noreturn]] virtual void Fail(const char* call, const char* status,
+                                 bool out_of_memory) const = 0;
+};
+
+class ConvolutionPlanner {
+ public:
+  virtual ~ConvolutionPlanner() = default;
+  // As Device::PlanConvolution().
+  virtual std::unique_ptr<Convolution> Plan(const ConvolutionShape& shape, int batch,
+                                            bool with_input_gradient) = 0;
+};
+
+class ConvolutionLibrary {
+ public:
+  virtual ~ConvolutionLibrary() = default;
+  // "9.1"
+  virtual std::string version() const = 0;
+  // False if this version is known to have no code for that compute capability.
+  virtual bool Supports(int capability) const = 0;
+  // Null if a small convolution does not run on the card.
+  virtual std::unique_ptr<ConvolutionPlanner> Open(Card& card, const DeviceOptions& options) = 0;
+};
+
+}  // namespace gradwire::gpu::cuda
+
+// The library lives as long as the process.
+extern "C" [[gnu::visibility("default")]] gradwire::gpu::cuda::ConvolutionLibrary* GradwireCudnn();
