@@ -1,7 +1,10 @@
 #include "models/kernels/gpu/cuda/compiler.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include <nvrtc.h>
 
@@ -29,6 +32,18 @@ typedef unsigned long long u64;
 void CheckNvrtc(nvrtcResult result) {
   if (result != NVRTC_SUCCESS)
     throw JobError("NVRTC failed ({}); reinstall the CUDA toolkit", nvrtcGetErrorString(result));
+}
+
+// NVRTC opens this by name, and does not always look in its own folder or in our RUNPATH.
+void PreloadBuiltins() {
+  int major = 0;
+  int minor = 0;
+  CheckNvrtc(nvrtcVersion(&major, &minor));
+  Dl_info nvrtc{};
+  if (dladdr(reinterpret_cast<void*>(&nvrtcVersion), &nvrtc) == 0) return;
+  std::filesystem::path file = nvrtc.dli_fname;
+  file.replace_filename(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
+  dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
 }
 
 void DestroyNvrtcProgram(nvrtcProgram program) { nvrtcDestroyProgram(&program); }
@@ -74,6 +89,7 @@ std::optional<Target> TargetFor(int capability, std::span<const int> supported) 
 }
 
 std::string CompileImage(const std::string& source, Target target) {
+  PreloadBuiltins();
   nvrtcProgram program = nullptr;
   CheckNvrtc(
       nvrtcCreateProgram(&program, (kPrelude + source).c_str(), "kernels", 0, nullptr, nullptr));
