@@ -8,6 +8,7 @@ namespace gradwire {
 
 int AgentCommand(Arguments arguments);
 int CompareCommand(Arguments arguments);
+int DevicesCommand(Arguments arguments);
 int DoctorCommand(Arguments arguments);
 int InspectCommand(Arguments arguments);
 int ReportCommand(Arguments arguments);

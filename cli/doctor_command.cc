@@ -1,7 +1,9 @@
 // gradwire doctor: tries everything that a job will need, and says how to mend what fails.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+#include <map>
 
 #include "cli/agent/file_cache.h"
 #include "cli/cluster/server_address.h"
@@ -10,6 +12,7 @@
 #include "common/base/clock.h"
 #include "common/base/console.h"
 #include "common/base/text.h"
+#include "common/config/job_config.h"
 #include "common/config/job_flags.h"
 #include "worker/recipes.h"
 #include "worker/workload.h"
@@ -17,14 +20,19 @@
 namespace gradwire {
 namespace {
 
+constexpr std::array kGpuKinds = {"cuda", "opencl"};
+
 class Doctor {
  public:
   Doctor(JobConfig job, const ClusterConfig& config)
-      : job_(std::move(job)), config_(config), cluster_(config) {}
+      : job_(std::move(job)), config_(config), cluster_(config), devices_(cluster_.size()) {}
 
   // Returns whether a job can run.
   bool Examine() {
-    const auto ssh_errors = cluster_.TryOnEach([&](int host) { cluster_[host].Connect(); });
+    const auto ssh_errors = cluster_.TryOnEach([&](int host) {
+      cluster_[host].Connect();
+      ListDevicesOn(host);
+    });
     Heading("Job");
     Check("data", [&] { ExamineJob(); });
     for (int host = 0; host < cluster_.size(); ++host) {
@@ -48,6 +56,14 @@ class Doctor {
   }
 
  private:
+  void ListDevicesOn(int host) {
+    for (const char* kind : kGpuKinds) {
+      agent::Request request;
+      request.set_list_devices(kind);
+      devices_[host][kind] = cluster_[host].Ask(request).devices();
+    }
+  }
+
   void ExamineJob() {
     needs_ = FindJobNeeds(job_);
     for (const SplitFiles* files : {&needs_.data, &needs_.test_data}) {
@@ -65,16 +81,40 @@ class Doctor {
     ExamineMemory(host);
     if (!data_.empty()) ExamineData(cluster_[host]);
     const std::vector<std::string> gpus(facts.gpus().begin(), facts.gpus().end());
-    Ok("gpus", gpus.empty() ? "no NVIDIA GPU; training uses the CPU"
-                            : Printable(Listed(gpus)) + "; training uses the CPU");
+    Ok("gpus", gpus.empty() ? "no NVIDIA GPU" : Printable(Listed(gpus)));
+    for (const char* kind : kGpuKinds) ExamineDevices(host, kind);
     if (!cluster_[host].local()) ExamineClock(cluster_[host]);
   }
 
-  int WorkersOn(int host) const {
+  // On devices of that kind, or on any.
+  int WorkersOn(int host, std::string_view kind = "") const {
     int workers = 0;
-    for (int rank = 0; rank < std::max(1, job_.workers()); ++rank)
-      workers += HostOfWorker(config_, rank) == host ? 1 : 0;
+    for (int rank = 0; rank < std::max(1, job_.workers()); ++rank) {
+      if (HostOfWorker(config_, rank) != host) continue;
+      if (kind.empty() || DeviceOfWorker(job_, rank) == kind) ++workers;
+    }
     return workers;
+  }
+
+  void ExamineDevices(int host, const char* kind) {
+    const agent::Devices& found = devices_[host][kind];
+    const int workers = WorkersOn(host, kind);
+    if (found.devices().empty()) {
+      const std::string failure = Printable(found.failure(), 1000);
+      if (workers > 0) return FailWith(kind, failure);
+      return Line("-", kind, "not needed: " + CauseAndFix(failure).first);
+    }
+    for (int index = 0; index < found.devices_size(); ++index) {
+      Ok(kind, fmt::format("{}: {}", index, Printable(found.devices(index).description(), 1000)));
+    }
+    const int64_t gpus = std::ranges::count_if(found.devices(), &agent::Devices::Device::is_gpu);
+    if (workers <= gpus) return;
+    if (gpus == 0) {
+      return Warn(kind, fmt::format("no GPU for {}", Counted(workers, "worker")),
+                  "install the GPU's OpenCL driver there, or use --device cpu");
+    }
+    Warn(kind, fmt::format("{} will share {}", Counted(workers, "worker"), Counted(gpus, "GPU")),
+         fmt::format("lower --workers, or leave some on the CPU, as in --device {}:cpu", kind));
   }
 
   void ExamineCores(int host) {
@@ -168,13 +208,19 @@ class Doctor {
         "expect the network to set the pace; choose a faster one with --interface if there is one");
   }
 
-  // An Error is "cause; fix".
   void Check(const char* topic, const std::function<void()>& examine) {
-    const std::optional<Error> error = ErrorFrom(examine);
-    if (!error) return;
-    const std::string text = error->what();
+    if (const std::optional<Error> error = ErrorFrom(examine)) FailWith(topic, error->what());
+  }
+
+  // An Error's text is "cause; fix".
+  static std::pair<std::string, std::string> CauseAndFix(const std::string& text) {
     const size_t end = text.find("; ");
-    Fail(topic, text.substr(0, end), end == std::string::npos ? "try again" : text.substr(end + 2));
+    return {text.substr(0, end), end == std::string::npos ? "try again" : text.substr(end + 2)};
+  }
+
+  void FailWith(const char* topic, const std::string& error) {
+    const auto [cause, fix] = CauseAndFix(error);
+    Fail(topic, cause, fix);
   }
 
   static void Heading(const std::string& title) { PrintResult(title + "\n"); }
@@ -195,6 +241,7 @@ class Doctor {
   JobConfig job_;
   const ClusterConfig config_;
   Cluster cluster_;
+  std::vector<std::map<std::string, agent::Devices>> devices_;  // of each host, by kind
   JobNeeds needs_;
   std::vector<agent::FileSet> data_;
   int failures_ = 0;

@@ -49,8 +49,9 @@ int CliMain(Arguments arguments) {
     std::cout << "gradwire " GRADWIRE_VERSION "\n";
     return 0;
   }
-  // These two are not for users.
+  // These are not for users.
   if (word == "agent") return AgentCommand(arguments.subspan(1));
+  if (word == "devices") return DevicesCommand(arguments.subspan(1));
   if (word == "inspect") return InspectCommand(arguments.subspan(1));
   std::vector<std::string> names;
   for (const Subcommand& command : kSubcommands) {

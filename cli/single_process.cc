@@ -46,6 +46,7 @@ class SingleProcess : private NetworkHooks {
                 values_.data());
     job.start = {};
     if (job_.config().trace()) monitor_.trace().Enable();
+    monitor_.WatchGpusOf(job_.config());
   }
 
   void Run() {

@@ -24,5 +24,5 @@ target_link_libraries(gradwire_proto PUBLIC protobuf::libprotobuf)
 gradwire_library(gradwire_common
   FOLDERS checkpoint config monitor telemetry tensorboard transport wire
   PUBLIC gradwire_base gradwire_proto gflags ${ZMQ_LIBRARY}
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium PkgConfig::xxhash)
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium PkgConfig::xxhash ${CMAKE_DL_LIBS})
 target_include_directories(gradwire_common SYSTEM PUBLIC ${ZMQ_INCLUDE_DIR})

@@ -14,6 +14,7 @@ void RunLeadServer(const ProcessOptions& options, const FileDescriptor& listener
   StopGracefullyFromNowOn();
   ProcessMonitor monitor(wire::PS);
   if (job.config().trace()) monitor.trace().Enable();
+  monitor.WatchGpusOf(job.config());
   RunRecorder recorder(options, "ps 0", job, start.manifest);
 
   const std::optional<Error> error = ErrorFrom([&] {

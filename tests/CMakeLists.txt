@@ -24,6 +24,12 @@ gradwire_test(process gradwire_cli nlohmann_json::nlohmann_json)
 target_compile_definitions(process_test PRIVATE GRADWIRE_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
                                                 GRADWIRE_SOURCE="${PROJECT_SOURCE_DIR}")
 add_dependencies(process_test gradwire)
+add_library(nvml_stand_in MODULE nvml/stand_in.cc)
+set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/nvml)
+target_compile_definitions(process_test PRIVATE
+                           GRADWIRE_NVML_STAND_IN="${CMAKE_CURRENT_BINARY_DIR}/nvml")
+add_dependencies(process_test nvml_stand_in)
 gradwire_test(models gradwire_models)
 gradwire_test(data gradwire_data ZLIB::ZLIB)
 include(cuda/tests.cmake)

@@ -1,7 +1,9 @@
 #include "cli/agent/agent.h"
 
+#include <cstdlib>
 #include <utility>
 
+#include "cli/agent/device_listing.h"
 #include "cli/agent/host_facts.h"
 #include "common/base/program.h"
 #include "common/transport/credentials.h"
@@ -17,7 +19,12 @@ std::unique_ptr<Agent> Agent::Local(const std::filesystem::path& run_dir, Sink s
 std::unique_ptr<Agent> Agent::Remote(const std::filesystem::path& libraries,
                                      const std::filesystem::path& programs, Sink sink) {
   const std::filesystem::path cache = programs.parent_path();
-  const JobProcesses::Options options{.loader = {libraries / "ld.so", "--library-path", libraries},
+  // --library-path replaces LD_LIBRARY_PATH, which may be how this host finds its GPU libraries.
+  std::string search = libraries;
+  if (const char* own = std::getenv("LD_LIBRARY_PATH"); own != nullptr && *own != 0) {
+    search += fmt::format(":{}", own);
+  }
+  const JobProcesses::Options options{.loader = {libraries / "ld.so", "--library-path", search},
                                       .programs = programs,
                                       .relay_lead = true};
   const auto scratch = cache.parent_path() / "jobs" / NewToken().substr(0, 12);
@@ -53,6 +60,13 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
       return reply;
     case Kind::kSample:
       *reply.mutable_sample() = sampler_.Sample();
+      if (gpus_) gpus_->AddTo(*reply.mutable_sample());
+      return reply;
+    case Kind::kWatchGpus:
+      reply.set_watched_gpus(gpus_.emplace().AwaitGpus());
+      return reply;
+    case Kind::kListDevices:
+      *reply.mutable_devices() = ListDevicesInChild(processes_.options(), request.list_devices());
       return reply;
     case Kind::kClock:
       reply.set_epoch_seconds(EpochSeconds());

@@ -10,6 +10,7 @@
 #include "cli/agent/job_processes.h"
 #include "cli/agent/probe.h"
 #include "cli/agent/run_mirror.h"
+#include "common/monitor/gpu_watch.h"
 #include "common/monitor/host_sampler.h"
 
 namespace gradwire {
@@ -43,6 +44,7 @@ class Agent {
   const std::filesystem::path run_dir_;
   FileCache cache_;
   HostSampler sampler_;
+  std::optional<GpuWatch> gpus_;
   std::optional<ProbeServer> probe_server_;
   std::optional<MirrorSource> mirror_;
   JobProcesses processes_;  // last, so that they end before their folder goes

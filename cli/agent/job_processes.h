@@ -29,6 +29,8 @@ class JobProcesses {
   JobProcesses(Options options, std::filesystem::path run_dir)
       : options_(std::move(options)), run_dir_(std::move(run_dir)) {}
 
+  const Options& options() const { return options_; }
+
   // Opens a server's socket ahead of it and keeps it, so that nobody can take the port before the
   // server starts or when it has died. Returns the port.
   int Listen(const Address& address);

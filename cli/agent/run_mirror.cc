@@ -58,8 +58,9 @@ void SendRunToResume(const RunDirectory& run, const PartTaker& send) {
        {run.config(), run.run_id(), run.metrics(), run.events(), run.processes()}) {
     send_file(path, true);
   }
-  for (const std::string& name : NamesOfFilesIn(run.resources()))
-    send_file(run.resources() / name, true);
+  for (const auto& folder : {run.resources(), run.gpus()}) {
+    for (const std::string& name : NamesOfFilesIn(folder)) send_file(folder / name, true);
+  }
   // The lead only looks whether these are there, or removes them, so their names will do.
   send_file(run.summary(), false);
   if (newest < 0) send_file(run.model(), false);

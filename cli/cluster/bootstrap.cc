@@ -33,7 +33,8 @@ constexpr std::string_view kBootstrapScript =
     R"sh(mkdir -p "$folder" && mv -f "$part"/* "$folder" || exit; tidy; say have; )sh"
     R"sh(}}; )sh"
     R"sh(say "$(uname -m)"; get; lib="$folder"; get; )sh"
-    R"sh(exec "$lib/ld.so" --library-path "$lib" "$folder/gradwire" agent "$lib" "$folder")sh";
+    R"sh(exec "$lib/ld.so" --library-path "$lib${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}" )sh"
+    R"sh("$folder/gradwire" agent "$lib" "$folder")sh";
 
 class BootstrapTalk {
  public:

@@ -7,6 +7,7 @@
 
 #include "cli/agent/child_process.h"
 #include "cli/agent/file_cache.h"
+#include "models/kernels/gpu/open_device.h"
 
 namespace gradwire {
 namespace {
@@ -34,10 +35,21 @@ Bundle FindLoadedLibraries() {
   return bundle;
 }
 
+// GPU drivers still link these parts of glibc, and another version's do not work with our libc.
+Bundle WithRestOfGlibc(Bundle bundle) {
+  const auto libc = bundle.files.find("libc.so.6");
+  if (libc == bundle.files.end()) return bundle;
+  for (const char* name : {"libdl.so.2", "libpthread.so.0", "librt.so.1", "libutil.so.1"}) {
+    const std::filesystem::path path = libc->second.parent_path() / name;
+    if (std::error_code unreadable; exists(path, unreadable)) bundle.files.emplace(name, path);
+  }
+  return bundle;
+}
+
 }  // namespace
 
 const Bundle& LibraryBundle() {
-  static const Bundle bundle = WithChecksum(FindLoadedLibraries());
+  static const Bundle bundle = WithChecksum(WithRestOfGlibc(FindLoadedLibraries()));
   return bundle;
 }
 
@@ -47,6 +59,7 @@ const Bundle& ProgramBundle() {
     for (const char* name : {"gradwire", "gradwire-ps", "gradwire-worker"}) {
       programs.files[name] = ProgramFolder() / name;
     }
+    for (const auto& plugin : gpu::PluginFiles()) programs.files[plugin.filename()] = plugin;
     return WithChecksum(programs);
   }();
   return bundle;

@@ -10,20 +10,26 @@
 
 namespace gradwire {
 
-// One host or more. Samples come one for each host, in the order of Names().
+struct StatHost {
+  std::string name;
+  int gpus = 0;  // that are watched
+};
+
+// One host or more. Samples come one for each host, in the order of Hosts().
 class SampleSource {
  public:
   virtual ~SampleSource() = default;
 
-  virtual std::vector<std::string> Names() const = 0;
+  virtual std::vector<StatHost> Hosts() const = 0;
   // A row to show before the first delay has passed; empty if the source has none.
-  virtual std::vector<wire::HostSample> SinceBoot() const { return {}; }
+  virtual std::vector<wire::HostSample> SinceBoot() { return {}; }
   // Covers the time since the previous call, or since construction. Throws an Error for a lost
   // host.
   virtual std::vector<wire::HostSample> Sample() = 0;
 };
 
-// The hosts that the options name, or else this one. Throws an Error.
+// The hosts that the options name, or else this one. Throws an Error, as for --gpu if none of them
+// has a GPU to watch.
 std::unique_ptr<SampleSource> OpenSampleSource(const StatOptions& options);
 
 }  // namespace gradwire

@@ -52,10 +52,12 @@ bool WaitWhileStdoutIsRead(double until) {
 }
 
 std::optional<DstatCsv> OpenStatOutput(const StatOptions& options, Arguments arguments,
-                                       const std::vector<std::string>& hosts) {
+                                       const std::vector<StatHost>& hosts) {
   if (options.output.empty()) return std::nullopt;
+  std::vector<std::string> names(hosts.size());
+  std::ranges::transform(hosts, names.begin(), &StatHost::name);
   try {
-    return DstatCsv(options.output, fmt::format("{}", fmt::join(hosts, ",")),
+    return DstatCsv(options.output, fmt::format("{}", fmt::join(names, ",")),
                     fmt::format("gradwire stat {}", fmt::join(arguments, " ")),
                     RecordedColumns(options, hosts));
   } catch (const Error& error) {
@@ -70,8 +72,8 @@ int StatCommand(Arguments arguments) {
   if (!options) return 0;
   StopGracefullyFromNowOn();
   const std::unique_ptr<SampleSource> source = OpenSampleSource(*options);
-  std::optional<DstatCsv> csv = OpenStatOutput(*options, arguments, source->Names());
-  StatTable table(ScreenLayouts(*options, source->Names()),
+  std::optional<DstatCsv> csv = OpenStatOutput(*options, arguments, source->Hosts());
+  StatTable table(ScreenLayouts(*options, source->Hosts()),
                   {options->color.value_or(StdoutTakesColor()), options->repeat_headers});
 
   int64_t rows = 0;

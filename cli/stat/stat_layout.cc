@@ -1,8 +1,6 @@
 #include "cli/stat/stat_layout.h"
 
 #include <algorithm>
-#include <iterator>
-#include <span>
 #include <string_view>
 
 #include <glog/logging.h>
@@ -22,9 +20,11 @@ ColumnGroup LeadingColumns(ColumnGroup group, size_t count, const char* title) {
   return group;
 }
 
-// Beside dstat's own letters there are 'l' for loopback, unless -N lists it, and the short forms
-// 'C' (user, system, idle), 'B' (user, system), 'M' (used, free), 'U' (used) and 'L' (loopback).
-Columns ColumnsOfLetter(char letter, const std::vector<std::string>& interfaces) {
+// Beside dstat's own letters there are 'G' for the GPUs, 'l' for loopback, unless -N lists it, and
+// the short forms 'C' (user, system, idle), 'B' (user, system), 'M' (used, free), 'U' (used) and
+// 'L' (loopback).
+Columns ColumnsOfLetter(char letter, const std::vector<std::string>& interfaces, int gpus) {
+  Columns columns;
   const bool loopback_listed = std::ranges::count(interfaces, "lo") > 0;
   const ColumnGroup loopback = NetworkColumns("lo", /*qualified=*/true);
   switch (letter) {
@@ -46,6 +46,9 @@ Columns ColumnsOfLetter(char letter, const std::vector<std::string>& interfaces)
       return {LeadingColumns(MemoryColumns(), 2, "memory")};
     case 'U':
       return {LeadingColumns(MemoryColumns(), 1, "mem")};
+    case 'G':
+      for (int index = 0; index < gpus; ++index) columns.push_back(GpuColumns(index));
+      return columns;
     case 't':
       return {TimeColumns()};
     case 'T':
@@ -58,44 +61,41 @@ Columns ColumnsOfLetter(char letter, const std::vector<std::string>& interfaces)
       CHECK_EQ(letter, 'n');
   }
   if (interfaces.empty()) return {NetworkColumns("total", /*qualified=*/false)};
-  Columns columns;
   for (const std::string& name : interfaces) {
     columns.push_back(NetworkColumns(name, /*qualified=*/interfaces.size() > 1));
   }
   return columns;
 }
 
+bool IsTimeGroup(const ColumnGroup& group) { return group.values == nullptr; }
+
 // With several hosts the time comes first and once, then each host's columns.
 Columns ColumnsOfLetters(std::string_view letters, const StatOptions& options,
-                         const std::vector<std::string>& hosts) {
-  Columns chosen;
-  for (const char letter : letters) {
-    std::ranges::move(ColumnsOfLetter(letter, options.interfaces), std::back_inserter(chosen));
-  }
-  if (hosts.size() == 1) return chosen;
-
-  const auto measured =
-      std::stable_partition(chosen.begin(), chosen.end(),
-                            [](const ColumnGroup& group) { return group.values == nullptr; });
-  Columns columns(chosen.begin(), measured);
+                         const std::vector<StatHost>& hosts) {
+  Columns columns;
   for (size_t index = 0; index < hosts.size(); ++index) {
-    for (ColumnGroup group : std::span(measured, chosen.end())) {
-      group.host_index = index;
-      group.host = hosts[index];
-      columns.push_back(std::move(group));
+    for (const char letter : letters) {
+      for (ColumnGroup& group : ColumnsOfLetter(letter, options.interfaces, hosts[index].gpus)) {
+        if (IsTimeGroup(group) && index > 0) continue;
+        if (!IsTimeGroup(group) && hosts.size() > 1) {
+          group.host_index = index;
+          group.host = hosts[index].name;
+        }
+        columns.push_back(std::move(group));
+      }
     }
   }
+  if (hosts.size() > 1) std::stable_partition(columns.begin(), columns.end(), IsTimeGroup);
   return columns;
 }
 
 }  // namespace
 
-Columns RecordedColumns(const StatOptions& options, const std::vector<std::string>& hosts) {
+Columns RecordedColumns(const StatOptions& options, const std::vector<StatHost>& hosts) {
   return ColumnsOfLetters(options.letters.empty() ? "cdngymltT" : options.letters, options, hosts);
 }
 
-std::vector<Columns> ScreenLayouts(const StatOptions& options,
-                                   const std::vector<std::string>& hosts) {
+std::vector<Columns> ScreenLayouts(const StatOptions& options, const std::vector<StatHost>& hosts) {
   std::vector<std::string> choices = {options.letters};
   if (options.letters.empty() && hosts.size() == 1) {
     choices = {"tcdnlgym", "tcdnlm", "tcdnlM", "tcnlM", "tCnlU", "CnlU", "BnU"};

@@ -24,6 +24,7 @@ Columns, in the order given; without any: time, -cdngy, loopback and memory
   -g, --page         bytes swapped in and out a second
   -y, --sys          interrupts and context switches a second
   -m, --mem          memory used, free, in buffers and in the cache
+  --gpu              each NVIDIA GPU: percent of the time in use, memory used and in all
   -t, --time         date and time
   -T, --epoch        seconds since 1970
   -a, --all          the same as -cdngy
@@ -84,6 +85,7 @@ constexpr std::array kStatFlags = {
     StatFlag{"page", 'g', false, ChooseColumns<'g'>},
     StatFlag{"sys", 'y', false, ChooseColumns<'y'>},
     StatFlag{"mem", 'm', false, ChooseColumns<'m'>},
+    StatFlag{"gpu", 0, false, ChooseColumns<'G'>},
     StatFlag{"time", 't', false, ChooseColumns<'t'>},
     StatFlag{"epoch", 'T', false, ChooseColumns<'T'>},
     StatFlag{"all", 'a', false, ChooseColumns<'c', 'd', 'n', 'g', 'y'>},

@@ -12,7 +12,7 @@
 namespace gradwire {
 
 struct StatOptions {
-  std::string letters;                  // from "cdngymtT", as typed; empty for the default columns
+  std::string letters;                  // from "cdngymtT" and 'G' for --gpu; empty for the default
   std::vector<std::string> interfaces;  // from -N
   double delay = 1;
   std::optional<int64_t> count;

@@ -125,8 +125,15 @@ class TablePainter {
     }
     std::vector<std::string> cells;
     for (const double value : group.values(sample)) {
-      cells.push_back(group.quantity == Quantity::kPercent ? Percentage(value)
-                                                           : Amount(value, group.quantity));
+      if (std::isnan(value)) {
+        cells.push_back(Inked(kFaintInk, "   - "));
+      } else if (group.quantity == Quantity::kPercentThenBytes) {
+        cells.push_back(cells.empty() ? fmt::format(" {} ", Percentage(value))
+                                      : Amount(value, Quantity::kBytes));
+      } else {
+        cells.push_back(group.quantity == Quantity::kPercent ? Percentage(value)
+                                                             : Amount(value, group.quantity));
+      }
     }
     return fmt::format("{}", fmt::join(cells, " "));
   }

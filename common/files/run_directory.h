@@ -34,6 +34,7 @@ class RunDirectory {
   std::filesystem::path checkpoints() const { return path_ / "checkpoints"; }
   std::filesystem::path config() const { return path_ / "config.pbtxt"; }
   std::filesystem::path events() const { return path_ / "events.jsonl"; }
+  std::filesystem::path gpus() const { return path_ / "gpus"; }
   std::filesystem::path metrics() const { return path_ / "metrics.csv"; }
   std::filesystem::path model() const { return path_ / "model.safetensors"; }
   std::filesystem::path processes() const { return path_ / "processes.csv"; }

@@ -1,6 +1,7 @@
 #include "common/monitor/columns.h"
 
 #include <array>
+#include <cmath>
 #include <ctime>
 
 #include "common/monitor/host_sampler.h"
@@ -70,6 +71,25 @@ ColumnGroup MemoryColumns() {
           Quantity::kBytes,
           SampleFields(&HostSample::memory_used, &HostSample::memory_free,
                        &HostSample::memory_buffers, &HostSample::memory_cached)};
+}
+
+ColumnGroup GpuColumns(int index) {
+  const auto values = [index](const HostSample& sample) {
+    std::vector<double> figures(3, NAN);
+    if (index >= sample.gpus_size()) return figures;
+    const HostSample::Gpu& gpu = sample.gpus(index);
+    if (gpu.use_known()) figures[0] = gpu.use();
+    if (gpu.memory_total() > 0) {
+      figures[1] = static_cast<double>(gpu.memory_used());
+      figures[2] = static_cast<double>(gpu.memory_total());
+    }
+    return figures;
+  };
+  return {"gpu" + std::to_string(index),
+          {"util", "used", "total"},
+          Quantity::kPercentThenBytes,
+          values,
+          /*qualified=*/true};
 }
 
 ColumnGroup TimeColumns() { return {"system", {"time"}, Quantity::kLocalTime}; }

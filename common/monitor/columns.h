@@ -16,7 +16,8 @@ enum class Quantity {
   kByteRate,
   kEventRate,
   kBytes,
-  kLocalTime,  // this and the next show the row's time, and read no sample
+  kPercentThenBytes,  // the first column, and the others
+  kLocalTime,         // this and the next show the row's time, and read no sample
   kEpoch,
 };
 
@@ -25,7 +26,7 @@ struct ColumnGroup {
   std::string title;
   std::vector<std::string> names;
   Quantity quantity = Quantity::kPercent;
-  std::function<std::vector<double>(const wire::HostSample&)> values;  // one for each name
+  std::function<std::vector<double>(const wire::HostSample&)> values;  // one for each name, or NaN
   bool qualified = false;  // the CSV says "TITLE:NAME", as dstat's does for a list of devices
 
   // Where a row holds several hosts: whose sample this group reads, and that host's name.
@@ -41,6 +42,7 @@ ColumnGroup NetworkColumns(const std::string& interface, bool qualified);
 ColumnGroup PagingColumns();
 ColumnGroup SystemColumns();
 ColumnGroup MemoryColumns();
+ColumnGroup GpuColumns(int index);
 ColumnGroup TimeColumns();
 ColumnGroup EpochColumns();
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cmath>
 #include <cstdlib>
 #include <ctime>
 #include <string_view>
@@ -51,8 +52,9 @@ std::string CsvSectionHeader(const std::string& host, const std::string& command
                      fmt::join(names, ","));
 }
 
-// Three decimals at most, and never an exponent.
+// Three decimals at most, and never an exponent. Empty for a figure that is unknown.
 std::string CsvNumberCell(double value) {
+  if (std::isnan(value)) return "";
   std::string cell = fmt::format("{:.3f}", value);
   if (cell.ends_with(".000")) cell.resize(cell.size() - 4);
   return cell;

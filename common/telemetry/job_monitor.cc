@@ -28,6 +28,10 @@ void JobMonitor::OnSample(const ProcessId& id, const wire::Sample& sample) {
         hosts_.try_emplace(host, directory_.resources() / (host + ".csv"), host).first->second;
     file.Append(epoch_at_zero_ + now, sample.host());
   }
+  if (sample.host().gpus_size() > 0) {
+    GpuLog& log = gpus_.try_emplace(host, directory_.gpus() / (host + ".csv")).first->second;
+    log.Append(epoch_at_zero_ + now, sample.host());
+  }
 
   Process& process = processes_[{id.role == wire::PS ? 0 : 1, id.rank}];
   if (process.clock > 0) AppendRates(process, sample, epoch_at_zero_ + now);
@@ -73,6 +77,12 @@ std::vector<ProcessRecord> JobMonitor::Records() const {
   records.reserve(processes_.size());
   for (const auto& [key, process] : processes_) records.push_back(process.record);
   return records;
+}
+
+std::map<std::string, GpuRecords> JobMonitor::Gpus() const {
+  std::map<std::string, GpuRecords> gpus;
+  for (const auto& [host, log] : gpus_) gpus[host] = log.records();
+  return gpus;
 }
 
 void JobMonitor::SaveTrace(const JobHistory& history) const {

@@ -11,12 +11,13 @@
 #include "common/files/run_directory.h"
 #include "common/monitor/dstat_csv.h"
 #include "common/telemetry/event_log.h"
+#include "common/telemetry/gpu_log.h"
 #include "common/telemetry/process_record.h"
 
 namespace gradwire {
 
 // Puts every process's samples on this process's clock, and into the run directory: resources/,
-// processes.csv and trace.json. One thread uses it. Throws an Error if it cannot write.
+// gpus/, processes.csv and trace.json. One thread uses it. Throws an Error if it cannot write.
 class JobMonitor {
  public:
   explicit JobMonitor(const RunDirectory& directory);
@@ -29,6 +30,9 @@ class JobMonitor {
 
   // The latest of each process, servers first.
   std::vector<ProcessRecord> Records() const;
+
+  // By host, of those that have sent any.
+  std::map<std::string, GpuRecords> Gpus() const;
 
   void SaveTrace(const JobHistory& history) const;
 
@@ -47,6 +51,7 @@ class JobMonitor {
   const double epoch_at_zero_;  // read once, so that a change of the system's time moves no row
   std::map<std::pair<int, int>, Process> processes_;
   std::map<std::string, DstatCsv> hosts_;
+  std::map<std::string, GpuLog> gpus_;
   std::ofstream rates_;
 };
 

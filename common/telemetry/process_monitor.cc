@@ -14,6 +14,11 @@ ProcessMonitor::ProcessMonitor(wire::Role role) : role_(role) {
   hardware_.set_system(SystemName());
 }
 
+void ProcessMonitor::WatchGpusOf(const JobConfig& job) {
+  const auto uses = [&](const char* kind) { return job.device().find(kind) != std::string::npos; };
+  job_uses_gpus_ = uses("cuda") || uses("opencl");
+}
+
 wire::Sample ProcessMonitor::Sample(uint64_t bytes_sent, uint64_t bytes_received, bool last) {
   // The kernel counts processor time in hundredths of a second, so a shorter sample is noise.
   constexpr double kShortestHostSample = 0.05;
@@ -33,6 +38,8 @@ wire::Sample ProcessMonitor::Sample(uint64_t bytes_sent, uint64_t bytes_received
   const bool due = Now() - host_interval_began_ >= kShortestHostSample || (last && !host_sampled_);
   if (samples_host_ && due) {
     *sample.mutable_host() = host_.Sample();
+    if (job_uses_gpus_ && !gpus_ && !last) gpus_.emplace();
+    if (gpus_) gpus_->AddTo(*sample.mutable_host());
     *sample.mutable_hardware() = hardware_;
     host_sampled_ = true;
     host_interval_began_ = Now();

@@ -3,7 +3,9 @@
 #include <atomic>
 #include <cstdint>
 #include <map>
+#include <optional>
 
+#include "common/monitor/gpu_watch.h"
 #include "common/monitor/host_sampler.h"
 #include "common/telemetry/time_ledger.h"
 #include "common/telemetry/trace.h"
@@ -27,6 +29,10 @@ class ProcessMonitor {
   // Whether samples have the host's part, each time for the interval since the one before.
   void set_samples_host(bool on) { samples_host_ = on; }
 
+  // The host's part gets its GPUs if this job has workers on any. Other jobs leave NVML alone,
+  // for it wakes GPUs that sleep.
+  void WatchGpusOf(const JobConfig& job);
+
   // Even the shortest job gets a host's part, in its `last` sample.
   wire::Sample Sample(uint64_t bytes_sent, uint64_t bytes_received, bool last = false);
   // Adds the bytes of connections that have ended to those of every later sample.
@@ -40,6 +46,8 @@ class ProcessMonitor {
   TimeLedger ledger_{trace_};
   wire::Hardware hardware_;
   HostSampler host_;
+  bool job_uses_gpus_ = false;
+  std::optional<GpuWatch> gpus_;  // only in the process that samples its host
   uint64_t sent_before_ = 0;
   uint64_t received_before_ = 0;
   bool samples_host_ = true;

@@ -254,6 +254,7 @@ void RunRecorder::OnSample(const ProcessId& id, const wire::Sample& sample) {
 void RunRecorder::Finish(const std::optional<Error>& error) {
   ShowStatusLine("");
   summary_.processes = monitor_.Records();
+  summary_.gpus = monitor_.Gpus();
   summary_.error = error;
   // The summary is tried even if a lesser file has failed.
   const std::optional<Error> unwritten = ErrorFrom([&] {

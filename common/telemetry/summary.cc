@@ -69,6 +69,20 @@ Json ProcessJson(const ProcessRecord& process) {
   return json;
 }
 
+Json GpusJson(const GpuRecords& gpus) {
+  Json json = Json::array();
+  for (const auto& [index, gpu] : gpus) {
+    const std::optional<double> use = gpu.MeanUse();
+    const bool has_memory = gpu.memory_total > 0;
+    json.push_back({{"index", index},
+                    {"name", gpu.name},
+                    {"memory_mb", has_memory ? Json(gpu.memory_total >> 20) : Json()},
+                    {"mean_util_percent", use ? Json(*use) : Json()},
+                    {"peak_memory_mb", has_memory ? Json(gpu.memory_peak >> 20) : Json()}});
+  }
+  return json;
+}
+
 std::optional<Bottleneck> BottleneckOf(const Summary& summary) {
   return FindBottleneck(summary.processes, summary.config.mode() == "async", summary.train_seconds);
 }
@@ -156,6 +170,9 @@ std::string SummaryJson(const Summary& summary) {
                              {"cores", hardware.cores()},
                              {"memory_mb", hardware.memory_bytes() >> 20},
                              {"system", hardware.system()}});
+    if (const auto gpus = summary.gpus.find(name); gpus != summary.gpus.end()) {
+      json["hosts"].back()["gpus"] = GpusJson(gpus->second);
+    }
   }
   return JsonText(json, 2) + "\n";
 }

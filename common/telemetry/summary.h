@@ -9,6 +9,7 @@
 #include <map>
 #include "common/base/error.h"
 #include "common/telemetry/event_log.h"
+#include "common/telemetry/gpu_log.h"
 #include "common/telemetry/process_record.h"
 #include "common/wire/wire.pb.h"
 
@@ -38,6 +39,7 @@ struct Summary {
   std::vector<std::string> factored;  // tensors
   std::vector<ProcessRecord> processes;
   std::map<std::string, wire::Hardware> hosts;
+  std::map<std::string, GpuRecords> gpus;  // by host
   std::vector<Diagnosis> diagnoses;
   double inspection_seconds = 0;
   JobHistory history;

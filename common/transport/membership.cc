@@ -177,6 +177,7 @@ void Membership::OnBeatOfLead(const wire::Beat& beat) {
 
 void Membership::OnWelcome(const wire::Header& header) {
   if (header.welcome().job().config().trace()) monitor_.trace().Enable();
+  monitor_.WatchGpusOf(header.welcome().job().config());
   transport_.set_job_id(header.job_id());
   timeout_ = header.welcome().job().config().worker_timeout();
   while (options_.role == wire::WORKER && sockets_.size() < options_.shards.size()) {

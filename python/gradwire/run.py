@@ -23,6 +23,7 @@ METRICS = (
     "examples_per_sec",
 )
 RESOURCES = ("epoch", "usr", "sys", "used", "recv", "send", "net/lo:send")
+GPUS = ("epoch", "gpu", "util", "used", "total")
 
 
 def is_run(path: Path) -> bool:
@@ -132,6 +133,23 @@ class Run:
         return hosts
 
     @cached_property
+    def gpus(self) -> dict[str, Columns]:
+        """For each GPU that told anything, such as "node0 GPU 1", its columns of GPUS.
+
+        Runs on the CPU have none, and nothing is said of that.
+        """
+        gpus = {}
+        for path in sorted((self.path / "gpus").glob("*.csv")):
+            rows = self._read_columns(path, "epoch", GPUS)
+            indices = rows.get("gpu", [])
+            for index in sorted(set(filter(math.isfinite, indices))):
+                own = [row for row, gpu in enumerate(indices) if gpu == index]
+                columns = {name: [values[row] for row in own] for name, values in rows.items()}
+                if any(map(math.isfinite, columns.get("util", []) + columns.get("used", []))):
+                    gpus[f"{path.stem} GPU {index:g}"] = _sorted_by("epoch", columns)
+        return gpus
+
+    @cached_property
     def events(self) -> list[Record]:
         """Older runs have none, and nothing is said of that."""
         path = self.path / "events.jsonl"
@@ -154,7 +172,7 @@ class Run:
         """A sentence for each thing that is absent or damaged. Reads every file."""
         if not self.path.is_dir():
             return ["The run's folder does not exist: the job ended before it began to train."]
-        _ = self.summary, self.config, self.metrics, self.resources, self.events
+        _ = self.summary, self.config, self.metrics, self.resources, self.gpus, self.events
         return sorted(self._complaints)
 
     def _complain(self, sentence: str) -> None:

@@ -34,7 +34,7 @@ class StatTableTest : public testing::Test {
     return NextRow(table, {.width = width});
   }
 
-  std::vector<std::string> hosts_ = {"node0"};
+  std::vector<StatHost> hosts_ = {{"node0"}};
   wire::HostSample sample_;
 };
 
@@ -87,7 +87,7 @@ TEST_F(StatTableTest, MarksChosenColumnsThatDoNotFitAndShowsThemAfterAResize) {
 }
 
 TEST_F(StatTableTest, ShowsEachHostsFiguresUnderItsName) {
-  hosts_ = {"node0", "node1"};
+  hosts_ = {{"node0"}, {"node1"}};
   EXPECT_EQ(TableOf({.letters = "yT"}).Row(1700000000.75, {{sample_, {}}}, {}),
             "           ===node0=== ===node1===\n"
             "--epoch--- ---system-- ---system--\n"
@@ -96,7 +96,7 @@ TEST_F(StatTableTest, ShowsEachHostsFiguresUnderItsName) {
 }
 
 TEST_F(StatTableTest, FitsThreeHostsOnAWideScreenAndOnANarrowOne) {
-  hosts_ = {"node0", "node1", "node2"};
+  hosts_ = {{"node0"}, {"node1"}, {"node2"}};
   EXPECT_EQ(FirstRow({}, 130), FirstRow({}));
   for (const size_t width : {130, 80}) {
     const std::string text = FirstRow({}, width);
@@ -106,8 +106,15 @@ TEST_F(StatTableTest, FitsThreeHostsOnAWideScreenAndOnANarrowOne) {
   }
 }
 
+TEST_F(StatTableTest, EachHostHasColumnsForItsOwnGpus) {
+  const Columns columns = RecordedColumns({.letters = "Gt"}, {{"ps", 0}, {"node1", 2}});
+  ASSERT_EQ(columns.size(), 1 + 2);
+  EXPECT_EQ(columns.back().title, "gpu1");
+  EXPECT_EQ(columns.back().host_index, 1);
+}
+
 TEST_F(StatTableTest, RecordsEveryColumnOfEveryHost) {
-  const Columns columns = RecordedColumns({}, {"node0", "node1"});
+  const Columns columns = RecordedColumns({}, {{"node0"}, {"node1"}});
   ASSERT_EQ(columns.size(), 2 + 2 * 7);
   EXPECT_EQ(columns[1].title, "epoch");
   EXPECT_EQ(columns.back().host, "node1");

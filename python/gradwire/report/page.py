@@ -73,7 +73,9 @@ class _Page:
             "Learning": self._gallery(figures.learning),
             "Speed": self._gallery(figures.speed),
             "Hosts": joined(
-                self._gallery(figures.hosts), self._table(tables.processes_table(entries))
+                self._gallery(figures.hosts),
+                self._table(tables.processes_table(entries)),
+                self._table(tables.gpus_table(entries)),
             ),
             "Events": self._table(tables.events_table(entries), titled=False),
             "Settings": self._settings(),

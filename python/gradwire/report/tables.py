@@ -40,6 +40,9 @@ def results_table(entries: Sequence[Entry]) -> RunTable:
 
 def processes_table(entries: Sequence[Entry]) -> RunTable:
     header = ["Process", "Host", "CPU time (s)", "Peak memory (MiB)", "Sent (MB)", "Received (MB)"]
+    processes = [(entry, p) for entry in entries for p in records(entry.run.summary, "processes")]
+    # Older runs do not record devices.
+    with_devices = any(text(process, "device") for _, process in processes)
     rows = [
         (
             entry,
@@ -50,12 +53,33 @@ def processes_table(entries: Sequence[Entry]) -> RunTable:
                 amount(number(process, "peak_rss_mb")),
                 amount(number(process, "bytes_sent") / 1e6),
                 amount(number(process, "bytes_received") / 1e6),
+                *([text(process, "device")] if with_devices else []),
+            ],
+        )
+        for entry, process in processes
+    ]
+    return RunTable("Processes", [*header, "Device"] if with_devices else header, rows)
+
+
+def gpus_table(entries: Sequence[Entry]) -> RunTable:
+    header = ["Host", "GPU", "Name", "Mean use (%)", "Peak memory (GiB)", "Memory (GiB)"]
+    rows = [
+        (
+            entry,
+            [
+                text(host, "name"),
+                amount(number(gpu, "index")),
+                text(gpu, "name"),
+                amount(number(gpu, "mean_util_percent")),
+                amount(number(gpu, "peak_memory_mb") / 1024),
+                amount(number(gpu, "memory_mb") / 1024),
             ],
         )
         for entry in entries
-        for process in records(entry.run.summary, "processes")
+        for host in records(entry.run.summary, "hosts")
+        for gpu in records(host, "gpus")
     ]
-    return RunTable("Processes", header, rows)
+    return RunTable("GPUs", header, rows)
 
 
 def events_table(entries: Sequence[Entry]) -> RunTable:

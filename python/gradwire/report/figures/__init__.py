@@ -21,6 +21,7 @@ def draw_figures(lead: Lead | None, palette: Palette, signature: str) -> Figures
             (figures.speed, curves.throughput(palette)),
             (figures.speed, bars.speed(palette)),
             (figures.hosts, hosts.resources(palette)),
+            (figures.hosts, hosts.gpus(palette)),
             (figures.lead, charts.draw(lead.charts if lead else [], palette)),
         )
         sheets: dict[str, tuple[Gallery, Sheet]] = {}

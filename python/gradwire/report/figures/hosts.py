@@ -1,7 +1,7 @@
-"""CPU, memory and network of every host, from resources/*.csv."""
+"""CPU, memory and network of every host, and use and memory of every GPU."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,8 +17,8 @@ from gradwire.report.words import listed
 from gradwire.run import Run, number, text
 from gradwire.run_files import Columns
 
-_HOSTS_IN_A_FIGURE = 4
-_MOST_HOSTS = 32
+_COLUMNS_IN_A_FIGURE = 4
+_MOST_COLUMNS = 32
 
 
 @dataclass(frozen=True)
@@ -31,35 +31,80 @@ class _Measure:
     least_top: float
 
 
-_MEASURES = (
-    _Measure("CPU\n(% of all cores)", ("usr", "sys"), 1, 100),
-    _Measure("Memory used\n(GiB)", ("used",), 1 << 30, 0.1),
-    _Measure("Network in\n(MB/s)", ("recv",), 1e6, 1),
-    _Measure("Network out\n(MB/s)", ("send",), 1e6, 1),
-    _Measure("Loopback\n(MB/s)", ("net/lo:send",), 1e6, 1),
+@dataclass(frozen=True)
+class _Subject:
+    """Hosts or GPUs: `samples` gives those of a run, by name."""
+
+    name: str
+    title: str
+    plural: str
+    samples: Callable[[Run], dict[str, Columns]]
+    measures: tuple[_Measure, ...]
+    height: float
+    caption: str
+
+
+_HOSTS = _Subject(
+    "resources",
+    "CPU, memory and network",
+    "hosts",
+    lambda run: run.resources,
+    (
+        _Measure("CPU\n(% of all cores)", ("usr", "sys"), 1, 100),
+        _Measure("Memory used\n(GiB)", ("used",), 1 << 30, 0.1),
+        _Measure("Network in\n(MB/s)", ("recv",), 1e6, 1),
+        _Measure("Network out\n(MB/s)", ("send",), 1e6, 1),
+        _Measure("Loopback\n(MB/s)", ("net/lo:send",), 1e6, 1),
+    ),
+    7.2,
+    "Each line covers the whole host, other programs included, in wall-clock time with "
+    "evaluation. Traffic between a ps and a worker on one host shows as loopback.",
+)
+_GPUS = _Subject(
+    "gpus",
+    "GPU use and memory",
+    "GPUs",
+    lambda run: run.gpus,
+    (
+        _Measure("GPU in use\n(% of the time)", ("util",), 1, 100),
+        _Measure("Memory used\n(GiB)", ("used",), 1 << 30, 0.1),
+    ),
+    3.6,
+    "Each line covers the whole GPU, other programs included. It counts as in use while any "
+    "kernel runs, however small. A GPU that is divided by MIG does not tell its use.",
 )
 
 
-def resources(palette: Palette) -> Iterator[Sheet | str]:
-    """A column for each host and a row for each measure, on the same axes throughout."""
+def resources(palette: Palette) -> list[Sheet | str]:
+    return list(_draw(_HOSTS, palette)) or [
+        "CPU, memory and network are not drawn: there are no samples."
+    ]
+
+
+def gpus(palette: Palette) -> Iterator[Sheet | str]:
+    """Nothing for runs on the CPU."""
+    return _draw(_GPUS, palette)
+
+
+def _draw(subject: _Subject, palette: Palette) -> Iterator[Sheet | str]:
+    """A column for each host or GPU and a row for each measure, on the same axes throughout."""
     runs = {}
     for group in palette.looks:
-        if sampled := [run for run in palette.groups[group] if run.resources]:
+        if sampled := [run for run in palette.groups[group] if subject.samples(run)]:
             runs[group] = completed(sampled)[0]
-    hosts = list(dict.fromkeys(host for run in runs.values() for host in run.resources))
-    if not hosts:
-        yield "CPU, memory and network are not drawn: there are no samples."
-    if len(hosts) > _MOST_HOSTS:
-        yield f"Only {_MOST_HOSTS} hosts are drawn; {listed(hosts[_MOST_HOSTS:])} are left out."
-        hosts = hosts[:_MOST_HOSTS]
+    names = list(dict.fromkeys(name for run in runs.values() for name in subject.samples(run)))
+    if left_out := names[_MOST_COLUMNS:]:
+        yield f"Only {_MOST_COLUMNS} {subject.plural} are drawn; {listed(left_out)} are left out."
+        names = names[:_MOST_COLUMNS]
 
     sheets: list[Sheet] = []
     grids = []
-    for start in range(0, len(hosts), _HOSTS_IN_A_FIGURE):
-        name = f"resources_{len(sheets) + 1}" if sheets else "resources"
-        sheets.append(Sheet(name, "CPU, memory and network", height=7.2, wide=True))
-        grids.append(_fill(sheets[-1], palette, runs, hosts[start : start + _HOSTS_IN_A_FIGURE]))
-    for row, measure in enumerate(_MEASURES):
+    for start in range(0, len(names), _COLUMNS_IN_A_FIGURE):
+        name = f"{subject.name}_{len(sheets) + 1}" if sheets else subject.name
+        sheets.append(Sheet(name, subject.title, height=subject.height, wide=True))
+        shown = names[start : start + _COLUMNS_IN_A_FIGURE]
+        grids.append(_fill(sheets[-1], subject, palette, runs, shown))
+    for row, measure in enumerate(subject.measures):
         panels = [axes for grid in grids for axes in grid[row]]
         top = max([measure.least_top, *(axes.dataLim.y1 for axes in panels)])
         for axes in panels:
@@ -68,24 +113,24 @@ def resources(palette: Palette) -> Iterator[Sheet | str]:
 
 
 def _fill(
-    sheet: Sheet, palette: Palette, runs: dict[str, Run], hosts: Sequence[str]
+    sheet: Sheet, subject: _Subject, palette: Palette, runs: dict[str, Run], names: Sequence[str]
 ) -> list[list[Axes]]:
     grid: list[list[Axes]] = sheet.figure.subplots(
-        len(_MEASURES), len(hosts), sharex=True, sharey="row", squeeze=False
+        len(subject.measures), len(names), sharex=True, sharey="row", squeeze=False
     ).tolist()
     # Older runs do not record when training began.
     from_start = all(math.isfinite(_training_start(run)) for run in runs.values())
     origins = {
-        group: _training_start(run) if from_start else _first_sample(run)
+        group: _training_start(run) if from_start else _first_sample(subject.samples(run))
         for group, run in runs.items()
     }
     for group, run in runs.items():
         look = palette.looks[group]
-        for column, host in enumerate(hosts):
-            if host in run.resources:
+        for column, name in enumerate(names):
+            if name in subject.samples(run):
                 sheet.add_line_key(legend_name(palette, group), look)
-                for row, measure in zip(grid, _MEASURES, strict=True):
-                    for x, y in _pieces(run.resources[host], measure):
+                for row, measure in zip(grid, subject.measures, strict=True):
+                    for x, y in _pieces(subject.samples(run)[name], measure):
                         lines.draw_line(row[column], x - origins[group], y, look, width=1.2)
     marks = [
         (number(event, "epoch") - origins[group], event, palette.looks[group])
@@ -94,23 +139,22 @@ def _fill(
     ]
     lines.mark_events(sheet, [axes for row in grid for axes in row], marks)
 
-    for row, measure in zip(grid, _MEASURES, strict=True):
+    for row, measure in zip(grid, subject.measures, strict=True):
         row[0].set_ylabel(measure.label)
         plain_numbers(row[0].yaxis)
     plain_numbers(grid[0][0].xaxis)
     since = "training began" if from_start else "the first sample"
-    for top, bottom, title in zip(grid[0], grid[-1], distinct(hosts, 22), strict=True):
+    for top, bottom, title in zip(grid[0], grid[-1], distinct(names, 22), strict=True):
         top.set_title(title)
         bottom.set_xlabel(f"Time since {since} (s)")
     sheet.figure.align_ylabels()
 
-    sheet.caption.append(
-        "Each line covers the whole host, other programs included, in wall-clock time with "
-        "evaluation. Traffic between a ps and a worker on one host shows as loopback."
-    )
+    sheet.caption.append(subject.caption)
     if any(len(palette.groups[group]) > 1 for group in runs):
         sheet.caption.append("Only the first repeat of each setting is drawn.")
-    lengths = (len(rows["epoch"]) for run in runs.values() for rows in run.resources.values())
+    lengths = (
+        len(rows["epoch"]) for run in runs.values() for rows in subject.samples(run).values()
+    )
     if max(lengths) > lines.MOST_POINTS:
         sheet.caption.append(lines.THINNED)
     return grid
@@ -130,5 +174,5 @@ def _training_start(run: Run) -> float:
     return next(starts, math.nan)
 
 
-def _first_sample(run: Run) -> float:
-    return min(samples["epoch"][0] for samples in run.resources.values())
+def _first_sample(samples: dict[str, Columns]) -> float:
+    return min(rows["epoch"][0] for rows in samples.values())
