@@ -11,7 +11,7 @@
 #include <mutex>
 #include <string_view>
 
-struct nvmlDevice_st {
+struct StandInGpu {
   const char* name;
   int readings;
 };
@@ -20,14 +20,13 @@ namespace {
 
 enum Status { kSuccess = 0, kUninitialized = 1, kNotSupported = 3, kLost = 15, kMismatch = 18 };
 
-nvmlDevice_st devices[] = {
-    {"Stand-in P100"}, {"Stand-in MIG"}, {"Stand-in lost"}, {"Stand-in frail"}};
+StandInGpu devices[] = {{"Stand-in P100"}, {"Stand-in MIG"}, {"Stand-in lost"}, {"Stand-in frail"}};
 bool started = false;
 std::mutex driver;
 
 [[gnu::destructor]] void Unload() { const std::lock_guard lock(driver); }
 
-bool IsLost(const nvmlDevice_st* device) { return device == &devices[3] && device->readings > 1; }
+bool IsLost(const StandInGpu* device) { return device == &devices[3] && device->readings > 1; }
 
 }  // namespace
 
@@ -53,18 +52,18 @@ int nvmlDeviceGetCount_v2(unsigned* count) {
   return started ? kSuccess : kUninitialized;
 }
 
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_st** device) {
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, StandInGpu** device) {
   *device = &devices[index];
   return index == 2 ? kLost : kSuccess;
 }
 
-int nvmlDeviceGetName(nvmlDevice_st* device, char* name, unsigned length) {
+int nvmlDeviceGetName(StandInGpu* device, char* name, unsigned length) {
   std::snprintf(name, length, "%s", device->name);
   return kSuccess;
 }
 
 // Of the GPU, then of its memory.
-int nvmlDeviceGetUtilizationRates(nvmlDevice_st* device, unsigned* percent) {
+int nvmlDeviceGetUtilizationRates(StandInGpu* device, unsigned* percent) {
   ++device->readings;
   percent[0] = 87;
   percent[1] = 12;
@@ -72,7 +71,7 @@ int nvmlDeviceGetUtilizationRates(nvmlDevice_st* device, unsigned* percent) {
 }
 
 // Total, free, used.
-int nvmlDeviceGetMemoryInfo(nvmlDevice_st* device, unsigned long long* bytes) {
+int nvmlDeviceGetMemoryInfo(StandInGpu* device, unsigned long long* bytes) {
   bytes[0] = 16ULL << 30;
   bytes[1] = 11ULL << 30;
   bytes[2] = 5ULL << 30;
