@@ -1,21 +1,20 @@
 #include "cli/single_process.h"
 
 #include <algorithm>
-#include <array>
+#include <memory>
 #include <utility>
 
-#include <memory>
+#include "cli/single/updater.h"
 #include "common/base/host.h"
 #include "common/base/program.h"
 #include "common/base/stop.h"
 #include "common/checkpoint/checkpoint_writer.h"
 #include "common/config/job_config.h"
-#include "common/job/chunks.h"
 #include "common/telemetry/process_monitor.h"
 #include "common/telemetry/run_recorder.h"
 #include "common/wire/conversions.h"
-#include "ps/optimizers/factor_product.h"
 #include "ps/optimizers/optimizer.h"
+#include "worker/compute_device.h"
 #include "worker/learner.h"
 
 namespace gradwire {
@@ -23,21 +22,20 @@ namespace {
 
 class SingleProcess : private NetworkHooks {
  public:
-  SingleProcess(PreparedJob job, std::unique_ptr<Optimizer> optimizer,
-                const ProcessOptions& options)
+  SingleProcess(PreparedJob job, std::unique_ptr<Optimizer> optimizer, gpu::Device* device,
+                ProcessMonitor& monitor, const ProcessOptions& options)
       : id_{wire::WORKER, 0, options.host_name},
+        monitor_(monitor),
         job_(job.spec),
         plan_(PlanOf(job.spec)),
         learning_rate_(LearningRateOf(job.spec)),
         optimizer_(std::move(optimizer)),
-        chunks_(SplitIntoChunks(TensorsOf(job.spec), 1)),
         threads_(job.spec.config().threads()),
         size_(TotalSize(TensorsOf(job.spec))),
         values_(size_ * (1 + optimizer_->state_arrays())),
         gradient_(size_),
-        earlier_gradients_(size_),
         learner_(job.spec, job.workload, values_.span().first(size_), gradient_.span(),
-                 monitor_.ledger()),
+                 monitor_.ledger(), device),
         recorder_(options, "worker 0", job_, job.start.manifest),
         writer_(job_, recorder_, job.start.step()),
         done_(job.start.step()),
@@ -45,6 +43,8 @@ class SingleProcess : private NetworkHooks {
     std::copy_n(job.start.values.data(), std::min(job.start.values.size(), values_.size()),
                 values_.data());
     job.start = {};
+    const UpdaterParts parts{job_, *optimizer_, learner_, values_.span(), gradient_.span()};
+    updater_ = device ? MakeDeviceUpdater(parts, *device) : MakeHostUpdater(parts);
     if (job_.config().trace()) monitor_.trace().Enable();
     monitor_.WatchGpusOf(job_.config());
   }
@@ -72,6 +72,8 @@ class SingleProcess : private NetworkHooks {
     while (done_ < plan_.steps) {
       const Score score = Step(done_);
       ++done_;
+      // A device may lag by an update, which is to count as training.
+      if (done_ == plan_.steps || plan_.EvaluatesAfter(done_)) updater_->Finish();
       if (recorder_.OnStep(score)) SetTraining(false);
       EvaluateIfDue();
       if (done_ < plan_.steps && (plan_.SavesAfter(done_) || writer_.Due()))
@@ -86,6 +88,7 @@ class SingleProcess : private NetworkHooks {
     AwaitWriter();
     const bool as_checkpoint = writer_.Lacks(done_);
     if (!as_model && !as_checkpoint) return;
+    updater_->BringValuesHome();
     CheckpointWriter::State state{.step = done_,
                                   .arrays = 1 + optimizer_->state_arrays(),
                                   .as_model = as_model,
@@ -117,48 +120,14 @@ class SingleProcess : private NetworkHooks {
     const int64_t first = plan_.FirstSlot(step);
     const int64_t last = plan_.FirstSlot(step + 1) - 1;
     Score score;
-    factors_.assign(job_.tensors_size(), {});
     for (int64_t slot = first; slot <= last; ++slot) {
-      score += learner_.Forward(slot, *this);
-      learner_.Prefetch(slot + 1);
+      score += learner_.Forward(slot, *this, slot + 1);
       if (const auto inspection = learner_.Backward(*this)) recorder_.OnInspection(*inspection);
       recorder_.OnGradient({});
-      ForEachChunk([&](const Chunk& chunk) {
-        slot < last ? Accumulate(chunk, slot > first) : Update(chunk, step, slot > first);
-      });
+      slot < last ? updater_->Accumulate() : updater_->Update(learning_rate_.At(step), step + 1);
       monitor_.ledger().Charge(wire::COMPUTE);
     }
     return score;
-  }
-
-  void Accumulate(const Chunk& chunk, bool with_earlier) {
-    if (chunk.factored()) return;
-    float* sum = earlier_gradients_.data() + chunk.offset;
-    const float* gradient = gradient_.data() + chunk.offset;
-    if (with_earlier) return AddFloats(sum, gradient, chunk.size, sum);
-    std::copy_n(gradient, chunk.size, sum);
-  }
-
-  void Update(const Chunk& chunk, int64_t step, bool with_earlier) {
-    std::array<const float*, 2> terms = {earlier_gradients_.data() + chunk.offset,
-                                         gradient_.data() + chunk.offset};
-    if (chunk.factored()) {
-      std::vector<ChunkFactors> slots;
-      for (const ChunkFactors& all : factors_[chunk.first_tensor])
-        slots.push_back(FromRow(all, chunk.first_row));
-      terms[1] = SumOfProducts(slots, chunk.rows(), chunk.inputs).data();
-      with_earlier = false;
-    }
-    float* values = values_.data() + chunk.offset;
-    optimizer_->Apply({learning_rate_.At(step), step + 1, chunk.size, size_, values, values},
-                      std::span(terms).last(with_earlier ? 2 : 1));
-  }
-
-  template <typename Work>
-  void ForEachChunk(Work work) {
-    if (chunks_.size() == 1) return work(chunks_[0]);
-#pragma omp parallel for num_threads(threads_) schedule(dynamic)
-    for (const Chunk& chunk : chunks_) work(chunk);
   }
 
   void EvaluateIfDue() {
@@ -184,25 +153,22 @@ class SingleProcess : private NetworkHooks {
   }
   void WeightsNeeded(int /*tensor*/) override { BetweenLayers(); }
   void GradientReady(int tensor) override {
-    const Factors factors = learner_.FactorsOf(tensor);
-    if (factors.examples > 0) factors_[tensor].push_back(CopyOf(factors));
+    updater_->OnGradientReady(tensor);
     BetweenLayers();
   }
 
   const ProcessId id_;
-  ProcessMonitor monitor_{wire::WORKER};
+  ProcessMonitor& monitor_;
   const wire::JobSpec job_;
   const JobPlan plan_;
   const LearningRate learning_rate_;
   const std::unique_ptr<const Optimizer> optimizer_;
-  const std::vector<Chunk> chunks_;
   const int threads_;
   const size_t size_;
   FloatBuffer values_;  // the weights, then the optimizer's state
   FloatBuffer gradient_;
-  FloatBuffer earlier_gradients_;  // the sum of a step's slots so far; untouched with one slot
-  std::vector<std::vector<ChunkFactors>> factors_;  // by tensor: those of the step's slots so far
   Learner learner_;
+  std::unique_ptr<Updater> updater_;
   RunRecorder recorder_;
   CheckpointWriter writer_;
   int64_t done_;          // steps
@@ -215,9 +181,12 @@ class SingleProcess : private NetworkHooks {
 void TrainInThisProcess(JobConfig job, const ProcessOptions& options) {
   if (!job.has_threads()) job.set_threads(std::min(UsableCores(), kMaxThreads));
   std::unique_ptr<Optimizer> optimizer = MakeOptimizer(job);
+  ProcessMonitor monitor(wire::WORKER);
+  const std::unique_ptr<gpu::Device> device =
+      OpenComputeDevice(job, DeviceOfWorker(job, 0), 0, monitor);
   PreparedJob prepared = PrepareJob(job, options);
   StopGracefullyFromNowOn();
-  SingleProcess process(std::move(prepared), std::move(optimizer), options);
+  SingleProcess process(std::move(prepared), std::move(optimizer), device.get(), monitor, options);
   process.Run();
 }
 

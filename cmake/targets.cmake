@@ -45,6 +45,8 @@ function(gradwire_library name)
   gradwire_enable_warnings(${name})
 endfunction()
 
+add_custom_target(gradwire_plugins)
+
 # gradwire_plugin(NAME library...) builds this folder into libgradwire-NAME.so beside the programs.
 function(gradwire_plugin name)
   gradwire_find_sources(sources .)
@@ -55,6 +57,7 @@ function(gradwire_plugin name)
   target_link_libraries(gradwire-${name} PRIVATE fmt::fmt ${ARGN})
   target_link_options(gradwire-${name} PRIVATE LINKER:--no-undefined)
   gradwire_enable_warnings(gradwire-${name})
+  add_dependencies(gradwire_plugins gradwire-${name})
 endfunction()
 
 # gradwire_program(NAME library...) builds this folder's main.cc.

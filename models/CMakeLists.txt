@@ -6,6 +6,15 @@ gradwire_library(gradwire_models
 # order of sums are untouched. The third is about vectors as arguments, all of which are inlined.
 target_compile_options(gradwire_models PRIVATE -ffp-contract=fast -fno-trapping-math -Wno-psabi)
 
+# The device compiles the kernels at run time, for whatever card it is.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kernels/gpu/kernels.cl)
+file(READ kernels/gpu/kernels.cl kernel_source)
+file(CONFIGURE OUTPUT kernel_source.cc @ONLY CONTENT [[
+#include "models/kernels/gpu/launch.h"
+const char* const gradwire::gpu::kKernelSource = R"cl(@kernel_source@)cl";
+]])
+target_sources(gradwire_models PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/kernel_source.cc)
+
 if(GRADWIRE_CUDA)
   add_subdirectory(kernels/gpu/cuda)
 endif()

@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <utility>
 
 #include <glog/logging.h>
 
+#include "common/base/arithmetic.h"
 #include "models/kernels/cpu/cpu_backend.h"
+#include "models/kernels/gpu/gpu_backend.h"
 #include "models/kernels/reference/reference_backend.h"
 #include "models/layers/layer.h"
 #include "models/layers/softmax_loss.h"
@@ -14,9 +18,12 @@ namespace gradwire {
 namespace {
 
 std::unique_ptr<Backend> MakeBackend(const NetworkOptions& options) {
+  if (options.device) return std::make_unique<gpu::GpuBackend>(*options.device);
   if (options.kernels == Kernels::kReference) return std::make_unique<ReferenceBackend>();
   return std::make_unique<CpuBackend>(options.threads);
 }
+
+size_t RoundUpToCacheLine(size_t floats) { return DivideRoundingUp<size_t>(floats, 16) * 16; }
 
 }  // namespace
 
@@ -32,12 +39,22 @@ struct Network::Plan {
     bool has_weights_below() const { return first_tensor > 0; }
   };
 
+  // A tensor's part of the host's flat arrays.
+  struct Tensor {
+    std::span<const float> weights;
+    std::span<float> gradient;
+    bool factored = false;
+  };
+
   Plan(const ModelSpec& model, const NetworkOptions& options);
 
-  // Places all working arrays in `memory` and returns how many floats they take. If `memory` is
-  // null it only counts.
-  size_t PlaceArrays(float* memory);
-  void PlaceTensors(std::span<const float> weights, std::span<float> gradient);
+  // Gives each working array the place that take(its size) returns.
+  void PlaceArrays(const std::function<float*(size_t)>& take);
+  size_t FloatsOfArrays();
+  void CutIntoTensors(std::span<const float> weights, std::span<float> gradient);
+  void PlaceTensor(int tensor, const float* weights, float* gradient);
+  // Where the back end leaves them.
+  Factors FactorsOf(int tensor);
   Stage& StageOf(int tensor) {
     return *std::ranges::find_if(stages,
                                  [&](const Stage& stage) { return tensor < stage.end_tensor; });
@@ -47,6 +64,7 @@ struct Network::Plan {
   ImageShape input;
   std::unique_ptr<Backend> backend;
   std::vector<Stage> stages;
+  std::vector<Tensor> tensors;
   SoftmaxLoss loss;
   Operands loss_io;
 };
@@ -58,22 +76,15 @@ Network::Plan::Plan(const ModelSpec& model, const NetworkOptions& options)
       loss(model.classes) {
   CHECK_GE(options.max_batch, 1);
   CHECK_GE(options.threads, 1);
-  int tensors = 0;
+  int count = 0;
   for (std::unique_ptr<Layer>& layer : MakeLayers(model)) {
-    const int first_tensor = tensors;
-    tensors += static_cast<int>(layer->tensors().size());
-    stages.push_back({std::move(layer), {}, first_tensor, tensors});
+    const int first_tensor = count;
+    count += static_cast<int>(layer->tensors().size());
+    stages.push_back({std::move(layer), {}, first_tensor, count});
   }
 }
 
-size_t Network::Plan::PlaceArrays(float* memory) {
-  size_t used = 0;
-  const auto take = [&](size_t size) {
-    constexpr size_t kCacheLine = 16;
-    float* array = memory ? memory + used : nullptr;
-    used += (size + kCacheLine - 1) / kCacheLine * kCacheLine;
-    return array;
-  };
+void Network::Plan::PlaceArrays(const std::function<float*(size_t)>& take) {
   const auto output_size = [&](const Stage& stage) {
     return max_batch * stage.layer->output().size();
   };
@@ -102,49 +113,106 @@ size_t Network::Plan::PlaceArrays(float* memory) {
   loss_io = {.input = below.output,
              .output = take(output_size(stages.back())),
              .input_gradient = below.output_gradient};
-  return used;
 }
 
-void Network::Plan::PlaceTensors(std::span<const float> weights, std::span<float> gradient) {
+size_t Network::Plan::FloatsOfArrays() {
+  size_t floats = 0;
+  PlaceArrays([&](size_t size) {
+    floats += RoundUpToCacheLine(size);
+    return nullptr;
+  });
+  return floats;
+}
+
+void Network::Plan::CutIntoTensors(std::span<const float> weights, std::span<float> gradient) {
   CHECK_EQ(weights.size(), gradient.size());
   size_t offset = 0;
-  for (Stage& stage : stages) {
-    const std::vector<TensorSpec> tensors = stage.layer->tensors();
-    if (tensors.empty()) continue;
-    CHECK_LE(offset + TotalSize(tensors), weights.size());
-    stage.io.weight = &weights[offset];
-    stage.io.weight_gradient = &gradient[offset];
-    stage.io.bias = stage.io.weight + tensors[0].size();
-    stage.io.bias_gradient = stage.io.weight_gradient + tensors[0].size();
-    offset += TotalSize(tensors);
+  for (const Stage& stage : stages) {
+    for (const TensorSpec& tensor : stage.layer->tensors()) {
+      CHECK_LE(offset + tensor.size(), weights.size());
+      tensors.push_back(
+          {weights.subspan(offset, tensor.size()), gradient.subspan(offset, tensor.size())});
+      offset += tensor.size();
+    }
   }
   CHECK_EQ(offset, weights.size());
 }
 
+void Network::Plan::PlaceTensor(int tensor, const float* weights, float* gradient) {
+  Stage& stage = StageOf(tensor);
+  const bool bias = tensor > stage.first_tensor;
+  (bias ? stage.io.bias : stage.io.weight) = weights;
+  (bias ? stage.io.bias_gradient : stage.io.weight_gradient) =
+      tensors[tensor].factored ? nullptr : gradient;
+}
+
+Factors Network::Plan::FactorsOf(int tensor) {
+  const Stage& stage = StageOf(tensor);
+  const int outputs = stage.layer->output().channels;
+  const auto inputs = static_cast<int>(tensors[tensor].weights.size() / outputs);
+  return {stage.io.batch, outputs, inputs, stage.io.output_gradient, stage.io.input};
+}
+
 Network::Network(const ModelSpec& model, const NetworkOptions& options,
                  std::span<const float> weights, std::span<float> gradient)
-    : plan_(std::make_unique<Plan>(model, options)), memory_(plan_->PlaceArrays(nullptr)) {
-  plan_->PlaceArrays(memory_.data());
-  plan_->PlaceTensors(weights, gradient);
-  for (const int tensor : options.factored) plan_->StageOf(tensor).io.weight_gradient = nullptr;
+    : plan_(std::make_unique<Plan>(model, options)), stays_on_device_(options.stays_on_device) {
+  CHECK(!stays_on_device_ || (options.device && options.factored.empty()));
+  plan_->CutIntoTensors(weights, gradient);
+  for (const int tensor : options.factored) plan_->tensors[tensor].factored = true;
+  options.device ? PlaceOnDevice(*options.device) : PlaceOnHost();
+  if (mirror_ && !stays_on_device_) {
+    mirror_->Pin(weights);
+    mirror_->Pin(gradient);
+  }
 }
 
 Network::~Network() = default;
 
-size_t Network::MemoryNeeded(const ModelSpec& model, const NetworkOptions& options) {
-  return Plan(model, options).PlaceArrays(nullptr) * sizeof(float);
+void Network::PlaceOnHost() {
+  memory_ = FloatBuffer(plan_->FloatsOfArrays());
+  float* next = memory_.data();
+  plan_->PlaceArrays(
+      [&](size_t size) { return std::exchange(next, next + RoundUpToCacheLine(size)); });
+  for (int tensor = 0; const auto& [weights, gradient, factored] : plan_->tensors)
+    plan_->PlaceTensor(tensor++, weights.data(), gradient.data());
 }
 
-Score Network::Forward(const Batch& batch, Pass pass, NetworkHooks& hooks) {
-  CHECK_GE(batch.size(), 1);
-  CHECK_LE(batch.size(), plan_->max_batch);
-  CHECK_EQ(batch.inputs.size(), batch.size() * plan_->input.size());
+void Network::PlaceOnDevice(gpu::Device& device) {
+  size_t floats = plan_->FloatsOfArrays() + 2 * plan_->input.size() * plan_->max_batch;
+  for (const Plan::Tensor& tensor : plan_->tensors)
+    floats += tensor.weights.size() * (tensor.factored ? 1 : 2);
+  gpu::RequireFreeMemory(device, floats * sizeof(float));
+
+  mirror_ = std::make_unique<gpu::Mirror>(device, plan_->max_batch, plan_->input);
+  plan_->PlaceArrays([&](size_t size) { return mirror_->AddArray(size); });
+  for (int tensor = 0; const auto& [weights, gradient, factored] : plan_->tensors) {
+    const gpu::Mirror::Tensor& copy = mirror_->AddTensor(weights.size(), factored);
+    plan_->PlaceTensor(tensor++, copy.weights.data(), copy.gradient.data());
+  }
+}
+
+void Network::ExpectBatchesIn(std::span<const float> memory) {
+  if (mirror_) mirror_->Pin(memory);
+}
+
+size_t Network::MemoryNeeded(const ModelSpec& model, const NetworkOptions& options) {
+  return Plan(model, options).FloatsOfArrays() * sizeof(float);
+}
+
+Score Network::Forward(const Batch& given, Pass pass, NetworkHooks& hooks) {
+  CHECK_GE(given.size(), 1);
+  CHECK_LE(given.size(), plan_->max_batch);
+  CHECK_EQ(given.inputs.size(), given.size() * plan_->input.size());
+  CHECK(plan_->loss.Knows(given.labels));
   training_batch_.reset();
+  const Batch batch = mirror_ ? mirror_->Upload(given) : given;
   const PassContext context{*plan_->backend, pass == Pass::kTraining, batch.noise_keys};
   plan_->stages.front().io.input = batch.inputs.data();
   for (Plan::Stage& stage : plan_->stages) {
     for (int tensor = stage.first_tensor; tensor < stage.end_tensor; ++tensor) {
       hooks.WeightsNeeded(tensor);
+      if (mirror_ && !stays_on_device_)
+        mirror_->UploadWeights(tensor, plan_->tensors[tensor].weights);
     }
     stage.io.batch = batch.size();
     stage.layer->Forward(context, stage.io);
@@ -163,17 +231,27 @@ void Network::Backward(float scale, NetworkHooks& hooks) {
        ++stage) {
     stage->layer->Backward(context, stage->io);
     for (int tensor = stage->end_tensor - 1; tensor >= stage->first_tensor; --tensor) {
-      hooks.GradientReady(tensor);
+      mirror_ ? StartDownload(tensor) : hooks.GradientReady(tensor);
     }
+  }
+  // A device has now been given the whole pass, and works on while the hooks take what it has done.
+  for (auto tensor = static_cast<int>(plan_->tensors.size()) - 1; mirror_ && tensor >= 0;
+       --tensor) {
+    mirror_->AwaitDownload(tensor);
+    hooks.GradientReady(tensor);
   }
 }
 
+void Network::StartDownload(int tensor) {
+  if (stays_on_device_) return;
+  if (plan_->tensors[tensor].factored)
+    return mirror_->DownloadFactors(tensor, plan_->FactorsOf(tensor));
+  mirror_->DownloadGradient(tensor, plan_->tensors[tensor].gradient);
+}
+
 Factors Network::FactorsOf(int tensor) const {
-  const Plan::Stage& stage = plan_->StageOf(tensor);
-  if (tensor != stage.first_tensor || stage.io.weight_gradient) return {};
-  const int outputs = stage.layer->output().channels;
-  const auto inputs = static_cast<int>((stage.io.bias - stage.io.weight) / outputs);
-  return {stage.io.batch, outputs, inputs, stage.io.output_gradient, stage.io.input};
+  if (!plan_->tensors[tensor].factored) return {};
+  return mirror_ ? mirror_->FactorsOf(tensor) : plan_->FactorsOf(tensor);
 }
 
 std::vector<Activations> Network::OutputsOfWeightedLayers() const {
@@ -181,9 +259,24 @@ std::vector<Activations> Network::OutputsOfWeightedLayers() const {
   for (const Plan::Stage& stage : plan_->stages) {
     if (stage.first_tensor == stage.end_tensor) continue;
     const ImageShape shape = stage.layer->output();
-    outputs.push_back({{stage.io.output, stage.io.batch * shape.size()}, shape.channels});
+    const size_t size = stage.io.batch * shape.size();
+    outputs.push_back({mirror_ ? mirror_->Look(stage.io.output, size)
+                               : std::span<const float>(stage.io.output, size),
+                       shape.channels});
   }
   return outputs;
+}
+
+std::span<const float> Network::WeightsOf(int tensor) const {
+  const std::span<const float> weights = plan_->tensors[tensor].weights;
+  return stays_on_device_ ? mirror_->Look(DeviceTensors()[tensor].weights.data(), weights.size())
+                          : weights;
+}
+
+std::span<const float> Network::GradientOf(int tensor) const {
+  const std::span<const float> gradient = plan_->tensors[tensor].gradient;
+  return stays_on_device_ ? mirror_->Look(DeviceTensors()[tensor].gradient.data(), gradient.size())
+                          : gradient;
 }
 
 }  // namespace gradwire

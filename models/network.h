@@ -3,11 +3,12 @@
 #include <memory>
 #include <optional>
 #include <span>
-
 #include <vector>
+
 #include "common/tensors/batch.h"
 #include "common/tensors/factors.h"
 #include "common/tensors/float_buffer.h"
+#include "models/kernels/gpu/mirror.h"
 #include "models/model_spec.h"
 
 namespace gradwire {
@@ -32,6 +33,11 @@ struct NetworkOptions {
   int threads = 1;
   Kernels kernels = Kernels::kCpu;
   std::vector<int> factored;  // dense weights whose gradient is left as Factors, and not written
+  // If set, it computes there instead of with `kernels`. It must outlive the network.
+  gpu::Device* device = nullptr;
+  // The weights and the gradient are then not copied at all, but left to the user of
+  // DeviceTensors().
+  bool stays_on_device = false;
 };
 
 struct Activations {
@@ -64,12 +70,27 @@ class Network {
 
   // From the last forward pass, first to last, and after a layer's ReLU if it has one.
   std::vector<Activations> OutputsOfWeightedLayers() const;
+  // During the tensor's GradientReady(), wherever they stay. A factored one has no gradient.
+  std::span<const float> WeightsOf(int tensor) const;
+  std::span<const float> GradientOf(int tensor) const;
+
+  // Only with a device. What is queued on it after Backward() sees that pass's gradient.
+  std::span<const gpu::Mirror::Tensor> DeviceTensors() const { return mirror_->tensors(); }
+  // Says that batches will lie in this memory, which outlives the network, so as to copy them
+  // faster.
+  void ExpectBatchesIn(std::span<const float> memory);
 
  private:
   struct Plan;
 
+  void PlaceOnHost();
+  void PlaceOnDevice(gpu::Device& device);
+  void StartDownload(int tensor);
+
   std::unique_ptr<Plan> plan_;
-  FloatBuffer memory_;
+  const bool stays_on_device_;
+  FloatBuffer memory_;                   // without a device
+  std::unique_ptr<gpu::Mirror> mirror_;  // with one
   std::optional<Batch> training_batch_;  // set while the activations are those of a training pass
 };
 

@@ -1,4 +1,4 @@
-# Workers use these too, to repeat a shard's updates. Of the models they need only the matrix product.
+# Workers use these too, to repeat a shard's updates. Of the models they need only the kernels.
 gradwire_library(gradwire_optimizers FOLDERS optimizers PUBLIC gradwire_common PRIVATE gradwire_models)
 target_compile_options(gradwire_optimizers PRIVATE -fopenmp-simd -fno-math-errno -ffp-contract=off)
 

@@ -99,6 +99,16 @@ int Roster::Count(State state, std::span<const Member> members) {
       std::ranges::count_if(members, [&](const Member& m) { return m.state >= state; }));
 }
 
+void Roster::AssignDevice(Member& worker, const std::string& kind) {
+  worker.device = kind;
+  const auto holds_the_turn = [&](const Member& other) {
+    return &other != &worker && other.state >= State::kWelcomed && other.device == kind &&
+           other.hello.host() == worker.hello.host() && other.device_turn == worker.device_turn;
+  };
+  worker.device_turn = 0;
+  while (std::ranges::any_of(workers(), holds_the_turn)) ++worker.device_turn;
+}
+
 int Roster::FairThreads() {
   std::map<std::string, int> sharing;
   std::map<std::string, int> on_host;  // a quota is a container's, which has a host name of its own

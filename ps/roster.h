@@ -27,6 +27,8 @@ class Roster {
     Route data;  // the front lane
     Route back_lane;
     WaitTimer silence;
+    std::string device;  // a worker's kind of device, once it is welcomed
+    int device_turn = 0;
 
     ProcessId id() const { return {role, rank, hello.host()}; }
     bool present() const { return state != State::kAbsent; }
@@ -55,6 +57,9 @@ class Roster {
 
   // The thread count at which no workers that share cores use more than there are.
   int FairThreads();
+
+  // Gives a worker the first turn at that kind of device that no other on its host holds.
+  void AssignDevice(Member& worker, const std::string& kind);
 
  private:
   Member& PlaceFor(const wire::Hello& hello);

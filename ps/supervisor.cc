@@ -84,6 +84,12 @@ void Supervisor::Welcome(Roster::Member& member) {
   welcome.set_run_id(recorder_.run_id());
   welcome.set_first_step(first_step_);
   *welcome.mutable_job() = job_;
+  if (member.role == wire::WORKER) {
+    const std::string& own = member.hello.device();
+    roster_.AssignDevice(member, own.empty() ? DeviceOfWorker(job_.config(), member.rank) : own);
+    welcome.set_device(member.device);
+    welcome.set_device_turn(member.device_turn);
+  }
   socket_.SendTo(member.control, header);
   beat_ = Metronome(kBeatSeconds);  // at once, so that even the shortest job is sampled
 }

@@ -5,7 +5,7 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
-install_packages libgtest-dev libgmock-dev dstat
+install_packages libgtest-dev libgmock-dev dstat pocl-opencl-icd
 # The rehearsed cluster installs its packages on first use, which tests must not race for.
 if ((EUID == 0)); then "$root/scripts/rehearse_cluster.sh" --login_shell /usr/bin/tcsh true || (($? == 77)); fi
 "$root/scripts/build.sh" -DGRADWIRE_TESTS=ON

@@ -11,7 +11,7 @@ function(gradwire_test folder)
   add_executable(${folder}_test ${sources})
   set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${folder}_test PRIVATE ${ARGN} gradwire_test_support GTest::gtest_main)
-  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        PROPERTIES LABELS ${folder} TIMEOUT 300)
 endfunction()
 
@@ -31,6 +31,10 @@ target_compile_definitions(process_test PRIVATE
                            GRADWIRE_NVML_STAND_IN="${CMAKE_CURRENT_BINARY_DIR}/nvml")
 add_dependencies(process_test nvml_stand_in)
 gradwire_test(models gradwire_models)
+gradwire_test(device gradwire_optimizers gradwire_models)
+# Beside the plug-ins, as it loads them.
+set_target_properties(device_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+add_dependencies(device_test gradwire_plugins)
 gradwire_test(data gradwire_data ZLIB::ZLIB)
 include(cuda/tests.cmake)
 add_subdirectory(fuzz)
@@ -49,7 +53,7 @@ endif()
 # These compute next to nothing, and optimising them would take most of their build time. Not under
 # ThreadSanitizer: libzmq might then call their copies of templates; see private_strings.map.
 if(NOT GRADWIRE_SANITIZE STREQUAL thread)
-  foreach(folder base common data process worker)
+  foreach(folder base common data device process worker)
     target_compile_options(${folder}_test PRIVATE -O0)
   endforeach()
 endif()

@@ -8,9 +8,10 @@
 
 namespace gradwire {
 
+constexpr size_t kFloatsWorthPrefetching = 256 << 10;
+
 BatchLoader::BatchLoader(std::shared_ptr<const Dataset> data, const Options& options)
     : data_(std::move(data)), options_(options) {
-  constexpr size_t kFloatsWorthPrefetching = 256 << 10;
   for (Buffer* buffer : {&loaded_, &spare_}) {
     buffer->inputs = FloatBuffer(options.max_batch * data_->shape().size());
     buffer->labels.resize(options.max_batch);
@@ -56,6 +57,16 @@ Batch BatchLoader::Load(const ExampleRange& range) {
 }
 
 void BatchLoader::Fill(Buffer& buffer) const {
+  const int64_t count = buffer.holds->count;
+  const int parts = options_.threads;
+  if (parts == 1 || buffer.inputs.size() < kFloatsWorthPrefetching)
+    return FillPart(buffer, 0, count);
+#pragma omp parallel for num_threads(parts)
+  for (int part = 0; part < parts; ++part)
+    FillPart(buffer, count * part / parts, count * (part + 1) / parts);
+}
+
+void BatchLoader::FillPart(Buffer& buffer, int64_t first, int64_t end) const {
   const ExampleRange& range = *buffer.holds;
   const ExampleOrder order(data_->size(), options_.seed, range.epoch);
   const uint64_t noise =
@@ -64,13 +75,13 @@ void BatchLoader::Fill(Buffer& buffer) const {
   // Shuffled examples each miss the cache, so they are asked for a few ahead.
   constexpr int64_t kAhead = 4;
   std::array<int64_t, kAhead> coming{};
-  for (int64_t i = -kAhead; i < range.count; ++i) {
+  for (int64_t i = first - kAhead; i < end; ++i) {
     int64_t& index = coming[(i + kAhead) % kAhead];
-    if (i >= 0) {
+    if (i >= first) {
       buffer.labels[i] = data_->Read(index, buffer.inputs.span().subspan(i * size, size));
       buffer.noise_keys[i] = RandomBits(noise, range.first + i);
     }
-    if (i + kAhead >= range.count) continue;
+    if (i + kAhead >= end) continue;
     const int64_t position = range.first + i + kAhead;
     index = options_.shuffle ? order[position] : position;
     data_->Anticipate(index);

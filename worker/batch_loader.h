@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
@@ -21,6 +22,7 @@ class BatchLoader {
     int max_batch = 1;
     uint64_t seed = 0;
     bool shuffle = false;
+    int threads = 1;  // that fill a large batch
   };
 
   BatchLoader(std::shared_ptr<const Dataset> data, const Options& options);
@@ -33,6 +35,11 @@ class BatchLoader {
   // The batch is valid until the next call.
   Batch Load(const ExampleRange& range);
 
+  // Where batches' inputs lie.
+  std::array<std::span<const float>, 2> Buffers() const {
+    return {loaded_.inputs.span(), spare_.inputs.span()};
+  }
+
  private:
   struct Buffer {
     std::optional<ExampleRange> holds;
@@ -42,6 +49,7 @@ class BatchLoader {
   };
 
   void Fill(Buffer& buffer) const;
+  void FillPart(Buffer& buffer, int64_t first, int64_t end) const;
   void FillWhenAsked();
   void AwaitFilled();
 

@@ -26,19 +26,13 @@ std::string UnitsThatFired(const Activations& output) {
 
 }  // namespace
 
-Inspector::Inspector(const wire::JobSpec& job, std::span<const float> weights,
-                     std::span<const float> gradient)
+Inspector::Inspector(const wire::JobSpec& job)
     : plan_(PlanOf(job)),
       every_(job.config().histogram_every()),
       threads_(std::max(1, job.config().threads())),
       alarming_loss_(kLeap * std::log(job.config().classes())) {
-  size_t offset = 0;
-  for (const TensorSpec& tensor : TensorsOf(job)) {
-    inspection_.add_tensors()->set_name(tensor.name);
-    weights_.push_back(weights.subspan(offset, tensor.size()));
-    gradients_.push_back(gradient.subspan(offset, tensor.size()));
-    offset += tensor.size();
-  }
+  for (const wire::JobSpec::Tensor& tensor : job.tensors())
+    inspection_.add_tensors()->set_name(tensor.name());
   for (const wire::JobSpec::Layer& layer : job.layers()) {
     if (layer.tensors() > 0) inspection_.add_layers()->set_name(layer.name());
   }
@@ -75,14 +69,15 @@ wire::Inspection Inspector::InspectBackward(Network& network, int64_t slot, cons
 
 wire::Distribution Inspector::DistributionOfGradient(int tensor) const {
   const Factors factors = network_->FactorsOf(tensor);
-  if (factors.examples == 0) return DistributionOf(gradients_[tensor], to_batch_mean_, threads_);
+  if (factors.examples == 0)
+    return DistributionOf(network_->GradientOf(tensor), to_batch_mean_, threads_);
   const ChunkFactors all = CopyOf(factors);
   const auto rows_at = [&](size_t first, size_t count) {
     const ChunkFactors rows = FromRow(all, static_cast<int>(first / factors.inputs));
     return SumOfProducts({&rows, 1}, static_cast<int>(count / factors.inputs), factors.inputs)
         .data();
   };
-  return DistributionOf(gradients_[tensor].size(),
+  return DistributionOf(static_cast<size_t>(factors.outputs) * factors.inputs,
                         kMaxChunkFloats / factors.inputs * factors.inputs, rows_at, to_batch_mean_,
                         threads_);
 }
@@ -90,7 +85,7 @@ wire::Distribution Inspector::DistributionOfGradient(int tensor) const {
 void Inspector::GradientReady(int tensor) {
   const double began_at = Now();
   wire::Inspection::Tensor& seen = *inspection_.mutable_tensors(tensor);
-  *seen.mutable_values() = DistributionOf(weights_[tensor], 1, threads_);
+  *seen.mutable_values() = DistributionOf(network_->WeightsOf(tensor), 1, threads_);
   *seen.mutable_gradient() = DistributionOfGradient(tensor);
   inspection_.set_seconds(inspection_.seconds() + Now() - began_at);
   hooks_->GradientReady(tensor);

@@ -13,8 +13,7 @@ namespace gradwire {
 // only reads, so it changes no result.
 class Inspector : private NetworkHooks {
  public:
-  Inspector(const wire::JobSpec& job, std::span<const float> weights,
-            std::span<const float> gradient);
+  explicit Inspector(const wire::JobSpec& job);
 
   // Whether to inspect the slot whose forward pass had this score: at the job's interval, and when
   // the loss has leapt, since the next regular look might find only NaNs.
@@ -31,8 +30,6 @@ class Inspector : private NetworkHooks {
   const JobPlan plan_;
   const int64_t every_;
   const int threads_;
-  std::vector<std::span<const float>> weights_;  // by tensor
-  std::vector<std::span<const float>> gradients_;
   double alarming_loss_ = 0;
 
   wire::Inspection inspection_;  // keeps the names between passes

@@ -8,22 +8,38 @@
 
 namespace gradwire {
 
-Learner::Learner(const wire::JobSpec& job, const Workload& workload, std::span<const float> weights,
-                 std::span<float> gradient, TimeLedger& ledger)
-    : plan_(PlanOf(job)),
-      ledger_(ledger),
-      network_(workload.model, NetworkOptionsFor(job), weights, gradient),
-      train_(workload.train,
-             {NetworkOptionsFor(job).max_batch, job.config().seed(), job.config().shuffle()}),
-      inspector_(job, weights, gradient) {
-  if (plan_.eval_examples > 0) {
-    test_.emplace(workload.test, BatchLoader::Options{NetworkOptionsFor(job).max_batch});
-  }
+namespace {
+
+NetworkOptions OptionsOn(gpu::Device* device, const wire::JobSpec& job) {
+  NetworkOptions options = NetworkOptionsFor(job);
+  options.device = device;
+  options.stays_on_device = device != nullptr && job.config().mode() == "single";
+  return options;
 }
 
-Score Learner::Forward(int64_t slot, NetworkHooks& hooks) {
+BatchLoader::Options LoaderOptions(gpu::Device* device, const wire::JobSpec& job, bool shuffle) {
+  const NetworkOptions network = NetworkOptionsFor(job);
+  // A device leaves the worker's cores free, and may need them all to keep it fed.
+  return {network.max_batch, job.config().seed(), shuffle, device ? network.threads : 1};
+}
+
+}  // namespace
+
+Learner::Learner(const wire::JobSpec& job, const Workload& workload, std::span<const float> weights,
+                 std::span<float> gradient, TimeLedger& ledger, gpu::Device* device)
+    : plan_(PlanOf(job)),
+      ledger_(ledger),
+      train_(workload.train, LoaderOptions(device, job, job.config().shuffle())),
+      network_(workload.model, OptionsOn(device, job), weights, gradient),
+      inspector_(job) {
+  if (plan_.eval_examples > 0) test_.emplace(workload.test, LoaderOptions(device, job, false));
+  for (const std::span<const float> buffer : train_.Buffers()) network_.ExpectBatchesIn(buffer);
+}
+
+Score Learner::Forward(int64_t slot, NetworkHooks& hooks, std::optional<int64_t> next) {
   slot_ = slot;
   const Batch batch = train_.Load(plan_.ExamplesOf(slot));
+  if (next) Prefetch(*next);
   ledger_.Charge(wire::DATA);
 
   score_ = network_.Forward(batch, Pass::kTraining, hooks);

@@ -17,17 +17,19 @@ namespace gradwire {
 class Learner {
  public:
   // `weights` and `gradient` are flat arrays. They and `ledger`, to which it charges its own time,
-  // must outlive it.
+  // must outlive it, as must any `device`. In single mode the device keeps the only live arrays.
   Learner(const wire::JobSpec& job, const Workload& workload, std::span<const float> weights,
-          std::span<float> gradient, TimeLedger& ledger);
+          std::span<float> gradient, TimeLedger& ledger, gpu::Device* device = nullptr);
 
-  // Throws an Error if the loss is not finite, so that no such gradient is ever applied.
-  Score Forward(int64_t slot, NetworkHooks& hooks);
+  // Throws an Error if the loss is not finite, so that no such gradient is ever applied. It
+  // prefetches any `next` slot.
+  Score Forward(int64_t slot, NetworkHooks& hooks, std::optional<int64_t> next = {});
   // Leaves the gradient of the last Forward(), scaled so that an update need only add. For a few
   // slots it also returns what it saw inside the network.
   std::optional<wire::Inspection> Backward(NetworkHooks& hooks);
   // During the tensor's GradientReady(). Of no examples if it is not factored.
   Factors FactorsOf(int tensor) const { return network_.FactorsOf(tensor); }
+  std::span<const gpu::Mirror::Tensor> DeviceTensors() const { return network_.DeviceTensors(); }
   void Prefetch(int64_t slot) { train_.Prefetch(plan_.ExamplesOf(slot)); }
 
   Score Evaluate(int64_t part, NetworkHooks& hooks);
@@ -35,9 +37,9 @@ class Learner {
  private:
   const JobPlan plan_;
   TimeLedger& ledger_;
-  Network network_;
   BatchLoader train_;
   std::optional<BatchLoader> test_;
+  Network network_;  // after the loaders, whose buffers a device may be reading
   Inspector inspector_;
   int64_t slot_ = 0;
   Score score_;

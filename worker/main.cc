@@ -1,9 +1,15 @@
 // gradwire-worker: computes gradients for a job.
+#include <gflags/gflags.h>
+
 #include "common/base/program.h"
 #include "common/config/command_line.h"
+#include "common/config/job_config.h"
 #include "common/config/process_flags.h"
 #include "common/config/scheduler.h"
+#include "models/kernels/gpu/open_device.h"
 #include "worker/worker.h"
+
+DECLARE_string(device);
 
 namespace gradwire {
 namespace {
@@ -17,9 +23,15 @@ int WorkerMain(Arguments arguments) {
       {{"Process flags",
         {"ps_hosts", "task_index", "run_dir", "token_file", "encrypt", "start_timeout", "host_name",
          "local_data", "local_test_data"}},
+       {"In place of the job's", {"device"}},
        {"", {"no_auth"}}}};
   if (!ParseFlags(command, arguments)) return 0;
   ProcessOptions options = ProcessOptionsFromFlags();
+  if (FlagGiven("device")) {
+    RequireOneOf("device", FLAGS_device, kDevices);
+    options.device = FLAGS_device;
+    if (options.device != "cpu") gpu::ListDevices(options.device);  // so as not to join in vain
+  }
   RequireEnoughToJoin(options);
   if (const auto task = SchedulerTaskFromEnvironment(); task && !options.task_index) {
     const int rank = task->rank - static_cast<int>(options.ps_hosts.size());

@@ -35,6 +35,7 @@ void DropFlagsOfOtherModes(JobConfig& job) {
   if (job.has_topk() && job.compress() != "topk")
     Say("--topk has no effect without --compress topk");
   if (job.compress() != "topk") job.clear_topk();
+  if (job.tf32() && !UsesDevice(job, "cuda")) Say("--tf32 has no effect without --device cuda");
 }
 
 void FillInLogreg(JobConfig& job) {

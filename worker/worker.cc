@@ -3,9 +3,12 @@
 #include "common/base/console.h"
 #include "common/base/stop.h"
 #include "common/base/text.h"
+#include "common/config/command_line.h"
+#include "common/config/job_config.h"
 #include "common/config/slow_worker.h"
 #include "common/files/run_directory.h"
 #include "common/wire/conversions.h"
+#include "worker/compute_device.h"
 #include "worker/learner.h"
 #include "worker/parameter_client.h"
 #include "worker/straggler.h"
@@ -65,6 +68,7 @@ class Worker {
 
   void Run() {
     std::optional<Membership::Options> joining = Membership::OptionsFor(wire::WORKER, options_);
+    joining->device = options_.device;
     while (joining) {
       std::optional<ParameterArrays> arrays;  // before the transport, whose queues borrow from them
       Transport transport(options_.credentials);
@@ -85,8 +89,12 @@ class Worker {
                     job.config().mode(), Counted(job.config().threads(), "thread")));
 
     monitor_.ledger().set_training(false);
+    RequireOneOf("device", welcome.device(), kDevices);
+    const std::unique_ptr<gpu::Device> device = OpenComputeDevice(
+        job.config(), welcome.device(), welcome.device_turn() % kMaxWorkers, monitor_);
     const Workload workload = OpenWorkload(job, options_.local_files, data_);
-    Learner learner(job, workload, arrays.weights(), arrays.gradient(), monitor_.ledger());
+    Learner learner(job, workload, arrays.weights(), arrays.gradient(), monitor_.ledger(),
+                    device.get());
     ParameterClient client(transport, membership, monitor_.ledger(), options_.ps_hosts, welcome,
                            arrays);
     const Straggler straggler(SlowdownOf(job.config(), welcome.rank()), job.config().threads());

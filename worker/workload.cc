@@ -8,6 +8,7 @@
 #include "common/base/host.h"
 #include "common/base/text.h"
 #include "common/checkpoint/resume.h"
+#include "common/config/job_config.h"
 #include "common/files/safetensors.h"
 #include "common/job/factor_choice.h"
 #include "common/job/limits.h"
@@ -78,7 +79,9 @@ wire::JobSpec DescribeJob(const JobConfig& config, const DataSplits& data) {
 bool IsFactored(const TensorSpec& tensor, const JobConfig& job) {
   if (tensor.shape.size() != 2 || job.factors() == "off")
     return false;  // only dense weights have two
-  const FactorCase layer{tensor.shape[0], tensor.shape[1], job.slots(), job.batch_size()};
+  if (job.mode() == "single" && DeviceOfWorker(job, 0) != "cpu") return false;  // nothing leaves it
+  const FactorCase layer{tensor.shape[0], tensor.shape[1], job.slots(), job.batch_size(),
+                         !UsesDevice(job, "cpu")};
   return FactorsFit(layer) && (job.factors() == "on" || FactorsPay(layer));
 }
 
@@ -106,8 +109,9 @@ void DescribeModel(const ModelSpec& model, wire::JobSpec& job) {
 
 // About a hundred rows and twenty inspections, but neither so rare that a long job seems mute.
 void ResolveIntervals(wire::JobSpec& job) {
-  constexpr int64_t kLeastBetweenInspections = 25;  // which keeps their cost small
   JobConfig& config = *job.mutable_config();
+  // This keeps their cost small. They run on the CPU, which a GPU would have to wait for.
+  const int64_t least_between_inspections = UsesDevice(config, "cpu") ? 25 : 1000;
   const int64_t steps = PlanOf(job).steps;
   const int64_t most_between_rows = RecipeFor(config).most_steps_between_rows;
   if (!config.has_log_every()) {
@@ -115,7 +119,7 @@ void ResolveIntervals(wire::JobSpec& job) {
   }
   if (!config.has_histogram_every()) {
     config.set_histogram_every(
-        std::clamp(steps / 20, kLeastBetweenInspections, 100 * most_between_rows));
+        std::max(least_between_inspections, std::min(steps / 20, 100 * most_between_rows)));
   }
 }
 
@@ -129,7 +133,8 @@ size_t WorkerBytes(const wire::JobSpec& job, const ModelSpec& model) {
   size_t floats = 2 * options.max_batch * model.input.size() + FactorFloatsOf(job);
   for (const TensorSpec& tensor : TensorsOf(job))
     floats += tensor.size() * (1 + (tensor.factored ? replicated : gradients));
-  return Network::MemoryNeeded(model, options) + floats * sizeof(float);
+  return (UsesDevice(config, "cpu") ? Network::MemoryNeeded(model, options) : 0) +
+         floats * sizeof(float);
 }
 
 void RequireWithinLimits(std::span<const TensorSpec> tensors) {

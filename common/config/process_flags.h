@@ -30,6 +30,7 @@ struct ProcessOptions {
   std::string host_name;
   LocalFiles local_files;
   bool launched = false;  // by `gradwire train`, which is then watched for a request to stop
+  std::string device;     // a worker's own, in place of the job's; may be empty
 };
 
 // Reads and checks the flags of process_flags.cc, and GRADWIRE_TOKEN. Each program chooses which of

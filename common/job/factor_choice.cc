@@ -23,9 +23,11 @@ bool FactorsPay(const FactorCase& layer) {
   const double factor_floats = batch * static_cast<double>(layer.outputs + layer.inputs);
 
   const double dense = 2 * slots * weights / kFloatsPerSecond;
-  // The server multiplies every slot's, and so does each worker, in the place of just its own.
+  // The server multiplies every slot's, and so does each worker, in the place of just its own. That
+  // saves nothing if a GPU would have done its own.
+  const double products = 2 * slots - (layer.on_gpus ? 0 : 1);
   const double factored = slots * (1 + slots) * factor_floats / kFloatsPerSecond +
-                          (2 * slots - 1) * 2 * batch * weights / kFlopsPerSecond;
+                          products * 2 * batch * weights / kFlopsPerSecond;
   // A layer of less than a chunk costs a message either way.
   return weights >= kMaxChunkFloats && factored < dense;
 }

@@ -10,6 +10,7 @@ struct FactorCase {
   int64_t inputs = 0;
   int64_t slots = 0;
   int64_t batch_size = 0;
+  bool on_gpus = false;
 };
 
 // Whether its messages stay within the limit on a frame.

@@ -31,7 +31,11 @@ wire::Sample ProcessMonitor::Sample(uint64_t bytes_sent, uint64_t bytes_received
   usage.set_cpu_seconds(CpuSeconds());
   usage.set_bytes_sent(sent_before_ + bytes_sent);
   usage.set_bytes_received(received_before_ + bytes_received);
-  if (role_ == wire::WORKER) *usage.mutable_time() = ledger_.Split();
+  if (role_ == wire::WORKER) {
+    *usage.mutable_time() = ledger_.Split();
+    const std::lock_guard lock(device_mutex_);
+    usage.set_device(device_);
+  }
   if (serving_.load(std::memory_order_relaxed)) usage.set_busiest_thread(BusiestThread());
   *sample.mutable_spans() = trace_.Take();
 
@@ -45,6 +49,11 @@ wire::Sample ProcessMonitor::Sample(uint64_t bytes_sent, uint64_t bytes_received
     host_interval_began_ = Now();
   }
   return sample;
+}
+
+void ProcessMonitor::set_device(std::string device) {
+  const std::lock_guard lock(device_mutex_);
+  device_ = std::move(device);
 }
 
 void ProcessMonitor::CarryOver(uint64_t bytes_sent, uint64_t bytes_received) {

@@ -3,7 +3,9 @@
 #include <atomic>
 #include <cstdint>
 #include <map>
+#include <mutex>
 #include <optional>
+#include <string>
 
 #include "common/monitor/gpu_watch.h"
 #include "common/monitor/host_sampler.h"
@@ -25,6 +27,9 @@ class ProcessMonitor {
   TimeLedger& ledger() { return ledger_; }
   // A server's training has begun; its threads' load is measured from the next sample on.
   void OnServing() { serving_.store(true, std::memory_order_relaxed); }
+
+  // What a worker computes on, if not the CPU. Any thread may call it.
+  void set_device(std::string device);
 
   // Whether samples have the host's part, each time for the interval since the one before.
   void set_samples_host(bool on) { samples_host_ = on; }
@@ -56,6 +61,8 @@ class ProcessMonitor {
   std::atomic<bool> serving_ = false;
   double serving_since_ = 0;
   std::map<int, double> runnable_at_first_;
+  std::mutex device_mutex_;
+  std::string device_ = "cpu";
 };
 
 }  // namespace gradwire

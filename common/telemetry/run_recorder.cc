@@ -242,6 +242,10 @@ void RunRecorder::OnInspection(const wire::Inspection& inspection) {
 
 void RunRecorder::OnSample(const ProcessId& id, const wire::Sample& sample) {
   monitor_.OnSample(id, sample);
+  if (const std::string& device = sample.usage().device();
+      !device.empty() && device != "cpu" && std::exchange(devices_[id.rank], device) != device) {
+    Say(fmt::format("{} computes on {}", ProcessName(id.role, id.rank), Printable(device)));
+  }
   if (sample.has_hardware()) summary_.hosts[PlainName(id.host)] = sample.hardware();
   // TensorBoard's axis is the step, so a second point at one step adds nothing.
   if (std::exchange(charted_at_[{id.role, id.rank}], summary_.steps) != summary_.steps) {

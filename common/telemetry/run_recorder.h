@@ -103,7 +103,8 @@ class RunRecorder {
   Metronome redraw_{0.1};
   int64_t inspected_step_ = 0;
   std::map<std::pair<int, int>, int64_t>
-      charted_at_;  // by role and rank: the step of its last point
+      charted_at_;                      // by role and rank: the step of its last point
+  std::map<int, std::string> devices_;  // by worker: the last one announced
 };
 
 // The last line of a result. It is apart since a launcher may have moved the run to another host.

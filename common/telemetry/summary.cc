@@ -63,6 +63,7 @@ Json ProcessJson(const ProcessRecord& process) {
   if (usage.has_time()) {
     const SecondsByActivity seconds = SecondsOf(usage.time());
     for (size_t i = 0; i < seconds.size(); ++i) json["seconds"][kActivityNames[i]] = seconds[i];
+    json["device"] = Printable(usage.device());
   } else {
     json["busiest_thread"] = usage.busiest_thread();
   }

@@ -236,6 +236,7 @@ void Membership::SendHello() {
   hello.set_host(options_.host_name);
   hello.set_pid(getpid());
   hello.set_run_id(options_.run_id);
+  hello.set_device(options_.device);
   const Cores cores = CoresOfThisProcess();
   hello.set_core_set(cores.set);
   hello.set_cores(cores.count);

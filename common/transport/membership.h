@@ -36,6 +36,8 @@ class Membership {
     std::string lost_because;
     uint64_t run_id = 0;
     double rejoin_timeout = JobConfig().rejoin_timeout();
+
+    std::string device;  // a worker's own choice, if any
   };
 
   static Options OptionsFor(wire::Role role, const ProcessOptions& process);

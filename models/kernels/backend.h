@@ -1,4 +1,4 @@
-// The arithmetic under the layers. A back end keeps nothing between calls and allocates nothing.
+// The arithmetic under the layers. No result of a back end depends on its earlier calls.
 #pragma once
 
 #include <cstddef>
@@ -39,6 +39,7 @@ struct ConvolutionShape {
     return {extent(input.height), extent(input.width), filters};
   }
   size_t filter_size() const { return static_cast<size_t>(input.channels) * kernel * kernel; }
+  bool operator==(const ConvolutionShape&) const = default;
 };
 
 // Weights are (outputs, inputs).

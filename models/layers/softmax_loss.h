@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <glog/logging.h>
-
 #include "models/kernels/backend.h"
 
 namespace gradwire {
@@ -15,9 +13,12 @@ class SoftmaxLoss {
  public:
   explicit SoftmaxLoss(int classes) : classes_(classes) {}
 
+  bool Knows(std::span<const int32_t> labels) const {
+    return std::ranges::all_of(labels,
+                               [this](int32_t label) { return label >= 0 && label < classes_; });
+  }
+
   Score Forward(const Backend& backend, std::span<const int32_t> labels, const Operands& io) const {
-    const auto is_class = [this](int32_t label) { return label >= 0 && label < classes_; };
-    CHECK(std::all_of(labels.begin(), labels.end(), is_class));
     return backend.SoftmaxLossForward(classes_, labels, io);
   }
   void Backward(const Backend& backend, std::span<const int32_t> labels, float scale,

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "common/config/job.pb.h"
 
@@ -22,6 +23,13 @@ struct OptimizerStep {
   float* to = nullptr;
 };
 
+// An update as source code for a GPU; see rule.h.
+struct Formula {
+  const char* parameters = "";  // "(float rate, float decay)"
+  const char* body = "";
+  std::vector<float> coefficients;  // the parameters' values
+};
+
 // Holds only settings, so any threads may share one.
 class Optimizer {
  public:
@@ -32,6 +40,9 @@ class Optimizer {
 
   // Takes the step with the sum of `gradients`, added from left to right, in one pass over memory.
   void Apply(const OptimizerStep& step, std::span<const float* const> gradients) const;
+
+  // Only its coefficients depend on the step. Empty if the optimizer runs only on the CPU.
+  virtual Formula FormulaFor(const OptimizerStep& /*step*/) const { return {}; }
 
  private:
   virtual void ApplyGradient(const OptimizerStep& step, const float* gradient) const = 0;

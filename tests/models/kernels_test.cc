@@ -7,7 +7,7 @@
 #include <gtest/gtest.h>
 
 #include "models/kernels/cpu/cpu_backend.h"
-#include "tests/models/random_arrays.h"
+#include "tests/models/layer_arrays.h"
 
 namespace gradwire {
 namespace {
@@ -15,47 +15,6 @@ namespace {
 using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::IsNan;
-
-// A layer's arrays, each on the heap at its exact size so that a sanitizer sees any overrun. What a
-// kernel must write starts as NaN, and so does the scratch.
-struct LayerArrays {
-  LayerArrays(int examples, size_t input_size, size_t output_size, size_t weights = 0,
-              size_t biases = 0)
-      : batch(examples),
-        input(RandomArray(batch * input_size, 1)),
-        weight(RandomArray(weights, 2)),
-        bias(RandomArray(biases, 3)),
-        output_gradient(RandomArray(batch * output_size, 4)),
-        output(batch * output_size, NAN),
-        saved(output),
-        input_gradient(input.size(), NAN),
-        weight_gradient(weights, NAN),
-        bias_gradient(biases, NAN) {}
-
-  Operands Bind(size_t scratch_size = 0) {
-    scratch.assign(scratch_size, NAN);
-    return {batch,
-            input.data(),
-            weight.data(),
-            bias.data(),
-            output.data(),
-            saved.data(),
-            scratch.data(),
-            output_gradient.data(),
-            input_gradient.data(),
-            weight_gradient.data(),
-            bias_gradient.data()};
-  }
-
-  int batch;
-  std::vector<float> input, weight, bias, output_gradient;
-  std::vector<float> output, saved, input_gradient, weight_gradient, bias_gradient, scratch;
-};
-
-LayerArrays ArraysFor(const ConvolutionShape& shape, int batch) {
-  return {batch, shape.input.size(), shape.output().size(), shape.filters * shape.filter_size(),
-          static_cast<size_t>(shape.filters)};
-}
 
 using RunKernel = std::function<void(const Backend&, LayerArrays&)>;
 

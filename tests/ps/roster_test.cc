@@ -45,5 +45,22 @@ TEST(Roster, ThreadsAreTheShareOfTheMostCrowdedHost) {
   EXPECT_EQ(roster.FairThreads(), 10);
 }
 
+TEST(Roster, WorkersOnAHostTakeItsDevicesInTurnAndAReplacementTheFreedOne) {
+  Roster roster(1, 5);
+  const auto turn = [&](int rank, const char* host, const char* kind) {
+    Roster::Member& worker = roster.Admit(HelloFrom(std::to_string(rank), rank, host));
+    worker.state = Roster::State::kWelcomed;
+    roster.AssignDevice(worker, kind);
+    return worker.device_turn;
+  };
+  EXPECT_EQ(turn(0, "a", "cpu"), 0);
+  EXPECT_EQ(turn(1, "a", "cuda"), 0);
+  EXPECT_EQ(turn(2, "b", "cuda"), 0);
+  EXPECT_EQ(turn(3, "a", "cuda"), 1);
+  roster.workers()[1].state = Roster::State::kAbsent;
+  EXPECT_EQ(turn(4, "a", "cuda"), 0);
+  EXPECT_EQ(turn(1, "a", "cuda"), 2);
+}
+
 }  // namespace
 }  // namespace gradwire

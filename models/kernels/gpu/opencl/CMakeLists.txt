@@ -1,0 +1,11 @@
+find_package(OpenCL QUIET)
+find_path(CLBLAST_INCLUDE_DIR clblast.h)
+find_library(CLBLAST_LIBRARY clblast)
+if(NOT (OpenCL_FOUND AND CLBLAST_INCLUDE_DIR AND CLBLAST_LIBRARY))
+  message(STATUS "No OpenCL back end: it needs libclblast-dev and ocl-icd-opencl-dev")
+  return()
+endif()
+
+gradwire_plugin(opencl OpenCL::OpenCL ${CLBLAST_LIBRARY} Threads::Threads)
+target_include_directories(gradwire-opencl SYSTEM PRIVATE ${CLBLAST_INCLUDE_DIR})
+target_compile_definitions(gradwire-opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)

@@ -1,0 +1,203 @@
+#include "models/kernels/gpu/gpu_backend.h"
+
+#include <algorithm>
+
+#include "common/base/arithmetic.h"
+#include "models/kernels/gpu/launch.h"
+#include "models/kernels/gpu/unfolded_convolution.h"
+
+namespace gradwire::gpu {
+namespace {
+
+int PixelsOf(ImageShape shape) { return shape.height * shape.width; }
+
+Window WindowOf(const PoolShape& shape) {
+  return {shape.input, shape.output(), shape.window, shape.stride};
+}
+
+}  // namespace
+
+GpuBackend::GpuBackend(Device& device)
+    : device_(device), kernels_(device.Compile(kKernelSource)), scored_(device.NewEvent()) {}
+
+Convolution& GpuBackend::ConvolutionFor(const ConvolutionShape& shape, const Operands& io) const {
+  const bool with_input_gradient = io.input_gradient != nullptr;
+  for (const PlannedConvolution& plan : convolutions_) {
+    if (plan.shape == shape && plan.batch == io.batch &&
+        plan.with_input_gradient == with_input_gradient)
+      return *plan.convolution;
+  }
+  std::unique_ptr<Convolution> convolution =
+      device_.PlanConvolution(shape, io.batch, with_input_gradient);
+  if (!convolution) convolution = MakeUnfoldedConvolution(device_, *kernels_, shape, io.batch);
+  workspace_.Reserve(device_, DivideRoundingUp(convolution->workspace_bytes(), sizeof(float)));
+  convolutions_.push_back({shape, io.batch, with_input_gradient, std::move(convolution)});
+  return *convolutions_.back().convolution;
+}
+
+float* GpuBackend::Planar(int which, int batch, ImageShape shape, const float* images) const {
+  float* planar = scratch_[which].Reserve(device_, batch * shape.size());
+  Transpose(batch, PixelsOf(shape), shape.channels, images, planar);
+  return planar;
+}
+
+float* GpuBackend::ChannelsLast(const ConvolutionShape& shape, const float* filters) const {
+  float* turned = scratch_[0].Reserve(device_, shape.filters * shape.filter_size());
+  Transpose(shape.filters, shape.input.channels, shape.kernel * shape.kernel, filters, turned);
+  return turned;
+}
+
+void GpuBackend::ConvolutionForward(const ConvolutionShape& shape, const Operands& io) const {
+  Convolution& convolution = ConvolutionFor(shape, io);
+  const size_t size = io.batch * shape.output().size();
+  if (convolution.planar()) {
+    float* output = scratch_[1].Reserve(device_, size);
+    convolution.Forward(Planar(0, io.batch, shape.input, io.input), io.weight, output,
+                        workspace_.data());
+    Transpose(io.batch, shape.filters, PixelsOf(shape.output()), output, io.output);
+  } else {
+    convolution.Forward(io.input, ChannelsLast(shape, io.weight), io.output, workspace_.data());
+  }
+  Launch(*kernels_, "AddBias", size, shape.filters, shape.relu, io.bias, io.output);
+}
+
+void GpuBackend::ConvolutionBackward(const ConvolutionShape& shape, const Operands& io) const {
+  Convolution& convolution = ConvolutionFor(shape, io);
+  BiasBackward(io.batch * static_cast<size_t>(PixelsOf(shape.output())), shape.filters, shape.relu,
+               io);
+  if (convolution.planar()) {
+    float* images = Planar(0, io.batch, shape.input, io.input);
+    const float* output_gradient = Planar(1, io.batch, shape.output(), io.output_gradient);
+    convolution.FilterGradient(output_gradient, images, io.weight_gradient, workspace_.data());
+    if (!io.input_gradient) return;
+    convolution.InputGradient(output_gradient, io.weight, images, workspace_.data());
+    Transpose(io.batch, shape.input.channels, PixelsOf(shape.input), images, io.input_gradient);
+  } else {
+    float* turned = scratch_[0].Reserve(device_, shape.filters * shape.filter_size());
+    convolution.FilterGradient(io.output_gradient, io.input, turned, workspace_.data());
+    Transpose(shape.filters, shape.kernel * shape.kernel, shape.input.channels, turned,
+              io.weight_gradient);
+    if (!io.input_gradient) return;
+    convolution.InputGradient(io.output_gradient, ChannelsLast(shape, io.weight), io.input_gradient,
+                              workspace_.data());
+  }
+}
+
+// In a tree of bands, which keeps many work-items busy and the rounding small.
+void GpuBackend::BiasBackward(size_t rows, size_t columns, bool relu, const Operands& io) const {
+  constexpr size_t kBand = 32;
+  const float* relu_output = relu ? io.output : nullptr;
+  float* values = io.output_gradient;
+  for (int level = 0; values != io.bias_gradient; ++level) {
+    const size_t bands = DivideRoundingUp(rows, kBand);
+    float* sums =
+        bands == 1 ? io.bias_gradient : scratch_[level % 2].Reserve(device_, bands * columns);
+    Launch(*kernels_, "SumBands", bands * columns, rows, columns, kBand, relu_output, values, sums);
+    relu_output = nullptr;
+    values = sums;
+    rows = bands;
+  }
+}
+
+void GpuBackend::DenseForward(const DenseShape& shape, const Operands& io) const {
+  const size_t batch = io.batch;
+  const size_t inputs = shape.inputs;
+  const size_t outputs = shape.outputs;
+  device_.Multiply({.rows = batch,
+                    .columns = outputs,
+                    .depth = inputs,
+                    .a = io.input,
+                    .b = io.weight,
+                    .b_transposed = true,
+                    .c = io.output});
+  Launch(*kernels_, "AddBias", batch * outputs, outputs, shape.relu, io.bias, io.output);
+}
+
+void GpuBackend::DenseBackward(const DenseShape& shape, const Operands& io) const {
+  const size_t batch = io.batch;
+  const size_t inputs = shape.inputs;
+  const size_t outputs = shape.outputs;
+  BiasBackward(batch, outputs, shape.relu, io);
+  if (io.weight_gradient) {
+    device_.Multiply({.rows = outputs,
+                      .columns = inputs,
+                      .depth = batch,
+                      .a = io.output_gradient,
+                      .a_transposed = true,
+                      .b = io.input,
+                      .c = io.weight_gradient});
+  }
+  if (io.input_gradient) {
+    device_.Multiply({.rows = batch,
+                      .columns = inputs,
+                      .depth = outputs,
+                      .a = io.output_gradient,
+                      .b = io.weight,
+                      .c = io.input_gradient});
+  }
+}
+
+void GpuBackend::MaxPoolForward(const PoolShape& shape, const Operands& io) const {
+  Launch(*kernels_, "MaxPoolForward", io.batch * shape.output().size(), WindowOf(shape), io.input,
+         io.output, io.saved);
+}
+
+void GpuBackend::MaxPoolBackward(const PoolShape& shape, const Operands& io) const {
+  Launch(*kernels_, "MaxPoolBackward", io.batch * shape.input.size(), WindowOf(shape), io.saved,
+         io.output_gradient, io.input_gradient);
+}
+
+void GpuBackend::ReluForward(size_t size, const Operands& io) const {
+  Launch(*kernels_, "ReluForward", io.batch * size, io.input, io.output);
+}
+
+void GpuBackend::ReluBackward(size_t size, const Operands& io) const {
+  Launch(*kernels_, "ReluBackward", io.batch * size, io.output, io.output_gradient,
+         io.input_gradient);
+}
+
+void GpuBackend::Dropout(const DropoutMask& mask, size_t size, const float* from, float* to) const {
+  Launch(*kernels_, "Dropout", mask.noise_keys.size() * size, size, mask.layer, mask.rate,
+         1 / (1 - mask.rate), mask.noise_keys.data(), from, to);
+}
+
+void GpuBackend::Copy(size_t size, const float* from, float* to) const {
+  Launch(*kernels_, "Copy", size, from, to);
+}
+
+void GpuBackend::Transpose(int batch, int rows, int columns, const float* from, float* to) const {
+  constexpr int kTile = 32;
+  const size_t matrices = batch;
+  if (std::min(rows, columns) < kTile / 2)
+    return Launch(*kernels_, "Transpose", matrices * rows * columns, rows, columns, from, to);
+  LaunchGroups(*kernels_, "TransposeTiles",
+               matrices * DivideRoundingUp(rows, kTile) * DivideRoundingUp(columns, kTile), rows,
+               columns, from, to);
+}
+
+Score GpuBackend::SoftmaxLossForward(int classes, std::span<const int32_t> labels,
+                                     const Operands& io) const {
+  const size_t size = 2 * labels.size();
+  if (!verdicts_ || verdicts_->span().size() < size) verdicts_.emplace(device_, size);
+  const std::span<float> verdicts = verdicts_->span().first(size);
+  float* on_device = scratch_[0].Reserve(device_, size);
+  LaunchGroups(*kernels_, "SoftmaxLossForward", labels.size(), classes, labels.data(), io.input,
+               io.output, on_device);
+  device_.Download(Queue::kCompute, on_device, verdicts.size_bytes(), verdicts.data());
+  scored_->Record(Queue::kCompute);
+  scored_->Await();
+  Score score{.examples = io.batch};
+  for (size_t i = 0; i < size; i += 2) {
+    score.loss_sum += verdicts[i];
+    score.correct += verdicts[i + 1] != 0;
+  }
+  return score;
+}
+
+void GpuBackend::SoftmaxLossBackward(int classes, std::span<const int32_t> labels, float scale,
+                                     const Operands& io) const {
+  Launch(*kernels_, "SoftmaxLossBackward", labels.size() * classes, classes, scale, labels.data(),
+         io.output, io.input_gradient);
+}
+
+}  // namespace gradwire::gpu

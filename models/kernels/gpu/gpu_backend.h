@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "models/kernels/backend.h"
+#include "models/kernels/gpu/memory.h"
+
+namespace gradwire::gpu {
+
+// The layers' arithmetic on a device. Every array that it is given, labels and noise keys too, is a
+// whole Array of that device. Calls only queue their work, but for SoftmaxLossForward(), which
+// waits for its score. It keeps its own scratch, which grows during the first passes.
+class GpuBackend : public Backend {
+ public:
+  explicit GpuBackend(Device& device);
+
+  size_t ConvolutionScratch(const ConvolutionShape& /*shape*/, int /*batch*/) const override {
+    return 0;
+  }
+  void ConvolutionForward(const ConvolutionShape& shape, const Operands& io) const override;
+  void ConvolutionBackward(const ConvolutionShape& shape, const Operands& io) const override;
+  size_t DenseScratch(const DenseShape& /*shape*/, int /*batch*/) const override { return 0; }
+  void DenseForward(const DenseShape& shape, const Operands& io) const override;
+  void DenseBackward(const DenseShape& shape, const Operands& io) const override;
+  void MaxPoolForward(const PoolShape& shape, const Operands& io) const override;
+  void MaxPoolBackward(const PoolShape& shape, const Operands& io) const override;
+  void ReluForward(size_t size, const Operands& io) const override;
+  void ReluBackward(size_t size, const Operands& io) const override;
+  void Dropout(const DropoutMask& mask, size_t size, const float* from, float* to) const override;
+  void Copy(size_t size, const float* from, float* to) const override;
+  void Transpose(int batch, int rows, int columns, const float* from, float* to) const override;
+  Score SoftmaxLossForward(int classes, std::span<const int32_t> labels,
+                           const Operands& io) const override;
+  void SoftmaxLossBackward(int classes, std::span<const int32_t> labels, float scale,
+                           const Operands& io) const override;
+
+ private:
+  struct PlannedConvolution {
+    ConvolutionShape shape;
+    int batch = 0;
+    bool with_input_gradient = false;
+    std::unique_ptr<Convolution> convolution;
+  };
+
+  // Plans it on first use, and reserves its workspace.
+  Convolution& ConvolutionFor(const ConvolutionShape& shape, const Operands& io) const;
+  // Both return scratch that holds the array in the other layout.
+  float* Planar(int which, int batch, ImageShape shape, const float* images) const;
+  float* ChannelsLast(const ConvolutionShape& shape, const float* filters) const;
+  // Takes the output gradient back through any ReLU, in place, and sums its rows.
+  void BiasBackward(size_t rows, size_t columns, bool relu, const Operands& io) const;
+
+  Device& device_;
+  const std::unique_ptr<Program> kernels_;
+  const std::unique_ptr<Event> scored_;
+  mutable std::vector<PlannedConvolution> convolutions_;
+  mutable Array workspace_;
+  mutable std::array<Array, 2> scratch_;
+  mutable std::optional<PinnedBuffer> verdicts_;
+};
+
+}  // namespace gradwire::gpu

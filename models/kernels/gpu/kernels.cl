@@ -1,0 +1,219 @@
+// Our own kernels, for CUDA and OpenCL alike; device.h defines the words in capitals. Each mirrors
+// a method of ReferenceBackend. No two work-items write one value, so every sum has a fixed order.
+// Arrays hold fewer than 2^31 values. Unless it says otherwise, a kernel has a work-item for each
+// of the `size` values that it writes.
+
+#define FOR_THIS_ITEM(i, size)                  \
+  const unsigned i = GROUP * GROUP_SIZE + ITEM; \
+  if (i >= size) return
+
+FUNCTION float Relu(float x) { return (x > 0.0f ? x : 0.0f) + (x - x); }
+
+KERNEL Copy(unsigned size, GLOBAL const float* from, GLOBAL float* to) {
+  FOR_THIS_ITEM(i, size);
+  to[i] = from[i];
+}
+
+KERNEL ReluForward(unsigned size, GLOBAL const float* input, GLOBAL float* output) {
+  FOR_THIS_ITEM(i, size);
+  output[i] = Relu(input[i]);
+}
+
+KERNEL ReluBackward(unsigned size, GLOBAL const float* output, GLOBAL const float* output_gradient,
+                    GLOBAL float* input_gradient) {
+  FOR_THIS_ITEM(i, size);
+  input_gradient[i] = output[i] <= 0.0f ? 0.0f : output_gradient[i];
+}
+
+KERNEL AddBias(unsigned size, unsigned channels, int relu, GLOBAL const float* bias,
+               GLOBAL float* output) {
+  FOR_THIS_ITEM(i, size);
+  const float value = output[i] + bias[i % channels];
+  output[i] = relu ? Relu(value) : value;
+}
+
+// Adds up each `band` rows of `values`. With `relu_output`, they are the gradient of that output,
+// and first become the gradient from before its ReLU.
+KERNEL SumBands(unsigned size, unsigned rows, unsigned columns, unsigned band,
+                GLOBAL const float* relu_output, GLOBAL float* values, GLOBAL float* sums) {
+  FOR_THIS_ITEM(i, size);
+  const unsigned first = i / columns * band;
+  float sum = 0.0f;
+  for (unsigned row = first; row < first + band && row < rows; ++row) {
+    const unsigned at = row * columns + i % columns;
+    float value = values[at];
+    if (relu_output && relu_output[at] <= 0.0f) values[at] = value = 0.0f;
+    sum += value;
+  }
+  sums[i] = sum;
+}
+
+// (N, rows, columns) to (N, columns, rows), for matrices too thin for tiles.
+KERNEL Transpose(unsigned size, unsigned rows, unsigned columns, GLOBAL const float* from,
+                 GLOBAL float* to) {
+  FOR_THIS_ITEM(i, size);
+  const unsigned within = i % (rows * columns);
+  to[i] = from[i - within + within % rows * columns + within / rows];
+}
+
+// The same with a group for each tile of 32x32, so that neighbours both read and write neighbours.
+KERNEL TransposeTiles(unsigned rows, unsigned columns, GLOBAL const float* from, GLOBAL float* to) {
+  LOCAL float tile[32][33];  // the extra column spreads a column over the memory banks
+  const unsigned across = (columns + 31) / 32;
+  const unsigned down = (rows + 31) / 32;
+  const unsigned left = GROUP % across * 32;
+  const unsigned top = GROUP / across % down * 32;
+  const unsigned matrix = GROUP / across / down * rows * columns;
+  const unsigned x = ITEM % 32;
+  for (unsigned y = ITEM / 32; y < 32; y += GROUP_SIZE / 32) {
+    if (top + y < rows && left + x < columns)
+      tile[y][x] = from[matrix + (top + y) * columns + left + x];
+  }
+  BARRIER();
+  for (unsigned y = ITEM / 32; y < 32; y += GROUP_SIZE / 32) {
+    if (left + y < columns && top + x < rows) to[matrix + (left + y) * rows + top + x] = tile[x][y];
+  }
+}
+
+// A square window that slides over (N, height, width, channels).
+#define WINDOW                                                                              \
+  int height, int width, int channels, int window, int stride, int padding, int out_height, \
+      int out_width
+
+// Where value `i` of an (N, rows, columns, depth) array lies.
+#define LOCATE(i, rows, columns, depth)           \
+  const int channel = i % (depth);                \
+  const int x = i / (depth) % (columns);          \
+  const int y = i / (depth) / (columns) % (rows); \
+  const int example = i / (depth) / (columns) / (rows)
+
+// Runs what follows for each window, (out_y, out_x), that covers the pixel (y, x).
+#define FOR_WINDOWS_OVER(y, x)                                        \
+  for (int out_y = max(y + padding - window + stride, 0) / stride;    \
+       out_y <= min((y + padding) / stride, out_height - 1); ++out_y) \
+    for (int out_x = max(x + padding - window + stride, 0) / stride;  \
+         out_x <= min((x + padding) / stride, out_width - 1); ++out_x)
+
+// Writes each window of the examples from `first` on as a row: (window, window, channels).
+KERNEL Unfold(unsigned size, WINDOW, int first, GLOBAL const float* input, GLOBAL float* patches) {
+  FOR_THIS_ITEM(i, size);
+  LOCATE(i, out_height, out_width, window * window * channels);
+  const int in_y = y * stride - padding + channel / channels / window;
+  const int in_x = x * stride - padding + channel / channels % window;
+  const bool inside = in_y >= 0 && in_y < height && in_x >= 0 && in_x < width;
+  patches[i] = inside ? input[(((first + example) * height + in_y) * width + in_x) * channels +
+                              channel % channels]
+                      : 0.0f;
+}
+
+// The gradient of Unfold.
+KERNEL Fold(unsigned size, WINDOW, int first, GLOBAL const float* patches,
+            GLOBAL float* input_gradient) {
+  FOR_THIS_ITEM(i, size);
+  LOCATE(i, height, width, channels);
+  float sum = 0.0f;
+  FOR_WINDOWS_OVER(y, x) {
+    const int patch = (example * out_height + out_y) * out_width + out_x;
+    const int pixel = (y + padding - out_y * stride) * window + x + padding - out_x * stride;
+    sum += patches[(patch * window * window + pixel) * channels + channel];
+  }
+  input_gradient[first * height * width * channels + i] = sum;
+}
+
+KERNEL MaxPoolForward(unsigned size, WINDOW, GLOBAL const float* input, GLOBAL float* output,
+                      GLOBAL float* saved) {
+  FOR_THIS_ITEM(i, size);
+  LOCATE(i, out_height, out_width, channels);
+  const int corner = ((example * height + y * stride) * width + x * stride) * channels + channel;
+  float best = input[corner];
+  int winner = 0;
+  for (int down = 0; down < window; ++down) {
+    for (int across = 0; across < window; ++across) {
+      const float value = input[corner + (down * width + across) * channels];
+      if (value > best || isnan(value)) {
+        best = value;
+        winner = down * width + across;
+      }
+    }
+  }
+  output[i] = best;
+  saved[i] = (float)winner;
+}
+
+KERNEL MaxPoolBackward(unsigned size, WINDOW, GLOBAL const float* saved,
+                       GLOBAL const float* output_gradient, GLOBAL float* input_gradient) {
+  FOR_THIS_ITEM(i, size);
+  LOCATE(i, height, width, channels);
+  float sum = 0.0f;
+  FOR_WINDOWS_OVER(y, x) {
+    const int at = ((example * out_height + out_y) * out_width + out_x) * channels + channel;
+    if ((int)saved[at] == (y - out_y * stride) * width + x - out_x * stride)
+      sum += output_gradient[at];
+  }
+  input_gradient[i] = sum;
+}
+
+// As in common/base/random.h.
+FUNCTION u64 RandomBits(u64 key, u64 index) {
+  u64 x = key + (index + 1) * 0x9e3779b97f4a7c15UL;
+  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9UL;
+  x = (x ^ (x >> 27)) * 0x94d049bb133111ebUL;
+  return x ^ (x >> 31);
+}
+
+KERNEL Dropout(unsigned size, unsigned per_example, int layer, float rate, float scale,
+               GLOBAL const u64* noise_keys, GLOBAL const float* from, GLOBAL float* to) {
+  FOR_THIS_ITEM(i, size);
+  const u64 bits = RandomBits(RandomBits(noise_keys[i / per_example], layer), i % per_example);
+  const bool kept = (float)(unsigned)(bits >> 40) * (1.0f / 16777216.0f) >= rate;
+  to[i] = from[i] * scale * (kept ? 1.0f : 0.0f);
+}
+
+// A group for each example. Its two `verdicts` are its loss, and 1 if its first best is its label.
+KERNEL SoftmaxLossForward(int classes, GLOBAL const int* labels, GLOBAL const float* input,
+                          GLOBAL float* output, GLOBAL float* verdicts) {
+  LOCAL int bests[GROUP_SIZE];
+  LOCAL float sums[GROUP_SIZE];
+  GLOBAL const float* logits = input + GROUP * classes;
+  GLOBAL float* probabilities = output + GROUP * classes;
+
+  int mine = 0;
+  for (int c = ITEM; c < classes; c += GROUP_SIZE) mine = logits[c] > logits[mine] ? c : mine;
+  bests[ITEM] = mine;
+  BARRIER();
+  for (unsigned apart = GROUP_SIZE / 2; apart > 0; apart /= 2) {
+    if (ITEM < apart) {
+      const int a = bests[ITEM];
+      const int b = bests[ITEM + apart];
+      if (logits[b] > logits[a] || (logits[b] == logits[a] && b < a)) bests[ITEM] = b;
+    }
+    BARRIER();
+  }
+  const int best = bests[0];
+
+  float sum = 0.0f;
+  for (int c = ITEM; c < classes; c += GROUP_SIZE) {
+    const float exponent = logits[c] - logits[best];
+    probabilities[c] = exponent < -50.0f ? 0.0f : exp(exponent);
+    sum += isfinite(exponent) ? probabilities[c] : NAN;
+  }
+  sums[ITEM] = sum;
+  BARRIER();
+  for (unsigned apart = GROUP_SIZE / 2; apart > 0; apart /= 2) {
+    if (ITEM < apart) sums[ITEM] += sums[ITEM + apart];
+    BARRIER();
+  }
+
+  for (int c = ITEM; c < classes; c += GROUP_SIZE) probabilities[c] /= sums[0];
+  if (ITEM == 0) {
+    verdicts[2 * GROUP] = log(sums[0]) + (logits[best] - logits[labels[GROUP]]);
+    verdicts[2 * GROUP + 1] = best == labels[GROUP] ? 1.0f : 0.0f;
+  }
+}
+
+KERNEL SoftmaxLossBackward(unsigned size, unsigned classes, float scale, GLOBAL const int* labels,
+                           GLOBAL const float* output, GLOBAL float* input_gradient) {
+  FOR_THIS_ITEM(i, size);
+  const float target = (int)(i % classes) == labels[i / classes] ? 1.0f : 0.0f;
+  input_gradient[i] = scale * (output[i] - target);
+}

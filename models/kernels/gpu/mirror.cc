@@ -1,0 +1,82 @@
+#include "models/kernels/gpu/mirror.h"
+
+#include <utility>
+
+namespace gradwire::gpu {
+
+Mirror::Mirror(Device& device, int max_batch, ImageShape input)
+    : device_(device), max_batch_(max_batch), order_(device.NewEvent()) {
+  const size_t batch = max_batch;
+  for (Examples& examples : examples_)
+    examples = {{device, batch * input.size()}, {device, batch}, {device, 2 * batch}};
+}
+
+Mirror::~Mirror() { Drain(device_); }
+
+const Mirror::Tensor& Mirror::AddTensor(size_t size, bool factored) {
+  returns_.push_back({device_.NewEvent()});
+  tensors_.push_back({size, {device_, size}, {device_, factored ? 0 : size}});
+  return tensors_.back();
+}
+
+void Mirror::Order(Queue earlier, Queue later) {
+  order_->Record(earlier);
+  order_->Hold(later);
+}
+
+Batch Mirror::Upload(const Batch& batch) {
+  looks_.clear();
+  std::swap(examples_[0], examples_[1]);
+  const auto upload = [&]<typename T>(std::span<const T> host, const Array& array) {
+    if (!host.empty()) device_.Upload(Queue::kCopy, host.data(), host.size_bytes(), array.data());
+    return std::span(reinterpret_cast<const T*>(array.data()), host.size());
+  };
+  // The small ones first: they are not pinned, and such a copy may wait for those ahead of it.
+  Batch copy;
+  copy.labels = upload(batch.labels, examples_[0].labels);
+  copy.noise_keys = upload(batch.noise_keys, examples_[0].noise_keys);
+  copy.inputs = upload(batch.inputs, examples_[0].inputs);
+  Order(Queue::kCopy, Queue::kCompute);
+  return copy;
+}
+
+void Mirror::UploadWeights(int tensor, std::span<const float> weights) {
+  device_.Upload(Queue::kCopy, weights.data(), weights.size_bytes(),
+                 tensors_[tensor].weights.data());
+  Order(Queue::kCopy, Queue::kCompute);
+}
+
+void Mirror::DownloadGradient(int tensor, std::span<float> gradient) {
+  Order(Queue::kCompute, Queue::kCopy);
+  device_.Download(Queue::kCopy, tensors_[tensor].gradient.data(), gradient.size_bytes(),
+                   gradient.data());
+  returns_[tensor].arrived->Record(Queue::kCopy);
+}
+
+// Between the kernels, as they are small, and a layer below soon overwrites the output gradient.
+void Mirror::DownloadFactors(int tensor, const Factors& factors) {
+  Return& back = returns_[tensor];
+  const size_t examples = factors.examples;
+  if (!back.factor_floats) {
+    back.factor_floats.emplace(
+        device_, static_cast<size_t>(max_batch_) * (factors.outputs + factors.inputs));
+  }
+  float* output_gradient = back.factor_floats->span().data();
+  float* input = output_gradient + examples * factors.outputs;
+  device_.Download(Queue::kCompute, factors.output_gradient,
+                   examples * factors.outputs * sizeof(float), output_gradient);
+  device_.Download(Queue::kCompute, factors.input, examples * factors.inputs * sizeof(float),
+                   input);
+  back.arrived->Record(Queue::kCompute);
+  back.factors = {factors.examples, factors.outputs, factors.inputs, output_gradient, input};
+}
+
+std::span<const float> Mirror::Look(const float* array, size_t size) {
+  Finish(device_, Queue::kCompute);  // first, as a copy to unpinned memory waits without a deadline
+  const std::span<float> copy = looks_.emplace_back(size).span();
+  device_.Download(Queue::kCompute, array, copy.size_bytes(), copy.data());
+  Finish(device_, Queue::kCompute);
+  return copy;
+}
+
+}  // namespace gradwire::gpu

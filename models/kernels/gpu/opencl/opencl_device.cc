@@ -1,0 +1,223 @@
+#include "models/kernels/gpu/opencl/opencl_device.h"
+
+#include <clblast.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <future>
+#include <map>
+#include <utility>
+
+#include "models/kernels/gpu/opencl/buffers.h"
+
+namespace gradwire::gpu::opencl {
+namespace {
+
+constexpr const char* kPrelude = R"(
+#pragma OPENCL FP_CONTRACT OFF
+#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
+#define FUNCTION
+#define GLOBAL __global
+#define LOCAL __local
+#define ITEM ((unsigned)get_local_id(0))
+#define GROUP ((unsigned)get_group_id(0))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+typedef ulong u64;
+#line 1
+)";
+
+// What a device shares with its events and programs.
+struct Session {
+  cl_command_queue operator[](Queue queue) const { return queues[static_cast<int>(queue)].get(); }
+
+  Handle<cl_context, clReleaseContext> context;
+  std::array<Handle<cl_command_queue, clReleaseCommandQueue>, 2> queues;
+  Buffers buffers;
+  double timeout = 0;
+  bool stuck = false;
+};
+
+class Marker : public Event {
+ public:
+  explicit Marker(Session& session) : session_(session) {}
+
+  void Record(Queue queue) override {
+    cl_event event = nullptr;
+    Check(clEnqueueMarkerWithWaitList(session_[queue], 0, nullptr, &event), "queueing a marker");
+    event_.reset(event);
+    Check(clFlush(session_[queue]), "starting its work");  // or a wait for it might never end
+  }
+
+  void Hold(Queue queue) override {
+    cl_event event = event_.get();
+    if (event == nullptr) return;
+    Check(clEnqueueBarrierWithWaitList(session_[queue], 1, &event, nullptr), "ordering its queues");
+  }
+
+  // clWaitForEvents has no deadline.
+  void Await() override {
+    if (!event_) return;
+    auto promise = std::make_unique<std::promise<cl_int>>();
+    std::future<cl_int> status = promise->get_future();
+    const auto on_end = [](cl_event /*event*/, cl_int outcome, void* given) {
+      std::unique_ptr<std::promise<cl_int>>(static_cast<std::promise<cl_int>*>(given))
+          ->set_value(outcome);
+    };
+    Check(clSetEventCallback(event_.get(), CL_COMPLETE, on_end, promise.get()), "waiting");
+    std::ignore = promise.release();
+    const std::chrono::duration<double> patience(session_.stuck ? 0 : session_.timeout);
+    session_.stuck = status.wait_for(patience) != std::future_status::ready;
+    if (session_.stuck) {
+      throw JobError(
+          "the OpenCL device has not finished its work in {:g} s; check its driver, or raise "
+          "--stall_timeout",
+          session_.timeout);
+    }
+    Check(status.get(), "computing");
+  }
+
+ private:
+  Session& session_;
+  Handle<cl_event, clReleaseEvent> event_;
+};
+
+class BuiltProgram : public Program {
+ public:
+  BuiltProgram(Session& session, cl_device_id device, const std::string& source)
+      : session_(session) {
+    std::array<const char*, 2> texts = {kPrelude, source.c_str()};
+    program_.reset(Made("reading the kernels", clCreateProgramWithSource, session.context.get(),
+                        static_cast<cl_uint>(texts.size()), texts.data(), nullptr));
+    const bool rounds = (Property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) &
+                         CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+    const std::string options =
+        fmt::format("-w -DGROUP_SIZE={} -cl-denorms-are-zero{}", kGroupSize,
+                    rounds ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+    const cl_int status =
+        clBuildProgram(program_.get(), 1, &device, options.c_str(), nullptr, nullptr);
+    if (status != CL_BUILD_PROGRAM_FAILURE) {
+      Check(status, "compiling the kernels");
+      return;
+    }
+    std::string log = TextOf(clGetProgramBuildInfo, program_.get(), device, CL_PROGRAM_BUILD_LOG);
+    std::ranges::replace(log, '\n', ' ');
+    throw JobError(
+        "the OpenCL driver cannot compile the kernels ({:.400}); update it, or use another "
+        "--device",
+        log);
+  }
+
+  void Launch(const char* name, size_t groups, std::span<const Argument> arguments) override {
+    auto found = kernels_.find(name);
+    if (found == kernels_.end())
+      found = kernels_.emplace(name, Made("finding a kernel", clCreateKernel, program_.get(), name))
+                  .first;
+    cl_kernel kernel = found->second.get();
+    for (cl_uint i = 0; i < arguments.size(); ++i) {
+      const Argument& argument = arguments[i];
+      const Buffers::Place place = session_.buffers.Find(argument.array);
+      if (place.offset != 0) throw std::logic_error("a kernel was given part of an array");
+      Check(argument.is_array ? clSetKernelArg(kernel, i, sizeof(cl_mem), &place.buffer)
+                              : clSetKernelArg(kernel, i, sizeof(argument.bits), &argument.bits),
+            "giving a kernel its arguments");
+    }
+    const size_t group = kGroupSize;
+    const size_t items = groups * group;
+    Check(clEnqueueNDRangeKernel(session_[Queue::kCompute], kernel, 1, nullptr, &items, &group, 0,
+                                 nullptr, nullptr),
+          "starting a kernel");
+  }
+
+ private:
+  Session& session_;
+  Handle<cl_program, clReleaseProgram> program_;
+  std::map<std::string, Handle<cl_kernel, clReleaseKernel>, std::less<>> kernels_;
+};
+
+class OpenClDevice : public Device {
+ public:
+  OpenClDevice(cl_device_id id, DeviceInfo info, const DeviceOptions& options)
+      : id_(id), info_(std::move(info)) {
+    const std::array<cl_context_properties, 3> properties = {
+        CL_CONTEXT_PLATFORM,
+        reinterpret_cast<cl_context_properties>(Property<void*>(id, CL_DEVICE_PLATFORM)), 0};
+    session_.timeout = options.timeout;
+    session_.context.reset(
+        Made("opening the device", clCreateContext, properties.data(), 1, &id, nullptr, nullptr));
+    for (auto& queue : session_.queues)
+      queue.reset(Made("opening the device", clCreateCommandQueue, session_.context.get(), id, 0));
+  }
+  // Its compiled products would keep the context alive.
+  ~OpenClDevice() override { clblast::ClearCache(); }
+
+  const DeviceInfo& info() const override { return info_; }
+
+  // Drivers find the memory only when an array is first used, and OpenCL does not tell what other
+  // programs hold. So a shortage may also show later, as a failure that Check() explains.
+  void* Allocate(size_t bytes) override {
+    if (bytes > FreeBytes() || bytes > Property<cl_ulong>(id_, CL_DEVICE_MAX_MEM_ALLOC_SIZE))
+      return nullptr;
+    cl_mem buffer =
+        clCreateBuffer(session_.context.get(), CL_MEM_READ_WRITE, bytes, nullptr, nullptr);
+    return buffer ? session_.buffers.Add(buffer, bytes) : nullptr;
+  }
+  void Free(void* array) noexcept override { session_.buffers.Remove(array); }
+  size_t FreeBytes() override { return info_.memory_bytes - session_.buffers.bytes(); }
+
+  bool Pin(const void* /*host*/, size_t /*bytes*/) override { return false; }  // 1.2 has no way
+  void Unpin(const void* /*host*/) noexcept override {}
+
+  void Upload(Queue queue, const void* host, size_t bytes, void* array) override {
+    const auto [buffer, offset] = session_.buffers.Find(array);
+    Check(clEnqueueWriteBuffer(session_[queue], buffer, CL_FALSE, offset, bytes, host, 0, nullptr,
+                               nullptr),
+          "copying to the device");
+  }
+  void Download(Queue queue, const void* array, size_t bytes, void* host) override {
+    const auto [buffer, offset] = session_.buffers.Find(array);
+    Check(clEnqueueReadBuffer(session_[queue], buffer, CL_FALSE, offset, bytes, host, 0, nullptr,
+                              nullptr),
+          "copying from the device");
+  }
+
+  std::unique_ptr<Event> NewEvent() override { return std::make_unique<Marker>(session_); }
+  std::unique_ptr<Program> Compile(const std::string& source) override {
+    return std::make_unique<BuiltProgram>(session_, id_, source);
+  }
+
+  void Multiply(const Product& product) override {
+    const auto turn = [](bool on) {
+      return on ? clblast::Transpose::kYes : clblast::Transpose::kNo;
+    };
+    const Buffers::Place a = session_.buffers.Find(product.a);
+    const Buffers::Place b = session_.buffers.Find(product.b);
+    const Buffers::Place c = session_.buffers.Find(product.c);
+    cl_command_queue queue = session_[Queue::kCompute];
+    const clblast::StatusCode status = clblast::Gemm<float>(
+        clblast::Layout::kRowMajor, turn(product.a_transposed), turn(product.b_transposed),
+        product.rows, product.columns, product.depth, 1, a.buffer, a.offset / sizeof(float),
+        product.a_transposed ? product.rows : product.depth, b.buffer, b.offset / sizeof(float),
+        product.b_transposed ? product.depth : product.columns, product.add ? 1 : 0, c.buffer,
+        c.offset / sizeof(float), product.columns, &queue);
+    Check(static_cast<cl_int>(status), "multiplying with CLBlast");
+  }
+
+  std::unique_ptr<Convolution> PlanConvolution(const ConvolutionShape& /*shape*/, int /*batch*/,
+                                               bool /*with_input_gradient*/) override {
+    return nullptr;
+  }
+
+ private:
+  cl_device_id id_;
+  const DeviceInfo info_;
+  Session session_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> MakeDevice(cl_device_id id, DeviceInfo info, const DeviceOptions& options) {
+  return std::make_unique<OpenClDevice>(id, std::move(info), options);
+}
+
+}  // namespace gradwire::gpu::opencl

@@ -1,0 +1,94 @@
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include "tests/device/kernel_bench.h"
+#include "tests/device/on_device.h"
+
+namespace gradwire {
+namespace {
+
+TEST_P(OnDevice, DenseLayersOfOddShapesMatchTheReference) {
+  KernelBench bench(device_.get());
+  const std::vector<std::pair<DenseShape, int>> cases = {
+      {{1, 1}, 1},      {{7, 3, true}, 2},       {{784, 10}, 100},
+      {{1101, 275}, 7}, {{150, 131, true}, 115}, {{96, 6, true}, 4000}};
+  for (const auto& each : cases) {
+    const DenseShape shape = each.first;
+    const int batch = each.second;
+    SCOPED_TRACE(fmt::format("{} of {} to {}", batch, shape.inputs, shape.outputs));
+    bench.ExpectReference(
+        LayerArrays(batch, shape.inputs, shape.outputs, shape.inputs * shape.outputs,
+                    shape.outputs),
+        5e-6, [&](const Backend& backend, const Operands& io) { backend.DenseForward(shape, io); },
+        [&](const Backend& backend, const Operands& io) { backend.DenseBackward(shape, io); },
+        [&](const Backend& backend) { return backend.DenseScratch(shape, batch); });
+  }
+}
+
+TEST_P(OnDevice, MaxPoolsMatchTheReferenceAmongManyTies) {
+  KernelBench bench(device_.get());
+  for (const PoolShape& shape : {PoolShape{{27, 28, 67}, 3, 2}, PoolShape{{5, 9, 1}, 2, 2},
+                                 PoolShape{{8, 7, 19}, 2, 3}, PoolShape{{6, 5, 32}, 4, 1}}) {
+    LayerArrays tied(3, shape.input.size(), shape.output().size());
+    for (float& value : tied.input) value = std::round(2 * value);
+    bench.ExpectReference(
+        tied, 0,
+        [&](const Backend& backend, const Operands& io) { backend.MaxPoolForward(shape, io); },
+        [&](const Backend& backend, const Operands& io) { backend.MaxPoolBackward(shape, io); });
+  }
+}
+
+TEST_P(OnDevice, ReluDropoutCopyAndTransposeMatchTheReferenceExactly) {
+  KernelBench bench(device_.get());
+  const std::vector<uint64_t> keys = {5, ~uint64_t{0}, RandomBits(1, 2)};
+  for (const auto& sides : {std::pair{211, 223}, {3, 50}, {32, 64}, {17, 16}, {1, 1}}) {
+    const size_t size = sides.first * sides.second;
+    const LayerArrays arrays(3, size, size);
+    bench.ExpectReference(
+        arrays, 0,
+        [&](const Backend& backend, const Operands& io) { backend.ReluForward(size, io); },
+        [&](const Backend& backend, const Operands& io) { backend.ReluBackward(size, io); });
+    bench.ExpectReference(
+        arrays, 0,
+        [&](const Backend& backend, const Operands& io) {
+          backend.Dropout({bench.For(backend, keys), 2, 0.3F}, size, io.input, io.output);
+        },
+        [&](const Backend& backend, const Operands& io) {
+          backend.Copy(3 * size, io.input, io.input_gradient);
+        });
+    bench.ExpectReference(
+        arrays, 0,
+        [&](const Backend& backend, const Operands& io) {
+          backend.Transpose(3, sides.first, sides.second, io.input, io.output);
+        },
+        [&](const Backend& backend, const Operands& io) {
+          backend.Transpose(3, sides.second, sides.first, io.input, io.input_gradient);
+        });
+  }
+}
+
+TEST_P(OnDevice, TheLossMatchesTheReferenceAmongTiesAndLargeLogits) {
+  KernelBench bench(device_.get());
+  for (const auto& sizes : {std::pair{1, 2}, {100, 10}, {70, 1000}, {300, 129}}) {
+    const int classes = sizes.second;
+    LayerArrays arrays(sizes.first, classes, classes);
+    for (float& logit : arrays.input) logit = 1000 + 20 * std::round(2 * logit);
+    std::vector<int32_t> labels(sizes.first);
+    for (size_t i = 0; i < labels.size(); ++i) labels[i] = i % std::min(classes, 7);
+    std::vector<Score> scores;
+    bench.ExpectReference(
+        arrays, 1e-6,
+        [&](const Backend& backend, const Operands& io) {
+          scores.push_back(backend.SoftmaxLossForward(classes, bench.For(backend, labels), io));
+        },
+        [&](const Backend& backend, const Operands& io) {
+          backend.SoftmaxLossBackward(classes, bench.For(backend, labels), 0.5F, io);
+        });
+    EXPECT_NEAR(scores[1].loss_sum, scores[0].loss_sum, 1e-6 * scores[0].loss_sum + 1e-6);
+    EXPECT_EQ(scores[1].correct, scores[0].correct);
+    EXPECT_EQ(scores[1].examples, scores[0].examples);
+  }
+}
+
+}  // namespace
+}  // namespace gradwire

@@ -1,0 +1,166 @@
+#include <gmock/gmock.h>
+
+#include "common/tensors/random_weights.h"
+#include "models/builtin_models.h"
+#include "ps/optimizers/device_optimizer.h"
+#include "tests/device/altered_device.h"
+#include "tests/device/on_device.h"
+#include "tests/models/trial.h"
+#include "tests/support/errors.h"
+
+namespace gradwire {
+namespace {
+
+// Three steps of plain SGD on each side, the last on a short batch.
+void ExpectReferenceSteps(const ModelSpec& model, int batch, gpu::Device* device,
+                          double tolerance) {
+  Trial actual(model, {.max_batch = batch, .device = device});
+  Trial expected(model, {.max_batch = batch, .kernels = Kernels::kReference});
+  for (const int examples : {batch, batch, batch - 1}) {
+    const double loss = expected.Step(expected.Examples(0, examples), 1.0F / examples);
+    EXPECT_NEAR(actual.Step(actual.Examples(0, examples), 1.0F / examples), loss, 1e-4 * loss);
+    for (int i = 0; i < std::ssize(actual.tensors); ++i) {
+      EXPECT_LT(RelativeError(actual.Part(actual.gradient, i), expected.Part(expected.gradient, i)),
+                tolerance)
+          << actual.tensors[i].name;
+    }
+    for (Trial* trial : {&actual, &expected}) {
+      for (size_t i = 0; i < trial->weights.size(); ++i)
+        trial->weights[i] -= 0.01F * trial->gradient[i];
+    }
+  }
+  EXPECT_NEAR(actual.Loss(Pass::kEvaluation), expected.Loss(Pass::kEvaluation), 1e-4 * batch);
+}
+
+TEST_P(OnDevice, LogregTakesTheReferencesSteps) {
+  ExpectReferenceSteps(LogisticRegression({28, 28, 1}, 10), 100, device_.get(), 1e-5);
+}
+
+TEST_P(OnDevice, ASmallConvNetTakesTheReferencesSteps) {
+  ExpectReferenceSteps(SmallConvNet(), 4, device_.get(), 5e-4);
+}
+
+class SlowOnDevice : public OnDevice {};
+INSTANTIATE_TEST_SUITE_P(Devices, SlowOnDevice, testing::Values("cpu", "opencl", "cuda"),
+                         [](const auto& kind) { return kind.param; });
+
+TEST_P(SlowOnDevice, AlexNetTakesTheReferencesStep) {
+  const ModelSpec model = AlexNet(67, 10, 0.5F);
+  Trial actual(model, {.max_batch = 2, .device = device_.get()});
+  Trial expected(model, {.max_batch = 2, .kernels = Kernels::kReference});
+  for (Trial* trial : {&actual, &expected}) DrawRandomWeights(trial->tensors, 1, trial->weights);
+  EXPECT_NEAR(actual.Step(actual.All()), expected.Step(expected.All()), 1e-3);
+  for (int i = 0; i < std::ssize(actual.tensors); ++i) {
+    // Rounding may flip a ReLU or a pool.
+    EXPECT_LT(RelativeError(actual.Part(actual.gradient, i), expected.Part(expected.gradient, i)),
+              0.01)
+        << actual.tensors[i].name;
+  }
+}
+
+TEST_P(OnDevice, AStepRepeatsBitForBitAndKeepsToItsHooks) {
+  Trial expected(SmallConvNet(), {.max_batch = 3, .device = device_.get()});
+  expected.Step(expected.All());
+  Trial trial(SmallConvNet(), {.max_batch = 3, .device = device_.get()});
+  struct : NetworkHooks {
+    void GradientReady(int tensor) override {
+      if (tensor == 3) throw std::runtime_error("the server is gone");
+    }
+  } throwing;
+  trial.network.Forward(trial.Examples(1, 2), Pass::kTraining, throwing);
+  EXPECT_THROW(trial.network.Backward(2, throwing), std::runtime_error);
+  trial.Loss(Pass::kEvaluation);
+
+  StrictHooks hooks(trial);
+  trial.network.Forward(trial.All(), Pass::kTraining, hooks);
+  trial.network.Backward(1, hooks);
+  EXPECT_THAT(hooks.needed, testing::ElementsAre(0, 1, 2, 3, 4, 5, 6, 7));
+  EXPECT_THAT(hooks.ready, testing::ElementsAre(7, 6, 5, 4, 3, 2, 1, 0));
+  EXPECT_EQ(hooks.gradient, expected.gradient);
+  EXPECT_THAT(trial.gradient, testing::Each(StrictHooks::kTaken));
+}
+
+TEST_P(OnDevice, FactorsMultiplyToTheGradient) {
+  Trial whole(SmallConvNet(), {.max_batch = 3, .device = device_.get()});
+  whole.Step(whole.All());
+  Trial trial(SmallConvNet(), {.max_batch = 3, .factored = {4, 6}, .device = device_.get()});
+  struct Multiplying : NetworkHooks {
+    explicit Multiplying(Trial& watched) : trial(watched) {}
+    void GradientReady(int tensor) override {
+      const Factors f = trial.network.FactorsOf(tensor);
+      for (int i = 0; i < f.outputs * f.inputs; ++i) {
+        float& sum = trial.Part(trial.gradient, tensor)[i] = 0;
+        for (int n = 0; n < f.examples; ++n)
+          sum += f.output_gradient[n * f.outputs + i / f.inputs] *
+                 f.input[n * f.inputs + i % f.inputs];
+      }
+    }
+    Trial& trial;
+  } hooks(trial);
+  trial.network.Forward(trial.All(), Pass::kTraining, hooks);
+  trial.network.Backward(1, hooks);
+  EXPECT_LT(RelativeError(trial.gradient, whole.gradient), 1e-6);
+}
+
+TEST_P(OnDevice, AWeightThatIsNotFiniteShowsInTheLoss) {
+  Trial trial(SmallConvNet(), {.device = device_.get()});
+  for (int i = 0; i < std::ssize(trial.tensors); ++i) {
+    float& weight = trial.Part(trial.weights, i).back();
+    const float original = weight;
+    for (const float bad : {NAN, INFINITY, -INFINITY}) {
+      weight = bad;
+      EXPECT_FALSE(std::isfinite(trial.Loss())) << bad << " in " << trial.tensors[i].name;
+    }
+    weight = original;
+  }
+}
+
+TEST_P(OnGpu, OptimizersOnTheDeviceFollowThoseOnTheCpu) {
+  for (const auto& [name, momentum] : {std::pair{"sgd", 0.0}, {"sgd", 0.9}, {"adam", 0.0}}) {
+    JobConfig job;
+    job.set_optimizer(name);
+    job.set_momentum(momentum);
+    job.set_weight_decay(0.01);
+    const std::unique_ptr<Optimizer> optimizer = MakeOptimizer(job);
+    Trial resident(SmallConvNet(),
+                   {.max_batch = 4, .device = device_.get(), .stays_on_device = true});
+    Trial copied(SmallConvNet(), {.max_batch = 4, .device = device_.get()});
+    const size_t size = copied.weights.size();
+    std::vector<float> expected = copied.weights;
+    expected.resize(size * (1 + optimizer->state_arrays()));
+    DeviceOptimizer on_device(*device_, *optimizer, resident.network.DeviceTensors());
+    on_device.Upload(expected);
+    for (int number = 1; number <= 3; ++number) {
+      resident.Step(resident.Examples(0, 2));
+      on_device.Accumulate();
+      resident.Step(resident.Examples(2, 2));
+      on_device.Apply({0.01, number});
+
+      copied.Step(copied.Examples(0, 2));
+      const std::vector<float> first = copied.gradient;
+      copied.Step(copied.Examples(2, 2));
+      optimizer->Apply({0.01, number, size, size, expected.data(), expected.data()},
+                       std::array<const float*, 2>{first.data(), copied.gradient.data()});
+      std::copy_n(expected.begin(), size, copied.weights.begin());
+    }
+    std::vector<float> actual(expected.size());
+    on_device.Download(actual);
+    EXPECT_LT(RelativeError(actual, expected), 1e-6) << name;
+    EXPECT_THAT(resident.gradient, testing::Each(testing::IsNan())) << "it never came to the host";
+  }
+}
+
+TEST_P(OnGpu, TooLittleMemoryIsRefusedWithWhatToLower) {
+  const ModelSpec model = LogisticRegression({1000, 1000, 1}, 10);
+  std::vector<float> flat(TotalSize(TensorsOf(model)));
+  EXPECT_THAT(
+      [&] { Network(model, {.max_batch = 1'000'000, .device = device_.get()}, flat, flat); },
+      FailsWith(kExitBadInput, "free; lower --batch_size"));
+  AlteredDevice small(*device_);
+  small.free_bytes = 1000;
+  EXPECT_THAT([&] { gpu::Array(small, 1000); },
+              FailsWith(kExitBadInput, "one more array of 4.0 kB"));
+}
+
+}  // namespace
+}  // namespace gradwire

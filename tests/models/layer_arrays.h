@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cmath>
+#include <vector>
+
+#include "models/kernels/backend.h"
+#include "tests/models/random_arrays.h"
+
+namespace gradwire {
+
+// A layer's arrays, each on the heap at its exact size so that a sanitizer sees any overrun. What a
+// kernel must write starts as NaN, and so does the scratch.
+struct LayerArrays {
+  LayerArrays(int examples, size_t input_size, size_t output_size, size_t weights = 0,
+              size_t biases = 0)
+      : batch(examples),
+        input(RandomArray(batch * input_size, 1)),
+        weight(RandomArray(weights, 2)),
+        bias(RandomArray(biases, 3)),
+        output_gradient(RandomArray(batch * output_size, 4)),
+        output(batch * output_size, NAN),
+        saved(output),
+        input_gradient(input.size(), NAN),
+        weight_gradient(weights, NAN),
+        bias_gradient(biases, NAN) {}
+
+  Operands Bind(size_t scratch_size = 0) {
+    scratch.assign(scratch_size, NAN);
+    return BindThrough([](std::vector<float>& array) { return array.data(); });
+  }
+
+  template <typename Place>
+  Operands BindThrough(const Place& place) {
+    return {batch,
+            place(input),
+            place(weight),
+            place(bias),
+            place(output),
+            place(saved),
+            place(scratch),
+            place(output_gradient),
+            place(input_gradient),
+            place(weight_gradient),
+            place(bias_gradient)};
+  }
+
+  int batch;
+  std::vector<float> input, weight, bias, output_gradient;
+  std::vector<float> output, saved, input_gradient, weight_gradient, bias_gradient, scratch;
+};
+
+inline LayerArrays ArraysFor(const ConvolutionShape& shape, int batch) {
+  return {batch, shape.input.size(), shape.output().size(), shape.filters * shape.filter_size(),
+          static_cast<size_t>(shape.filters)};
+}
+
+}  // namespace gradwire

@@ -1,0 +1,102 @@
+// Whole jobs on OpenCL, which PoCL provides anywhere, and on CUDA where there is a GPU.
+#include <cstdlib>
+
+#include "tests/process/harness.h"
+
+namespace gradwire {
+namespace {
+
+class SlowDeviceJob : public ProcessTest, public testing::WithParamInterface<std::string> {
+ protected:
+  void SetUp() override {
+    Program probe = Start("probe", On({"--mode=single", "--steps=1"}));
+    if (probe.Wait() == 0) return;
+    const char* required = std::getenv("GRADWIRE_REQUIRE_DEVICE");
+    if (probe.Wait() != 2 || (required != nullptr && GetParam() == required)) FAIL() << probe.err();
+    GTEST_SKIP() << probe.err();
+  }
+
+  static Words On(const Words& flags) { return flags + Words{"--device=" + GetParam()}; }
+};
+
+INSTANTIATE_TEST_SUITE_P(Devices, SlowDeviceJob, testing::Values("opencl", "cuda"),
+                         [](const auto& kind) { return kind.param; });
+
+TEST_P(SlowDeviceJob, LogregReachesItsUsualAccuracyThroughAPsAndTwoWorkers) {
+  const char* real_data = std::getenv("GRADWIRE_TEST_DATA");
+  const std::string data = real_data ? std::string(real_data) + "/mnist" : "fashion-mnist";
+  const nlohmann::json summary = Train(
+      "run", On({"--data=" + data, "--workers=2", "--lr=0.1", "--epochs=10", "--eval_every=0"}));
+  EXPECT_GT(summary["test_accuracy"], real_data ? 0.915 : 0.825);
+  for (const auto& process : summary["processes"]) {
+    if (process["role"] == "ps") continue;
+    EXPECT_THAT(process["device"].get<std::string>(), testing::StartsWith(GetParam() + ": "));
+  }
+}
+
+TEST_P(SlowDeviceJob, EveryModeAndAMixOfWorkersFollowTheCpu) {
+  const Words job = {"--slots=2", "--steps=30", "--optimizer=adam", "--lr=0.001",
+                     "--batch_size=16"};
+  Train("cpu", job + Words{"--mode=single"});
+  Train("single", On(job + Words{"--mode=single"}));
+  Train("sync", On(job + Words{"--workers=2", "--servers=2"}));
+  Train("alone", On(job + Words{"--workers=1", "--transport=tcp"}));
+  Train("factored", On(job + Words{"--workers=2", "--factors=on"}));
+  const nlohmann::json mixed = Train("mixed", job + Words{"--device=cpu:" + GetParam()});
+  for (const char* run : {"single", "sync", "factored", "mixed"})
+    EXPECT_LT(RelativeDistance(WeightsOf(run), WeightsOf("cpu")), 1e-4) << run;
+  EXPECT_TRUE(ModelOf("sync") == ModelOf("alone"));
+  EXPECT_EQ(mixed["processes"][1]["device"], "cpu");
+  EXPECT_NE(mixed["processes"][2]["device"], "cpu");
+
+  // With one worker, nothing is stale.
+  const Words lone = {"--slots=1", "--workers=1", "--steps=30", "--lr=0.01"};
+  Train("lone", lone);
+  for (const std::string mode : {"async", "ssp"}) {
+    Train(mode, On(lone + Words{"--mode=" + mode}));
+    EXPECT_LT(RelativeDistance(WeightsOf(mode), WeightsOf("lone")), 1e-4) << mode;
+  }
+}
+
+TEST_P(SlowDeviceJob, SingleModeResumesWithTheOptimizersState) {
+  const Words job = On({"--mode=single", "--optimizer=adam", "--lr=0.001", "--histogram_every=5"});
+  Train("whole", job + Words{"--steps=20"});
+  Train("parts", job + Words{"--steps=10"});
+  Train("parts", {"--resume", "--steps=20"});
+  EXPECT_TRUE(ModelOf("parts") == ModelOf("whole"));
+}
+
+TEST_P(SlowDeviceJob, AlexNetFollowsTheCpu) {
+  const Words job = {"--model=alexnet", "--data=synthetic",  "--classes=10",
+                     "--image_size=63", "--batch_size=2",    "--slots=2",
+                     "--steps=2",       "--eval_examples=2", "--checkpoint_every=0"};
+  const double loss = Train("cpu", job + Words{"--mode=single"})["test_loss"];
+  for (const std::string mode : {"single", "sync"})
+    EXPECT_NEAR(Train(mode, On(job + Words{"--mode=" + mode}))["test_loss"], loss, 0.02 * loss)
+        << mode;
+}
+
+using MissingDevice = ProcessTest;
+
+TEST_F(MissingDevice, FailsTheJobInsteadOfUsingTheCpu) {
+  const std::map<std::string, std::string> none = {{"CUDA_VISIBLE_DEVICES", ""},
+                                                   {"GRADWIRE_OPENCL_DEVICE", "abacus"}};
+  for (const std::string kind : {"cuda", "opencl"}) {
+    for (const std::string mode : {"single", "sync"}) {
+      Program train(folder_,
+                    {"gradwire", "train", "--data=synthetic", "--device=" + kind, "--mode=" + mode,
+                     "--run_dir=" + kind + mode},
+                    none);
+      EXPECT_TRUE(train.EndsWith(2, kind == "cuda" ? "" : "OpenCL"));
+      EXPECT_THAT(train.err(), testing::ContainsRegex("(CUDA|NVIDIA|OpenCL).*; "));
+      EXPECT_THAT(train.err(), testing::Not(testing::HasSubstr("loss =")));
+    }
+    Program worker(folder_, {"gradwire-worker", "--ps_hosts=127.0.0.1:1", "--device=" + kind},
+                   none);
+    EXPECT_TRUE(worker.EndsWith(2));
+  }
+  EXPECT_TRUE(Start("typo", {"--device=cpu:cdua"}).EndsWith(2, "cuda"));
+}
+
+}  // namespace
+}  // namespace gradwire
