@@ -1,5 +1,8 @@
 #include "models/kernels/gpu/cuda/compiler.h"
 
+#include <fstream>
+#include <sstream>
+
 #include <gmock/gmock.h>
 
 #include "tests/support/errors.h"
@@ -33,6 +36,15 @@ TEST(CudaCompiler, KnowsEveryWordOnTheOldestAndNewestCard) {
   ASSERT_TRUE(std::ranges::is_sorted(supported));
   for (const int capability : {supported.front(), supported.back()})
     EXPECT_THAT(CompileImage(kEveryWord, {.capability = capability}), StartsWith("\177ELF"));
+}
+
+TEST(CudaCompiler, CompilesOurKernelsForTheOldestAndNewestCard) {
+  std::ostringstream source;
+  source << std::ifstream(GRADWIRE_SOURCE "/models/kernels/gpu/kernels.cl").rdbuf();
+  ASSERT_THAT(source.str(), HasSubstr("KERNEL"));
+  const std::vector<int> supported = SupportedCapabilities();
+  for (const int capability : {supported.front(), supported.back()})
+    EXPECT_THAT(CompileImage(source.str(), {.capability = capability}), StartsWith("\177ELF"));
 }
 
 TEST(CudaCompiler, KeepsTheKernelsNamesAndStaysInSinglePrecision) {
