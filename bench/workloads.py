@@ -30,6 +30,22 @@ class Workload:
         return 1 if self.mode == "single" else CORES
 
 
+@dataclass(frozen=True)
+class DeviceWorkload:
+    """The GPU check's AlexNet in one process. The rest of its recipe is ALEXNET's."""
+
+    device: str
+    batch_size: int
+    image_size: int
+    warm_up_steps: int
+    timed_steps: int
+    tf32: bool = False
+
+    @property
+    def precision(self) -> str:
+        return "TF32" if self.tf32 else "fp32"
+
+
 ALEXNET = Recipe("alexnet", batch_size=32, classes=1000, lr=0.001, momentum=0.9)
 LOGREG = Recipe("logreg", batch_size=100, classes=10, lr=0.01, momentum=0.0)
 
