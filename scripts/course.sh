@@ -5,7 +5,7 @@
 # Usage: scripts/course.sh [-H node0,node1,node2] [flags]
 #   --out DIR     the folder (default: runs/course)
 #   --quick       tiny jobs on generated data, to try everything out
-#   --gpu DEVICE  the --device of experiment 5 (default: cuda)
+#   --gpu DEVICE  the --device of experiment 5: cuda (default), opencl or cpu
 # --data, --test_data and --epochs go to logistic regression; --steps, --image_size and --classes go
 # to AlexNet; any other flag of gradwire sweep goes to both.
 set -euo pipefail
@@ -34,7 +34,7 @@ experiment 3-batch-size "Batch sizes" \
   sweep "${logreg[@]}" --mode sync,async --batch_size "$batch_sizes"
 experiment 4-alexnet-nodes "AlexNet on two and three nodes" \
   sweep "${alexnet[@]}" --mode sync --workers 2,3
-if_possible experiment 5-alexnet-gpu "AlexNet on one GPU" \
+experiment_if_possible 5-alexnet-gpu "AlexNet on one GPU" \
   sweep "${alexnet[@]}" --mode single --device "$gpu"
 if [[ -d $out/5-alexnet-gpu/runs ]]; then
   experiment 5-gpu-and-nodes "AlexNet on one GPU beside two and three nodes" \

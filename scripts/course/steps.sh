@@ -44,48 +44,63 @@ read_flags() {
 
 begin_course() {
   [[ $out != -* ]] || out=./$out
-  commands=() sections=() outcomes=() job='' failed=0 refusal_log=''
+  commands=() sections=() outcomes=() job='' failed=0
   trap 'stop_course 129' HUP
   trap 'stop_course 130' INT
   trap 'stop_course 143' TERM
 }
 
-# experiment FOLDER TITLE ARGUMENTS... runs gradwire. A failed run does not end the course, but bad
-# input does, since every later experiment would meet it too.
-experiment() {
-  local folder=$1 title="${1%%-*}. $2" status=0 outcome="done"
-  local arguments=("${@:3}" --out "$out/$folder")
-  say "== $title"
-  commands+=("gradwire$(printf ' %q' "${arguments[@]}" | sed 's/\\,/,/g')")
-  # In the background, for bash runs no trap while it waits for a command in the foreground.
-  if [[ -n $refusal_log ]]; then
-    "$build_dir/bin/gradwire" "${arguments[@]}" 2>"$refusal_log" &
-  else
-    "$build_dir/bin/gradwire" "${arguments[@]}" &
-  fi
+# In the background, for bash runs no trap while it waits for a command in the foreground.
+run_gradwire() {
+  local status=0
+  "$build_dir/bin/gradwire" "$@" &
   job=$!
   wait "$job" || status=$?
   job=''
-  [[ -z $refusal_log ]] || cat "$refusal_log" >&2
+  return "$status"
+}
 
-  if ((status == 2)) && [[ -n $refusal_log ]]; then
-    outcome="not run: $(sed -n '$s/^gradwire: //p' "$refusal_log")"
-  elif ((status == 1)); then
+# experiment FOLDER TITLE ARGUMENTS... runs gradwire. A failed run does not end the course, but bad
+# input does, since every later experiment would meet it too.
+experiment() {
+  local status=0 outcome="done"
+  say "== ${1%%-*}. $2"
+  run_gradwire "${@:3}" --out "$out/$1" || status=$?
+  if ((status == 1)); then
     outcome="failed, in whole or in part"
     failed=1
   elif ((status != 0)); then
     exit "$status"
   fi
-  [[ -z $refusal_log ]] || rm -f "$refusal_log"
+  record "$outcome" "$@"
+}
+
+# The same for AlexNet on a device that may be missing; the index then gives the reason. Only the
+# host that trains can tell, so a tiny job goes first.
+experiment_if_possible() {
+  local trial=$out/$1.trial status=0 reason
+  if [[ ! -d $out/$1/runs ]]; then
+    rm -rf "$trial" && mkdir "$trial"
+    run_gradwire "${@:3}" "${quick_alexnet[@]}" --repeat 1 --progress lines --out "$trial/out" \
+      >/dev/null 2>"$trial/log" || status=$?
+    ((status <= 2)) || exit "$status"
+    reason=$(sed -n 's/^\[[0-9/]*\] .*: failed: //p; s/^gradwire: //p' "$trial/log" | sed -n 1p)
+    rm -rf "$trial"
+  fi
+  if ((status == 0)); then
+    experiment "$@"
+  else
+    record "not run: $reason" "$@"
+  fi
+}
+
+# record OUTCOME FOLDER TITLE ARGUMENTS...
+record() {
+  local outcome=$1 folder=$2 title="${2%%-*}. $3"
+  commands+=("gradwire$(printf ' %q' "${@:4}" --out "$out/$folder" | sed 's/\\,/,/g')")
   outcomes+=("$title: $outcome")
   sections+=("$(section "$folder" "$title" "$outcome" "${commands[-1]}")")
   write_index
-}
-
-# Runs an experiment that gradwire may refuse; the index then gives the reason.
-if_possible() {
-  local refusal_log=$out/$2.log
-  "$@"
 }
 
 stop_course() {
