@@ -199,27 +199,27 @@ size_t Network::MemoryNeeded(const ModelSpec& model, const NetworkOptions& optio
   return Plan(model, options).FloatsOfArrays() * sizeof(float);
 }
 
-Score Network::Forward(const Batch& given, Pass pass, NetworkHooks& hooks) {
-  CHECK_GE(given.size(), 1);
-  CHECK_LE(given.size(), plan_->max_batch);
-  CHECK_EQ(given.inputs.size(), given.size() * plan_->input.size());
-  CHECK(plan_->loss.Knows(given.labels));
+Score Network::Forward(const Batch& batch, Pass pass, NetworkHooks& hooks) {
+  CHECK_GE(batch.size(), 1);
+  CHECK_LE(batch.size(), plan_->max_batch);
+  CHECK_EQ(batch.inputs.size(), batch.size() * plan_->input.size());
+  CHECK(plan_->loss.Knows(batch.labels));
   training_batch_.reset();
-  const Batch batch = mirror_ ? mirror_->Upload(given) : given;
-  const PassContext context{*plan_->backend, pass == Pass::kTraining, batch.noise_keys};
-  plan_->stages.front().io.input = batch.inputs.data();
+  const Batch placed = mirror_ ? mirror_->Upload(batch) : batch;
+  const PassContext context{*plan_->backend, pass == Pass::kTraining, placed.noise_keys};
+  plan_->stages.front().io.input = placed.inputs.data();
   for (Plan::Stage& stage : plan_->stages) {
     for (int tensor = stage.first_tensor; tensor < stage.end_tensor; ++tensor) {
       hooks.WeightsNeeded(tensor);
       if (mirror_ && !stays_on_device_)
         mirror_->UploadWeights(tensor, plan_->tensors[tensor].weights);
     }
-    stage.io.batch = batch.size();
+    stage.io.batch = placed.size();
     stage.layer->Forward(context, stage.io);
   }
-  plan_->loss_io.batch = batch.size();
-  if (context.training) training_batch_ = batch;
-  return plan_->loss.Forward(context.backend, batch.labels, plan_->loss_io);
+  plan_->loss_io.batch = placed.size();
+  if (context.training) training_batch_ = placed;
+  return plan_->loss.Forward(context.backend, placed.labels, plan_->loss_io);
 }
 
 void Network::Backward(float scale, NetworkHooks& hooks) {

@@ -19,8 +19,10 @@ NetworkOptions OptionsOn(gpu::Device* device, const wire::JobSpec& job) {
 
 BatchLoader::Options LoaderOptions(gpu::Device* device, const wire::JobSpec& job, bool shuffle) {
   const NetworkOptions network = NetworkOptionsFor(job);
-  // A device leaves the worker's cores free, and may need them all to keep it fed.
-  return {network.max_batch, job.config().seed(), shuffle, device ? network.threads : 1};
+  // A device leaves the worker's cores free, and may need all but the one that drives it to keep it
+  // fed.
+  return {network.max_batch, job.config().seed(), shuffle,
+          device ? std::max(1, network.threads - 1) : 1};
 }
 
 }  // namespace

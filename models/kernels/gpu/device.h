@@ -129,6 +129,7 @@ class Device {
   virtual std::unique_ptr<Program> Compile(const std::string& source) = 0;
   virtual void Multiply(const Product& product) = 0;
 
+  virtual bool has_convolutions() const { return false; }
   // The vendor's convolution, with its algorithms chosen. Null if there is none for this shape.
   virtual std::unique_ptr<Convolution> PlanConvolution(const ConvolutionShape& shape, int batch,
                                                        bool with_input_gradient) = 0;

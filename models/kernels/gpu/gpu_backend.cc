@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
+
 #include "common/base/arithmetic.h"
+#include "common/base/console.h"
 #include "models/kernels/gpu/launch.h"
 #include "models/kernels/gpu/unfolded_convolution.h"
 
@@ -29,6 +32,11 @@ Convolution& GpuBackend::ConvolutionFor(const ConvolutionShape& shape, const Ope
   }
   std::unique_ptr<Convolution> convolution =
       device_.PlanConvolution(shape, io.batch, with_input_gradient);
+  if (!convolution && device_.has_convolutions()) {
+    Say(fmt::format(
+        "cuDNN has no algorithm for {} filters of {}x{} at batch {}, so a slower one is used",
+        shape.filters, shape.kernel, shape.kernel, io.batch));
+  }
   if (!convolution) convolution = MakeUnfoldedConvolution(device_, *kernels_, shape, io.batch);
   workspace_.Reserve(device_, DivideRoundingUp(convolution->workspace_bytes(), sizeof(float)));
   convolutions_.push_back({shape, io.batch, with_input_gradient, std::move(convolution)});

@@ -75,7 +75,7 @@ void Context::Await(const std::function<cudaError_t()>& query) {
     const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
     const cudaError_t status = query();
     if (status != cudaErrorNotReady) return Check(status, "a wait");
-    if (waited.count() > timeout_) {
+    if (hangs_ || waited.count() > timeout_) {
       hangs_ = true;
       throw JobError("{} did not finish its work in {:g} s; check nvidia-smi and dmesg there",
                      label_, timeout_);

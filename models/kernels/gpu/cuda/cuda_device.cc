@@ -84,6 +84,7 @@ class CudaDevice final : public Device, private Card {
 
   void Multiply(const Product& product) override { blas_.Multiply(product); }
 
+  bool has_convolutions() const override { return planner_ != nullptr; }
   std::unique_ptr<Convolution> PlanConvolution(const ConvolutionShape& shape, int batch,
                                                bool with_input_gradient) override {
     return planner_ ? planner_->Plan(shape, batch, with_input_gradient) : nullptr;

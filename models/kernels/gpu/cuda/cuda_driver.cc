@@ -9,21 +9,29 @@
 namespace gradwire::gpu::cuda {
 namespace {
 
-// Null if it was not built, or if this host lacks cuDNN.
-ConvolutionLibrary* LoadCudnn() {
+struct Cudnn {
+  ConvolutionLibrary* library = nullptr;
+  std::string why_not;
+};
+
+Cudnn LoadCudnn() {
   Dl_info self{};
-  if (dladdr(reinterpret_cast<void*>(&LoadCudnn), &self) == 0) return nullptr;
-  const auto file = std::filesystem::path(self.dli_fname).replace_filename("libgradwire-cudnn.so");
+  dladdr(reinterpret_cast<void*>(&LoadCudnn), &self);
+  const auto file = std::filesystem::path(self.dli_fname ? self.dli_fname : "")
+                        .replace_filename("libgradwire-cudnn.so");
+  if (std::error_code unreadable; !exists(file, unreadable)) return {.why_not = " in this build"};
   void* plugin = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = plugin ? dlsym(plugin, "GradwireCudnn") : nullptr;
-  return entry ? reinterpret_cast<decltype(&GradwireCudnn)>(entry)() : nullptr;
+  if (entry == nullptr) return {.why_not = fmt::format(": {}", dlerror())};
+  return {reinterpret_cast<decltype(&GradwireCudnn)>(entry)()};
 }
 
 void OfferCudnn(Candidate& candidate) {
-  static ConvolutionLibrary* const cudnn = LoadCudnn();
+  static const Cudnn loaded = LoadCudnn();
+  ConvolutionLibrary* const cudnn = loaded.library;
   std::string& software = candidate.info.software;
   if (cudnn == nullptr) {
-    software += ", no cuDNN";
+    software += ", no cuDNN" + loaded.why_not;
     return;
   }
   software += ", cuDNN " + cudnn->version();

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <future>
 #include <map>
+#include <thread>
 #include <utility>
 
 #include "models/kernels/gpu/opencl/buffers.h"
@@ -55,26 +55,26 @@ class Marker : public Event {
     Check(clEnqueueBarrierWithWaitList(session_[queue], 1, &event, nullptr), "ordering its queues");
   }
 
-  // clWaitForEvents has no deadline.
+  // It polls, as clWaitForEvents has no deadline and some drivers call back late.
   void Await() override {
-    if (!event_) return;
-    auto promise = std::make_unique<std::promise<cl_int>>();
-    std::future<cl_int> status = promise->get_future();
-    const auto on_end = [](cl_event /*event*/, cl_int outcome, void* given) {
-      std::unique_ptr<std::promise<cl_int>>(static_cast<std::promise<cl_int>*>(given))
-          ->set_value(outcome);
-    };
-    Check(clSetEventCallback(event_.get(), CL_COMPLETE, on_end, promise.get()), "waiting");
-    std::ignore = promise.release();
-    const std::chrono::duration<double> patience(session_.stuck ? 0 : session_.timeout);
-    session_.stuck = status.wait_for(patience) != std::future_status::ready;
-    if (session_.stuck) {
-      throw JobError(
-          "the OpenCL device has not finished its work in {:g} s; check its driver, or raise "
-          "--stall_timeout",
-          session_.timeout);
+    constexpr std::chrono::microseconds kSleep(20);
+    const auto start = std::chrono::steady_clock::now();
+    while (event_) {
+      const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
+      cl_int status = CL_QUEUED;
+      Check(clGetEventInfo(event_.get(), CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(status), &status,
+                           nullptr),
+            "waiting");
+      if (status <= CL_COMPLETE) return Check(status, "computing");
+      session_.stuck = session_.stuck || waited.count() > session_.timeout;
+      if (session_.stuck) {
+        throw JobError(
+            "the OpenCL device has not finished its work in {:g} s; check its driver, or raise "
+            "--stall_timeout",
+            session_.timeout);
+      }
+      std::this_thread::sleep_for(kSleep);
     }
-    Check(status.get(), "computing");
   }
 
  private:

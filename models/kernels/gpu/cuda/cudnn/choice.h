@@ -36,7 +36,13 @@ std::optional<Result> Choose(std::span<const Result> ranked, const DeviceOptions
     // This one goes through half precision, whose range is too small for gradients.
     if (result.mathType == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION) continue;
     if (!options.tf32) {
+      // The default math may owe its rank to TF32, so an algorithm goes by its rank without it.
+      const auto is_exact_twin = [&](const Result& other) {
+        return other.algo == result.algo && other.mathType == CUDNN_FMA_MATH &&
+               other.status == CUDNN_STATUS_SUCCESS;
+      };
       if (result.mathType == CUDNN_TENSOR_OP_MATH) continue;
+      if (result.mathType != CUDNN_FMA_MATH && std::ranges::any_of(ranked, is_exact_twin)) continue;
       result.mathType = CUDNN_FMA_MATH;
     }
     const std::optional<size_t> bytes = workspace_of(result);
