@@ -45,6 +45,22 @@ function(gradwire_library name)
   gradwire_enable_warnings(${name})
 endfunction()
 
+# gradwire_protos(NAME file...) makes a library of .proto files, named from the project's root.
+function(gradwire_protos name)
+  set(generated_root ${PROJECT_BINARY_DIR}/generated)
+  list(TRANSFORM ARGN REPLACE "(.+)\\.proto" ${generated_root}/\\1.pb.cc OUTPUT_VARIABLE sources)
+  list(TRANSFORM sources REPLACE "\\.cc$" .h OUTPUT_VARIABLE headers)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE protos)
+  file(MAKE_DIRECTORY ${generated_root})
+  add_custom_command(OUTPUT ${sources} ${headers}
+    COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR} --cpp_out=${generated_root} ${protos}
+    DEPENDS ${protos} VERBATIM)
+  add_library(${name} STATIC ${sources})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
+  target_include_directories(${name} SYSTEM PUBLIC ${generated_root})
+  target_link_libraries(${name} PUBLIC protobuf::libprotobuf)
+endfunction()
+
 add_custom_target(gradwire_plugins)
 
 # gradwire_plugin(NAME library...) builds this folder into libgradwire-NAME.so beside the programs.

@@ -254,6 +254,12 @@ Factors Network::FactorsOf(int tensor) const {
   return mirror_ ? mirror_->FactorsOf(tensor) : plan_->FactorsOf(tensor);
 }
 
+std::span<const float> Network::Probabilities() const {
+  const size_t size = plan_->loss_io.batch * plan_->stages.back().layer->output().size();
+  const float* values = plan_->loss_io.output;
+  return mirror_ ? mirror_->Look(values, size) : std::span(values, size);
+}
+
 std::vector<Activations> Network::OutputsOfWeightedLayers() const {
   std::vector<Activations> outputs;
   for (const Plan::Stage& stage : plan_->stages) {

@@ -68,6 +68,8 @@ class Network {
   // During the tensor's GradientReady(). Of no examples if it is not factored.
   Factors FactorsOf(int tensor) const;
 
+  // From the last forward pass: (N, classes).
+  std::span<const float> Probabilities() const;
   // From the last forward pass, first to last, and after a layer's ReLU if it has one.
   std::vector<Activations> OutputsOfWeightedLayers() const;
   // During the tensor's GradientReady(), wherever they stay. A factored one has no gradient.

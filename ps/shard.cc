@@ -247,8 +247,8 @@ bool Shard::OnRequest(int worker, const wire::Request& request, Payload payload)
     if (request.chunk() == 0) {
       const int64_t examples = plan_.ExamplesOf(slot).count;
       const int64_t correct = std::clamp<int64_t>(request.score().correct(), 0, examples);
-      output_.accepted_slots.emplace_back(slot,
-                                          Score{request.score().loss_sum(), correct, examples});
+      output_.accepted_slots.emplace_back(slot, Score{request.score().loss_sum(), correct, examples,
+                                                      request.score().penalty_sum()});
     }
     holding.gradients[slot] = std::move(*gradient);
     if (actions_.updates.empty() && !chunks_[request.chunk()].factored())

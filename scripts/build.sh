@@ -12,7 +12,7 @@ packages=(
   g++ cmake ninja-build pkg-config protobuf-compiler libprotobuf-dev libzmq3-dev
   libgflags-dev libgoogle-glog-dev libfmt-dev nlohmann-json3-dev zlib1g-dev
   libcurl4-openssl-dev libsodium-dev libxxhash-dev dataset-fashion-mnist
-  libclblast-dev ocl-icd-opencl-dev
+  libclblast-dev ocl-icd-opencl-dev libarchive-dev libjpeg-dev libpng-dev liblmdb-dev
 )
 # Ubuntu 22.04 has zmq.hpp in libzmq3-dev.
 grep -qs 'CODENAME=jammy' /etc/os-release || packages+=(cppzmq-dev)

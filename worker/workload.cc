@@ -91,6 +91,9 @@ void DescribeModel(const ModelSpec& model, wire::JobSpec& job) {
     described.set_name(tensor.name);
     described.mutable_shape()->Add(tensor.shape.begin(), tensor.shape.end());
     described.set_factored(IsFactored(tensor, job.config()));
+    if (tensor.rate_factor != 1) described.set_rate_factor(tensor.rate_factor);
+    if (tensor.decay_factor != 1) described.set_decay_factor(tensor.decay_factor);
+    described.set_statistic(tensor.statistic);
   }
   std::vector<LayerOutline> layers = OutlineOf(model);
   layers.insert(layers.begin(), {"input", "Input", model.input});

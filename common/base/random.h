@@ -19,7 +19,13 @@ constexpr uint64_t RandomBits(uint64_t key, uint64_t index) {
 }
 
 // The uses of a job's seed, kept apart so that none echoes another.
-enum class RandomUse : uint64_t { kInitialWeights, kShuffle, kExampleNoise, kSyntheticData };
+enum class RandomUse : uint64_t {
+  kInitialWeights,
+  kShuffle,
+  kExampleNoise,
+  kSyntheticData,
+  kHoldOut
+};
 
 constexpr uint64_t RandomKey(uint64_t seed, RandomUse use) {
   return RandomBits(Scramble(seed), static_cast<uint64_t>(use));

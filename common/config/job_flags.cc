@@ -53,6 +53,42 @@ DEFINE_string(factors, "", "send dense layers' gradients as factors: auto (defau
 DEFINE_string(compress, "", "lossy: none (default), bf16, or topk: only the largest gradients");
 DEFINE_double(topk, 0, "the share of a gradient that --compress topk sends (default: 0.01)");
 DEFINE_bool(tf32, false, "cuda: faster products, from inputs rounded to ten bits");
+DEFINE_string(model_text, "", "what the --model file held; gradwire fills it in");
+DEFINE_string(label, "", "a table's label column, or a TFRecord's label key (default: found)");
+DEFINE_string(feature_scaling, "",
+              "of a table's numbers: standard (default), none, or pixels: / 255");
+DEFINE_bool(skip_bad, false, "skip and count corrupt records and images, instead of failing");
+DEFINE_double(test_share, 0, "held out for testing if the data has no test split (default: 0.1)");
+DEFINE_double(validation_share, 0, "held out for validation (default: 0; 0.1 to stop early)");
+DEFINE_uint64(split_seed, 0, "of which examples are held out (default: 0)");
+DEFINE_int32(crop, 0, "train on random squares of this side, and test on the central one; 0: off");
+DEFINE_int32(crop_padding, 0, "black pixels around an image before a random crop (default: 0)");
+DEFINE_bool(flip, false, "mirror half of the training images");
+DEFINE_double(brightness, 0,
+              "add up to this much to a training image, or take it away; white is 1");
+DEFINE_double(contrast, 0, "scale a training image's contrast by 1, give or take up to this much");
+DEFINE_bool(standardize_images, false, "give each image mean 0 and variance 1");
+DEFINE_double(beta1, 0, "adam, adamw: decay of the gradient's mean (default: 0.9)");
+DEFINE_double(beta2, 0, "adam, adamw: decay of its square's mean (default: 0.999)");
+DEFINE_double(rho, 0, "rmsprop, adadelta: decay of the means (default: 0.99, 0.9)");
+DEFINE_double(epsilon, 0, "keeps an adaptive optimizer from dividing by zero (default: its own)");
+DEFINE_double(initial_accumulator, 0, "the adagrads, ftrl: where the sum of squares starts");
+DEFINE_double(l1, 0, "ftrl, adagrad_da, the proximal optimizers: L1 strength (default: 0)");
+DEFINE_double(l2, 0, "the same optimizers' L2 strength (default: 0)");
+DEFINE_double(clip_norm, 0, "scale each batch's gradient down to at most this norm");
+DEFINE_double(clip_value, 0, "limit each value of a batch's gradient to this size");
+DEFINE_int64(warmup_steps, 0, "the rate rises in a line over this many steps (default: 0)");
+DEFINE_double(lr_gamma, 0, "step, multistep, exponential, inverse: how fast the rate falls");
+DEFINE_int64(lr_steps, 0, "step, exponential, inverse: steps to one such fall");
+DEFINE_string(lr_milestones, "", "multistep: the steps at which the rate falls, as 100:200");
+DEFINE_bool(lr_staircase, false, "exponential, inverse: fall in stairs");
+DEFINE_double(lr_power, 0, "inverse, polynomial: the exponent (default: 1)");
+DEFINE_double(lr_end, 0, "polynomial, cosine: the last rate (default: 0)");
+DEFINE_int32(early_stopping, 0, "end after this many evaluations without a lower validation loss");
+DEFINE_double(min_improvement, 0, "by how much it must be lower to count (default: 0)");
+DEFINE_bool(loss_includes_decay, false,
+            "add the weight decay's penalty to the training loss shown");
+DEFINE_bool(new_last_layer, false, "draw it afresh, even if that of --init_weights would fit");
 
 namespace gradwire {
 namespace {

@@ -32,6 +32,7 @@ struct Score {
   double loss_sum = 0;
   int64_t correct = 0;
   int64_t examples = 0;
+  double penalty_sum = 0;  // weight decay's, for each example; no part of `loss_sum`
 
   double mean_loss() const { return loss_sum / static_cast<double>(examples); }
   double accuracy() const { return static_cast<double>(correct) / static_cast<double>(examples); }
@@ -39,6 +40,7 @@ struct Score {
     loss_sum += other.loss_sum;
     correct += other.correct;
     examples += other.examples;
+    penalty_sum += other.penalty_sum;
     return *this;
   }
 };

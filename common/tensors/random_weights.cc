@@ -22,19 +22,35 @@ void DrawNormal(uint64_t key, float stddev, std::span<float> values) {
   }
 }
 
+void Draw(const TensorSpec& tensor, uint64_t key, std::span<float> values) {
+  const float stddev = tensor.initial_stddev;
+  if (stddev == 0) return std::fill(values.begin(), values.end(), 0.0F);
+  if (tensor.initial_spread == Spread::kUniform) {
+    const float limit = std::numbers::sqrt3_v<float> * stddev;
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = limit * (2 * UnitFloat(RandomBits(key, i)) - 1);
+    return;
+  }
+  DrawNormal(key, stddev, values);
+  if (tensor.initial_spread == Spread::kNormal) return;
+  for (size_t i = 0; i < values.size(); ++i) {
+    for (uint64_t tries = 0; std::abs(values[i]) > 2 * stddev; ++tries)
+      DrawNormal(RandomBits(RandomBits(~key, i), tries), stddev, values.subspan(i, 1));
+  }
+}
+
 }  // namespace
 
 void DrawRandomWeights(std::span<const TensorSpec> tensors, uint64_t seed,
                        std::span<float> weights) {
   const uint64_t key = RandomKey(seed, RandomUse::kInitialWeights);
   for (size_t index = 0; index < tensors.size(); ++index) {
-    const std::span<float> values = weights.first(tensors[index].size());
+    const TensorSpec& tensor = tensors[index];
+    const std::span<float> values = weights.first(tensor.size());
     weights = weights.subspan(values.size());
-    if (tensors[index].initial_stddev == 0) {
-      std::fill(values.begin(), values.end(), 0.0F);
-    } else {
-      DrawNormal(RandomBits(key, index), tensors[index].initial_stddev, values);
-    }
+    Draw(tensor, RandomBits(key, index), values);
+    if (tensor.initial_mean == 0) continue;
+    for (float& value : values) value += tensor.initial_mean;
   }
 }
 

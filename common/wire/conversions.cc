@@ -28,6 +28,7 @@ wire::Score ToWire(const Score& score) {
   out.set_loss_sum(score.loss_sum);
   out.set_correct(score.correct);
   out.set_examples(score.examples);
+  out.set_penalty_sum(score.penalty_sum);
   return out;
 }
 
@@ -55,7 +56,7 @@ Request FromWire(const wire::Request& request) {
 }
 
 Score FromWire(const wire::Score& score) {
-  return {score.loss_sum(), score.correct(), score.examples()};
+  return {score.loss_sum(), score.correct(), score.examples(), score.penalty_sum()};
 }
 
 Error FromWire(const wire::Abort& abort) {
@@ -94,6 +95,9 @@ std::vector<TensorSpec> TensorsOf(const wire::JobSpec& job) {
   for (const wire::JobSpec::Tensor& tensor : job.tensors()) {
     tensors.push_back(
         {tensor.name(), {tensor.shape().begin(), tensor.shape().end()}, 0, tensor.factored()});
+    if (tensor.has_rate_factor()) tensors.back().rate_factor = tensor.rate_factor();
+    if (tensor.has_decay_factor()) tensors.back().decay_factor = tensor.decay_factor();
+    tensors.back().statistic = tensor.statistic();
   }
   return tensors;
 }

@@ -12,7 +12,7 @@ class ConvolutionLayer : public Layer {
   ConvolutionLayer(const ConvolutionSpec& spec, ImageShape input)
       : shape_{input, spec.filters, spec.kernel, spec.stride, spec.padding},
         tensors_(WeightAndBias(spec.name, {spec.filters, input.channels, spec.kernel, spec.kernel},
-                               spec.weight_stddev)) {}
+                               spec.weight_stddev, spec.weight, spec.bias)) {}
 
   ImageShape output() const override { return shape_.output(); }
   std::vector<TensorSpec> tensors() const override { return tensors_; }

@@ -9,7 +9,8 @@ class DenseLayer : public Layer {
  public:
   DenseLayer(const DenseSpec& spec, int inputs)
       : shape_{inputs, spec.outputs},
-        tensors_(WeightAndBias(spec.name, {spec.outputs, inputs}, spec.weight_stddev)) {}
+        tensors_(WeightAndBias(spec.name, {spec.outputs, inputs}, spec.weight_stddev, spec.weight,
+                               spec.bias)) {}
 
   ImageShape output() const override { return {1, 1, shape_.outputs}; }
   std::vector<TensorSpec> tensors() const override { return tensors_; }

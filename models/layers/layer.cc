@@ -31,15 +31,31 @@ std::vector<std::unique_ptr<Layer>> MakeLayers(const ModelSpec& model) {
   return layers;
 }
 
+TensorSpec WithSettings(TensorSpec tensor, const TensorSettings& settings,
+                        const std::vector<int64_t>& weight_shape) {
+  using Start = TensorSettings::Start;
+  tensor.rate_factor = settings.rate_factor;
+  tensor.decay_factor = settings.decay_factor;
+  if (settings.start == Start::kLayersOwn) return tensor;
+  const size_t weights = TensorSpec{.shape = weight_shape}.size();
+  const size_t fan_in = weights / weight_shape[0];
+  const size_t fan_out = weight_shape.size() > 1 ? weights / weight_shape[1] : weights;
+  const size_t fans = settings.start == Start::kHe ? fan_in : fan_in + fan_out;
+  tensor.initial_spread = settings.spread;
+  tensor.initial_mean = settings.mean;
+  tensor.initial_stddev =
+      settings.start == Start::kGiven ? settings.stddev : std::sqrt(2 / static_cast<float>(fans));
+  return tensor;
+}
+
 std::vector<TensorSpec> WeightAndBias(const std::string& layer_name,
-                                      const std::vector<int64_t>& shape, float weight_stddev) {
+                                      const std::vector<int64_t>& shape, float weight_stddev,
+                                      const TensorSettings& weight, const TensorSettings& bias) {
   const std::string prefix = layer_name.empty() ? "" : layer_name + ".";
-  TensorSpec weight{prefix + "weight", shape, weight_stddev};
-  if (weight_stddev == kHeNormal) {
-    const size_t inputs_per_output = weight.size() / shape[0];
-    weight.initial_stddev = std::sqrt(2 / static_cast<float>(inputs_per_output));
-  }
-  return {weight, {prefix + "bias", {shape[0]}}};
+  TensorSpec own{prefix + "weight", shape, weight_stddev};
+  if (weight_stddev == kHeNormal) own = WithSettings(own, {TensorSettings::Start::kHe}, shape);
+  return {WithSettings(own, weight, shape),
+          WithSettings({prefix + "bias", {shape[0]}}, bias, shape)};
 }
 
 }  // namespace gradwire

@@ -60,6 +60,12 @@ std::vector<std::unique_ptr<Layer>> MakeLayers(const ModelSpec& model);
 
 // The tensors of a layer whose weights have one output per index of their first dimension.
 std::vector<TensorSpec> WeightAndBias(const std::string& layer_name,
-                                      const std::vector<int64_t>& shape, float weight_stddev);
+                                      const std::vector<int64_t>& shape, float weight_stddev,
+                                      const TensorSettings& weight = {},
+                                      const TensorSettings& bias = {});
+
+// `tensor` with those settings. `weight_shape` gives the fans.
+TensorSpec WithSettings(TensorSpec tensor, const TensorSettings& settings,
+                        const std::vector<int64_t>& weight_shape);
 
 }  // namespace gradwire

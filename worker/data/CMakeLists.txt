@@ -1,4 +1,6 @@
+gradwire_protos(gradwire_data_proto worker/data/schema.proto)
+
 gradwire_library(gradwire_data
   FOLDERS .
-  PUBLIC gradwire_base
+  PUBLIC gradwire_base gradwire_data_proto
   PRIVATE CURL::libcurl ZLIB::ZLIB)

@@ -4,12 +4,44 @@
 
 namespace gradwire {
 
-DataSplits ReadTrainingSplit(const SplitSource& source, const std::string& origin) {
-  return {.train = source.read(), .origin = origin, .train_files = source.files};
+namespace {
+
+struct DataFormat {
+  std::string_view description;
+  std::optional<DataSource> (*find)(const std::filesystem::path& path);
+};
+
+// Asked in order.
+constexpr DataFormat kDataFormats[] = {
+    {"IDX files named like train-images-idx3-ubyte and train-labels-idx1-ubyte", FindIdxData},
+};
+
+}  // namespace
+
+DataSource FindDataAt(const std::string& path, std::string_view flag, std::string_view choices) {
+  std::error_code error;
+  if (!std::filesystem::exists(path, error)) {
+    if (!error) throw InputError("{} '{}' does not exist; give {}", flag, path, choices);
+    throw InputError("cannot read {} '{}': {}; check its path and permissions", flag, path,
+                     ErrnoText(error.value()));
+  }
+  std::string formats;
+  for (const DataFormat& format : kDataFormats) {
+    if (std::optional<DataSource> source = format.find(path)) return *std::move(source);
+    formats.append(formats.empty() ? "" : ", or ").append(format.description);
+  }
+  throw InputError("{} '{}' holds no data in a known format; give {}", flag, path, formats);
 }
 
-void AddTestSplit(const SplitSource& source, DataSplits& splits) {
-  splits.test = source.read();
+DataSplits ReadTrainingSplit(const SplitSource& source, const std::string& origin,
+                             Reading& reading) {
+  DataSplits splits{.train = source.read(reading), .origin = origin, .train_files = source.files};
+  reading.Settle(splits.train->shape());
+  return splits;
+}
+
+void AddTestSplit(const SplitSource& source, DataSplits& splits, Reading& reading) {
+  splits.test = source.read(reading);
   splits.test_files = source.files;
   const ImageShape train = splits.train->shape();
   if (const ImageShape test = splits.test->shape(); test != train) {

@@ -1,10 +1,11 @@
-// What a data format provides. To add one, write its Find function and list it in open_data.cc.
+// What a data format provides. To add one, write its Find function and list it in data_format.cc.
 #pragma once
 
 #include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string_view>
 
 #include "worker/data/open_data.h"
 
@@ -13,7 +14,7 @@ namespace gradwire {
 // A split that has been found but not yet read.
 struct SplitSource {
   std::filesystem::path path;  // for messages
-  std::function<std::shared_ptr<const Dataset>()> read;
+  std::function<std::shared_ptr<const Dataset>(Reading&)> read;
   SplitFiles files;
 };
 
@@ -23,9 +24,14 @@ struct DataSource {
   std::optional<SplitSource> test;
 };
 
-DataSplits ReadTrainingSplit(const SplitSource& source, const std::string& origin);
+// `flag` and `choices`, what it takes, are for messages. Throws an InputError if there is no data.
+DataSource FindDataAt(const std::string& path, std::string_view flag, std::string_view choices);
+
+// It settles the schema.
+DataSplits ReadTrainingSplit(const SplitSource& source, const std::string& origin,
+                             Reading& reading);
 // Throws an Error unless the examples have the training examples' shape.
-void AddTestSplit(const SplitSource& source, DataSplits& splits);
+void AddTestSplit(const SplitSource& source, DataSplits& splits, Reading& reading);
 
 // The formats. Each returns nothing unless the existing file or folder at `path` is in its format,
 // and throws an Error if it is but cannot be used.

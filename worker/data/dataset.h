@@ -26,8 +26,11 @@ class Dataset {
   // A checksum of the examples and labels, whatever their files' names or compression.
   virtual uint64_t fingerprint() const = 0;
 
-  // Fills `values`, (H, W, C), and returns the label. Allocates nothing after a thread's first
-  // call.
+  // Whether Read() goes to the disk or decodes, and so is best called ahead on other threads.
+  virtual bool streams() const { return false; }
+
+  // Fills `values`, (H, W, C), and returns the label. Unless it streams, it throws nothing, and
+  // allocates nothing after a thread's first call.
   virtual int32_t Read(int64_t index, std::span<float> values) const = 0;
   // A hint that this example is read soon.
   virtual void Anticipate(int64_t /*index*/) const {}

@@ -80,6 +80,7 @@ class FittedImages : public Dataset {
   ImageShape shape() const override { return output_; }
   int classes() const override { return source_->classes(); }
   uint64_t fingerprint() const override { return Fingerprint(output_, {source_->fingerprint()}); }
+  bool streams() const override { return source_->streams(); }
 
   int32_t Read(int64_t index, std::span<float> values) const override {
     CHECK_EQ(values.size(), output_.size());

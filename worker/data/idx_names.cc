@@ -135,7 +135,7 @@ void AddIdxSetsIn(const fs::path& folder, std::vector<IdxSet>& sets) {
 std::optional<SplitSource> IdxSplitSource(const IdxPair& pair) {
   if (pair.empty()) return std::nullopt;
   const fs::path& present = pair.images.empty() ? pair.labels : pair.images;
-  const auto read = [pair, present] {
+  const auto read = [pair, present](Reading& /*reading*/) {
     if (pair.images.empty() || pair.labels.empty()) {
       throw InputError(
           "data file '{0}' has no {1} file beside it; add one with the same name but '{1}' for "

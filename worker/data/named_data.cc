@@ -43,8 +43,10 @@ DataSplits ReadCopy(const IdxSet& copy, const fs::path& folder) {
     throw InputError("data folder '{}' has no training files; add them, or remove the folder",
                      folder.string());
   }
-  DataSplits splits = ReadTrainingSplit(*source.train, folder);
-  if (source.test) AddTestSplit(*source.test, splits);
+  Reading reading;
+  DataSplits splits = ReadTrainingSplit(*source.train, folder, reading);
+  if (source.test) AddTestSplit(*source.test, splits, reading);
+  splits.schema = reading.schema;
   return splits;
 }
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 #include <string_view>
+#include <utility>
 
 #include "common/base/error.h"
+#include "common/base/text.h"
 #include "worker/data/data_format.h"
 #include "worker/data/named_data.h"
 #include "worker/data/published_sets.h"
@@ -12,16 +14,6 @@
 
 namespace gradwire {
 namespace {
-
-struct DataFormat {
-  std::string_view description;
-  std::optional<DataSource> (*find)(const std::filesystem::path& path);
-};
-
-// Asked in order.
-constexpr DataFormat kDataFormats[] = {
-    {"IDX files named like train-images-idx3-ubyte and train-labels-idx1-ubyte", FindIdxData},
-};
 
 constexpr std::string_view kSyntheticName = "synthetic";
 
@@ -37,23 +29,7 @@ std::string BuiltInNames() {
   return names.append(kSyntheticName);
 }
 
-// `choices` is what the flag takes, for when nothing is at `path`.
-DataSource FindDataAt(const std::string& path, std::string_view flag, std::string_view choices) {
-  std::error_code error;
-  if (!std::filesystem::exists(path, error)) {
-    if (!error) throw InputError("{} '{}' does not exist; give {}", flag, path, choices);
-    throw InputError("cannot read {} '{}': {}; check its path and permissions", flag, path,
-                     ErrnoText(error.value()));
-  }
-  std::string formats;
-  for (const DataFormat& format : kDataFormats) {
-    if (std::optional<DataSource> source = format.find(path)) return *std::move(source);
-    formats.append(formats.empty() ? "" : ", or ").append(format.description);
-  }
-  throw InputError("{} '{}' holds no data in a known format; give {}", flag, path, formats);
-}
-
-DataSplits OpenOwnSplits(const DataRequest& request) {
+DataSplits OpenOwnSplits(const DataRequest& request, Reading& reading) {
   if (request.data == kSyntheticName) {
     return MakeSyntheticData(request.synthetic_shape, request.synthetic_classes, request.seed);
   }
@@ -66,9 +42,30 @@ DataSplits OpenOwnSplits(const DataRequest& request) {
     throw InputError("--data '{}' holds only test files; add the training files, or name one file",
                      request.data);
   }
-  DataSplits splits = ReadTrainingSplit(*source.train, request.data);
-  if (source.test && request.test_data.empty()) AddTestSplit(*source.test, splits);
+  if (source.test) reading.hold_out.test_share = 0;
+  DataSplits splits = ReadTrainingSplit(*source.train, request.data, reading);
+  if (source.test && request.test_data.empty()) AddTestSplit(*source.test, splits, reading);
   return splits;
+}
+
+void HoldOutParts(HoldOut hold_out, DataSplits& splits) {
+  if (splits.test) hold_out.test_share = 0;
+  if (hold_out.test_share == 0 && hold_out.validation_share == 0) return;
+  const std::shared_ptr<const Dataset> all = splits.train;
+  const std::vector<HoldOut::Use> uses = hold_out.UsesOf(all->size());
+  splits.train = PartOf(all, uses, HoldOut::kTraining);
+  splits.validation = PartOf(all, uses, HoldOut::kValidation);
+  const auto say = [&](const char* why, const Dataset& part, const char* use) {
+    splits.notes.push_back(fmt::format("{}{} of its {} are held out for {}, by --split_seed {}",
+                                       why, WithCommas(part.size()),
+                                       Counted(all->size(), "example"), use, hold_out.seed));
+  };
+  if (const auto test = PartOf(all, uses, HoldOut::kTest)) {
+    splits.test = test;
+    splits.test_is_held_out = true;
+    say("The data has no test split, so ", *test, "testing");
+  }
+  if (splits.validation) say("Data: ", *splits.validation, "validation");
 }
 
 }  // namespace
@@ -86,8 +83,19 @@ DataSplits OpenData(const DataRequest& request) {
     test = source.test && std::filesystem::is_directory(request.test_data) ? source.test
                                                                            : source.train;
   }
-  DataSplits splits = OpenOwnSplits(request);
-  if (test) AddTestSplit(*test, splits);
+  Reading reading = request.reading;
+  if (test) reading.hold_out.test_share = 0;
+  DataSplits splits = OpenOwnSplits(request, reading);
+  if (!reading.settled) reading.schema = splits.schema;  // built-in data brings its own
+  reading.Settle(splits.train->shape());
+  if (test) AddTestSplit(*test, splits, reading);
+  splits.schema = reading.schema;
+  splits.notes = reading.notes;
+  splits.skipped = reading.skipped;
+  if (reading.skipped > 0)
+    splits.notes.push_back(
+        fmt::format("Skipped {} in all", Counted(reading.skipped, "bad record")));
+  HoldOutParts(reading.hold_out, splits);
   return splits;
 }
 

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "worker/data/dataset.h"
+#include "worker/data/reading.h"
 
 namespace gradwire {
 
@@ -16,6 +18,8 @@ struct DataRequest {
   ImageShape synthetic_shape;
   int synthetic_classes = 0;
   uint64_t seed = 0;
+  // Its test share is held out only if there is no other test split.
+  Reading reading;
 };
 
 struct DataSplits {
@@ -25,6 +29,11 @@ struct DataSplits {
   // Empty for data that is computed.
   SplitFiles train_files;
   SplitFiles test_files;
+  std::shared_ptr<const Dataset> validation;  // null if none is held out
+  bool test_is_held_out = false;
+  DataSchema schema;
+  std::vector<std::string> notes;  // for the log
+  int64_t skipped = 0;
 };
 
 // Whether `data` is a name such as "mnist" or "synthetic" rather than a path.
