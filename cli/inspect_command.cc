@@ -2,6 +2,7 @@
 //   inspect flags          every flag's name, type, help and whether it is a setting of the job
 //   inspect job FLAGS...   checks the flags and prints the job with its defaults and its hosts
 //   inspect data FLAGS...  the same, and checks that the data opens and fits the model
+//   inspect unused FLAGS...  the flags given that this job's optimizer and schedule would ignore
 #include <unistd.h>
 
 #include <fmt/format.h>
@@ -13,7 +14,8 @@
 #include "common/base/console.h"
 #include "common/base/text.h"
 #include "common/config/job_flags.h"
-#include "ps/optimizers/optimizer.h"
+#include "common/config/optimizer_flags.h"
+#include "ps/optimizers/settings.h"
 #include "worker/data/open_data.h"
 #include "worker/recipes.h"
 #include "worker/workload.h"
@@ -58,7 +60,6 @@ Inspection InspectJob(bool with_data) {
   const ProcessOptions options = ProcessOptionsFromFlags();
   ClusterConfig cluster = ReadCluster(ClusterFlagsGiven());
   const JobConfig job = WithDefaults(WithWorkersFor(cluster, JobFromFlags()));
-  MakeOptimizer(job);
   if (with_data) RequireJobFiles(job);
 
   Inspection settings;
@@ -80,15 +81,32 @@ Inspection InspectJob(bool with_data) {
   return settings;
 }
 
+Inspection InspectUnused() {
+  JobConfig asked = JobFromFlags();
+  // The model may choose the optimizer and the schedule, and WithDefaults() refuses what they
+  // ignore.
+  JobConfig bare = asked;
+  for (const char* flag : kOptimizerFlags) ClearSetting(bare, flag);
+  for (const char* flag : kScheduleFlags) ClearSetting(bare, flag);
+  const JobConfig job = WithDefaults(WithWorkersFor(ReadCluster(ClusterFlagsGiven()), bare));
+  asked.set_optimizer(job.optimizer());
+  asked.set_lr_schedule(job.lr_schedule());
+  std::vector<std::string> unused = UnusedSettings(asked);
+  std::erase_if(unused, [](const std::string& flag) { return !FlagGiven(flag); });
+  return unused;
+}
+
 }  // namespace
 
 int InspectCommand(Arguments arguments) {
   const std::string what = arguments.empty() ? "" : arguments[0];
-  if (what != "flags" && what != "job" && what != "data") {
+  if (what != "flags" && what != "job" && what != "data" && what != "unused") {
     throw InputError("gradwire inspect is for gradwire's own use; see gradwire --help");
   }
   if (!ParseFlags(InspectedCommand(), arguments.subspan(1))) return 0;
-  const Inspection answer = what == "flags" ? InspectFlags() : InspectJob(what == "data");
+  const Inspection answer = what == "flags"    ? InspectFlags()
+                            : what == "unused" ? InspectUnused()
+                                               : InspectJob(what == "data");
   PrintResult(answer.dump(2, ' ', false, Inspection::error_handler_t::replace) + "\n");
   return 0;
 }

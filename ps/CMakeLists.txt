@@ -1,6 +1,7 @@
 # Workers use these too, to repeat a shard's updates. Of the models they need only the kernels.
 gradwire_library(gradwire_optimizers FOLDERS optimizers PUBLIC gradwire_common PRIVATE gradwire_models)
-target_compile_options(gradwire_optimizers PRIVATE -fopenmp-simd -fno-math-errno -ffp-contract=off)
+target_compile_options(gradwire_optimizers PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math
+                       -ffp-contract=off)
 
 gradwire_library(gradwire_ps FOLDERS . PUBLIC gradwire_optimizers)
 

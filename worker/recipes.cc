@@ -7,6 +7,7 @@
 #include "common/config/command_line.h"
 #include "common/config/job_config.h"
 #include "models/builtin_models.h"
+#include "ps/optimizers/settings.h"
 
 namespace gradwire {
 namespace {
@@ -114,8 +115,9 @@ JobConfig WithDefaults(JobConfig job) {
   DropFlagsOfOtherModes(job);
   if (job.mode() == "ssp" && !job.has_staleness()) job.set_staleness(3);
   RecipeFor(job).fill_in(job);
-  if (!job.has_lr()) job.set_lr(0.001);
+  if (!job.has_lr()) job.set_lr(DefaultRateOf(job));
   if (!job.has_lr_schedule()) job.set_lr_schedule("fixed");
+  FillInOptimizer(job);
   if (!job.has_weight_decay()) job.set_weight_decay(0);
   if (!job.has_seed()) job.set_seed(0);
   if (!job.has_shuffle()) job.set_shuffle(true);

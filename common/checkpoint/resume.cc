@@ -10,6 +10,7 @@
 #include "common/base/text.h"
 #include "common/checkpoint/checkpoint_folder.h"
 #include "common/config/job_config.h"
+#include "common/config/optimizer_flags.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -38,7 +39,14 @@ void RequireSameJob(const JobConfig& job, const JobConfig& earlier,
   for (const char* name : kFixedSettings) {
     if (SettingOf(job, name) != SettingOf(earlier, name)) throw refuse(name);
   }
-  if ((job.momentum() > 0) != (earlier.momentum() > 0)) throw refuse("momentum");
+  // With a momentum the state has one more array, and it holds its sums less their first value.
+  const auto has_momentum = [](const JobConfig& of) {
+    return static_cast<float>(of.momentum()) > 0;
+  };
+  if (has_momentum(job) != has_momentum(earlier)) throw refuse("momentum");
+  if (earlier.has_initial_accumulator() &&
+      job.initial_accumulator() != earlier.initial_accumulator())
+    throw refuse("initial_accumulator");
 }
 
 // The counts that were not asked for give way to those that were.
@@ -62,7 +70,7 @@ JobConfig ResumedJob(const JobConfig& asked, const std::filesystem::path& run_di
   JobConfig job = earlier;
   if (asked.has_workers() && asked.workers() != earlier.workers()) job.clear_slow_worker();
   if (asked.has_checkpoint_seconds()) job.clear_checkpoint_every();
-  job.MergeFrom(asked);
+  job = Overridden(job, asked);
   RequireSameJob(job, earlier, run_dir);
   ReconcileWorkers(asked, job);
   return job;

@@ -94,7 +94,6 @@ void CheckJob(const JobConfig& job) {
   RequireShare("dropout", job.dropout());
 
   if (job.has_mode()) RequireOneOf("mode", job.mode(), {"single", "sync", "async", "ssp"});
-  if (job.has_lr_schedule()) RequireOneOf("lr_schedule", job.lr_schedule(), {"fixed", "cosine"});
   for (const std::string& device : DevicesOf(job)) RequireOneOf("device", device, kDevices);
   if (job.has_transport()) RequireOneOf("transport", job.transport(), {"auto", "tcp"});
   RequireOneOf("factors", job.factors(), {"auto", "on", "off"});

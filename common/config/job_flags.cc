@@ -3,6 +3,7 @@
 #include <gflags/gflags.h>
 
 #include "common/config/job_config.h"
+#include "common/config/optimizer_flags.h"
 
 // A flag that is not given leaves its field unset, so the values here are never read. The defaults
 // depend on one another and are in worker/recipes.cc.
@@ -19,11 +20,17 @@ DEFINE_int32(slots, 0, "batches in one step (default: --max_workers, else --work
 DEFINE_int32(batch_size, 0, "examples in one batch (default: logreg 100, alexnet 32)");
 DEFINE_int64(steps, 0, "length of the job, in steps of slots x batch_size examples");
 DEFINE_int64(epochs, 0, "length of the job, in passes over the data (default: per model)");
-DEFINE_string(optimizer, "", "sgd (default) or adam, with PyTorch's formulas");
+DEFINE_string(optimizer, "",
+              "sgd, momentum, nesterov, adagrad, adagrad_da, adadelta, rmsprop, adam, adamw, ftrl, "
+              "proximal_sgd or proximal_adagrad (default: per model)");
 DEFINE_double(lr, 0, "learning rate (default: per model, optimizer and mode)");
-DEFINE_string(lr_schedule, "", "fixed, or cosine: down to zero (default: fixed if --lr is given)");
-DEFINE_double(momentum, 0, "for sgd (default: logreg 0, alexnet 0.9)");
-DEFINE_double(weight_decay, 0, "L2 penalty, added to the gradient (default: 0)");
+DEFINE_string(lr_schedule, "",
+              "fixed, step, multistep, exponential, inverse, polynomial or cosine (default: fixed "
+              "if --lr is given)");
+DEFINE_double(momentum, 0,
+              "sgd, rmsprop (default: per model, or 0); momentum, nesterov (default: 0.9)");
+DEFINE_double(weight_decay, 0,
+              "L2 penalty, added to the gradient (default: per model, or 0; adamw 0.01)");
 DEFINE_double(dropout, 0, "share of units dropped; 0 turns it off (default: alexnet 0.5)");
 DEFINE_uint64(seed, 0, "of the initial weights, the shuffle and dropout (default: 0)");
 DEFINE_bool(shuffle, true, "--shuffle=false takes the examples in file order");
@@ -75,8 +82,8 @@ DEFINE_double(epsilon, 0, "keeps an adaptive optimizer from dividing by zero (de
 DEFINE_double(initial_accumulator, 0, "the adagrads, ftrl: where the sum of squares starts");
 DEFINE_double(l1, 0, "ftrl, adagrad_da, the proximal optimizers: L1 strength (default: 0)");
 DEFINE_double(l2, 0, "the same optimizers' L2 strength (default: 0)");
-DEFINE_double(clip_norm, 0, "scale each batch's gradient down to at most this norm");
-DEFINE_double(clip_value, 0, "limit each value of a batch's gradient to this size");
+DEFINE_double(clip_norm, 0, "scale each batch's gradient down to at most this norm; 0: off");
+DEFINE_double(clip_value, 0, "limit each value of a batch's gradient to this size; 0: off");
 DEFINE_int64(warmup_steps, 0, "the rate rises in a line over this many steps (default: 0)");
 DEFINE_double(lr_gamma, 0, "step, multistep, exponential, inverse: how fast the rate falls");
 DEFINE_int64(lr_steps, 0, "step, exponential, inverse: steps to one such fall");
@@ -144,12 +151,11 @@ JobConfig JobFromFlags() {
   if (FlagGiven("steps") && FlagGiven("epochs")) {
     throw InputError("--steps and --epochs both set the job's length; give one of them");
   }
-  JobConfig job = FlagGiven("config") ? ReadJobFile(FLAGS_config) : JobConfig();
-  // A file's momentum belongs to the file's optimizer.
-  if (FlagGiven("optimizer") && FLAGS_optimizer != "sgd") job.clear_momentum();
+  JobConfig asked;
   for (const Field* field : JobFields()) {
-    if (FlagGiven(field->name())) CopyFlagToField(*field, job);
+    if (FlagGiven(field->name())) CopyFlagToField(*field, asked);
   }
+  JobConfig job = Overridden(FlagGiven("config") ? ReadJobFile(FLAGS_config) : JobConfig(), asked);
   CheckJob(job);
   return job;
 }

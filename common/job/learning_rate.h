@@ -1,24 +1,35 @@
 #pragma once
 
-#include <cmath>
 #include <cstdint>
-#include <numbers>
+#include <string>
+#include <vector>
 
 namespace gradwire {
 
 // The rate as a function of the step, and of nothing that a process would have to remember.
+// docs/optimizers.md has the formulas.
 struct LearningRate {
-  enum class Schedule { kFixed, kCosine };
+  enum class Schedule { kFixed, kStep, kMultistep, kExponential, kInverse, kPolynomial, kCosine };
 
   double initial = 0;
   Schedule schedule = Schedule::kFixed;
-  int64_t steps = 1;
+  int64_t steps = 1;  // of the job
+  int64_t warmup_steps = 0;
+  double gamma = 1;
+  int64_t period = 1;  // steps to one fall by `gamma`
+  bool staircase = false;
+  std::vector<int64_t> milestones;  // rising
+  double power = 1;
+  double end = 0;
 
-  double At(int64_t step) const {
-    if (schedule == Schedule::kFixed) return initial;
-    const double done = static_cast<double>(step) / static_cast<double>(steps);
-    return initial * (1 + std::cos(std::numbers::pi * done)) / 2;
-  }
+  // `step` counts from 0.
+  double At(int64_t step) const;
 };
+
+// In the order of LearningRate::Schedule.
+const std::vector<std::string>& ScheduleNames();
+
+// From "100:200". Throws an InputError unless they are rising steps.
+std::vector<int64_t> ParseMilestones(const std::string& text);
 
 }  // namespace gradwire

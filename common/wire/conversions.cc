@@ -86,8 +86,24 @@ JobPlan PlanOf(const wire::JobSpec& job) {
 
 LearningRate LearningRateOf(const wire::JobSpec& job) {
   using Schedule = LearningRate::Schedule;
-  const bool cosine = job.config().lr_schedule() == "cosine";
-  return {job.config().lr(), cosine ? Schedule::kCosine : Schedule::kFixed, PlanOf(job).steps};
+  const JobConfig& config = job.config();
+  const JobPlan plan = PlanOf(job);
+  LearningRate rate{.initial = config.lr(),
+                    .steps = plan.steps,
+                    .warmup_steps = config.warmup_steps(),
+                    .gamma = config.lr_gamma(),
+                    .period = plan.StepsPerEpoch(),
+                    .staircase = config.lr_staircase(),
+                    .milestones = {(plan.steps + 1) / 2, plan.steps - plan.steps / 4},
+                    .power = config.lr_power(),
+                    .end = config.lr_end()};
+  const std::vector<std::string>& names = ScheduleNames();
+  if (const auto name = std::ranges::find(names, config.lr_schedule()); name != names.end())
+    rate.schedule = static_cast<Schedule>(name - names.begin());
+  if (rate.schedule == Schedule::kStep) rate.period = (plan.steps + 2) / 3;
+  if (config.has_lr_steps()) rate.period = config.lr_steps();
+  if (config.has_lr_milestones()) rate.milestones = ParseMilestones(config.lr_milestones());
+  return rate;
 }
 
 std::vector<TensorSpec> TensorsOf(const wire::JobSpec& job) {

@@ -1,5 +1,4 @@
-// torch.optim.Adam, with its default betas and epsilon.
-#include "common/base/error.h"
+// torch.optim.Adam.
 #include "ps/optimizers/rule.h"
 
 namespace gradwire {
@@ -17,15 +16,12 @@ GRADWIRE_UPDATE_RULE(AdamRule, 2,
 
 }  // namespace
 
-std::unique_ptr<Optimizer> MakeAdam(const JobConfig& job) {
-  if (job.momentum() != 0) {
-    throw InputError("adam takes no --momentum; leave it out, or use --optimizer sgd");
-  }
-  return OptimizerOf<AdamRule>([decay = job.weight_decay()](const OptimizerStep& step) {
-    constexpr double kBeta1 = 0.9;
-    constexpr double kBeta2 = 0.999;
-    return std::tuple(step.learning_rate / (1 - std::pow(kBeta1, step.number)), decay, 1 - kBeta1,
-                      kBeta2, 1 - kBeta2, std::sqrt(1 - std::pow(kBeta2, step.number)), 1e-8);
+std::unique_ptr<Optimizer> MakeAdam(const OptimizerSettings& settings) {
+  return OptimizerOf<AdamRule>([=](const OptimizerStep& step) {
+    return std::tuple(step.learning_rate / (1 - std::pow(settings.beta1, step.number)),
+                      settings.DecayAt(step), 1 - settings.beta1, settings.beta2,
+                      1 - settings.beta2, std::sqrt(1 - std::pow(settings.beta2, step.number)),
+                      settings.epsilon);
   });
 }
 

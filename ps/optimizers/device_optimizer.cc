@@ -6,6 +6,7 @@
 
 #include "common/base/error.h"
 #include "models/kernels/gpu/launch.h"
+#include "ps/optimizers/rule.h"
 
 namespace gradwire {
 
@@ -21,6 +22,8 @@ std::string KernelSourceOf(const Optimizer& optimizer) {
     stores += fmt::format("state{0}[i] = state[{0}]; ", a);
   }
   return fmt::format(R"(
+FUNCTION {}
+
 KERNEL Accumulate(unsigned size, int add, GLOBAL const float* gradients, GLOBAL float* earlier) {{
   const unsigned i = GROUP * GROUP_SIZE + ITEM;
   if (i < size) earlier[i] = add ? earlier[i] + gradients[i] : gradients[i];
@@ -38,7 +41,7 @@ KERNEL Update(unsigned size, GLOBAL const float* earlier, GLOBAL const float* gr
   weights[i] = weight;
   {}
 }})",
-                     arrays, std::string_view(formula.parameters).substr(1),
+                     kShrunkSource, arrays, std::string_view(formula.parameters).substr(1),
                      optimizer.state_arrays() + 1, loads, formula.body, stores);
 }
 

@@ -21,6 +21,7 @@ struct OptimizerStep {
   size_t stride = 0;
   const float* from = nullptr;
   float* to = nullptr;
+  double decay_factor = 1;  // times the job's weight decay
 };
 
 // An update as source code for a GPU; see rule.h.
@@ -48,14 +49,10 @@ class Optimizer {
   virtual void ApplyGradient(const OptimizerStep& step, const float* gradient) const = 0;
 };
 
-// Throws an InputError for an unknown name, or for a setting that this optimizer would ignore.
+// Throws what FillInOptimizer() does; see settings.h.
 std::unique_ptr<Optimizer> MakeOptimizer(const JobConfig& job);
 
 // sum[i] = a[i] + b[i]; `sum` may be `a`.
 void AddFloats(const float* a, const float* b, size_t size, float* sum);
-
-// One for each file of this folder.
-std::unique_ptr<Optimizer> MakeSgd(const JobConfig& job);
-std::unique_ptr<Optimizer> MakeAdam(const JobConfig& job);
 
 }  // namespace gradwire

@@ -6,12 +6,12 @@
 #include <tuple>
 
 #include "common/base/vectorized.h"
-#include "ps/optimizers/optimizer.h"
+#include "ps/optimizers/makers.h"
 
 // Defines the type `Name` for an update that keeps `arrays` arrays. The body is in the C that C++,
-// OpenCL and CUDA share, and may call sqrt, fabs, fmax, copysign and pow. From one `gradient`, to
-// which any weight decay has yet to be added, and the floats in `parameters`, it changes `weight`
-// and `state[0]` onwards.
+// OpenCL and CUDA share, and may call sqrt and Shrunk; fmax and pow would keep the loop from being
+// vectorised. From one `gradient`, to which any weight decay has yet to be added, and the floats in
+// `parameters`, it changes `weight` and `state[0]` onwards.
 #define GRADWIRE_UPDATE_RULE(Name, arrays, parameters, ...)                                 \
   struct Name {                                                                             \
     static constexpr int kArrays = arrays;                                                  \
@@ -20,13 +20,25 @@
     using Coefficients = CoefficientsOf<void parameters>;                                   \
     [[gnu::always_inline]] static void Update(float& weight, [[maybe_unused]] float* state, \
                                               float gradient, GRADWIRE_UNWRAP parameters) { \
-      using std::copysign, std::fabs, std::fmax, std::pow, std::sqrt;                       \
+      using std::sqrt;                                                                      \
       __VA_ARGS__                                                                           \
     }                                                                                       \
   }
 #define GRADWIRE_UNWRAP(...) __VA_ARGS__
 
+// Defines a function for rules to call, and `source` as its text.
+#define GRADWIRE_RULE_FUNCTION(source, ...)           \
+  inline constexpr const char* source = #__VA_ARGS__; \
+  [[gnu::always_inline]] inline __VA_ARGS__
+
 namespace gradwire {
+
+// Moves x towards zero by `by`, but not past it. NaN stays NaN.
+GRADWIRE_RULE_FUNCTION(
+    kShrunkSource, float Shrunk(float x, float by) {
+      const float capped = x > by ? by : x;
+      return x - (capped < -by ? -by : capped);
+    })
 
 template <typename... Floats>
 std::array<float, sizeof...(Floats)> ArrayOfParameters(void (*)(Floats...));

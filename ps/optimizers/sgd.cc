@@ -14,15 +14,15 @@ GRADWIRE_UPDATE_RULE(MomentumRule, 1, (float rate, float decay, float momentum),
 
 }  // namespace
 
-std::unique_ptr<Optimizer> MakeSgd(const JobConfig& job) {
-  const double decay = job.weight_decay();
-  const double momentum = job.momentum();
-  if (static_cast<float>(momentum) == 0) {
-    return OptimizerOf<PlainRule>(
-        [=](const OptimizerStep& step) { return std::tuple(step.learning_rate, decay); });
+std::unique_ptr<Optimizer> MakeSgd(const OptimizerSettings& settings) {
+  if (static_cast<float>(settings.momentum) == 0) {
+    return OptimizerOf<PlainRule>([=](const OptimizerStep& step) {
+      return std::tuple(step.learning_rate, settings.DecayAt(step));
+    });
   }
-  return OptimizerOf<MomentumRule>(
-      [=](const OptimizerStep& step) { return std::tuple(step.learning_rate, decay, momentum); });
+  return OptimizerOf<MomentumRule>([=](const OptimizerStep& step) {
+    return std::tuple(step.learning_rate, settings.DecayAt(step), settings.momentum);
+  });
 }
 
 }  // namespace gradwire

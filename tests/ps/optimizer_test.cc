@@ -74,7 +74,7 @@ TEST(Optimizer, TheBitsDoNotDependOnWhereChunksBegin) {
 
 TEST(Optimizer, RefusesAnUnknownNameAndASettingThatItWouldIgnore) {
   EXPECT_THAT([] { MakeOptimizer(OptimizerJob("sdg", 0, 0)); },
-              FailsWith(kExitBadInput, "adam or sgd"));
+              FailsWith(kExitBadInput, "sgd, momentum, nesterov"));
   EXPECT_THAT([] { MakeOptimizer(OptimizerJob("adam", 0.9, 0)); },
               FailsWith(kExitBadInput, "--momentum"));
 }
