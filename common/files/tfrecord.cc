@@ -39,4 +39,20 @@ std::string FramedRecord(std::string_view record) {
   return framed;
 }
 
+std::optional<uint64_t> FramedLength(std::string_view bytes) {
+  uint64_t length = 0;
+  if (bytes.size() < kRecordHeaderBytes ||
+      !IsIntactRecord(bytes.substr(0, sizeof length), bytes.substr(sizeof length, 4))) {
+    return std::nullopt;
+  }
+  for (size_t i = sizeof length; i-- > 0;) length = length << 8 | static_cast<uint8_t>(bytes[i]);
+  return length;
+}
+
+bool IsIntactRecord(std::string_view record, std::string_view footer) {
+  std::string checksum;
+  AppendLittleEndian(MaskedCrc32c(record), checksum);
+  return footer == checksum;
+}
+
 }  // namespace gradwire

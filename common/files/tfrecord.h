@@ -1,7 +1,8 @@
-// TFRecord's framing, which TensorBoard's event files use.
+// TFRecord's framing, which data files and TensorBoard's event files use.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,5 +13,14 @@ uint32_t MaskedCrc32c(std::string_view bytes);
 
 // The record's length and that length's checksum, the record, and its checksum.
 std::string FramedRecord(std::string_view record);
+
+inline constexpr size_t kRecordHeaderBytes = 12;
+inline constexpr size_t kRecordFooterBytes = 4;
+
+// The length in the header that `bytes` start with. Nothing if it is short or fails its checksum.
+std::optional<uint64_t> FramedLength(std::string_view bytes);
+
+// Whether `footer` is the checksum of `record`.
+bool IsIntactRecord(std::string_view record, std::string_view footer);
 
 }  // namespace gradwire

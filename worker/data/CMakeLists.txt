@@ -3,4 +3,5 @@ gradwire_protos(gradwire_data_proto worker/data/schema.proto)
 gradwire_library(gradwire_data
   FOLDERS .
   PUBLIC gradwire_base gradwire_data_proto
-  PRIVATE CURL::libcurl ZLIB::ZLIB)
+  PRIVATE CURL::libcurl JPEG::JPEG LibArchive::LibArchive PkgConfig::lmdb PkgConfig::xxhash PNG::PNG
+          ZLIB::ZLIB)

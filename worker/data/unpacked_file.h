@@ -12,8 +12,8 @@
 
 namespace gradwire {
 
-// A data file's content from start to end, unpacked on the way if it is gzip, whatever its name.
-// Every failure is an InputError. For one thread.
+// A data file's content from start to end, unpacked on the way if it is gzip, zlib, xz, bzip2 or
+// zstd, whatever its name. Every failure is an InputError. For one thread.
 class UnpackedFile {
  public:
   explicit UnpackedFile(const std::filesystem::path& path);
@@ -21,25 +21,29 @@ class UnpackedFile {
 
   // For messages: "data file 'a.gz'".
   const std::string& name() const { return file_.name(); }
+  bool is_packed() const { return unpacker_ != nullptr; }
   // The content is no longer than this.
   uint64_t size_bound() const;
 
-  // Returns how much of `bytes` it filled: all, unless the content ends. Gzip's checksum is sure
-  // to have been compared only once a call has come up short.
+  // Returns how much of `bytes` it filled: all, unless the content ends. The checksum is sure to
+  // have been compared only once a call has come up short.
   size_t Read(std::span<std::byte> bytes);
+  // The next `count` bytes, or as many as there are. Memory grows only as they arrive.
+  std::string ReadUpTo(size_t count);
 
   // The error for this file when it `problem`, as in "is cut short".
   Error Damaged(std::string_view problem) const;
 
  private:
-  struct Gzip;
+  class Unpacker;
+  class Inflater;
+  class ArchiveFilter;
 
   size_t ReadStored(std::span<std::byte> bytes);
-  size_t Inflate(std::span<std::byte> bytes);
 
   InputFile file_;
-  uint64_t position_ = 0;       // in the file as stored
-  std::unique_ptr<Gzip> gzip_;  // null if the file is not packed
+  uint64_t position_ = 0;  // in the file as stored
+  std::unique_ptr<Unpacker> unpacker_;
 };
 
 }  // namespace gradwire
