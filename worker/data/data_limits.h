@@ -13,6 +13,8 @@ inline constexpr int kMaxSplitGibibytes = 4;  // both unpacked and in memory
 inline constexpr uint64_t kMaxExamples = 100'000'000;
 inline constexpr uint64_t kMaxExampleValues = 1 << 24;
 inline constexpr int kMaxClasses = 100'000;
+inline constexpr uint64_t kMaxImagePixels = 1 << 26;  // of a JPEG or PNG, before it is resized
+inline constexpr uint64_t kMaxRecordBytes = 1 << 28;  // also of an image file
 
 // Throws an InputError unless examples can be made in the `shape` that the user asked for.
 inline void CheckExampleSize(ImageShape shape) {

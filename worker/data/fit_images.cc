@@ -14,12 +14,7 @@
 namespace gradwire {
 namespace {
 
-// An output position lies between two input positions, `weight` of the way to the second.
-struct Tap {
-  int first;
-  int second;
-  float weight;
-};
+using Tap = ImageResizer::Tap;
 
 // As PyTorch with align_corners=False: pixels are squares, and it is their centres that are mapped.
 Tap TapAt(int position, int input_size, int output_size) {
@@ -62,19 +57,10 @@ class ScratchLoan {
 class FittedImages : public Dataset {
  public:
   FittedImages(std::shared_ptr<const Dataset> source, ImageShape shape)
-      : source_(std::move(source)), input_(source_->shape()), output_(shape) {
-    for (int y = 0; y < output_.height; ++y) {
-      row_taps_.push_back(TapAt(y, input_.height, output_.height));
-    }
-    for (int x = 0; x < output_.width; ++x) {
-      const Tap tap = TapAt(x, input_.width, output_.width);
-      for (int channel = 0; channel < output_.channels; ++channel) {
-        const int from = input_.channels == 1 ? 0 : channel;
-        value_taps_.push_back(
-            {tap.first * input_.channels + from, tap.second * input_.channels + from, tap.weight});
-      }
-    }
-  }
+      : source_(std::move(source)),
+        input_(source_->shape()),
+        output_(shape),
+        resizer_(input_, shape) {}
 
   int64_t size() const override { return source_->size(); }
   ImageShape shape() const override { return output_; }
@@ -83,45 +69,62 @@ class FittedImages : public Dataset {
   bool streams() const override { return source_->streams(); }
 
   int32_t Read(int64_t index, std::span<float> values) const override {
-    CHECK_EQ(values.size(), output_.size());
-    const size_t row_size = value_taps_.size();
-    ScratchLoan scratch(input_.size() + 2 * row_size);
-    const std::span<float> image(scratch.data(), input_.size());
-    const int32_t label = source_->Read(index, image);
-
-    // Each input row is brought to the output's width once. An output row needs two neighbouring
-    // ones, so one place for even rows and one for odd rows is enough.
-    int held[2] = {-1, -1};
-    const auto stretched = [&](int y) {
-      float* row = scratch.data() + image.size() + y % 2 * row_size;
-      if (std::exchange(held[y % 2], y) != y) {
-        StretchRow(&image[y * input_.width * input_.channels], row);
-      }
-      return row;
-    };
-    float* next = values.data();
-    for (const Tap& tap : row_taps_) {
-      BlendRows(stretched(tap.first), stretched(tap.second), tap.weight, row_size, next);
-      next += row_size;
-    }
+    ScratchLoan scratch(input_.size());
+    const int32_t label = source_->Read(index, {scratch.data(), input_.size()});
+    resizer_.Resize([&](int y) { return scratch.data() + y * input_.width * input_.channels; },
+                    values);
     return label;
   }
 
  private:
-  void StretchRow(const float* input, float* output) const {
-    for (const Tap& tap : value_taps_) {
-      *output++ = (1 - tap.weight) * input[tap.first] + tap.weight * input[tap.second];
-    }
-  }
-
   std::shared_ptr<const Dataset> source_;
   ImageShape input_;
   ImageShape output_;
-  std::vector<Tap> row_taps_;    // (H)
-  std::vector<Tap> value_taps_;  // (W, C), into an input row
+  ImageResizer resizer_;
 };
 
 }  // namespace
+
+ImageResizer::ImageResizer(ImageShape input, ImageShape output) {
+  for (int y = 0; y < output.height; ++y) {
+    row_taps_.push_back(TapAt(y, input.height, output.height));
+  }
+  for (int x = 0; x < output.width; ++x) {
+    const Tap tap = TapAt(x, input.width, output.width);
+    for (int channel = 0; channel < output.channels; ++channel) {
+      const int from = input.channels == 1 ? 0 : channel;
+      value_taps_.push_back(
+          {tap.first * input.channels + from, tap.second * input.channels + from, tap.weight});
+    }
+  }
+}
+
+void ImageResizer::Resize(const std::function<const float*(int y)>& input_row,
+                          std::span<float> values) const {
+  const size_t row_size = value_taps_.size();
+  CHECK_EQ(values.size(), row_taps_.size() * row_size);
+  ScratchLoan scratch(2 * row_size);
+
+  // Each input row is brought to the output's width once. An output row needs two neighbouring
+  // ones, so one place for even rows and one for odd rows is enough.
+  int held[2] = {-1, -1};
+  const auto stretched = [&](int y) {
+    float* row = scratch.data() + y % 2 * row_size;
+    if (std::exchange(held[y % 2], y) != y) StretchRow(input_row(y), row);
+    return row;
+  };
+  float* next = values.data();
+  for (const Tap& tap : row_taps_) {
+    BlendRows(stretched(tap.first), stretched(tap.second), tap.weight, row_size, next);
+    next += row_size;
+  }
+}
+
+void ImageResizer::StretchRow(const float* input, float* output) const {
+  for (const Tap& tap : value_taps_) {
+    *output++ = (1 - tap.weight) * input[tap.first] + tap.weight * input[tap.second];
+  }
+}
 
 std::shared_ptr<const Dataset> FitImages(std::shared_ptr<const Dataset> source, ImageShape shape) {
   const ImageShape given = source->shape();

@@ -110,6 +110,10 @@ class MemoryDataset : public Dataset {
 
 }  // namespace
 
+void PixelsToFloats(std::span<const uint8_t> pixels, float* values) {
+  StoredToFloats(pixels.data(), pixels.size(), values);
+}
+
 template <typename Value>
 std::shared_ptr<const Dataset> LoadIntoMemory(ImageShape shape, std::vector<int32_t> labels,
                                               const std::function<void(std::span<Value>)>& fill) {
