@@ -100,8 +100,8 @@ struct FlattenSpec {
   static constexpr const char* kKind = "Flatten";
 };
 
-using LayerSpec =
-    std::variant<ConvolutionSpec, DenseSpec, MaxPoolSpec, ReluSpec, DropoutSpec, FlattenSpec>;
+using LayerSpec = std::variant<ConvolutionSpec, DenseSpec, MaxPoolSpec, ReluSpec, DropoutSpec,
+                               FlattenSpec, AveragePoolSpec, LrnSpec, BatchNormSpec>;
 
 struct ModelSpec {
   std::string name;

@@ -104,7 +104,7 @@ void Network::Plan::PlaceArrays(const std::function<float*(size_t)>& take) {
     Stage& stage = stages[i];
     stage.io.input = below.output;
     stage.io.output = take(output_size(stage));
-    if (stage.layer->needs_saved()) stage.io.saved = take(output_size(stage));
+    if (const size_t saved = stage.layer->SavedSize(max_batch)) stage.io.saved = take(saved);
     stage.io.scratch = scratch;
     stage.io.output_gradient = gradients[i % 2];
     if (stage.has_weights_below()) stage.io.input_gradient = below.output_gradient;
@@ -140,10 +140,11 @@ void Network::Plan::CutIntoTensors(std::span<const float> weights, std::span<flo
 
 void Network::Plan::PlaceTensor(int tensor, const float* weights, float* gradient) {
   Stage& stage = StageOf(tensor);
-  const bool bias = tensor > stage.first_tensor;
-  (bias ? stage.io.bias : stage.io.weight) = weights;
-  (bias ? stage.io.bias_gradient : stage.io.weight_gradient) =
-      tensors[tensor].factored ? nullptr : gradient;
+  Operands& io = stage.io;
+  const int place = tensor - stage.first_tensor;
+  *std::array{&io.weight, &io.bias, &io.running_mean, &io.running_variance}[place] = weights;
+  *std::array{&io.weight_gradient, &io.bias_gradient, &io.running_mean_gradient,
+              &io.running_variance_gradient}[place] = tensors[tensor].factored ? nullptr : gradient;
 }
 
 Factors Network::Plan::FactorsOf(int tensor) {
@@ -224,7 +225,8 @@ Score Network::Forward(const Batch& batch, Pass pass, NetworkHooks& hooks) {
 
 void Network::Backward(float scale, NetworkHooks& hooks) {
   CHECK(training_batch_) << "Backward must follow a training pass";
-  const PassContext context{*plan_->backend, true, training_batch_->noise_keys};
+  const PassContext context{*plan_->backend, true, training_batch_->noise_keys,
+                            scale * static_cast<float>(training_batch_->size())};
   plan_->loss.Backward(context.backend, training_batch_->labels, scale, plan_->loss_io);
   // Below the first weights there is nothing to learn.
   for (auto stage = plan_->stages.rbegin(); stage != plan_->stages.rend() && stage->end_tensor > 0;

@@ -1,6 +1,7 @@
 // The arithmetic under the layers. No result of a back end depends on its earlier calls.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -10,22 +11,27 @@
 namespace gradwire {
 
 // The arrays of one layer. A forward kernel overwrites `output` and `saved`. A backward kernel
-// finds them unchanged, and overwrites the last three gradients.
+// finds them unchanged, and overwrites every gradient but the output's.
 struct Operands {
   int batch = 0;                     // N
   const float* input = nullptr;      // (N, H, W, C)
   const float* weight = nullptr;     // in PyTorch's shape
   const float* bias = nullptr;       // (C')
   float* output = nullptr;           // (N, H', W', C')
-  float* saved = nullptr;            // (N, H', W', C'), for the layers that ask for it
+  float* saved = nullptr;            // (N, H', W', C') if needed, unless a kernel says otherwise
   float* scratch = nullptr;          // shared by all layers, so it holds anything on entry
   float* output_gradient = nullptr;  // (N, H', W', C')
   float* input_gradient = nullptr;   // (N, H, W, C); null if no layer below has weights
   float* weight_gradient = nullptr;
   float* bias_gradient = nullptr;
+  // Batch normalisation's, each (C). See TensorSpec::statistic for their gradients.
+  const float* running_mean = nullptr;
+  const float* running_variance = nullptr;
+  float* running_mean_gradient = nullptr;
+  float* running_variance_gradient = nullptr;
 };
 
-// Weights are (filters, input channels, kernel, kernel).
+// Weights are (filters, input channels / groups, kernel, kernel).
 struct ConvolutionShape {
   ImageShape input;
   int filters = 1;
@@ -33,12 +39,24 @@ struct ConvolutionShape {
   int stride = 1;
   int padding = 0;
   bool relu = false;  // applied to the output
+  int groups = 1;     // divides the filters and the input channels
 
   ImageShape output() const {
     const auto extent = [this](int side) { return (side + 2 * padding - kernel) / stride + 1; };
     return {extent(input.height), extent(input.width), filters};
   }
-  size_t filter_size() const { return static_cast<size_t>(input.channels) * kernel * kernel; }
+  // The convolution of one group by itself.
+  ConvolutionShape group() const {
+    return {{input.height, input.width, input.channels / groups},
+            filters / groups,
+            kernel,
+            stride,
+            padding,
+            relu};
+  }
+  size_t filter_size() const {
+    return static_cast<size_t>(input.channels / groups) * kernel * kernel;
+  }
   bool operator==(const ConvolutionShape&) const = default;
 };
 
@@ -50,14 +68,57 @@ struct DenseShape {
 };
 
 struct PoolShape {
+  // The rows or the columns of the input under a window. There is at least one.
+  struct Reach {
+    int begin;
+    int end;
+    int padded;  // how many they are with the padding
+  };
+
   ImageShape input;
   int window = 1;
   int stride = 1;
+  int padding = 0;        // at most half the window
+  bool round_up = false;  // a last window may stick out, if it begins before the input's end
 
   ImageShape output() const {
-    const auto extent = [this](int side) { return (side - window) / stride + 1; };
+    const auto extent = [this](int side) {
+      const int last = (side + 2 * padding - window + (round_up ? stride - 1 : 0)) / stride;
+      return last * stride - padding < side ? last + 1 : last;
+    };
     return {extent(input.height), extent(input.width), input.channels};
   }
+  Reach RowsOf(int output_y) const { return ReachOf(output_y, input.height); }
+  Reach ColumnsOf(int output_x) const { return ReachOf(output_x, input.width); }
+  Reach ReachOf(int output, int side) const {
+    const int start = output * stride - padding;
+    return {std::max(start, 0), std::min(start + window, side),
+            std::min(window, side + padding - start)};
+  }
+};
+
+// Channel c is divided by (bias + alpha / size * the sum of squares)^beta, where the sum is over
+// the channels from c - before() to c + after().
+struct LrnShape {
+  ImageShape image;
+  int size = 1;
+  float alpha = 0;
+  float beta = 0;
+  float bias = 1;
+
+  int before() const { return size / 2; }
+  int after() const { return (size - 1) / 2; }
+  float sum_factor() const { return alpha / static_cast<float>(size); }
+};
+
+// Weights and biases are (C).
+struct BatchNormShape {
+  ImageShape image;
+  float epsilon = 0;
+  bool relu = false;  // applied to the output
+
+  // Values per channel.
+  size_t rows(int batch) const { return static_cast<size_t>(batch) * image.height * image.width; }
 };
 
 // Which values a dropout layer drops.
@@ -87,9 +148,27 @@ class Backend {
   virtual void DenseBackward(const DenseShape& shape, const Operands& io) const = 0;
 
   // The first maximum of a window wins, and NaN beats any number. `saved` holds how many pixels
-  // after the window's first the winner is stored.
+  // after the window's first one in the image the winner is stored.
   virtual void MaxPoolForward(const PoolShape& shape, const Operands& io) const = 0;
   virtual void MaxPoolBackward(const PoolShape& shape, const Operands& io) const = 0;
+
+  // Divides by the size of the window within the padded image.
+  virtual void AveragePoolForward(const PoolShape& shape, const Operands& io) const = 0;
+  virtual void AveragePoolBackward(const PoolShape& shape, const Operands& io) const = 0;
+
+  // `saved` holds each divisor before its power.
+  virtual void LrnForward(const LrnShape& shape, const Operands& io) const = 0;
+  virtual void LrnBackward(const LrnShape& shape, const Operands& io) const = 0;
+
+  // Training uses the batch's means and biased variances, and leaves them in `saved`, (2, C).
+  // Evaluation uses the running ones, a variance below zero as zero. A running one that is not
+  // finite makes its channel NaN in both.
+  virtual void BatchNormForward(const BatchNormShape& shape, bool training,
+                                const Operands& io) const = 0;
+  // `share` is the batch's share of its update. One value per channel leaves the running variance
+  // alone.
+  virtual void BatchNormBackward(const BatchNormShape& shape, float share,
+                                 const Operands& io) const = 0;
 
   // `size` values per example.
   virtual void ReluForward(size_t size, const Operands& io) const = 0;

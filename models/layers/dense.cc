@@ -35,6 +35,7 @@ class DenseLayer : public Layer {
 
 std::unique_ptr<Layer> MakeLayer(const DenseSpec& spec, const LayerPlace& place) {
   if (spec.outputs < 1) throw InputError("a dense layer has no outputs; give it at least one");
+  RequireInRange("an output count", spec.outputs, 1, kLargestExtent);
   if (place.input.height != 1 || place.input.width != 1) {
     throw InputError("a dense layer is given a {}x{} image; flatten it first", place.input.height,
                      place.input.width);

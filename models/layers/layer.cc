@@ -1,10 +1,27 @@
 #include "models/layers/layer.h"
 
+#include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "common/base/error.h"
 
 namespace gradwire {
+
+void RequireInRange(std::string_view what, int value, int least, int most) {
+  if (value < least || value > most)
+    throw InputError("{} of {} is out of range; use {} to {}", what, value, least, most);
+}
+
+void RequireImageInRange(ImageShape image) {
+  if (std::max(image.height, image.width) > kLargestExtent ||
+      static_cast<double>(image.height) * image.width * image.channels >
+          std::numeric_limits<int>::max()) {
+    throw InputError(
+        "{}x{}x{} values are too many for one example; use smaller images or fewer filters",
+        image.height, image.width, image.channels);
+  }
+}
 
 std::vector<std::unique_ptr<Layer>> MakeLayers(const ModelSpec& model) {
   std::vector<std::unique_ptr<Layer>> layers;

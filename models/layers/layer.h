@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "models/kernels/backend.h"
@@ -16,6 +17,7 @@ struct PassContext {
   const Backend& backend;
   bool training;
   std::span<const uint64_t> noise_keys;  // (N)
+  float share = 0;  // in a backward pass, the batch's share of the examples of its update
 };
 
 // One step of a model. A layer holds shapes and settings only: the network owns every array, and
@@ -25,11 +27,11 @@ class Layer {
   virtual ~Layer() = default;
 
   virtual ImageShape output() const = 0;
-  // None, or a weight and a bias.
+  // None, or a weight and a bias, which a running mean and a running variance may follow.
   virtual std::vector<TensorSpec> tensors() const { return {}; }
   // Whether the output is the input under another shape, so that the layer need not run.
   virtual bool is_view() const { return false; }
-  virtual bool needs_saved() const { return false; }
+  virtual size_t SavedSize(int /*batch*/) const { return 0; }
   virtual size_t ScratchSize(const Backend& /*backend*/, int /*batch*/) const { return 0; }
   // Returns whether the layer applies a ReLU to its output from now on.
   virtual bool AbsorbRelu() { return false; }
@@ -54,6 +56,18 @@ std::unique_ptr<Layer> MakeLayer(const MaxPoolSpec& spec, const LayerPlace& plac
 std::unique_ptr<Layer> MakeLayer(const ReluSpec& spec, const LayerPlace& place);
 std::unique_ptr<Layer> MakeLayer(const DropoutSpec& spec, const LayerPlace& place);
 std::unique_ptr<Layer> MakeLayer(const FlattenSpec& spec, const LayerPlace& place);
+std::unique_ptr<Layer> MakeLayer(const AveragePoolSpec& spec, const LayerPlace& place);
+std::unique_ptr<Layer> MakeLayer(const LrnSpec& spec, const LayerPlace& place);
+std::unique_ptr<Layer> MakeLayer(const BatchNormSpec& spec, const LayerPlace& place);
+
+// Within these limits, no kernel's arithmetic on shapes overflows.
+inline constexpr int kLargestWindow = 1024;     // also of a stride and of padding
+inline constexpr int kLargestExtent = 1 << 24;  // a side in pixels, filters or outputs
+
+// Throws an InputError unless `value` is in [least, most]. `what` is like "a pool's stride".
+void RequireInRange(std::string_view what, int value, int least, int most);
+// Throws an InputError if a convolution or a pool cannot take or yield such images.
+void RequireImageInRange(ImageShape image);
 
 // The layers that compute `model`, first to last, without the loss.
 std::vector<std::unique_ptr<Layer>> MakeLayers(const ModelSpec& model);

@@ -1,10 +1,12 @@
 #include "models/kernels/cpu/cpu_backend.h"
 
+#include "models/kernels/cpu/batch_norm.h"
+#include "models/kernels/cpu/convolution.h"
 #include "models/kernels/cpu/dense.h"
-#include "models/kernels/cpu/max_pool.h"
+#include "models/kernels/cpu/lrn.h"
 #include "models/kernels/cpu/parallel.h"
+#include "models/kernels/cpu/pool.h"
 #include "models/kernels/cpu/softmax.h"
-#include "models/kernels/cpu/winograd_convolution.h"
 
 namespace gradwire {
 namespace {
@@ -37,19 +39,15 @@ void ShareOperands(int threads, const Operands& io, size_t input_size, size_t ou
 }  // namespace
 
 size_t CpuBackend::ConvolutionScratch(const ConvolutionShape& shape, int batch) const {
-  if (!WinogradConvolution::Supports(shape)) return 0;
-  return WinogradConvolution(shape, {.batch = batch}, threads_).scratch_size();
+  return FastConvolutionScratch(shape, batch, threads_);
 }
 
 void CpuBackend::ConvolutionForward(const ConvolutionShape& shape, const Operands& io) const {
-  if (!WinogradConvolution::Supports(shape)) return ReferenceBackend::ConvolutionForward(shape, io);
-  WinogradConvolution(shape, io, threads_).Forward();
+  FastConvolutionForward(shape, io, threads_);
 }
 
 void CpuBackend::ConvolutionBackward(const ConvolutionShape& shape, const Operands& io) const {
-  if (!WinogradConvolution::Supports(shape))
-    return ReferenceBackend::ConvolutionBackward(shape, io);
-  WinogradConvolution(shape, io, threads_).Backward();
+  FastConvolutionBackward(shape, io, threads_);
 }
 
 size_t CpuBackend::DenseScratch(const DenseShape& shape, int batch) const {
@@ -72,6 +70,38 @@ void CpuBackend::MaxPoolForward(const PoolShape& shape, const Operands& io) cons
 void CpuBackend::MaxPoolBackward(const PoolShape& shape, const Operands& io) const {
   ShareOperands(threads_, io, shape.input.size(), shape.output().size(),
                 [&](const Operands& example) { MaxPoolExampleBackward(shape, example); });
+}
+
+void CpuBackend::AveragePoolForward(const PoolShape& shape, const Operands& io) const {
+  ShareOperands(threads_, io, shape.input.size(), shape.output().size(),
+                [&](const Operands& example) { AveragePoolExampleForward(shape, example); });
+}
+
+void CpuBackend::AveragePoolBackward(const PoolShape& shape, const Operands& io) const {
+  ShareOperands(threads_, io, shape.input.size(), shape.output().size(),
+                [&](const Operands& example) { AveragePoolExampleBackward(shape, example); });
+}
+
+void CpuBackend::LrnForward(const LrnShape& shape, const Operands& io) const {
+  if (!FastLrnSupports(shape)) return ReferenceBackend::LrnForward(shape, io);
+  ShareOperands(threads_, io, shape.image.size(), shape.image.size(),
+                [&](const Operands& example) { LrnExampleForward(shape, example); });
+}
+
+void CpuBackend::LrnBackward(const LrnShape& shape, const Operands& io) const {
+  if (!FastLrnSupports(shape)) return ReferenceBackend::LrnBackward(shape, io);
+  ShareOperands(threads_, io, shape.image.size(), shape.image.size(),
+                [&](const Operands& example) { LrnExampleBackward(shape, example); });
+}
+
+void CpuBackend::BatchNormForward(const BatchNormShape& shape, bool training,
+                                  const Operands& io) const {
+  FastBatchNormForward(shape, training, io, threads_);
+}
+
+void CpuBackend::BatchNormBackward(const BatchNormShape& shape, float share,
+                                   const Operands& io) const {
+  FastBatchNormBackward(shape, share, io, threads_);
 }
 
 void CpuBackend::ReluForward(size_t size, const Operands& io) const {

@@ -19,6 +19,14 @@ class CpuBackend : public ReferenceBackend {
   void DenseBackward(const DenseShape& shape, const Operands& io) const override;
   void MaxPoolForward(const PoolShape& shape, const Operands& io) const override;
   void MaxPoolBackward(const PoolShape& shape, const Operands& io) const override;
+  void AveragePoolForward(const PoolShape& shape, const Operands& io) const override;
+  void AveragePoolBackward(const PoolShape& shape, const Operands& io) const override;
+  void LrnForward(const LrnShape& shape, const Operands& io) const override;
+  void LrnBackward(const LrnShape& shape, const Operands& io) const override;
+  void BatchNormForward(const BatchNormShape& shape, bool training,
+                        const Operands& io) const override;
+  void BatchNormBackward(const BatchNormShape& shape, float share,
+                         const Operands& io) const override;
   void ReluForward(size_t size, const Operands& io) const override;
   void ReluBackward(size_t size, const Operands& io) const override;
   void Dropout(const DropoutMask& mask, size_t size, const float* from, float* to) const override;

@@ -30,6 +30,7 @@ struct Simd {
   [[gnu::always_inline]] static void Store(float* to, Vector vector) {
     std::memcpy(to, &vector, sizeof(vector));
   }
+  [[gnu::always_inline]] static Vector Fill(float value) { return value - Vector{}; }
   [[gnu::always_inline]] static float Sum(Vector vector) {
     if constexpr (kWidth == 2) {
       return vector[0] + vector[1];

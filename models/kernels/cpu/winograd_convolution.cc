@@ -33,7 +33,10 @@ void ForEachRowPanel(int threads, int rows, int columns, Visit visit) {
 }  // namespace
 
 bool WinogradConvolution::Supports(const ConvolutionShape& shape) {
-  return SchemeFor(shape) != nullptr;
+  constexpr size_t kMostFoldedChannels = size_t{1} << 24;
+  return SchemeFor(shape) != nullptr &&
+         static_cast<size_t>(shape.input.channels) * shape.stride * shape.stride <=
+             kMostFoldedChannels;
 }
 
 WinogradConvolution::WinogradConvolution(const ConvolutionShape& shape, const Operands& io,

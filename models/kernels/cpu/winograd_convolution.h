@@ -7,8 +7,8 @@
 
 namespace gradwire {
 
-// One pass of a convolution over a batch. After the transforms of winograd.h, each of a scheme's
-// points is an independent matrix product over the channels:
+// One pass of an ungrouped convolution over a batch. After the transforms of winograd.h, each of a
+// scheme's points is an independent matrix product over the channels:
 //
 //   outputs (tiles, filters) = inputs (tiles, channels) x filters (channels, filters)
 //

@@ -15,7 +15,7 @@ namespace {
 int PixelsOf(ImageShape shape) { return shape.height * shape.width; }
 
 Window WindowOf(const PoolShape& shape) {
-  return {shape.input, shape.output(), shape.window, shape.stride};
+  return {shape.input, shape.output(), shape.window, shape.stride, shape.padding};
 }
 
 }  // namespace
@@ -51,7 +51,8 @@ float* GpuBackend::Planar(int which, int batch, ImageShape shape, const float* i
 
 float* GpuBackend::ChannelsLast(const ConvolutionShape& shape, const float* filters) const {
   float* turned = scratch_[0].Reserve(device_, shape.filters * shape.filter_size());
-  Transpose(shape.filters, shape.input.channels, shape.kernel * shape.kernel, filters, turned);
+  Transpose(shape.filters, shape.group().input.channels, shape.kernel * shape.kernel, filters,
+            turned);
   return turned;
 }
 
@@ -83,7 +84,7 @@ void GpuBackend::ConvolutionBackward(const ConvolutionShape& shape, const Operan
   } else {
     float* turned = scratch_[0].Reserve(device_, shape.filters * shape.filter_size());
     convolution.FilterGradient(io.output_gradient, io.input, turned, workspace_.data());
-    Transpose(shape.filters, shape.kernel * shape.kernel, shape.input.channels, turned,
+    Transpose(shape.filters, shape.kernel * shape.kernel, shape.group().input.channels, turned,
               io.weight_gradient);
     if (!io.input_gradient) return;
     convolution.InputGradient(io.output_gradient, ChannelsLast(shape, io.weight), io.input_gradient,
@@ -91,18 +92,20 @@ void GpuBackend::ConvolutionBackward(const ConvolutionShape& shape, const Operan
   }
 }
 
-// In a tree of bands, which keeps many work-items busy and the rounding small.
 void GpuBackend::BiasBackward(size_t rows, size_t columns, bool relu, const Operands& io) const {
+  SumRows(rows, columns, io.output_gradient, io.bias_gradient, relu ? io.output : nullptr);
+}
+
+// In a tree of bands, which keeps many work-items busy and the rounding small.
+void GpuBackend::SumRows(size_t rows, size_t columns, const float* values, float* sums,
+                         const float* relu_output) const {
   constexpr size_t kBand = 32;
-  const float* relu_output = relu ? io.output : nullptr;
-  float* values = io.output_gradient;
-  for (int level = 0; values != io.bias_gradient; ++level) {
+  for (int level = 0; values != sums; ++level) {
     const size_t bands = DivideRoundingUp(rows, kBand);
-    float* sums =
-        bands == 1 ? io.bias_gradient : scratch_[level % 2].Reserve(device_, bands * columns);
-    Launch(*kernels_, "SumBands", bands * columns, rows, columns, kBand, relu_output, values, sums);
+    float* next = bands == 1 ? sums : scratch_[level % 2].Reserve(device_, bands * columns);
+    Launch(*kernels_, "SumBands", bands * columns, rows, columns, kBand, relu_output, values, next);
     relu_output = nullptr;
-    values = sums;
+    values = next;
     rows = bands;
   }
 }
@@ -153,6 +156,64 @@ void GpuBackend::MaxPoolForward(const PoolShape& shape, const Operands& io) cons
 void GpuBackend::MaxPoolBackward(const PoolShape& shape, const Operands& io) const {
   Launch(*kernels_, "MaxPoolBackward", io.batch * shape.input.size(), WindowOf(shape), io.saved,
          io.output_gradient, io.input_gradient);
+}
+
+void GpuBackend::AveragePoolForward(const PoolShape& shape, const Operands& io) const {
+  Launch(*kernels_, "AveragePoolForward", io.batch * shape.output().size(), WindowOf(shape),
+         io.input, io.output);
+}
+
+void GpuBackend::AveragePoolBackward(const PoolShape& shape, const Operands& io) const {
+  Launch(*kernels_, "AveragePoolBackward", io.batch * shape.input.size(), WindowOf(shape),
+         io.output_gradient, io.input_gradient);
+}
+
+void GpuBackend::LrnForward(const LrnShape& shape, const Operands& io) const {
+  Launch(*kernels_, "LrnForward", io.batch * shape.image.size(), shape.image.channels,
+         shape.before(), shape.after(), shape.sum_factor(), shape.beta, shape.bias, io.input,
+         io.output, io.saved);
+}
+
+void GpuBackend::LrnBackward(const LrnShape& shape, const Operands& io) const {
+  Launch(*kernels_, "LrnBackward", io.batch * shape.image.size(), shape.image.channels,
+         shape.before(), shape.after(), shape.sum_factor(), shape.beta, io.input, io.output,
+         io.saved, io.output_gradient, io.input_gradient);
+}
+
+void GpuBackend::BatchNormForward(const BatchNormShape& shape, bool training,
+                                  const Operands& io) const {
+  const size_t rows = shape.rows(io.batch);
+  const size_t channels = shape.image.channels;
+  if (training) {
+    float* sums = terms_.Reserve(device_, channels);
+    SumRows(rows, channels, io.input, sums);
+    Launch(*kernels_, "StoreMeans", channels, static_cast<float>(rows), sums, 0, io.saved);
+    Launch(*kernels_, "SquareDeviations", rows * channels, channels, io.saved, io.input, io.output);
+    SumRows(rows, channels, io.output, sums);
+    Launch(*kernels_, "StoreMeans", channels, static_cast<float>(rows), sums, channels, io.saved);
+  }
+  Launch(*kernels_, "BatchNormForward", rows * channels, channels, shape.epsilon, shape.relu,
+         training ? io.saved : nullptr, io.running_mean, io.running_variance, io.weight, io.bias,
+         io.input, io.output);
+}
+
+void GpuBackend::BatchNormBackward(const BatchNormShape& shape, float share,
+                                   const Operands& io) const {
+  const size_t rows = shape.rows(io.batch);
+  const size_t channels = shape.image.channels;
+  BiasBackward(rows, channels, shape.relu, io);
+  float* products =
+      io.input_gradient ? io.input_gradient : terms_.Reserve(device_, rows * channels);
+  Launch(*kernels_, "BatchNormProducts", rows * channels, channels, shape.epsilon, io.saved,
+         io.input, io.output_gradient, products);
+  SumRows(rows, channels, products, io.weight_gradient);
+  Launch(*kernels_, "RunningGradients", channels, static_cast<float>(rows), share, io.saved,
+         io.running_mean, io.running_variance, io.running_mean_gradient,
+         io.running_variance_gradient);
+  if (!io.input_gradient) return;
+  Launch(*kernels_, "BatchNormBackward", rows * channels, channels, shape.epsilon, io.saved,
+         io.weight, io.weight_gradient, io.bias_gradient, io.input, io.output_gradient,
+         io.input_gradient);
 }
 
 void GpuBackend::ReluForward(size_t size, const Operands& io) const {

@@ -27,6 +27,14 @@ class GpuBackend : public Backend {
   void DenseBackward(const DenseShape& shape, const Operands& io) const override;
   void MaxPoolForward(const PoolShape& shape, const Operands& io) const override;
   void MaxPoolBackward(const PoolShape& shape, const Operands& io) const override;
+  void AveragePoolForward(const PoolShape& shape, const Operands& io) const override;
+  void AveragePoolBackward(const PoolShape& shape, const Operands& io) const override;
+  void LrnForward(const LrnShape& shape, const Operands& io) const override;
+  void LrnBackward(const LrnShape& shape, const Operands& io) const override;
+  void BatchNormForward(const BatchNormShape& shape, bool training,
+                        const Operands& io) const override;
+  void BatchNormBackward(const BatchNormShape& shape, float share,
+                         const Operands& io) const override;
   void ReluForward(size_t size, const Operands& io) const override;
   void ReluBackward(size_t size, const Operands& io) const override;
   void Dropout(const DropoutMask& mask, size_t size, const float* from, float* to) const override;
@@ -52,6 +60,9 @@ class GpuBackend : public Backend {
   float* ChannelsLast(const ConvolutionShape& shape, const float* filters) const;
   // Takes the output gradient back through any ReLU, in place, and sums its rows.
   void BiasBackward(size_t rows, size_t columns, bool relu, const Operands& io) const;
+  // Writes to `values` only with `relu_output`, as the kernel SumBands says.
+  void SumRows(size_t rows, size_t columns, const float* values, float* sums,
+               const float* relu_output = nullptr) const;
 
   Device& device_;
   const std::unique_ptr<Program> kernels_;
@@ -59,6 +70,7 @@ class GpuBackend : public Backend {
   mutable std::vector<PlannedConvolution> convolutions_;
   mutable Array workspace_;
   mutable std::array<Array, 2> scratch_;
+  mutable Array terms_;  // batch normalisation's, which outlive a SumRows()
   mutable std::optional<PinnedBuffer> verdicts_;
 };
 

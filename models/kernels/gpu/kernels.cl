@@ -94,41 +94,64 @@ KERNEL TransposeTiles(unsigned rows, unsigned columns, GLOBAL const float* from,
     for (int out_x = max(x + padding - window + stride, 0) / stride;  \
          out_x <= min((x + padding) / stride, out_width - 1); ++out_x)
 
-// Writes each window of the examples from `first` on as a row: (window, window, channels).
-KERNEL Unfold(unsigned size, WINDOW, int first, GLOBAL const float* input, GLOBAL float* patches) {
+// Writes each window of the examples from `first` on as a row of each group's matrix:
+// (groups, windows, window, window, channels / groups).
+KERNEL Unfold(unsigned size, WINDOW, int groups, int first, GLOBAL const float* input,
+              GLOBAL float* patches) {
   FOR_THIS_ITEM(i, size);
-  LOCATE(i, out_height, out_width, window * window * channels);
-  const int in_y = y * stride - padding + channel / channels / window;
-  const int in_x = x * stride - padding + channel / channels % window;
+  const int depth = channels / groups;
+  const int group = i / (size / groups);
+  const unsigned within = i % (size / groups);
+  LOCATE(within, out_height, out_width, window * window * depth);
+  const int in_y = y * stride - padding + channel / depth / window;
+  const int in_x = x * stride - padding + channel / depth % window;
   const bool inside = in_y >= 0 && in_y < height && in_x >= 0 && in_x < width;
   patches[i] = inside ? input[(((first + example) * height + in_y) * width + in_x) * channels +
-                              channel % channels]
+                              group * depth + channel % depth]
                       : 0.0f;
 }
 
 // The gradient of Unfold.
-KERNEL Fold(unsigned size, WINDOW, int first, GLOBAL const float* patches,
+KERNEL Fold(unsigned size, WINDOW, int groups, int first, GLOBAL const float* patches,
             GLOBAL float* input_gradient) {
   FOR_THIS_ITEM(i, size);
   LOCATE(i, height, width, channels);
+  const int depth = channels / groups;
+  const int image = channel / depth * (size / (height * width * channels)) + example;
   float sum = 0.0f;
   FOR_WINDOWS_OVER(y, x) {
-    const int patch = (example * out_height + out_y) * out_width + out_x;
+    const int patch = (image * out_height + out_y) * out_width + out_x;
     const int pixel = (y + padding - out_y * stride) * window + x + padding - out_x * stride;
-    sum += patches[(patch * window * window + pixel) * channels + channel];
+    sum += patches[(patch * window * window + pixel) * depth + channel % depth];
   }
   input_gradient[first * height * width * channels + i] = sum;
 }
+
+// (rows, columns, depth) to (columns, rows, depth), each from its offset on.
+KERNEL TransposeRuns(unsigned size, unsigned rows, unsigned columns, unsigned from_offset,
+                     GLOBAL const float* from, unsigned to_offset, GLOBAL float* to) {
+  FOR_THIS_ITEM(i, size);
+  const unsigned depth = size / rows / columns;
+  const unsigned run = i / depth;
+  to[to_offset + i] = from[from_offset + (run % rows * columns + run / rows) * depth + i % depth];
+}
+
+// As PoolShape::Reach.
+#define REACH_BEGIN(out) max((out)*stride - padding, 0)
+#define REACH_END(out, side) min((out)*stride - padding + window, side)
+#define REACH_PADDED(out, side) min(window, (side) + 2 * padding - (out)*stride)
 
 KERNEL MaxPoolForward(unsigned size, WINDOW, GLOBAL const float* input, GLOBAL float* output,
                       GLOBAL float* saved) {
   FOR_THIS_ITEM(i, size);
   LOCATE(i, out_height, out_width, channels);
-  const int corner = ((example * height + y * stride) * width + x * stride) * channels + channel;
+  const int top = REACH_BEGIN(y);
+  const int left = REACH_BEGIN(x);
+  const int corner = ((example * height + top) * width + left) * channels + channel;
   float best = input[corner];
   int winner = 0;
-  for (int down = 0; down < window; ++down) {
-    for (int across = 0; across < window; ++across) {
+  for (int down = 0; down < REACH_END(y, height) - top; ++down) {
+    for (int across = 0; across < REACH_END(x, width) - left; ++across) {
       const float value = input[corner + (down * width + across) * channels];
       if (value > best || isnan(value)) {
         best = value;
@@ -147,10 +170,119 @@ KERNEL MaxPoolBackward(unsigned size, WINDOW, GLOBAL const float* saved,
   float sum = 0.0f;
   FOR_WINDOWS_OVER(y, x) {
     const int at = ((example * out_height + out_y) * out_width + out_x) * channels + channel;
-    if ((int)saved[at] == (y - out_y * stride) * width + x - out_x * stride)
+    if ((int)saved[at] == (y - REACH_BEGIN(out_y)) * width + x - REACH_BEGIN(out_x))
       sum += output_gradient[at];
   }
   input_gradient[i] = sum;
+}
+
+KERNEL AveragePoolForward(unsigned size, WINDOW, GLOBAL const float* input, GLOBAL float* output) {
+  FOR_THIS_ITEM(i, size);
+  LOCATE(i, out_height, out_width, channels);
+  float sum = 0.0f;
+  for (int in_y = REACH_BEGIN(y); in_y < REACH_END(y, height); ++in_y) {
+    for (int in_x = REACH_BEGIN(x); in_x < REACH_END(x, width); ++in_x)
+      sum += input[((example * height + in_y) * width + in_x) * channels + channel];
+  }
+  output[i] = sum / (float)(REACH_PADDED(y, height) * REACH_PADDED(x, width));
+}
+
+KERNEL AveragePoolBackward(unsigned size, WINDOW, GLOBAL const float* output_gradient,
+                           GLOBAL float* input_gradient) {
+  FOR_THIS_ITEM(i, size);
+  LOCATE(i, height, width, channels);
+  float sum = 0.0f;
+  FOR_WINDOWS_OVER(y, x) {
+    const int at = ((example * out_height + out_y) * out_width + out_x) * channels + channel;
+    sum += output_gradient[at] / (float)(REACH_PADDED(out_y, height) * REACH_PADDED(out_x, width));
+  }
+  input_gradient[i] = sum;
+}
+
+// Runs what follows for each value `at` of i's pixel, from `below` channels before it to `above`
+// after.
+#define FOR_NEARBY(i, below, above)                \
+  for (unsigned at = i - min(i % channels, below); \
+       at <= i + min(channels - 1 - i % channels, above); ++at)
+
+KERNEL LrnForward(unsigned size, unsigned channels, unsigned before, unsigned after,
+                  float sum_factor, float beta, float bias, GLOBAL const float* input,
+                  GLOBAL float* output, GLOBAL float* saved) {
+  FOR_THIS_ITEM(i, size);
+  float sum = 0.0f;
+  FOR_NEARBY(i, before, after) { sum += input[at] * input[at]; }
+  saved[i] = bias + sum_factor * sum;
+  output[i] = input[i] / pow(saved[i], beta);
+}
+
+KERNEL LrnBackward(unsigned size, unsigned channels, unsigned before, unsigned after,
+                   float sum_factor, float beta, GLOBAL const float* input,
+                   GLOBAL const float* output, GLOBAL const float* saved,
+                   GLOBAL const float* output_gradient, GLOBAL float* input_gradient) {
+  FOR_THIS_ITEM(i, size);
+  float sum = 0.0f;
+  FOR_NEARBY(i, after, before) { sum += output_gradient[at] * output[at] / saved[at]; }
+  input_gradient[i] =
+      output_gradient[i] / pow(saved[i], beta) - 2.0f * sum_factor * beta * input[i] * sum;
+}
+
+// Batch normalisation, between which the back end sums over the rows. `saved` is (2, channels).
+KERNEL StoreMeans(unsigned size, float rows, GLOBAL const float* sums, unsigned offset,
+                  GLOBAL float* saved) {
+  FOR_THIS_ITEM(i, size);
+  saved[offset + i] = sums[i] / rows;
+}
+
+KERNEL SquareDeviations(unsigned size, unsigned channels, GLOBAL const float* saved,
+                        GLOBAL const float* input, GLOBAL float* squares) {
+  FOR_THIS_ITEM(i, size);
+  const float deviation = input[i] - saved[i % channels];
+  squares[i] = deviation * deviation;
+}
+
+// `saved` is null in evaluation.
+KERNEL BatchNormForward(unsigned size, unsigned channels, float epsilon, int relu,
+                        GLOBAL const float* saved, GLOBAL const float* running_mean,
+                        GLOBAL const float* running_variance, GLOBAL const float* weight,
+                        GLOBAL const float* bias, GLOBAL const float* input, GLOBAL float* output) {
+  FOR_THIS_ITEM(i, size);
+  const unsigned c = i % channels;
+  const float mean = saved ? saved[c] : running_mean[c];
+  const float variance = saved ? saved[channels + c] : fmax(running_variance[c], 0.0f);
+  const bool sound = isfinite(running_mean[c]) && isfinite(running_variance[c]);
+  const float value =
+      sound ? (input[i] - mean) / sqrt(variance + epsilon) * weight[c] + bias[c] : NAN;
+  output[i] = relu ? Relu(value) : value;
+}
+
+// The terms of the weights' gradient.
+KERNEL BatchNormProducts(unsigned size, unsigned channels, float epsilon, GLOBAL const float* saved,
+                         GLOBAL const float* input, GLOBAL const float* output_gradient,
+                         GLOBAL float* products) {
+  FOR_THIS_ITEM(i, size);
+  const unsigned c = i % channels;
+  products[i] = output_gradient[i] * (input[i] - saved[c]) / sqrt(saved[channels + c] + epsilon);
+}
+
+KERNEL BatchNormBackward(unsigned size, unsigned channels, float epsilon, GLOBAL const float* saved,
+                         GLOBAL const float* weight, GLOBAL const float* weight_gradient,
+                         GLOBAL const float* bias_gradient, GLOBAL const float* input,
+                         GLOBAL const float* output_gradient, GLOBAL float* input_gradient) {
+  FOR_THIS_ITEM(i, size);
+  const unsigned c = i % channels;
+  const float deviation = sqrt(saved[channels + c] + epsilon);
+  const float shared = bias_gradient[c] + (input[i] - saved[c]) / deviation * weight_gradient[c];
+  input_gradient[i] =
+      weight[c] / deviation * (output_gradient[i] - shared / (float)(size / channels));
+}
+
+KERNEL RunningGradients(unsigned size, float rows, float share, GLOBAL const float* saved,
+                        GLOBAL const float* mean, GLOBAL const float* variance,
+                        GLOBAL float* mean_gradient, GLOBAL float* variance_gradient) {
+  FOR_THIS_ITEM(i, size);
+  mean_gradient[i] = share * (mean[i] - saved[i]);
+  variance_gradient[i] =
+      rows == 1.0f ? 0.0f : share * (variance[i] - saved[size + i] * rows / (rows - 1.0f));
 }
 
 // As in common/base/random.h.

@@ -7,6 +7,8 @@
 namespace gradwire::gpu {
 namespace {
 
+// The workspace holds a part's patches, (groups, windows, patch). With several groups its outputs
+// or their gradients follow, as (groups, windows, filters), since a product's rows have no gaps.
 class UnfoldedConvolution : public Convolution {
  public:
   UnfoldedConvolution(Device& device, Program& kernels, const ConvolutionShape& shape, int batch)
@@ -14,25 +16,33 @@ class UnfoldedConvolution : public Convolution {
         kernels_(kernels),
         window_{shape.input, shape.output(), shape.kernel, shape.stride, shape.padding},
         batch_(batch),
-        filters_(shape.filters),
+        groups_(shape.groups),
+        filters_(shape.group().filters),
         patch_(shape.filter_size()),
-        pixels_(shape.output().size() / filters_),
-        at_once_(std::clamp<size_t>(kMostFloats / (pixels_ * patch_), 1, batch)) {}
+        pixels_(shape.output().size() / shape.filters),
+        per_example_(groups_ * pixels_ * (groups_ == 1 ? patch_ : patch_ + filters_)),
+        at_once_(std::clamp<size_t>(kMostFloats / per_example_, 1, batch)) {}
 
   bool planar() const override { return false; }
-  size_t workspace_bytes() const override { return at_once_ * pixels_ * patch_ * sizeof(float); }
+  size_t workspace_bytes() const override { return at_once_ * per_example_ * sizeof(float); }
 
   void Forward(const float* input, const float* filters, float* output, void* workspace) override {
     auto* patches = static_cast<float*>(workspace);
     ForEachPart([&](size_t first, size_t rows) {
-      Launch(kernels_, "Unfold", rows * patch_, window_, first, input, patches);
-      device_.Multiply({.rows = rows,
-                        .columns = filters_,
-                        .depth = patch_,
-                        .a = patches,
-                        .b = filters,
-                        .b_transposed = true,
-                        .c = output + first * pixels_ * filters_});
+      Launch(kernels_, "Unfold", PatchesSize(rows), window_, groups_, first, input, patches);
+      float* outputs = groups_ == 1 ? output + OutputOffset(first) : patches + PatchesSize(rows);
+      for (size_t group = 0; group < groups_; ++group) {
+        device_.Multiply({.rows = rows,
+                          .columns = filters_,
+                          .depth = patch_,
+                          .a = patches + group * rows * patch_,
+                          .b = filters + group * filters_ * patch_,
+                          .b_transposed = true,
+                          .c = outputs + group * rows * filters_});
+      }
+      if (groups_ == 1) return;
+      Launch(kernels_, "TransposeRuns", groups_ * rows * filters_, groups_, rows, PatchesSize(rows),
+             patches, OutputOffset(first), output);
     });
   }
 
@@ -40,14 +50,17 @@ class UnfoldedConvolution : public Convolution {
                      void* workspace) override {
     auto* patches = static_cast<float*>(workspace);
     ForEachPart([&](size_t first, size_t rows) {
-      device_.Multiply({.rows = rows,
-                        .columns = patch_,
-                        .depth = filters_,
-                        .a = output_gradient + first * pixels_ * filters_,
-                        .b = filters,
-                        .c = patches});
-      Launch(kernels_, "Fold", rows / pixels_ * window_.input.size(), window_, first, patches,
-             input_gradient);
+      const float* gradients = ByGroup(output_gradient, first, rows, patches);
+      for (size_t group = 0; group < groups_; ++group) {
+        device_.Multiply({.rows = rows,
+                          .columns = patch_,
+                          .depth = filters_,
+                          .a = gradients + group * rows * filters_,
+                          .b = filters + group * filters_ * patch_,
+                          .c = patches + group * rows * patch_});
+      }
+      Launch(kernels_, "Fold", rows / pixels_ * window_.input.size(), window_, groups_, first,
+             patches, input_gradient);
     });
   }
 
@@ -55,15 +68,18 @@ class UnfoldedConvolution : public Convolution {
                       void* workspace) override {
     auto* patches = static_cast<float*>(workspace);
     ForEachPart([&](size_t first, size_t rows) {
-      Launch(kernels_, "Unfold", rows * patch_, window_, first, input, patches);
-      device_.Multiply({.rows = filters_,
-                        .columns = patch_,
-                        .depth = rows,
-                        .a = output_gradient + first * pixels_ * filters_,
-                        .a_transposed = true,
-                        .b = patches,
-                        .c = filter_gradient,
-                        .add = first > 0});
+      Launch(kernels_, "Unfold", PatchesSize(rows), window_, groups_, first, input, patches);
+      const float* gradients = ByGroup(output_gradient, first, rows, patches);
+      for (size_t group = 0; group < groups_; ++group) {
+        device_.Multiply({.rows = filters_,
+                          .columns = patch_,
+                          .depth = rows,
+                          .a = gradients + group * rows * filters_,
+                          .a_transposed = true,
+                          .b = patches + group * rows * patch_,
+                          .c = filter_gradient + group * filters_ * patch_,
+                          .add = first > 0});
+      }
     });
   }
 
@@ -77,14 +93,28 @@ class UnfoldedConvolution : public Convolution {
       run(first, std::min(at_once_, batch_ - first) * pixels_);
   }
 
+  size_t PatchesSize(size_t rows) const { return groups_ * rows * patch_; }
+  size_t OutputOffset(size_t example) const { return example * window_.output.size(); }
+
+  // A part's output gradient as (groups, windows, filters).
+  const float* ByGroup(const float* output_gradient, size_t first, size_t rows,
+                       float* workspace) const {
+    if (groups_ == 1) return output_gradient + OutputOffset(first);
+    Launch(kernels_, "TransposeRuns", groups_ * rows * filters_, rows, groups_, OutputOffset(first),
+           output_gradient, PatchesSize(rows), workspace);
+    return workspace + PatchesSize(rows);
+  }
+
   Device& device_;
   Program& kernels_;
   const Window window_;
   const size_t batch_;
-  const size_t filters_;
-  const size_t patch_;    // values under one window
-  const size_t pixels_;   // of one output image
-  const size_t at_once_;  // examples
+  const size_t groups_;
+  const size_t filters_;      // of one group
+  const size_t patch_;        // one group's values under one window
+  const size_t pixels_;       // of one output image
+  const size_t per_example_;  // floats of the workspace
+  const size_t at_once_;      // examples
 };
 
 }  // namespace

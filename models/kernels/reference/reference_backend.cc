@@ -39,7 +39,9 @@ void ForEachValue(size_t batch, ImageShape shape, Visit visit) {
 template <typename Visit>
 void ForEachProduct(const ConvolutionShape& shape, Position output, Visit visit) {
   size_t weight = output.channel * shape.filter_size();
-  for (int channel = 0; channel < shape.input.channels; ++channel) {
+  const ConvolutionShape group = shape.group();
+  const int first = output.channel / group.filters * group.input.channels;
+  for (int channel = first; channel < first + group.input.channels; ++channel) {
     for (int i = 0; i < shape.kernel; ++i) {
       for (int j = 0; j < shape.kernel; ++j) {
         const int y = output.y * shape.stride + i - shape.padding;
@@ -60,8 +62,23 @@ ConvolutionShape AsConvolution(const DenseShape& shape) {
 }
 
 size_t WindowStart(const PoolShape& shape, Position output) {
-  return IndexOf(shape.input, {output.example, output.y * shape.stride, output.x * shape.stride,
-                               output.channel});
+  return IndexOf(shape.input, {output.example, shape.RowsOf(output.y).begin,
+                               shape.ColumnsOf(output.x).begin, output.channel});
+}
+
+// Calls visit(how many pixels it lies after WindowStart) for each pixel of the image under a
+// window.
+template <typename Visit>
+void ForEachPixelUnder(const PoolShape& shape, Position output, Visit visit) {
+  const PoolShape::Reach rows = shape.RowsOf(output.y);
+  const PoolShape::Reach columns = shape.ColumnsOf(output.x);
+  for (int i = 0; i < rows.end - rows.begin; ++i) {
+    for (int j = 0; j < columns.end - columns.begin; ++j) visit(i * shape.input.width + j);
+  }
+}
+
+float WindowSize(const PoolShape& shape, Position output) {
+  return static_cast<float>(shape.RowsOf(output.y).padded * shape.ColumnsOf(output.x).padded);
 }
 
 }  // namespace
@@ -111,12 +128,9 @@ void ReferenceBackend::MaxPoolForward(const PoolShape& shape, const Operands& io
     const float* window = io.input + WindowStart(shape, at);
     const auto value = [&](int pixel) { return window[pixel * shape.input.channels]; };
     int winner = 0;
-    for (int i = 0; i < shape.window; ++i) {
-      for (int j = 0; j < shape.window; ++j) {
-        const int pixel = i * shape.input.width + j;
-        if (value(pixel) > value(winner) || std::isnan(value(pixel))) winner = pixel;
-      }
-    }
+    ForEachPixelUnder(shape, at, [&](int pixel) {
+      if (value(pixel) > value(winner) || std::isnan(value(pixel))) winner = pixel;
+    });
     io.output[output] = value(winner);
     io.saved[output] = static_cast<float>(winner);
   });
@@ -127,6 +141,24 @@ void ReferenceBackend::MaxPoolBackward(const PoolShape& shape, const Operands& i
   ForEachValue(io.batch, shape.output(), [&](size_t output, Position at) {
     float* window = io.input_gradient + WindowStart(shape, at);
     window[static_cast<int>(io.saved[output]) * shape.input.channels] += io.output_gradient[output];
+  });
+}
+
+void ReferenceBackend::AveragePoolForward(const PoolShape& shape, const Operands& io) const {
+  ForEachValue(io.batch, shape.output(), [&](size_t output, Position at) {
+    const float* window = io.input + WindowStart(shape, at);
+    float sum = 0;
+    ForEachPixelUnder(shape, at, [&](int pixel) { sum += window[pixel * shape.input.channels]; });
+    io.output[output] = sum / WindowSize(shape, at);
+  });
+}
+
+void ReferenceBackend::AveragePoolBackward(const PoolShape& shape, const Operands& io) const {
+  std::fill_n(io.input_gradient, io.batch * shape.input.size(), 0.0F);
+  ForEachValue(io.batch, shape.output(), [&](size_t output, Position at) {
+    float* window = io.input_gradient + WindowStart(shape, at);
+    const float part = io.output_gradient[output] / WindowSize(shape, at);
+    ForEachPixelUnder(shape, at, [&](int pixel) { window[pixel * shape.input.channels] += part; });
   });
 }
 

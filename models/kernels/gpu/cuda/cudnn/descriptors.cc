@@ -23,7 +23,7 @@ FilterDescriptor DescribeFilters(const ConvolutionShape& shape, bool planar) {
   if (cudnnCreateFilterDescriptor(&created) != CUDNN_STATUS_SUCCESS) return nullptr;
   FilterDescriptor descriptor(created);
   if (cudnnSetFilter4dDescriptor(created, CUDNN_DATA_FLOAT, Format(planar), shape.filters,
-                                 shape.input.channels, shape.kernel,
+                                 shape.group().input.channels, shape.kernel,
                                  shape.kernel) != CUDNN_STATUS_SUCCESS)
     return nullptr;
   return descriptor;
@@ -36,6 +36,7 @@ ConvolutionDescriptor DescribeConvolution(const ConvolutionShape& shape, cudnnMa
   if (cudnnSetConvolution2dDescriptor(
           created, shape.padding, shape.padding, shape.stride, shape.stride, /*dilation_h=*/1,
           /*dilation_w=*/1, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT) != CUDNN_STATUS_SUCCESS ||
+      cudnnSetConvolutionGroupCount(created, shape.groups) != CUDNN_STATUS_SUCCESS ||
       cudnnSetConvolutionMathType(created, math) != CUDNN_STATUS_SUCCESS)
     return nullptr;
   return descriptor;

@@ -1,4 +1,4 @@
-// Backend's max pool for a batch of one example, vectorised over the channels.
+// Backend's pools for a batch of one example, vectorised over the channels.
 #pragma once
 
 #include "models/kernels/backend.h"
@@ -7,5 +7,7 @@ namespace gradwire {
 
 void MaxPoolExampleForward(const PoolShape& shape, const Operands& io);
 void MaxPoolExampleBackward(const PoolShape& shape, const Operands& io);
+void AveragePoolExampleForward(const PoolShape& shape, const Operands& io);
+void AveragePoolExampleBackward(const PoolShape& shape, const Operands& io);
 
 }  // namespace gradwire

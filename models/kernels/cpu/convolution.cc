@@ -1,0 +1,118 @@
+#include "models/kernels/cpu/convolution.h"
+
+#include <algorithm>
+
+#include "common/base/arithmetic.h"
+#include "models/kernels/cpu/direct_convolution.h"
+#include "models/kernels/cpu/parallel.h"
+#include "models/kernels/cpu/winograd_convolution.h"
+#include "models/kernels/reference/reference_backend.h"
+
+namespace gradwire {
+namespace {
+
+bool DirectIsFaster(const ConvolutionShape& shape) {
+  constexpr size_t kMostFoldedChannels = 4;
+  return static_cast<size_t>(shape.input.channels) * shape.stride * shape.stride <=
+             kMostFoldedChannels ||
+         !WinogradConvolution::Supports(shape);
+}
+
+void ForwardUngrouped(const ConvolutionShape& shape, const Operands& io, int threads) {
+  if (DirectIsFaster(shape)) return DirectConvolution(shape, io, threads).Forward();
+  WinogradConvolution(shape, io, threads).Forward();
+}
+
+void BackwardUngrouped(const ConvolutionShape& shape, const Operands& io, int threads) {
+  if (DirectIsFaster(shape) && !io.input_gradient)
+    return DirectConvolution(shape, io, threads).Backward();
+  if (!WinogradConvolution::Supports(shape))
+    return ReferenceBackend().ConvolutionBackward(shape, io);
+  WinogradConvolution(shape, io, threads).Backward();
+}
+
+// One group's channels of a batch of images, and a copy of them without gaps.
+struct GroupChannels {
+  ImageShape image;  // of the group
+  int groups;
+  int group;
+  int batch;
+  int threads;
+
+  size_t copy_size() const {
+    return DivideRoundingUp<size_t>(batch * image.size(), kPanel) * kPanel;
+  }
+  void Gather(const float* images, float* copy) const {
+    Move(images + group * image.channels, groups, copy, 1);
+  }
+  void Scatter(const float* copy, float* images) const {
+    Move(copy, 1, images + group * image.channels, groups);
+  }
+  void Move(const float* from, int from_groups, float* to, int to_groups) const {
+    ParallelFor(threads, batch, [&](int example, int) {
+      for (size_t i = example * image.size(); i < (example + 1) * image.size(); i += image.channels)
+        std::copy_n(from + i * from_groups, image.channels, to + i * to_groups);
+    });
+  }
+};
+
+// Calls run(its input channels, its output channels, its operands) for each group, with its input
+// gathered. The images of those operands are copies in the scratch.
+template <typename Run>
+void ForEachChannelGroup(const ConvolutionShape& shape, const Operands& io, int threads, Run run) {
+  const ConvolutionShape one = shape.group();
+  for (int group = 0; group < shape.groups; ++group) {
+    const GroupChannels inputs{one.input, shape.groups, group, io.batch, threads};
+    const GroupChannels outputs{one.output(), shape.groups, group, io.batch, threads};
+    const size_t filter = static_cast<size_t>(group) * one.filters;
+    float* output = io.scratch + 2 * inputs.copy_size();
+    inputs.Gather(io.input, io.scratch);
+    run(inputs, outputs,
+        Operands{.batch = io.batch,
+                 .input = io.scratch,
+                 .weight = io.weight + filter * one.filter_size(),
+                 .bias = io.bias + filter,
+                 .output = output,
+                 .scratch = output + 2 * outputs.copy_size(),
+                 .output_gradient = output + outputs.copy_size(),
+                 .input_gradient = io.input_gradient ? io.scratch + inputs.copy_size() : nullptr,
+                 .weight_gradient =
+                     io.weight_gradient ? io.weight_gradient + filter * one.filter_size() : nullptr,
+                 .bias_gradient = io.bias_gradient ? io.bias_gradient + filter : nullptr});
+  }
+}
+
+}  // namespace
+
+size_t FastConvolutionScratch(const ConvolutionShape& shape, int batch, int threads) {
+  const ConvolutionShape one = shape.group();
+  size_t size = DirectIsFaster(one) ? DirectConvolution(one, {}, threads).scratch_size() : 0;
+  if (WinogradConvolution::Supports(one))
+    size = std::max(size, WinogradConvolution(one, {.batch = batch}, threads).scratch_size());
+  if (shape.groups == 1) return size;
+  return size + 2 * (batch * (one.input.size() + one.output().size()) + 2 * kPanel);
+}
+
+void FastConvolutionForward(const ConvolutionShape& shape, const Operands& io, int threads) {
+  if (shape.groups == 1) return ForwardUngrouped(shape, io, threads);
+  ForEachChannelGroup(
+      shape, io, threads,
+      [&](const GroupChannels&, const GroupChannels& outputs, const Operands& group) {
+        ForwardUngrouped(shape.group(), group, threads);
+        outputs.Scatter(group.output, io.output);
+      });
+}
+
+void FastConvolutionBackward(const ConvolutionShape& shape, const Operands& io, int threads) {
+  if (shape.groups == 1) return BackwardUngrouped(shape, io, threads);
+  ForEachChannelGroup(
+      shape, io, threads,
+      [&](const GroupChannels& inputs, const GroupChannels& outputs, const Operands& group) {
+        outputs.Gather(io.output, group.output);
+        outputs.Gather(io.output_gradient, group.output_gradient);
+        BackwardUngrouped(shape.group(), group, threads);
+        if (io.input_gradient) inputs.Scatter(group.input_gradient, io.input_gradient);
+      });
+}
+
+}  // namespace gradwire

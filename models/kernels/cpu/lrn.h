@@ -1,0 +1,15 @@
+// Backend's LRN for a batch of one example. A beta of 0.75 takes two square roots; any other,
+// std::pow.
+#pragma once
+
+#include "models/kernels/backend.h"
+
+namespace gradwire {
+
+// Whether a pixel's channels fit the kernels' buffers, which are on the stack.
+bool FastLrnSupports(const LrnShape& shape);
+
+void LrnExampleForward(const LrnShape& shape, const Operands& io);
+void LrnExampleBackward(const LrnShape& shape, const Operands& io);
+
+}  // namespace gradwire

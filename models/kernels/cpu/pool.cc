@@ -1,0 +1,133 @@
+#include "models/kernels/cpu/pool.h"
+
+#include <algorithm>
+
+#include "models/kernels/cpu/simd.h"
+
+namespace gradwire {
+namespace {
+
+// The part of a window that lies in the image, at some channel.
+struct PoolWindow {
+  ptrdiff_t output;  // its offset
+  ptrdiff_t input;   // that of its first pixel
+  int rows;
+  int columns;
+  int image_width;
+  int channels;
+  float padded_size;
+
+  // Calls visit(input's offset, pixel as in `saved`).
+  template <typename Visit>
+  [[gnu::always_inline]] void ForEachPixel(Visit visit) const {
+    for (int i = 0; i < rows; ++i) {
+      for (int pixel = i * image_width; pixel < i * image_width + columns; ++pixel)
+        visit(input + ptrdiff_t{pixel} * channels, static_cast<float>(pixel));
+    }
+  }
+};
+
+// Calls Pass::Apply<width>(window, io) for each vector of channels of each window.
+template <typename Pass>
+struct OverWindows {
+  template <int kWidth>
+  [[gnu::always_inline]] static void Run(PoolShape shape, Operands io) {
+    const ImageShape out = shape.output();
+    ptrdiff_t output = 0;
+    for (int y = 0; y < out.height; ++y) {
+      const PoolShape::Reach rows = shape.RowsOf(y);
+      for (int x = 0; x < out.width; ++x) {
+        const PoolShape::Reach columns = shape.ColumnsOf(x);
+        PoolWindow window{
+            output,
+            (ptrdiff_t{rows.begin} * shape.input.width + columns.begin) * out.channels,
+            rows.end - rows.begin,
+            columns.end - columns.begin,
+            shape.input.width,
+            out.channels,
+            static_cast<float>(rows.padded * columns.padded)};
+        output += out.channels;
+        for (; window.output + kWidth <= output; window.output += kWidth, window.input += kWidth)
+          Pass::template Apply<kWidth>(window, io);
+        for (; window.output < output; ++window.output, ++window.input)
+          Pass::template Apply<1>(window, io);
+      }
+    }
+  }
+};
+
+struct TakeMaximum {
+  template <int kWidth>
+  [[gnu::always_inline]] static void Apply(const PoolWindow& window, const Operands& io) {
+    using S = Simd<kWidth>;
+    auto best = S::Load(io.input + window.input);
+    typename S::Vector winners{};
+    window.ForEachPixel([&](ptrdiff_t input, float pixel) __attribute__((always_inline)) {
+      const auto values = S::Load(io.input + input);
+      // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself
+      const auto wins = (values > best) | (values != values);
+      best = wins ? values : best;
+      winners = wins ? S::Fill(pixel) : winners;
+    });
+    S::Store(io.output + window.output, best);
+    S::Store(io.saved + window.output, winners);
+  }
+};
+
+struct PayWinner {
+  template <int kWidth>
+  [[gnu::always_inline]] static void Apply(const PoolWindow& window, const Operands& io) {
+    using S = Simd<kWidth>;
+    const auto gradients = S::Load(io.output_gradient + window.output);
+    const auto winners = S::Load(io.saved + window.output);
+    window.ForEachPixel([&](ptrdiff_t input, float pixel) __attribute__((always_inline)) {
+      float* sums = io.input_gradient + input;
+      S::Store(sums, S::Load(sums) + (winners == pixel ? gradients : S::Fill(0)));
+    });
+  }
+};
+
+struct TakeAverage {
+  template <int kWidth>
+  [[gnu::always_inline]] static void Apply(const PoolWindow& window, const Operands& io) {
+    using S = Simd<kWidth>;
+    typename S::Vector sums{};
+    window.ForEachPixel([&](ptrdiff_t input, float)
+                            __attribute__((always_inline)) { sums += S::Load(io.input + input); });
+    S::Store(io.output + window.output, sums / window.padded_size);
+  }
+};
+
+struct PayEvenly {
+  template <int kWidth>
+  [[gnu::always_inline]] static void Apply(const PoolWindow& window, const Operands& io) {
+    using S = Simd<kWidth>;
+    const auto parts = S::Load(io.output_gradient + window.output) / window.padded_size;
+    window.ForEachPixel([&](ptrdiff_t input, float) __attribute__((always_inline)) {
+      float* sums = io.input_gradient + input;
+      S::Store(sums, S::Load(sums) + parts);
+    });
+  }
+};
+
+}  // namespace
+
+void MaxPoolExampleForward(const PoolShape& shape, const Operands& io) {
+  RunVectorized<OverWindows<TakeMaximum>>(shape, io);
+}
+
+void MaxPoolExampleBackward(const PoolShape& shape, const Operands& io) {
+  std::fill_n(io.input_gradient, shape.input.size(), 0.0F);
+  RunVectorized<OverWindows<PayWinner>>(shape, io);
+}
+
+void AveragePoolExampleForward(const PoolShape& shape, const Operands& io) {
+  RunVectorized<OverWindows<TakeAverage>>(shape, io);
+}
+
+void AveragePoolExampleBackward(const PoolShape& shape, const Operands& io) {
+  std::fill_n(io.input_gradient, shape.input.size(), 0.0F);
+  RunVectorized<OverWindows<PayEvenly>>(shape, io);
+}
+
+}  // namespace gradwire
