@@ -69,19 +69,21 @@ class SingleProcess : private NetworkHooks {
     recorder_.OnTrainingStarts(threads_);
     SetTraining(true);
     if (!evaluated_) EvaluateIfDue();
-    while (done_ < plan_.steps) {
+    while (GoesOn()) {
       const Score score = Step(done_);
       ++done_;
       // A device may lag by an update, which is to count as training.
       if (done_ == plan_.steps || plan_.EvaluatesAfter(done_)) updater_->Finish();
       if (recorder_.OnStep(score)) SetTraining(false);
       EvaluateIfDue();
-      if (done_ < plan_.steps && (plan_.SavesAfter(done_) || writer_.Due()))
+      if (GoesOn() && (plan_.SavesAfter(done_) || writer_.Due()))
         Save(/*as_model=*/false);
     }
     Save(/*as_model=*/true);
     AwaitWriter();
   }
+
+  bool GoesOn() const { return done_ < plan_.steps && !recorder_.stops_early(); }
 
   // The values change only between two hooks, so even after a stop they are a whole step's.
   void Save(bool as_model) {
@@ -133,11 +135,11 @@ class SingleProcess : private NetworkHooks {
   void EvaluateIfDue() {
     if (!plan_.EvaluatesAfter(done_)) return;
     SetTraining(false);
-    Score score;
+    Evaluation scores;
     for (int64_t part = 0; part < plan_.EvalParts(); ++part)
-      score += learner_.Evaluate(part, *this);
-    SetTraining(recorder_.OnEvaluation(score));
-  }
+      (plan_.Validates(part) ? scores.validation : scores.test) += learner_.Evaluate(part, *this);
+    SetTraining(recorder_.OnEvaluation(scores));
+}
 
   void SetTraining(bool training) {
     monitor_.ledger().Charge(wire::COMPUTE);

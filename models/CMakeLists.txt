@@ -17,6 +17,7 @@ const char* const gradwire::gpu::kKernelSource = R"cl(@kernel_source@)cl";
 ]])
 target_sources(gradwire_models PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/kernel_source.cc)
 
+add_subdirectory(files)
 if(GRADWIRE_CUDA)
   add_subdirectory(kernels/gpu/cuda)
 endif()

@@ -1,3 +1,4 @@
+// Two of configs/models/, for code that has no job to take them from.
 #pragma once
 
 #include "models/model_spec.h"

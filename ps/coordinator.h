@@ -39,6 +39,8 @@ class Coordinator {
   void OnConfirmed(int64_t slot);
   // Returns false if that part is not awaited, as for a resend.
   bool OnEvaluated(const Lease& lease);
+  // Ends the job early. Call it at a cut, before any grants after it are taken.
+  void Finish() { phase_ = Phase::kFinished; }
 
   // The step in hand is taking too long, so idle workers may redo its slots, as the plan allows.
   void OnOverdue() { overdue_step_ = StepInHand(); }

@@ -29,6 +29,7 @@ LeadServer::LeadServer(const Context& context, FileDescriptor listener, Checkpoi
                   [this](int rank, bool present) { OnWorker(rank, present); }),
       saver_(context.job, start_.step(), shard_, socket_, supervisor_.roster(), recorder_) {
   transport_.set_job_id(NewJobId());
+  if (recorder_.stops_early()) coordinator_.Finish();
   for (const int chunk : shard_.owned()) {
     for (int array = 0; array < shard_.arrays(); ++array) {
       shard_.Load(PieceOf(start_, shard_.chunks(), chunk, array));
@@ -46,7 +47,7 @@ bool LeadServer::Run() {
     Train();
     AwaitSaver();
     if (supervisor_.lost_shard()) return;
-    saver_.SaveAtCut(plan_.steps);
+    saver_.SaveAtEnd(recorder_.steps());
     completed = AwaitSaver();
   });
   if (!error && !completed) {
@@ -221,10 +222,11 @@ void LeadServer::OnRequest(Roster::Member& worker, Message& message) {
 
 void LeadServer::OnEvaluated(const Lease& lease, const Score& score) {
   const bool possible = score.correct >= 0 && score.correct <= score.examples &&
-                        score.examples > 0 && score.examples <= plan_.eval_examples;
+                        score.examples > 0 && score.examples <= std::max(plan_.eval_examples, plan_.validation_examples);
   if (!possible || !coordinator_.OnEvaluated(lease)) return;
   const auto sum = scoreboard_.OnEvaluated(lease.number, score);
   if (sum && recorder_.OnEvaluation(*sum)) TellWhetherTraining(true);
+  if (recorder_.stops_early()) coordinator_.Finish();
 }
 
 // Sends what the last event led to. Replies go before the bookkeeping, for workers wait on them.

@@ -102,7 +102,7 @@ int ServerMain(Arguments arguments) {
   if (!options.resume) RunDirectory::RequireUnused(options.run_dir);
   const FileDescriptor listener = OpenListener(options, 0);
   PreparedJob job = PrepareJob(config, options);
-  job.workload.train = job.workload.test = nullptr;  // a server needs only the data's size
+  job.workload = {job.workload.model};  // a server needs only the data's size
   RequireServerMemory(job.spec);
   RunLeadServer(options, listener, job.spec, std::move(job.start), [&] {
     return BeginningOf(job.spec.config(), job.workload.model, options.local_files);

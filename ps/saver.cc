@@ -18,8 +18,10 @@ Saver::Saver(const wire::JobSpec& job, int64_t first_step, Shard& shard, Socket&
 
 void Saver::SaveAtCut(int64_t step) { Gather(step, /*slots_beyond=*/false); }
 
+void Saver::SaveAtEnd(int64_t step) { Gather(step, /*slots_beyond=*/false, /*with_model=*/true); }
+
 void Saver::HaltAndSave() {
-  halting_ = halted_ = true;
+  halting_ = true;
   shard_.Halt();
   wire::Header header;
   header.mutable_halt();
@@ -54,8 +56,7 @@ void Saver::Abandon() {
   gathering_.reset();
 }
 
-void Saver::Gather(int64_t step, bool slots_beyond) {
-  const bool with_model = step == plan_.steps && !halted_;
+void Saver::Gather(int64_t step, bool slots_beyond, bool with_model) {
   const bool with_checkpoint = writer_.Lacks(step, slots_beyond);
   if (!with_model && !with_checkpoint) return;
   const int arrays = with_checkpoint ? shard_.arrays() : 1;

@@ -22,8 +22,10 @@ class Saver {
   bool Due() const { return idle() && writer_.Due(); }
 
   // These two begin a save, and only while idle(). This one is for a step that every shard has and
-  // past which no work is leased. After the job's last step it writes the model too.
+  // past which no work is leased.
   void SaveAtCut(int64_t step);
+  // The same after the last step, with the model.
+  void SaveAtEnd(int64_t step);
   // Needs no workers: halts the shards for good, and saves what they have.
   void HaltAndSave();
 
@@ -41,7 +43,7 @@ class Saver {
   bool idle() const { return !awaits_shards() && !writing(); }
 
  private:
-  void Gather(int64_t step, bool slots_beyond);
+  void Gather(int64_t step, bool slots_beyond, bool with_model = false);
   void TellShards(wire::Header& header);
 
   const JobPlan plan_;
@@ -52,7 +54,6 @@ class Saver {
   CheckpointWriter writer_;
 
   bool halting_ = false;
-  bool halted_ = false;
   std::map<int, int64_t> steps_done_;  // by halted further shard
   std::optional<Gathering> gathering_;
 };

@@ -12,9 +12,12 @@ std::optional<Score> Scoreboard::OnApplied(int64_t slot) {
   return sum;
 }
 
-std::optional<Score> Scoreboard::OnEvaluated(int64_t part, const Score& score) {
+std::optional<Evaluation> Scoreboard::OnEvaluated(int64_t part, const Score& score) {
   evaluated_[part] = score;
-  return TakeSumIfComplete(evaluated_, plan_.EvalParts());
+  if (std::ssize(evaluated_) < plan_.EvalParts()) return std::nullopt;
+  Evaluation sums;
+  for (const auto& [number, each] : std::exchange(evaluated_, {})) (plan_.Validates(number) ? sums.validation : sums.test) += each;
+  return sums;
 }
 
 std::optional<Score> Scoreboard::TakeSumIfComplete(Scores& scores, int64_t count) {

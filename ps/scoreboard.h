@@ -6,6 +6,7 @@
 
 #include "common/job/plan.h"
 #include "common/tensors/batch.h"
+#include "common/job/evaluation.h"
 
 namespace gradwire {
 
@@ -22,7 +23,7 @@ class Scoreboard {
   std::optional<Score> OnApplied(int64_t slot);
 
   // Returns the evaluation's score if this was its last part.
-  std::optional<Score> OnEvaluated(int64_t part, const Score& score);
+  std::optional<Evaluation> OnEvaluated(int64_t part, const Score& score);
 
  private:
   using Scores = std::map<int64_t, Score>;

@@ -30,8 +30,8 @@ set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.
 target_compile_definitions(process_test PRIVATE
                            GRADWIRE_NVML_STAND_IN="${CMAKE_CURRENT_BINARY_DIR}/nvml")
 add_dependencies(process_test nvml_stand_in)
-gradwire_test(models gradwire_models)
-gradwire_test(device gradwire_optimizers gradwire_models)
+gradwire_test(models gradwire_model_files)
+gradwire_test(device gradwire_optimizers gradwire_model_files)
 # Beside the plug-ins, as it loads them.
 set_target_properties(device_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 add_dependencies(device_test gradwire_plugins)

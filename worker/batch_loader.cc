@@ -5,6 +5,7 @@
 #include <array>
 #include "common/base/random.h"
 #include "common/job/example_order.h"
+#include "common/base/stop.h"
 
 namespace gradwire {
 
@@ -17,7 +18,7 @@ BatchLoader::BatchLoader(std::shared_ptr<const Dataset> data, const Options& opt
     buffer->labels.resize(options.max_batch);
     buffer->noise_keys.resize(options.max_batch);
   }
-  if (spare_.inputs.size() >= kFloatsWorthPrefetching) {
+  if (spare_.inputs.size() >= kFloatsWorthPrefetching || data_->streams()) {
     thread_ = std::thread(&BatchLoader::FillWhenAsked, this);
   }
 }
@@ -51,6 +52,7 @@ Batch BatchLoader::Load(const ExampleRange& range) {
     loaded_.holds = range;
     Fill(loaded_);
   }
+  if (loaded_.failure) std::rethrow_exception(loaded_.failure);
   return {loaded_.inputs.span().first(range.count * data_->shape().size()),
           std::span(loaded_.labels).first(range.count),
           std::span(loaded_.noise_keys).first(range.count)};
@@ -58,12 +60,23 @@ Batch BatchLoader::Load(const ExampleRange& range) {
 
 void BatchLoader::Fill(Buffer& buffer) const {
   const int64_t count = buffer.holds->count;
-  const int parts = options_.threads;
-  if (parts == 1 || buffer.inputs.size() < kFloatsWorthPrefetching)
-    return FillPart(buffer, 0, count);
+  const int parts = thread_.joinable() ? options_.threads : 1;
+  int first_failed = parts;  // so that the same example is named every time
+  buffer.failure = nullptr;
+  const auto fill = [&](int part) {
+    try {
+      FillPart(buffer, count * part / parts, count * (part + 1) / parts);
+    } catch (...) {
+#pragma omp critical(batch_failure)
+      if (part < first_failed) {
+        first_failed = part;
+        buffer.failure = std::current_exception();
+      }
+    }
+  };
+  if (parts == 1) return fill(0);
 #pragma omp parallel for num_threads(parts)
-  for (int part = 0; part < parts; ++part)
-    FillPart(buffer, count * part / parts, count * (part + 1) / parts);
+  for (int part = 0; part < parts; ++part) fill(part);
 }
 
 void BatchLoader::FillPart(Buffer& buffer, int64_t first, int64_t end) const {
@@ -78,9 +91,10 @@ void BatchLoader::FillPart(Buffer& buffer, int64_t first, int64_t end) const {
   for (int64_t i = first - kAhead; i < end; ++i) {
     int64_t& index = coming[(i + kAhead) % kAhead];
     if (i >= first) {
-      buffer.labels[i] = data_->Read(index, buffer.inputs.span().subspan(i * size, size));
-      buffer.noise_keys[i] = RandomBits(noise, range.first + i);
-    }
+      const uint64_t key = buffer.noise_keys[i] = RandomBits(noise, range.first + i);
+      const std::span<float> values = buffer.inputs.span().subspan(i * size, size);
+      buffer.labels[i] = options_.varied ? data_->ReadVaried(index, key, values) : data_->Read(index, values);
+}
     if (i + kAhead >= end) continue;
     const int64_t position = range.first + i + kAhead;
     index = options_.shuffle ? order[position] : position;
@@ -101,10 +115,12 @@ void BatchLoader::FillWhenAsked() {
   }
 }
 
-// Filling only computes on data in memory, so this wait ends.
 void BatchLoader::AwaitFilled() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return !filling_; });
+  if (!filling_ || changed_.wait_for(lock, std::chrono::duration<double>(options_.timeout), [&] { return !filling_; })) return;
+  const Error stuck = JobError("reading a batch has taken over {:g} s; look for a stuck disk, or raise --stall_timeout", options_.timeout);
+  RequestStop(stuck);  // which ends the process, as the thread cannot be joined
+  throw Error(stuck);
 }
 
 }  // namespace gradwire

@@ -7,6 +7,7 @@
 #include <optional>
 #include <thread>
 #include <vector>
+#include <exception>
 
 #include "common/job/plan.h"
 #include "common/tensors/batch.h"
@@ -23,16 +24,18 @@ class BatchLoader {
     uint64_t seed = 0;
     bool shuffle = false;
     int threads = 1;  // that fill a large batch
+    bool varied = false;  // see Dataset::ReadVaried()
+    double timeout = 600;  // seconds to wait for a batch
   };
 
   BatchLoader(std::shared_ptr<const Dataset> data, const Options& options);
   ~BatchLoader();
 
-  // Starts to fill the spare buffer on another thread. A small batch is left to Load(): that takes
+  // Starts to fill the spare buffer on another thread. A small batch in memory is left to Load(): that takes
   // less than waking a thread, and a worker does it while it waits for its weights anyway.
   void Prefetch(const ExampleRange& range);
 
-  // The batch is valid until the next call.
+  // The batch is valid until the next call. Throws what reading it threw.
   Batch Load(const ExampleRange& range);
 
   // Where batches' inputs lie.
@@ -46,6 +49,7 @@ class BatchLoader {
     FloatBuffer inputs;
     std::vector<int32_t> labels;
     std::vector<uint64_t> noise_keys;
+    std::exception_ptr failure;
   };
 
   void Fill(Buffer& buffer) const;

@@ -17,12 +17,13 @@ NetworkOptions OptionsOn(gpu::Device* device, const wire::JobSpec& job) {
   return options;
 }
 
-BatchLoader::Options LoaderOptions(gpu::Device* device, const wire::JobSpec& job, bool shuffle) {
+BatchLoader::Options LoaderOptions(gpu::Device* device, const wire::JobSpec& job, const Dataset& data, bool training) {
   const NetworkOptions network = NetworkOptionsFor(job);
-  // A device leaves the worker's cores free, and may need all but the one that drives it to keep it
-  // fed.
-  return {network.max_batch, job.config().seed(), shuffle,
-          device ? std::max(1, network.threads - 1) : 1};
+  const JobConfig& config = job.config();
+  // A device leaves the worker's cores free, and may need all but the one that drives it.
+  const int threads = device ? std::max(1, network.threads - 1) : data.streams() ? network.threads : 1;
+  return {network.max_batch, config.seed(), training && config.shuffle(), threads, training,
+          config.has_stall_timeout() ? config.stall_timeout() : BatchLoader::Options().timeout};
 }
 
 }  // namespace
@@ -31,10 +32,11 @@ Learner::Learner(const wire::JobSpec& job, const Workload& workload, std::span<c
                  std::span<float> gradient, TimeLedger& ledger, gpu::Device* device)
     : plan_(PlanOf(job)),
       ledger_(ledger),
-      train_(workload.train, LoaderOptions(device, job, job.config().shuffle())),
+      train_(workload.train, LoaderOptions(device, job, *workload.train, true)),
       network_(workload.model, OptionsOn(device, job), weights, gradient),
       inspector_(job) {
-  if (plan_.eval_examples > 0) test_.emplace(workload.test, LoaderOptions(device, job, false));
+  if (plan_.eval_examples > 0) test_.emplace(workload.test, LoaderOptions(device, job, *workload.test, false));
+  if (plan_.validation_examples > 0) validation_.emplace(workload.validation, LoaderOptions(device, job, *workload.validation, false));
   for (const std::span<const float> buffer : train_.Buffers()) network_.ExpectBatchesIn(buffer);
 }
 
@@ -69,10 +71,11 @@ Score Learner::Evaluate(int64_t part, NetworkHooks& hooks) {
   const auto batch_at = [&](int64_t first) {
     return ExampleRange{0, first, std::min(plan_.batch_size, end - first)};
   };
+  BatchLoader& loader = plan_.Validates(part) ? *validation_ : *test_;
   Score score;
   for (int64_t first = range.first; first < end; first += plan_.batch_size) {
-    const Batch batch = test_->Load(batch_at(first));
-    if (first + plan_.batch_size < end) test_->Prefetch(batch_at(first + plan_.batch_size));
+    const Batch batch = loader.Load(batch_at(first));
+    if (first + plan_.batch_size < end) loader.Prefetch(batch_at(first + plan_.batch_size));
     score += network_.Forward(batch, Pass::kEvaluation, hooks);
   }
   ledger_.Charge(wire::COMPUTE);

@@ -39,6 +39,7 @@ class Learner {
   TimeLedger& ledger_;
   BatchLoader train_;
   std::optional<BatchLoader> test_;
+  std::optional<BatchLoader> validation_;
   Network network_;  // after the loaders, whose buffers a device may be reading
   Inspector inspector_;
   int64_t slot_ = 0;

@@ -1,12 +1,11 @@
 #include "worker/recipes.h"
 
 #include <algorithm>
-#include <array>
 
 #include "common/base/console.h"
-#include "common/config/command_line.h"
+#include "common/base/error.h"
 #include "common/config/job_config.h"
-#include "models/builtin_models.h"
+#include "worker/job_model.h"
 #include "ps/optimizers/settings.h"
 
 namespace gradwire {
@@ -39,10 +38,9 @@ void DropFlagsOfOtherModes(JobConfig& job) {
   if (job.tf32() && !UsesDevice(job, "cuda")) Say("--tf32 has no effect without --device cuda");
 }
 
+// What a model file cannot say, as it depends on the slots.
 void FillInLogreg(JobConfig& job) {
-  if (job.dropout() != 0) throw InputError("logreg has no dropout; leave --dropout out");
-  if (!job.has_batch_size()) job.set_batch_size(100);
-  // An epoch of many slots is few sync updates. Async gets as long, so that the two compare.
+// An epoch of many slots is few sync updates. Async gets as long, so that the two compare.
   if (!HasLength(job)) job.set_epochs(std::clamp(job.slots() * 5 / 2, 10, 80));
   if (job.has_lr() || job.optimizer() != "sgd") return;
   // Momentum m makes the steps 1 / (1 - m) times as long.
@@ -50,50 +48,19 @@ void FillInLogreg(JobConfig& job) {
   if (!job.has_lr_schedule()) job.set_lr_schedule("cosine");
 }
 
-void FillInAlexNet(JobConfig& job) {
-  if (!job.has_image_size()) job.set_image_size(224);
-  if (!job.has_dropout()) job.set_dropout(0.5);
-  if (!job.has_batch_size()) job.set_batch_size(32);
-  if (!HasLength(job)) job.set_epochs(1);
-  if (job.optimizer() == "sgd" && !job.has_momentum()) job.set_momentum(0.9);
-  if (!job.has_lr()) job.set_lr((job.optimizer() == "sgd" ? 0.005 : 0.0001) / AsyncOverlap(job));
+void FillInHoldOut(JobConfig& job) {
+  if (job.early_stopping() > 0 && !job.has_validation_share()) job.set_validation_share(0.1);
+  if (job.early_stopping() > 0 && job.validation_share() == 0)
+    throw InputError("--early_stopping needs a validation split; raise --validation_share above 0");
+  if (job.early_stopping() > 0 && job.has_eval_every() && job.eval_every() == 0)
+    throw InputError("--early_stopping needs evaluations on the way; raise --eval_every above 0");
+  if (job.has_min_improvement() && job.early_stopping() == 0) Say("--min_improvement has no effect without --early_stopping");
+  // A job that is judged by validation may be tested later.
+  const bool never_tested = job.has_eval_examples() && job.eval_examples() == 0 && job.validation_share() == 0;
+  if (!job.has_test_share()) job.set_test_share(never_tested ? 0 : 0.1);
 }
-
-const std::array<Recipe, 2> kRecipes = {{
-    {.name = "logreg",
-     .input =
-         [](const JobConfig& job, ImageShape data) {
-           if (!job.has_image_size()) return data;
-           return ImageShape{job.image_size(), job.image_size(), data.channels};
-         },
-     .build = [](const JobConfig& job,
-                 ImageShape input) { return LogisticRegression(input, job.classes()); },
-     .fill_in = FillInLogreg,
-     .synthetic_classes = 10,
-     .most_steps_between_rows = 1000},
-    {.name = "alexnet",
-     .input =
-         [](const JobConfig& job, ImageShape /*data*/) {
-           return ImageShape{job.image_size(), job.image_size(), 3};
-         },
-     .build =
-         [](const JobConfig& job, ImageShape input) {
-           return AlexNet(input.height, job.classes(), static_cast<float>(job.dropout()));
-         },
-     .fill_in = FillInAlexNet,
-     .synthetic_classes = 1000,
-     .most_steps_between_rows = 1},
-}};
 
 }  // namespace
-
-const Recipe& RecipeFor(const JobConfig& job) {
-  std::vector<std::string> names(kRecipes.size());
-  std::transform(kRecipes.begin(), kRecipes.end(), names.begin(),
-                 [](const Recipe& recipe) { return recipe.name; });
-  RequireOneOf("model", job.model(), names);
-  return kRecipes[std::find(names.begin(), names.end(), job.model()) - names.begin()];
-}
 
 JobConfig WithDefaults(JobConfig job) {
   if (!job.has_model()) job.set_model("logreg");
@@ -109,12 +76,17 @@ JobConfig WithDefaults(JobConfig job) {
     job.clear_slow_worker();
   }
   if (!job.has_slots()) job.set_slots(std::max(1, MaxWorkers(job)));
-  if (!job.has_optimizer()) job.set_optimizer("sgd");
 
   CheckJob(job);
   DropFlagsOfOtherModes(job);
   if (job.mode() == "ssp" && !job.has_staleness()) job.set_staleness(3);
-  RecipeFor(job).fill_in(job);
+  KeepModelText(job);
+  TakeModelDefaults(ModelFileOf(job), AsyncOverlap(job), job);
+  if (job.model() == "logreg") FillInLogreg(job);
+  if (!job.has_batch_size()) job.set_batch_size(32);
+  if (!HasLength(job)) job.set_epochs(10);
+  FillInHoldOut(job);
+  if (job.new_last_layer() && job.init_weights().empty()) Say("--new_last_layer has no effect without --init_weights");
   if (!job.has_lr()) job.set_lr(DefaultRateOf(job));
   if (!job.has_lr_schedule()) job.set_lr_schedule("fixed");
   FillInOptimizer(job);
@@ -125,6 +97,7 @@ JobConfig WithDefaults(JobConfig job) {
   if (!job.has_transport()) job.set_transport("auto");
   if (!job.has_worker_timeout()) job.set_worker_timeout(10);
   if (!job.has_stall_timeout()) job.set_stall_timeout(600);
+  CheckJob(job);
   return job;
 }
 

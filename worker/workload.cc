@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <utility>
 
+#include <google/protobuf/text_format.h>
+
 #include "common/base/console.h"
 #include "common/base/host.h"
 #include "common/base/text.h"
@@ -15,32 +17,25 @@
 #include "common/tensors/random_weights.h"
 #include "common/wire/conversions.h"
 #include "ps/optimizers/optimizer.h"
-#include "worker/data/fit_images.h"
 #include "worker/data/open_data.h"
-#include "worker/recipes.h"
+#include "worker/job_data.h"
+#include "worker/job_model.h"
+#include "common/files/run_directory.h"
 
 namespace gradwire {
 namespace {
 
-const std::string& FirstGiven(const std::string& a, const std::string& b) {
-  return a.empty() ? b : a;
-}
-
 DataSplits OpenJobData(const JobConfig& job, const LocalFiles& local) {
-  const Recipe& recipe = RecipeFor(job);
-  return OpenData(
-      {.data = FirstGiven(local.data, job.data()),
-       .test_data = FirstGiven(local.test_data, job.test_data()),
-       .synthetic_shape = recipe.input(job, {28, 28, 1}),
-       .synthetic_classes = job.has_classes() ? job.classes() : recipe.synthetic_classes,
-       .seed = job.seed()});
+  return OpenData(DataRequestOf(job, ModelFileOf(job), local));
 }
 
 Workload FitModelAndData(const JobConfig& job, const DataSplits& data) {
-  const Recipe& recipe = RecipeFor(job);
-  const ImageShape input = recipe.input(job, data.train->shape());
-  return {recipe.build(job, input), FitImages(data.train, input),
-          data.test ? FitImages(data.test, input) : nullptr};
+  const ModelFile file = ModelFileOf(job);
+  const ImageShape loaded = LoadedShape(job, file, data.train->shape());
+  Workload workload{.train = AsModelInput(data.train, job, loaded), .test = AsModelInput(data.test, job, loaded),
+                    .validation = AsModelInput(data.validation, job, loaded)};
+  workload.model = BuildModel(job, file, workload.train->shape());
+  return workload;
 }
 
 wire::JobSpec::Split DescribeSplit(const Dataset* data) {
@@ -66,6 +61,8 @@ void MakePathsAbsolute(JobConfig& job) {
   if (!IsBuiltInData(job.data())) job.set_data(absolute(job.data()));
   if (!job.test_data().empty()) job.set_test_data(absolute(job.test_data()));
   if (!job.init_weights().empty()) job.set_init_weights(absolute(job.init_weights()));
+  if (std::error_code unreadable; std::filesystem::is_directory(job.init_weights(), unreadable))
+    job.set_init_weights(RunDirectory(job.init_weights()).model());
 }
 
 wire::JobSpec DescribeJob(const JobConfig& config, const DataSplits& data) {
@@ -73,6 +70,10 @@ wire::JobSpec DescribeJob(const JobConfig& config, const DataSplits& data) {
   *job.mutable_config() = config;
   *job.mutable_train() = DescribeSplit(data.train.get());
   *job.mutable_test() = DescribeSplit(data.test.get());
+  if (data.validation) *job.mutable_validation() = DescribeSplit(data.validation.get());
+  google::protobuf::TextFormat::Printer printer;
+  printer.SetUseUtf8StringEscaping(true);
+  printer.PrintToString(data.schema, job.mutable_data_schema());
   return job;
 }
 
@@ -116,7 +117,8 @@ void ResolveIntervals(wire::JobSpec& job) {
   // This keeps their cost small. They run on the CPU, which a GPU would have to wait for.
   const int64_t least_between_inspections = UsesDevice(config, "cpu") ? 25 : 1000;
   const int64_t steps = PlanOf(job).steps;
-  const int64_t most_between_rows = RecipeFor(config).most_steps_between_rows;
+  const size_t parameters = TotalSize(TensorsOf(job));
+  const int64_t most_between_rows = config.model() == "logreg" || parameters < 100'000 ? 1000 : parameters < 10'000'000 ? 10 : 1;
   if (!config.has_log_every()) {
     config.set_log_every(std::clamp<int64_t>(steps / 100, 1, most_between_rows));
   }
@@ -195,10 +197,23 @@ Checkpoint BeginningOf(const JobConfig& config, const ModelSpec& model, const Lo
   start.manifest.set_arrays(1);
   if (config.init_weights().empty()) {
     DrawRandomWeights(tensors, config.seed(), start.values.span());
-  } else {
-    ReadSafetensors(FirstGiven(local.init_weights, config.init_weights()), tensors,
-                    start.values.span());
+    return start;
   }
+  // From the last layer that has a matrix or filters, on.
+  size_t head = tensors.size() - 1;
+  while (head > 0 && tensors[head].shape.size() < 2) --head;
+  if (head == 0 && config.new_last_layer())
+    throw InputError("--new_last_layer would leave nothing of --init_weights; leave out both");
+  const std::string& path = local.init_weights.empty() ? config.init_weights() : local.init_weights;
+  const std::span<const TensorSpec> last_layer = std::span(tensors).subspan(head);
+  if (head == 0 || (!config.new_last_layer() && !HoldsOtherShapes(path, last_layer))) {
+    ReadSafetensors(path, tensors, start.values.span());
+    return start;
+  }
+  const size_t kept = TotalSize(tensors) - TotalSize(last_layer);
+  ReadSafetensors(path, std::span(tensors).first(head), start.values.span().first(kept), last_layer);
+  DrawRandomWeights(last_layer, config.seed(), start.values.span().subspan(kept));
+  Say(fmt::format("Fine-tuning with a new last layer: {} is drawn afresh for {} classes", last_layer[0].name, config.classes()));
   return start;
 }
 
@@ -206,9 +221,11 @@ PreparedJob PrepareJob(JobConfig config, const ProcessOptions& options) {
   const DataSplits data = OpenJobData(config, options.local_files);
   ResolveClasses(config, data);
   MakePathsAbsolute(config);
+  if (config.early_stopping() > 0 && !data.validation)
+    throw InputError("the data has too few examples to hold any out for --early_stopping; leave it out");
   PreparedJob job{DescribeJob(config, data), FitModelAndData(config, data)};
-  ResolveIntervals(job.spec);
   DescribeModel(job.workload.model, job.spec);
+  ResolveIntervals(job.spec);
   RequireWithinLimits(TensorsOf(job.workload.model));
   RequireMemory(job.spec, job.workload.model);
 
@@ -219,13 +236,15 @@ PreparedJob PrepareJob(JobConfig config, const ProcessOptions& options) {
   Say(fmt::format("Data: {} to train on and {} to test, from {}",
                   Counted(data.train->size(), "example"),
                   data.test ? WithCommas(data.test->size()) : "none", data.origin));
+  for (const std::string& note : data.notes) Say(note);
   return job;
 }
 
 Workload OpenWorkload(const wire::JobSpec& job, const LocalFiles& local, DataSplits& data) {
   const auto is_the_jobs = [&] {
     return data.train && data.train->fingerprint() == job.train().fingerprint() &&
-           DescribeSplit(data.test.get()).fingerprint() == job.test().fingerprint();
+           DescribeSplit(data.test.get()).fingerprint() == job.test().fingerprint() &&
+           DescribeSplit(data.validation.get()).examples() == job.validation().examples();
   };
   if (!is_the_jobs()) data = OpenJobData(job.config(), local);
   if (!is_the_jobs()) {
@@ -239,7 +258,7 @@ Workload OpenWorkload(const wire::JobSpec& job, const LocalFiles& local, DataSpl
 
 NetworkOptions NetworkOptionsFor(const wire::JobSpec& job) {
   const JobPlan plan = PlanOf(job);
-  const int64_t most_examples = std::max(plan.train_examples, plan.eval_examples);
+  const int64_t most_examples = std::max({plan.train_examples, plan.eval_examples, plan.validation_examples});
   NetworkOptions options{.max_batch = static_cast<int>(std::min(plan.batch_size, most_examples)),
                          .threads = std::max(1, job.config().threads())};
   for (int tensor = 0; tensor < job.tensors_size(); ++tensor) {

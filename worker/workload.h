@@ -14,9 +14,10 @@ namespace gradwire {
 
 struct Workload {
   ModelSpec model;
-  // Both in the model's input shape. `test` may be null.
+  // In the model's input shape. The last two may be null.
   std::shared_ptr<const Dataset> train;
   std::shared_ptr<const Dataset> test;
+  std::shared_ptr<const Dataset> validation;
 };
 
 struct PreparedJob {

@@ -78,6 +78,11 @@ std::string ClosestWord(std::string_view word, std::span<const std::string> choi
   return closest;
 }
 
+std::string Lowercase(std::string text) {
+  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+  return text;
+}
+
 std::string Printable(std::string_view text, size_t max_length) {
   std::string shown(text.substr(0, max_length));
   std::replace_if(

@@ -26,6 +26,9 @@ std::string Listed(std::span<const std::string> items, std::string_view last = "
 // The choice that `word` is most likely a misspelling of; empty if none is close.
 std::string ClosestWord(std::string_view word, std::span<const std::string> choices);
 
+// Of ASCII letters.
+std::string Lowercase(std::string text);
+
 // `text` made safe to show on one line: control characters become '?' and a long text is cut.
 std::string Printable(std::string_view text, size_t max_length = 200);
 

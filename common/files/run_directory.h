@@ -33,6 +33,7 @@ class RunDirectory {
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path checkpoints() const { return path_ / "checkpoints"; }
   std::filesystem::path config() const { return path_ / "config.pbtxt"; }
+  std::filesystem::path data_schema() const { return path_ / "data.pbtxt"; }
   std::filesystem::path events() const { return path_ / "events.jsonl"; }
   std::filesystem::path gpus() const { return path_ / "gpus"; }
   std::filesystem::path metrics() const { return path_ / "metrics.csv"; }

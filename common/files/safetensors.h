@@ -18,7 +18,11 @@ void WriteSafetensors(const std::filesystem::path& path, std::span<const TensorS
 
 // Fills the flat array `weights` from a file that holds exactly `tensors`, in any order, as F16,
 // BF16, F32 or F64. Throws an Error for a damaged file, another model's or a non-finite value.
+// The file may also have tensors of the names in `unwanted`, and PyTorch's batch counts.
 void ReadSafetensors(const std::filesystem::path& path, std::span<const TensorSpec> tensors,
-                     std::span<float> weights);
+                     std::span<float> weights, std::span<const TensorSpec> unwanted = {});
+
+// Whether the file lacks one of these tensors, or has it in another shape.
+bool HoldsOtherShapes(const std::filesystem::path& path, std::span<const TensorSpec> tensors);
 
 }  // namespace gradwire

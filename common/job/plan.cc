@@ -5,6 +5,14 @@
 #include "common/base/arithmetic.h"
 
 namespace gradwire {
+namespace {
+
+int64_t PartsOf(int64_t examples, int64_t batch_size) {
+  constexpr int64_t kMostParts = 64;  // enough to share out, few enough that messages cost nothing
+  return std::min(kMostParts, DivideRoundingUp(examples, batch_size));
+}
+
+}  // namespace
 
 int64_t JobPlan::SlotsPerEpoch() const { return DivideRoundingUp(train_examples, batch_size); }
 
@@ -40,11 +48,11 @@ int64_t JobPlan::VersionAfter(int64_t done) const {
 
 int64_t JobPlan::NextCut(int64_t done) const {
   const auto next = [&](int64_t every) { return every > 0 ? (done / every + 1) * every : steps; };
-  return std::min({steps, next(eval_examples > 0 ? eval_every : 0), next(checkpoint_every)});
+  return std::min({steps, next(EvalParts() > 0 ? eval_every : 0), next(checkpoint_every)});
 }
 
 bool JobPlan::EvaluatesAfter(int64_t done) const {
-  return eval_examples > 0 && done > 0 &&
+  return eval_examples + validation_examples > 0 && done > 0 &&
          (done == steps || (eval_every > 0 && done % eval_every == 0));
 }
 
@@ -52,15 +60,17 @@ bool JobPlan::SavesAfter(int64_t done) const {
   return checkpoint_every > 0 && done % checkpoint_every == 0;
 }
 
-int64_t JobPlan::EvalParts() const {
-  constexpr int64_t kMostParts = 64;  // enough to share out, few enough that messages cost nothing
-  return std::min(kMostParts, DivideRoundingUp(eval_examples, batch_size));
-}
+int64_t JobPlan::EvalParts() const { return PartsOf(eval_examples, batch_size) + PartsOf(validation_examples, batch_size); }
+
+bool JobPlan::Validates(int64_t part) const { return part >= PartsOf(eval_examples, batch_size); }
 
 ExampleRange JobPlan::ExamplesOfEvalPart(int64_t part) const {
-  const int64_t batches = DivideRoundingUp(eval_examples, batch_size);
-  const int64_t first = part * batches / EvalParts() * batch_size;
-  const int64_t end = std::min(eval_examples, (part + 1) * batches / EvalParts() * batch_size);
+  const int64_t examples = Validates(part) ? validation_examples : eval_examples;
+  if (Validates(part)) part -= PartsOf(eval_examples, batch_size);
+  const int64_t parts = PartsOf(examples, batch_size);
+  const int64_t batches = DivideRoundingUp(examples, batch_size);
+  const int64_t first = part * batches / parts * batch_size;
+  const int64_t end = std::min(examples, (part + 1) * batches / parts * batch_size);
   return {0, first, end - first};
 }
 

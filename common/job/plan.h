@@ -12,7 +12,7 @@ enum class Consistency {
   kSsp,    // the same, but a step's weights hold all steps but the `staleness` before it
 };
 
-// Consecutive positions in one epoch's order of the training examples, or in the test split.
+// Consecutive positions in one epoch's order of the training examples, or in another split.
 struct ExampleRange {
   int64_t epoch = 0;
   int64_t first = 0;
@@ -34,6 +34,7 @@ struct JobPlan {
   int64_t checkpoint_every = 0;  // in steps; 0: not by steps
   int64_t staleness = 0;         // in steps; 0 outside ssp mode
   int64_t backup_workers = 0;
+  int64_t validation_examples = 0;
 
   bool AppliesOnArrival() const { return consistency != Consistency::kSync; }
 
@@ -57,8 +58,9 @@ struct JobPlan {
   bool SavesAfter(int64_t done) const;
 
   // An evaluation is leased in parts of whole batches. They do not depend on the workers, so
-  // neither does the sum of their scores.
+  // neither does the sum of their scores. The test split's come first.
   int64_t EvalParts() const;
+  bool Validates(int64_t part) const;
   ExampleRange ExamplesOfEvalPart(int64_t part) const;
 };
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "common/telemetry/summary.h"
-#include "common/tensors/batch.h"
+#include "common/job/evaluation.h"
 
 namespace gradwire {
 
@@ -19,13 +19,15 @@ class MetricsFile {
     double seconds = 0;
     int64_t examples = 0;
     double train_loss = 0;
-    std::optional<Score> test;
+    Evaluation scores;
     double learning_rate = 0;
     double examples_per_sec = 0;
+    double cross_entropy = 0;
   };
 
-  // Keeps the file's whole rows up to `step`, if there is one, and appends after them.
-  MetricsFile(std::filesystem::path path, int64_t step);
+  // Keeps the file's whole rows up to `step`, if there is one, and appends after them. The last
+  // three columns are there only if the job has a use for them.
+  MetricsFile(std::filesystem::path path, int64_t step, const JobConfig& job = {});
 
   void Append(const Row& row);
 
@@ -34,6 +36,7 @@ class MetricsFile {
 
  private:
   std::filesystem::path path_;
+  bool wide_;
   std::ofstream file_;
 };
 

@@ -8,6 +8,9 @@
 #include <glog/logging.h>
 
 #include <set>
+#include <vector>
+#include <fmt/ranges.h>
+
 #include "common/base/console.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
@@ -59,7 +62,7 @@ RunRecorder::RunRecorder(const ProcessOptions& options, const std::string& proce
       style_(options.progress),
       log_every_(job.config().log_every()),
       summary_{.config = job.config(), .history = EventLog::Read(directory_.events())},
-      metrics_(directory_.metrics(), start.totals().row_step()),
+      metrics_(directory_.metrics(), start.totals().row_step(), job.config()),
       monitor_(directory_),
       events_(directory_.events()),
       board_(directory_.tensorboard(), job, /*first=*/!options.resume),
@@ -67,6 +70,7 @@ RunRecorder::RunRecorder(const ProcessOptions& options, const std::string& proce
   const bool had_ended =
       remove(directory_.summary());  // readers take one to mean that the job has ended
   directory_.StartLog(process);
+  if (!job.data_schema().empty()) WriteFileAtomically(directory_.data_schema(), {job.data_schema()});
   if (const int shards = job.config().servers(); shards > 0) {
     summary_.shard_parameters.resize(shards);
     for (const Chunk& chunk : SplitIntoChunks(TensorsOf(job), shards)) {
@@ -93,7 +97,7 @@ void RunRecorder::OnResumed(bool had_ended) {
 }
 
 void RunRecorder::GoBackTo(const checkpoint::Manifest& start) {
-  metrics_ = MetricsFile(directory_.metrics(), start.totals().row_step());
+  metrics_ = MetricsFile(directory_.metrics(), start.totals().row_step(), summary_.config);
   board_.GoBackTo(start.step());
   Restore(start);
   if (has_trained_) OnEvent("recovery", "going back to " + NameOfStart());
@@ -118,8 +122,9 @@ void RunRecorder::Restore(const checkpoint::Manifest& start) {
   summary_.backup_slots = totals.backup_slots();
   summary_.updates = plan_.VersionAfter(start.step()) - totals.dropped();
   summary_.train_loss = totals.has_train_loss() ? std::optional(totals.train_loss()) : std::nullopt;
-  summary_.test = totals.has_test() ? std::optional(TestOf(FromWire(totals.test()))) : std::nullopt;
-  row_score_ = FromWire(totals.since_row());
+  summary_.train_penalty = totals.train_penalty();
+  ShowTotals();
+row_score_ = FromWire(totals.since_row());
   row_steps_ = totals.has_since_row() ? start.step() - totals.row_step() : 0;
   row_seconds_ = totals.seconds_since_row();
   earlier_row_ = {};
@@ -144,6 +149,7 @@ checkpoint::Totals RunRecorder::TotalsAt(int64_t step) const {
   totals.set_damped(summary_.damped);
   totals.set_backup_slots(summary_.backup_slots);
   if (summary_.train_loss) totals.set_train_loss(*summary_.train_loss);
+  if (summary_.train_penalty > 0) totals.set_train_penalty(summary_.train_penalty);
   totals.set_row_step(std::min(step, last_.row_step()));
   totals.clear_since_row();
   totals.clear_seconds_since_row();
@@ -209,25 +215,50 @@ bool RunRecorder::OnStep(const Score& score) {
     ShowStatusLine(ProgressBar(progress, StatusLineWidth()));
   }
   const bool row_due = summary_.steps % log_every_ == 0 || summary_.steps == plan_.steps;
-  if (row_due && !plan_.EvaluatesAfter(summary_.steps)) CloseRow(std::nullopt);
+  if (row_due && !plan_.EvaluatesAfter(summary_.steps)) CloseRow();
   return summary_.steps == plan_.steps || plan_.EvaluatesAfter(summary_.steps);
 }
 
-bool RunRecorder::OnEvaluation(const Score& score) {
-  if (!std::isfinite(score.loss_sum)) {
-    throw Diverged("the test loss", score.loss_sum, summary_.steps);
+bool RunRecorder::OnEvaluation(const Evaluation& scores) {
+  std::vector<std::string> parts;
+  for (const auto& [split, score] : {std::pair{"test", scores.test}, {"validation", scores.validation}}) {
+    if (score.examples == 0) continue;
+    if (!std::isfinite(score.loss_sum)) throw Diverged(fmt::format("the {} loss", split), score.loss_sum, summary_.steps);
+    parts.push_back(fmt::format("{0} accuracy {1:.2f}%, {0} loss {2:.4f}", split, 100 * score.accuracy(), score.mean_loss()));
+    board_.AddEvaluation(summary_.steps, score, split);
   }
-  summary_.test = TestOf(score);
-  *last_.mutable_test() = ToWire(score);
+  if (scores.test.examples > 0) *last_.mutable_test() = ToWire(scores.test);
+  if (scores.validation.examples > 0) OnValidation(scores.validation);
   last_.set_evaluated_step(summary_.steps);
-  if (row_steps_ > 0) CloseRow(score);  // a resume may add an evaluation to a step that has its row
-  Tell(fmt::format("After {}: test accuracy {:.2f}%, test loss {:.4f}",
-                   Counted(summary_.steps, "step"), 100 * score.accuracy(), score.mean_loss()));
-  board_.AddEvaluation(summary_.steps, score);
-  diagnostician_.OnEvaluation(score);
-  AnnounceDiagnoses();
+  ShowTotals();
+  if (row_steps_ > 0) CloseRow(scores);  // a resume may add an evaluation to a step that has its row
+  Tell(fmt::format("After {}: {}", Counted(summary_.steps, "step"), fmt::join(parts, "; ")));
+  if (summary_.stopped_early) {
+    OnEvent("early_stop", fmt::format("stopping early, as the validation loss has not fallen in the {} since step {}",
+                                      Counted(last_.evaluations_since_best(), "evaluation"), last_.best_step()));
+  }
+  diagnostician_.OnEvaluation(scores.test.examples > 0 ? scores.test : scores.validation);
+AnnounceDiagnoses();
   clock_read_at_ = Now();
-  return summary_.steps < plan_.steps;
+  return summary_.steps < plan_.steps && !stops_early();
+}
+
+void RunRecorder::OnValidation(const Score& score) {
+  *last_.mutable_validation() = ToWire(score);
+  if (last_.has_best_step() && score.mean_loss() >= last_.best_validation_loss() - summary_.config.min_improvement())
+    return last_.set_evaluations_since_best(last_.evaluations_since_best() + 1);
+  last_.set_best_validation_loss(score.mean_loss());
+  last_.set_best_step(summary_.steps);
+  last_.set_evaluations_since_best(0);
+}
+
+void RunRecorder::ShowTotals() {
+  summary_.test = last_.has_test() ? std::optional(TestOf(FromWire(last_.test()))) : std::nullopt;
+  summary_.validation = last_.has_validation() ? std::optional(TestOf(FromWire(last_.validation()))) : std::nullopt;
+  summary_.best_step = last_.has_best_step() ? std::optional(last_.best_step()) : std::nullopt;
+  const int patience = summary_.config.early_stopping();
+  summary_.stopped_early = patience > 0 && last_.evaluations_since_best() >= patience &&
+                           last_.evaluated_step() == summary_.steps && summary_.steps < plan_.steps;
 }
 
 void RunRecorder::OnInspection(const wire::Inspection& inspection) {
@@ -262,7 +293,7 @@ void RunRecorder::Finish(const std::optional<Error>& error) {
   summary_.error = error;
   // The summary is tried even if a lesser file has failed.
   const std::optional<Error> unwritten = ErrorFrom([&] {
-    if (row_steps_ > 0) CloseRow(std::nullopt);
+    if (row_steps_ > 0) CloseRow();
     diagnostician_.OnEnd(error);
     AnnounceDiagnoses();
     Log({"end", error ? error->what() : "the job completed"});
@@ -280,20 +311,20 @@ void RunRecorder::Finish(const std::optional<Error>& error) {
   PrintResult(SummaryText(summary_));
 }
 
-void RunRecorder::CloseRow(const std::optional<Score>& test) {
+void RunRecorder::CloseRow(const Evaluation& scores) {
   const Progress progress = ProgressSinceRow();
   const double rate = learning_rate_.At(summary_.steps - 1);
   // A resume reopens a row that a halt cut short, and cannot take back its own first step's points.
   if (!summary_.error || IsDivergence(*summary_.error)) {
     board_.AddTraining(summary_.steps, row_score_, rate, progress.examples_per_sec);
   }
+  summary_.train_penalty = row_score_.mean_penalty();
   row_score_ = {};
   row_steps_ = 0;
   row_seconds_ = 0;
   summary_.train_loss = progress.loss;
   last_.set_row_step(summary_.steps);
-  metrics_.Append({summary_.steps, summary_.train_seconds, summary_.examples, progress.loss, test,
-                   rate, progress.examples_per_sec});
+  metrics_.Append({summary_.steps, summary_.train_seconds, summary_.examples, progress.loss, scores, rate, progress.examples_per_sec, progress.loss - summary_.train_penalty});
   if (style_ == ProgressStyle::kLines) {
     Say(Timestamp() + ": " + ProgressLine(progress));
   } else {
@@ -302,7 +333,7 @@ void RunRecorder::CloseRow(const std::optional<Score>& test) {
 }
 
 Progress RunRecorder::ProgressSinceRow() const {
-  return {summary_.steps, plan_.steps, row_score_.mean_loss(),
+  return {summary_.steps, plan_.steps, row_score_.mean_loss() + row_score_.mean_penalty(),
           static_cast<double>(row_score_.examples) / row_seconds_,
           row_seconds_ / static_cast<double>(row_steps_)};
 }

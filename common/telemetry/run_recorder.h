@@ -22,6 +22,7 @@
 #include "common/tensorboard/board.h"
 #include "common/tensors/batch.h"
 #include "common/tensors/tensor_spec.h"
+#include "common/job/evaluation.h"
 
 namespace gradwire {
 
@@ -46,7 +47,10 @@ class RunRecorder {
   // Returns whether the clock stops: for an evaluation, or because this was the last step.
   bool OnStep(const Score& score);
   // Returns whether the clock starts again. Throws an Error if the loss is not finite.
-  bool OnEvaluation(const Score& score);
+  bool OnEvaluation(const Evaluation& scores);
+  // Whether the validation loss has gone too long without improving, so that the job is to end here.
+  bool stops_early() const { return summary_.stopped_early; }
+  int64_t steps() const { return summary_.steps; }
 
   // For a checkpoint after `step`, which is this one or, in a job that was halted, just before it.
   checkpoint::Totals TotalsAt(int64_t step) const;
@@ -64,7 +68,9 @@ class RunRecorder {
   void Finish(const std::optional<Error>& error);
 
  private:
-  void CloseRow(const std::optional<Score>& test);
+  void CloseRow(const Evaluation& scores = {});
+  void OnValidation(const Score& score);
+  void ShowTotals();
   void Restore(const checkpoint::Manifest& start);
   void OnResumed(bool had_ended);
   std::string NameOfStart() const;

@@ -43,6 +43,10 @@ struct Summary {
   std::vector<Diagnosis> diagnoses;
   double inspection_seconds = 0;
   JobHistory history;
+  double train_penalty = 0;  // weight decay's part of `train_loss`
+  std::optional<Test> validation;
+  std::optional<int64_t> best_step;  // by the validation loss
+  bool stopped_early = false;
 
   double ExamplesPerSecond() const;
 };

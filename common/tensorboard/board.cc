@@ -30,9 +30,9 @@ void Board::AddTraining(int64_t step, const Score& score, double rate, double ex
   Commit(step);
 }
 
-void Board::AddEvaluation(int64_t step, const Score& score) {
-  AddScalar("test/loss", score.mean_loss());
-  AddScalar("test/accuracy", score.accuracy());
+void Board::AddEvaluation(int64_t step, const Score& score, const std::string& split) {
+  AddScalar(split + "/loss", score.mean_loss());
+  AddScalar(split + "/accuracy", score.accuracy());
   Commit(step);
 }
 

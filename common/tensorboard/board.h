@@ -19,7 +19,7 @@ class Board {
   void GoBackTo(int64_t step);
 
   void AddTraining(int64_t step, const Score& score, double rate, double examples_per_sec);
-  void AddEvaluation(int64_t step, const Score& score);
+  void AddEvaluation(int64_t step, const Score& score, const std::string& split = "test");
   void AddInspection(const wire::Inspection& inspection);
   void AddHost(int64_t step, const std::string& name, const wire::HostSample& sample);
   void AddProcess(int64_t step, const ProcessRecord& process);

@@ -35,6 +35,7 @@ struct Score {
   double penalty_sum = 0;  // weight decay's, for each example; no part of `loss_sum`
 
   double mean_loss() const { return loss_sum / static_cast<double>(examples); }
+  double mean_penalty() const { return penalty_sum / static_cast<double>(examples); }
   double accuracy() const { return static_cast<double>(correct) / static_cast<double>(examples); }
   Score& operator+=(const Score& other) {
     loss_sum += other.loss_sum;

@@ -80,6 +80,7 @@ JobPlan PlanOf(const wire::JobSpec& job) {
   if (config.has_eval_examples()) {
     plan.eval_examples = std::min(plan.eval_examples, config.eval_examples());
   }
+  plan.validation_examples = job.validation().examples();
   plan.eval_every = config.has_eval_every() ? config.eval_every() : plan.StepsPerEpoch();
   return plan;
 }

@@ -32,6 +32,8 @@ class Dataset {
   // Fills `values`, (H, W, C), and returns the label. Unless it streams, it throws nothing, and
   // allocates nothing after a thread's first call.
   virtual int32_t Read(int64_t index, std::span<float> values) const = 0;
+  // The same for training, where `key` decides any random changes to the example.
+  virtual int32_t ReadVaried(int64_t index, uint64_t /*key*/, std::span<float> values) const { return Read(index, values); }
   // A hint that this example is read soon.
   virtual void Anticipate(int64_t /*index*/) const {}
 };

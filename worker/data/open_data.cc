@@ -16,6 +16,7 @@ namespace gradwire {
 namespace {
 
 constexpr std::string_view kSyntheticName = "synthetic";
+constexpr std::string_view kRepeatedName = "synthetic_one";
 
 const PublishedSet* PublishedSetNamed(const std::string& name) {
   const std::span<const PublishedSet> sets = PublishedSets();
@@ -32,6 +33,9 @@ std::string BuiltInNames() {
 DataSplits OpenOwnSplits(const DataRequest& request, Reading& reading) {
   if (request.data == kSyntheticName) {
     return MakeSyntheticData(request.synthetic_shape, request.synthetic_classes, request.seed);
+  }
+  if (request.data == kRepeatedName) {
+    return MakeRepeatedExample(request.synthetic_shape, request.synthetic_classes, request.seed);
   }
   if (const PublishedSet* set = PublishedSetNamed(request.data)) {
     return OpenNamedData(*set, PublishedSets(), DataPlaces::FromEnvironment());
@@ -71,7 +75,7 @@ void HoldOutParts(HoldOut hold_out, DataSplits& splits) {
 }  // namespace
 
 bool IsBuiltInData(const std::string& data) {
-  return data == kSyntheticName || PublishedSetNamed(data) != nullptr;
+  return data == kSyntheticName || data == kRepeatedName || PublishedSetNamed(data) != nullptr;
 }
 
 DataSplits OpenData(const DataRequest& request) {

@@ -98,6 +98,31 @@ class SyntheticDataset : public Dataset {
   std::vector<float> noise_;
 };
 
+class RepeatedExample : public Dataset {
+ public:
+  RepeatedExample(ImageShape shape, int classes, uint64_t key, int64_t size)
+      : shape_(shape), classes_(classes), key_(key), size_(size), values_(shape.size()) {
+    for (size_t i = 0; i < values_.size(); ++i) values_[i] = UnitFloat(RandomBits(key, i));
+  }
+
+  int64_t size() const override { return size_; }
+  ImageShape shape() const override { return shape_; }
+  int classes() const override { return classes_; }
+  uint64_t fingerprint() const override { return Fingerprint(shape_, {key_, static_cast<uint64_t>(classes_)}); }
+
+  int32_t Read(int64_t /*index*/, std::span<float> values) const override {
+    std::ranges::copy(values_, values.begin());
+    return static_cast<int32_t>(key_ % classes_);
+  }
+
+ private:
+  ImageShape shape_;
+  int classes_;
+  uint64_t key_;
+  int64_t size_;
+  std::vector<float> values_;
+};
+
 }  // namespace
 
 DataSplits MakeSyntheticData(ImageShape shape, int classes, uint64_t seed) {
@@ -112,6 +137,14 @@ DataSplits MakeSyntheticData(ImageShape shape, int classes, uint64_t seed) {
                                          kSyntheticTrainExamples),
       std::make_shared<SyntheticDataset>(shape, classes, key, kTestStream, kSyntheticTestExamples),
       fmt::format("seed {}", seed)};
+}
+
+DataSplits MakeRepeatedExample(ImageShape shape, int classes, uint64_t seed) {
+  DataSplits splits = MakeSyntheticData(shape, classes, seed);
+  const uint64_t key = RandomKey(seed, RandomUse::kSyntheticData);
+  splits.train = std::make_shared<RepeatedExample>(shape, classes, key, splits.train->size());
+  splits.test = std::make_shared<RepeatedExample>(shape, classes, key, 1);
+  return splits;
 }
 
 }  // namespace gradwire

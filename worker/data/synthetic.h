@@ -10,4 +10,7 @@ namespace gradwire {
 // mosaic plus fine noise, in [0, 1]. Throws an InputError for sizes beyond the limits.
 DataSplits MakeSyntheticData(ImageShape shape, int classes, uint64_t seed);
 
+// One random image and label, over and over, in both splits.
+DataSplits MakeRepeatedExample(ImageShape shape, int classes, uint64_t seed);
+
 }  // namespace gradwire

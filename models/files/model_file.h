@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/error.h"
+#include "models/files/model.pb.h"
+#include "models/model_spec.h"
+
+namespace gradwire {
+
+inline constexpr size_t kMaxModelFileBytes = 64 << 10;
+
+// A parsed model file. Every fault is an InputError that gives the file, the line and the cause.
+class ModelFile {
+ public:
+  // `origin` names it in messages.
+  ModelFile(const std::string& text, std::string origin);
+
+  // Those of configs/models/, which are compiled in.
+  static std::vector<std::string> BuiltInNames();
+  static std::optional<ModelFile> BuiltIn(std::string_view name);
+
+  const model_file::Model& model() const { return model_; }
+  bool HasDropout() const;
+  // If its last dense layer names a width.
+  std::optional<int> Classes() const;
+
+  // `dropout` replaces the rate of every dropout layer.
+  ModelSpec Build(ImageShape input, int classes, std::optional<float> dropout = {}) const;
+
+  // For a fault in its `defaults`, as "cause; fix".
+  Error InDefaults(std::string_view fault) const;
+
+ private:
+  int LastDense() const;
+
+  model_file::Model model_;
+  std::string origin_;
+  std::vector<int> lines_;  // by layer
+  int defaults_line_ = 1;
+};
+
+}  // namespace gradwire
