@@ -8,8 +8,12 @@
 // A flag that is not given leaves its field unset, so the values here are never read. The defaults
 // depend on one another and are in worker/recipes.cc.
 DEFINE_string(config, "", "a Protobuf text file with any of the flags below, which override it");
-DEFINE_string(model, "", "a model file; or logreg (default), mnist_cnn, cifar10, alexnet, alexnet_2012, alexnet_cs744");
-DEFINE_string(data, "", "a file or folder; or fashion-mnist (default), mnist, cifar10, synthetic, synthetic_one");
+DEFINE_string(
+    model, "",
+    "a model file; or logreg (default), mnist_cnn, cifar10, alexnet, alexnet_2012, alexnet_cs744");
+DEFINE_string(
+    data, "",
+    "a file or folder; or fashion-mnist (default), mnist, cifar10, synthetic, synthetic_one");
 DEFINE_string(test_data, "", "a file or folder (default: the data's own test split)");
 DEFINE_int32(classes, 0, "width of the last layer (default: from the data)");
 DEFINE_int32(image_size, 0, "images are resized to this side (default: the model's own)");
@@ -34,7 +38,8 @@ DEFINE_double(weight_decay, 0,
 DEFINE_double(dropout, 0, "share of units dropped; 0 turns it off (default: alexnet 0.5)");
 DEFINE_uint64(seed, 0, "of the initial weights, the shuffle and dropout (default: 0)");
 DEFINE_bool(shuffle, true, "--shuffle=false takes the examples in file order");
-DEFINE_string(init_weights, "", "a run or safetensors file to start from; a last layer that differs is drawn anew");
+DEFINE_string(init_weights, "",
+              "a run or safetensors file to start from; a last layer that differs is drawn anew");
 DEFINE_int64(eval_every, 0, "steps between evaluations; 0: only at the end (default: each epoch)");
 DEFINE_int64(eval_examples, 0, "test examples to evaluate; 0: never evaluate (default: all)");
 DEFINE_int64(log_every, 0, "steps between progress lines and rows of metrics.csv");
@@ -152,11 +157,11 @@ JobConfig JobFromFlags() {
     throw InputError("--steps and --epochs both set the job's length; give one of them");
   }
   JobConfig asked;
-  if (FlagGiven("model")) job.clear_model_text();
   for (const Field* field : JobFields()) {
     if (FlagGiven(field->name())) CopyFlagToField(*field, asked);
   }
   JobConfig job = Overridden(FlagGiven("config") ? ReadJobFile(FLAGS_config) : JobConfig(), asked);
+  if (asked.has_model() && !asked.has_model_text()) job.clear_model_text();
   CheckJob(job);
   return job;
 }
