@@ -44,6 +44,30 @@ TEST_P(OnDevice, ConvolutionsOfAnyKernelStrideAndPaddingMatchTheReference) {
   }
 }
 
+TEST_P(OnDevice, GroupedConvolutionsMatchTheReference) {
+  KernelBench bench(device_.get());
+  ExpectConvolution(bench, {{9, 7, 36}, 34, 5, 1, 2, true, 2}, 3, ToleranceOn(GetParam()));
+  ExpectConvolution(bench, {{8, 11, 9}, 6, 3, 2, 1, false, 3}, 2, ToleranceOn(GetParam()));
+  ExpectConvolution(bench, {{6, 5, 5}, 5, 3, 1, 0, true, 5}, 2, ToleranceOn(GetParam()));
+}
+
+TEST_P(OnDevice, AFirstConvolutionNeedsNoInputGradient) {
+  KernelBench bench(device_.get());
+  for (const ConvolutionShape& shape : {ConvolutionShape{{14, 13, 1}, 32, 5, 1, 2, true},
+                                        {{9, 10, 3}, 67, 5, 1, 2, true},
+                                        {{11, 8, 1}, 3, 3, 2, 0},
+                                        {{10, 12, 7}, 5, 9, 1, 1},
+                                        {{7, 6, 6}, 8, 3, 1, 1, true, 2}}) {
+    LayerArrays arrays = ArraysFor(shape, 3);
+    arrays.input_gradient = std::vector<float>();
+    bench.ExpectReference(
+        arrays, ToleranceOn(GetParam()),
+        [&](const Backend& backend, const Operands& io) { backend.ConvolutionForward(shape, io); },
+        [&](const Backend& backend, const Operands& io) { backend.ConvolutionBackward(shape, io); },
+        [&](const Backend& backend) { return backend.ConvolutionScratch(shape, 3); });
+  }
+}
+
 TEST_P(OnGpu, TimedAlgorithmsAndTf32StayCloseToTheReference) {
   for (const bool tf32 : {false, true}) {
     Open({.tf32 = tf32, .repeatable = false});
@@ -58,6 +82,7 @@ TEST_P(OnGpu, OurOwnConvolutionTakesALargeBatchInParts) {
   ExpectAlexNetsKinds(bench);
   // The reference adds some 100,000 terms one by one in floats.
   ExpectConvolution(bench, {{200, 190, 2}, 1, 10, 1, 3, true}, 3, 1e-4);
+  ExpectConvolution(bench, {{200, 190, 2}, 2, 10, 1, 3, true, 2}, 3, 1e-4);
 }
 
 // Takes and yields PyTorch's layouts, as cuDNN does in full precision, and computes on the host.

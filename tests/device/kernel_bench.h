@@ -62,6 +62,10 @@ class KernelBench {
     EXPECT_LE(RelativeError(actual.input_gradient, expected.input_gradient), tolerance);
     EXPECT_LE(RelativeError(actual.weight_gradient, expected.weight_gradient), tolerance);
     EXPECT_LE(RelativeError(actual.bias_gradient, expected.bias_gradient), tolerance);
+    EXPECT_LE(RelativeError(actual.running_mean_gradient, expected.running_mean_gradient),
+              tolerance);
+    EXPECT_LE(RelativeError(actual.running_variance_gradient, expected.running_variance_gradient),
+              tolerance);
   }
 
  private:

@@ -25,16 +25,81 @@ TEST_P(OnDevice, DenseLayersOfOddShapesMatchTheReference) {
   }
 }
 
+constexpr PoolShape kPools[] = {{{27, 28, 67}, 3, 2},
+                                {{5, 9, 1}, 2, 2},
+                                {{8, 7, 19}, 2, 3},
+                                {{6, 5, 32}, 4, 1},
+                                {{12, 11, 20}, 3, 2, 0, true},
+                                {{7, 8, 17}, 3, 2, 1},
+                                {{5, 6, 9}, 2, 2, 1, true},
+                                {{6, 2, 3}, 5, 3, 2, true},
+                                {{2, 2, 1}, 3, 2, 0, true}};
+
 TEST_P(OnDevice, MaxPoolsMatchTheReferenceAmongManyTies) {
   KernelBench bench(device_.get());
-  for (const PoolShape& shape : {PoolShape{{27, 28, 67}, 3, 2}, PoolShape{{5, 9, 1}, 2, 2},
-                                 PoolShape{{8, 7, 19}, 2, 3}, PoolShape{{6, 5, 32}, 4, 1}}) {
+  for (const PoolShape& shape : kPools) {
     LayerArrays tied(3, shape.input.size(), shape.output().size());
     for (float& value : tied.input) value = std::round(2 * value);
     bench.ExpectReference(
         tied, 0,
         [&](const Backend& backend, const Operands& io) { backend.MaxPoolForward(shape, io); },
         [&](const Backend& backend, const Operands& io) { backend.MaxPoolBackward(shape, io); });
+  }
+}
+
+TEST_P(OnDevice, AveragePoolsMatchTheReference) {
+  KernelBench bench(device_.get());
+  for (const PoolShape& shape : kPools) {
+    bench.ExpectReference(
+        LayerArrays(3, shape.input.size(), shape.output().size()), 1e-6,
+        [&](const Backend& backend, const Operands& io) { backend.AveragePoolForward(shape, io); },
+        [&](const Backend& backend, const Operands& io) {
+          backend.AveragePoolBackward(shape, io);
+        });
+  }
+}
+
+TEST_P(OnDevice, LrnOfAnySizeAndPowerMatchesTheReference) {
+  KernelBench bench(device_.get());
+  for (const LrnShape& shape : {LrnShape{{12, 11, 64}, 9, 3, 0.75F, 1},
+                                {{3, 4, 19}, 4, 2, 0.6F, 2},
+                                {{40, 30, 1}, 1, 1, 0.75F, 1},
+                                {{2, 3, 3}, 11, 5, 0.75F, 0.5F},
+                                {{1, 2, 2043}, 5, 1, 0.75F, 1},
+                                {{1, 1, 2100}, 5, 1, 1, 1}}) {
+    SCOPED_TRACE(fmt::format("{} of {} channels", shape.size, shape.image.channels));
+    bench.ExpectReference(
+        LayerArrays(3, shape.image.size(), shape.image.size()), 2e-6,
+        [&](const Backend& backend, const Operands& io) { backend.LrnForward(shape, io); },
+        [&](const Backend& backend, const Operands& io) { backend.LrnBackward(shape, io); });
+  }
+}
+
+TEST_P(OnDevice, BatchNormMatchesTheReferenceOnImagesVectorsAndOneValue) {
+  KernelBench bench(device_.get());
+  const std::vector<std::pair<BatchNormShape, int>> cases = {{{{23, 21, 67}, 1e-5F, true}, 5},
+                                                             {{{5, 4, 1}, 0.1F}, 1},
+                                                             {{{1, 1, 600}, 1e-5F}, 9},
+                                                             {{{1, 1, 7}, 1e-5F, true}, 1}};
+  for (const auto& each : cases) {
+    const BatchNormShape shape = each.first;
+    SCOPED_TRACE(fmt::format("{} channels", shape.image.channels));
+    LayerArrays arrays = ArraysFor(shape, each.second);
+    for (float& value : arrays.input) value += 20;  // a mean of squares would lose the variance
+    const auto backward = [&](const Backend& backend, const Operands& io) {
+      backend.BatchNormBackward(shape, 0.25F, io);
+    };
+    const auto train = [&](const Backend& backend, const Operands& io) {
+      backend.BatchNormForward(shape, true, io);
+    };
+    bench.ExpectReference(arrays, 1e-5, train, backward);
+    bench.ExpectReference(
+        arrays, 1e-5,
+        [&](const Backend& backend, const Operands& io) {
+          train(backend, io);
+          backend.BatchNormForward(shape, false, io);
+        },
+        backward);
   }
 }
 

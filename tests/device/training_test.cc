@@ -40,6 +40,33 @@ TEST_P(OnDevice, ASmallConvNetTakesTheReferencesSteps) {
   ExpectReferenceSteps(SmallConvNet(), 4, device_.get(), 5e-4);
 }
 
+TEST_P(OnDevice, ANormalizedConvNetRepeatsTheReferencesStep) {
+  Trial actual(NormalizedConvNet(), {.max_batch = 4, .threads = 2, .device = device_.get()});
+  Trial expected(NormalizedConvNet(), {.max_batch = 4, .kernels = Kernels::kReference});
+  EXPECT_NEAR(actual.Step(actual.All()), expected.Step(expected.All()), 1e-4);
+  // As a whole, since a bias below a normalisation has only rounding for a gradient.
+  EXPECT_LT(RelativeError(actual.gradient, expected.gradient), 5e-4);
+  EXPECT_NEAR(actual.Loss(Pass::kEvaluation), expected.Loss(Pass::kEvaluation), 1e-4);
+  const std::vector<float> gradient = actual.gradient;
+  actual.Step(actual.Examples(1, 2));
+  actual.Step(actual.All());
+  EXPECT_EQ(actual.gradient, gradient);
+}
+
+TEST_P(OnDevice, ANormalizedConvNetShowsAnyValueThatIsNotFiniteInTheLoss) {
+  Trial trial(NormalizedConvNet(), {.max_batch = 2, .device = device_.get()});
+  for (int i = 0; i < std::ssize(trial.tensors); ++i) {
+    float& weight = trial.Part(trial.weights, i).back();
+    const float original = weight;
+    for (const float bad : {NAN, INFINITY, -INFINITY}) {
+      weight = bad;
+      for (const Pass pass : {Pass::kTraining, Pass::kEvaluation})
+        EXPECT_FALSE(std::isfinite(trial.Loss(pass))) << bad << " in " << trial.tensors[i].name;
+    }
+    weight = original;
+  }
+}
+
 class SlowOnDevice : public OnDevice {};
 INSTANTIATE_TEST_SUITE_P(Devices, SlowOnDevice, testing::Values("cpu", "opencl", "cuda"),
                          [](const auto& kind) { return kind.param; });

@@ -41,17 +41,33 @@ struct LayerArrays {
             place(output_gradient),
             place(input_gradient),
             place(weight_gradient),
-            place(bias_gradient)};
+            place(bias_gradient),
+            place(running_mean),
+            place(running_variance),
+            place(running_mean_gradient),
+            place(running_variance_gradient)};
   }
 
   int batch;
   std::vector<float> input, weight, bias, output_gradient;
   std::vector<float> output, saved, input_gradient, weight_gradient, bias_gradient, scratch;
+  std::vector<float> running_mean, running_variance, running_mean_gradient,
+      running_variance_gradient;
 };
 
 inline LayerArrays ArraysFor(const ConvolutionShape& shape, int batch) {
   return {batch, shape.input.size(), shape.output().size(), shape.filters * shape.filter_size(),
           static_cast<size_t>(shape.filters)};
+}
+
+inline LayerArrays ArraysFor(const BatchNormShape& shape, int batch) {
+  const size_t channels = shape.image.channels;
+  LayerArrays arrays(batch, shape.image.size(), shape.image.size(), channels, channels);
+  arrays.saved.assign(2 * channels, NAN);
+  arrays.running_mean = RandomArray(channels, 5);
+  arrays.running_variance = RandomArray(channels, 6);
+  arrays.running_mean_gradient = arrays.running_variance_gradient = arrays.bias_gradient;
+  return arrays;
 }
 
 }  // namespace gradwire

@@ -25,6 +25,13 @@ TEST(Network, EveryLayersGradientMatchesFiniteDifferences) {
       {"convolution", {ConvolutionSpec{"x", 2, 3, 1, 1}}},
       {"strided convolution and relu", {ConvolutionSpec{"x", 2, 4, 2, 1}, ReluSpec{}}},
       {"max pool", {MaxPoolSpec{3, 2}}},
+      {"grouped convolution",
+       {ConvolutionSpec{.name = "x", .filters = 4, .kernel = 3, .groups = 2}}},
+      {"padded max pool", {MaxPoolSpec{3, 2, 1, true}}},
+      {"average pool", {AveragePoolSpec{3, 2, 1, true}}},
+      {"lrn", {ConvolutionSpec{"x", 5}, LrnSpec{4, 3}}},
+      {"batch norm and relu", {BatchNormSpec{"x"}, ReluSpec{}}},
+      {"batch norm of a vector", {FlattenSpec{}, BatchNormSpec{.name = "x", .epsilon = 0.1F}}},
       {"dropout", {DropoutSpec{0.4F}}},
       {"relu alone", {FlattenSpec{}, ReluSpec{}}},
       {"dense and relu", {FlattenSpec{}, DenseSpec{"x", 5}, ReluSpec{}}}};
@@ -47,6 +54,12 @@ TEST(Network, EveryLayersGradientMatchesFiniteDifferences) {
         weight = original;
       }
       for (int i = 0; i < std::ssize(trial.tensors); ++i) {
+        if (trial.tensors[i].statistic) continue;
+        if (name.starts_with("batch norm") && trial.tensors[i].name == "first.bias") {
+          EXPECT_THAT(trial.Part(trial.gradient, i), testing::Each(testing::FloatNear(0, 1e-6F)))
+              << "the mean is taken away";
+          continue;
+        }
         EXPECT_LT(RelativeError(trial.Part(trial.gradient, i), trial.Part(slopes, i)), 0.01)
             << name << ": " << trial.tensors[i].name;
       }
@@ -59,6 +72,20 @@ TEST(Network, FastKernelsTakeTheReferencesStep) {
   Trial plain(SmallConvNet(), {.max_batch = 4, .kernels = Kernels::kReference});
   EXPECT_NEAR(fast.Step(fast.All()), plain.Step(plain.All()), 1e-4);
   EXPECT_LT(RelativeError(fast.gradient, plain.gradient), 1e-4);
+}
+
+TEST(Network, BatchNormsStatisticsGetTheirShareOfTheWayToTheBatchs) {
+  Trial trial({"net", {1, 1, 2}, 2, {BatchNormSpec{"x"}}}, {.max_batch = 3});
+  trial.inputs = {1, 5, 2, 5, 6, 5};
+  std::ranges::copy(std::vector<float>{1, 1, 0, 0, /*means*/ 1, 1, /*variances*/ 2, 2},
+                    trial.weights.begin());
+  trial.Step(trial.All(), 1.0F / 6);  // half of an update
+  EXPECT_THAT(trial.Part(trial.gradient, 2), testing::ElementsAre(0.5F * (1 - 3), 0.5F * (1 - 5)));
+  EXPECT_THAT(trial.Part(trial.gradient, 3),
+              testing::ElementsAre(testing::FloatEq(0.5F * (2 - 7)), 0.5F * (2 - 0)));
+
+  EXPECT_NEAR(trial.Step(trial.Examples(0, 1)), std::log(2), 1e-6);
+  EXPECT_THAT(trial.gradient, testing::ElementsAre(0, 0, -0.5F, 0.5F, 0, -4, 0, 0));
 }
 
 TEST(Network, FlattensColourImagesChannelFirst) {
@@ -153,12 +180,14 @@ TEST(Network, ShowsAnyWeightThatIsNotFiniteInTheLoss) {
 }
 
 TEST(Network, AllocatesNothingInAStep) {
-  Trial trial(SmallConvNet(), {.max_batch = 4, .threads = 2});
-  const size_t before = AllocationsSoFar();
-  trial.Step(trial.All());
-  trial.Step(trial.Examples(1, 2));
-  trial.Loss(Pass::kEvaluation);
-  EXPECT_EQ(AllocationsSoFar(), before);
+  for (const ModelSpec& model : {SmallConvNet(), NormalizedConvNet()}) {
+    Trial trial(model, {.max_batch = 4, .threads = 2});
+    const size_t before = AllocationsSoFar();
+    trial.Step(trial.All());
+    trial.Step(trial.Examples(1, 2));
+    trial.Loss(Pass::kEvaluation);
+    EXPECT_EQ(AllocationsSoFar(), before);
+  }
 }
 
 // A FloatBuffer bypasses operator new, but a new one would have to fault its pages in.

@@ -22,6 +22,17 @@ inline ModelSpec SmallConvNet() {
            DenseSpec{"c", 19}, ReluSpec{}, DropoutSpec{0.3F}, DenseSpec{"d", 5}}};
 }
 
+// The other kinds, with batch normalisation both first and later.
+inline ModelSpec NormalizedConvNet() {
+  return {"normalized",
+          {13, 12, 3},
+          4,
+          {BatchNormSpec{"a"}, ConvolutionSpec{"b", 8, 3, 1, 1}, MaxPoolSpec{3, 2, 1, true},
+           LrnSpec{3, 1}, ConvolutionSpec{.name = "c", .filters = 6, .kernel = 3, .groups = 2},
+           BatchNormSpec{"d"}, ReluSpec{}, AveragePoolSpec{2, 2, 0, true}, FlattenSpec{},
+           DenseSpec{"e", 4}}};
+}
+
 // A network with seeded weights and options.max_batch seeded examples.
 struct Trial {
   Trial(const ModelSpec& model, const NetworkOptions& options)
@@ -32,7 +43,8 @@ struct Trial {
         inputs(RandomArray(options.max_batch * example_size, 2)),
         network(model, options, weights, gradient) {
     for (int i = 0; i < std::ssize(tensors); ++i) {
-      for (float& weight : Part(weights, i)) weight *= std::max(tensors[i].initial_stddev, 0.1F);
+      for (float& weight : Part(weights, i))
+        weight = weight * std::max(tensors[i].initial_stddev, 0.1F) + tensors[i].initial_mean;
     }
     for (int i = 0; i < options.max_batch; ++i) {
       labels.push_back(i % model.classes);

@@ -10,11 +10,12 @@ namespace {
 using Extents = std::array<int, 4>;  // (N, C, H, W)
 
 TEST(CudnnDescriptors, GiveTheOutputsOfAlexNetsLayers) {
-  const std::array<ConvolutionShape, 6> shapes = {{{{224, 224, 3}, 64, 11, 4, 2},
+  const std::array<ConvolutionShape, 7> shapes = {{{{224, 224, 3}, 64, 11, 4, 2},
                                                    {{27, 27, 64}, 192, 5, 1, 2},
                                                    {{13, 13, 192}, 384, 3, 1, 1},
                                                    {{13, 13, 384}, 256, 3, 1, 1},
                                                    {{13, 13, 256}, 256, 3, 1, 1},
+                                                   {{27, 27, 96}, 256, 5, 1, 2, false, 2},
                                                    {{10, 17, 2}, 5, 3, 2, 0}}};  // not square
   for (const ConvolutionShape& shape : shapes) {
     for (const bool planar : {true, false}) {
