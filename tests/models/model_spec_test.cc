@@ -18,9 +18,11 @@ using ::testing::FieldsAre;
 auto IsRefused(const std::string& words) { return FailsWith(kExitBadInput, words); }
 
 TEST(LogisticRegression, HasASmallRandomWeightAndAZeroBias) {
-  EXPECT_THAT(TensorsOf(LogisticRegression({28, 28, 1}, 10)),
-              ElementsAre(FieldsAre("weight", ElementsAre(10, 784), 0.01F, false),
-                          FieldsAre("bias", ElementsAre(10), 0, false)));
+  EXPECT_THAT(
+      TensorsOf(LogisticRegression({28, 28, 1}, 10)),
+      ElementsAre(
+          FieldsAre("weight", ElementsAre(10, 784), 0.01F, false, 0, Spread::kNormal, 1, 1, false),
+          FieldsAre("bias", ElementsAre(10), 0, false, 0, Spread::kNormal, 1, 1, false)));
 }
 
 TEST(AlexNet, HasTorchvisionsTensors) {
