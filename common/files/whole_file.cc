@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <random>
 #include <span>
+#include <utility>
 
 #include <algorithm>
 #include <cstring>
@@ -81,13 +82,13 @@ void AppendUtf8(char32_t code, std::string& text) {
   while (followers-- > 0) text += static_cast<char>(0x80 | (code >> (6 * followers) & 0x3f));
 }
 
-Error NotText(const InputFile& file) {
-  return InputError("{} is not a text file; check the path, or save it as UTF-8", file.name());
+Error NotText(const std::string& name) {
+  return InputError("{} is not a text file; check the path, or save it as UTF-8", name);
 }
 
-std::string Utf16ToUtf8(std::string_view bytes, bool big_endian, const InputFile& file) {
+std::string Utf16ToUtf8(std::string_view bytes, bool big_endian, const std::string& name) {
   const auto next_unit = [&]() -> char32_t {
-    if (bytes.size() < 2) throw NotText(file);
+    if (bytes.size() < 2) throw NotText(name);
     const auto first = static_cast<unsigned char>(bytes[0]);
     const auto second = static_cast<unsigned char>(bytes[1]);
     bytes.remove_prefix(2);
@@ -98,7 +99,7 @@ std::string Utf16ToUtf8(std::string_view bytes, bool big_endian, const InputFile
     char32_t code = next_unit();
     if (code >= 0xd800 && code < 0xe000) {
       const char32_t low = next_unit();
-      if (code >= 0xdc00 || low < 0xdc00 || low >= 0xe000) throw NotText(file);
+      if (code >= 0xdc00 || low < 0xdc00 || low >= 0xe000) throw NotText(name);
       code = 0x10000 + ((code - 0xd800) << 10) + (low - 0xdc00);
     }
     AppendUtf8(code, text);
@@ -178,17 +179,21 @@ std::string ReadTextFile(const std::filesystem::path& path, std::string_view wha
   }
   std::string text(file.size(), '\0');
   file.ReadAt(0, std::as_writable_bytes(std::span(text)));
+  return DecodeText(std::move(text), file.name());
+}
 
+std::string DecodeText(std::string text, const std::string& name) {
   // Without a byte-order mark, UTF-16 shows by the zero half of an ASCII first letter.
   if (text.size() >= 2) {
     const bool big_endian = text.starts_with("\xfe\xff") || text[0] == '\0';
     const bool little_endian = text.starts_with("\xff\xfe") || text[1] == '\0';
-    if (big_endian || little_endian) text = Utf16ToUtf8(text, big_endian, file);
+    if (big_endian || little_endian) text = Utf16ToUtf8(text, big_endian, name);
   }
-  if (text.find('\0') != std::string::npos) throw NotText(file);
+  if (text.find('\0') != std::string::npos) throw NotText(name);
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  return WithUnixLineEnds(text);
+  if (text.find('\r') != std::string::npos) text = WithUnixLineEnds(text);
+  return text;
 }
 
 }  // namespace gradwire

@@ -38,4 +38,7 @@ std::ofstream AppendAfterLastLine(const std::filesystem::path& path);
 std::string ReadTextFile(const std::filesystem::path& path, std::string_view what,
                          size_t max_bytes);
 
+// The same for the bytes of a file that is called `name` in errors.
+std::string DecodeText(std::string text, const std::string& name);
+
 }  // namespace gradwire

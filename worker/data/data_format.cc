@@ -14,6 +14,7 @@ struct DataFormat {
 // Asked in order.
 constexpr DataFormat kDataFormats[] = {
     {"IDX files named like train-images-idx3-ubyte and train-labels-idx1-ubyte", FindIdxData},
+    {"a CSV, TSV or LIBSVM file", FindTableData},  // last, as text has no magic number
 };
 
 }  // namespace

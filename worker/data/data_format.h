@@ -36,5 +36,6 @@ void AddTestSplit(const SplitSource& source, DataSplits& splits, Reading& readin
 // The formats. Each returns nothing unless the existing file or folder at `path` is in its format,
 // and throws an Error if it is but cannot be used.
 std::optional<DataSource> FindIdxData(const std::filesystem::path& path);
+std::optional<DataSource> FindTableData(const std::filesystem::path& path);
 
 }  // namespace gradwire
