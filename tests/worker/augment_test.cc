@@ -19,7 +19,7 @@ std::shared_ptr<const Dataset> Counting(ImageShape shape) {
 
 std::set<std::vector<float>> VariantsOf(const Dataset& data) {
   std::set<std::vector<float>> variants;
-  for (uint64_t key = 0; key < 400; ++key) {
+  for (uint64_t key = 0; key < 4000; ++key) {
     std::vector<float> values(data.shape().size(), -1);
     data.ReadVaried(0, key, values);
     variants.insert(values);
