@@ -5,8 +5,9 @@
 #include "common/base/console.h"
 #include "common/base/error.h"
 #include "common/config/job_config.h"
-#include "worker/job_model.h"
 #include "ps/optimizers/settings.h"
+#include "worker/data/open_data.h"
+#include "worker/job_model.h"
 
 namespace gradwire {
 namespace {
@@ -40,7 +41,7 @@ void DropFlagsOfOtherModes(JobConfig& job) {
 
 // What a model file cannot say, as it depends on the slots.
 void FillInLogreg(JobConfig& job) {
-// An epoch of many slots is few sync updates. Async gets as long, so that the two compare.
+  // An epoch of many slots is few sync updates. Async gets as long, so that the two compare.
   if (!HasLength(job)) job.set_epochs(std::clamp(job.slots() * 5 / 2, 10, 80));
   if (job.has_lr() || job.optimizer() != "sgd") return;
   // Momentum m makes the steps 1 / (1 - m) times as long.
@@ -54,10 +55,12 @@ void FillInHoldOut(JobConfig& job) {
     throw InputError("--early_stopping needs a validation split; raise --validation_share above 0");
   if (job.early_stopping() > 0 && job.has_eval_every() && job.eval_every() == 0)
     throw InputError("--early_stopping needs evaluations on the way; raise --eval_every above 0");
-  if (job.has_min_improvement() && job.early_stopping() == 0) Say("--min_improvement has no effect without --early_stopping");
+  if (job.has_min_improvement() && job.early_stopping() == 0)
+    Say("--min_improvement has no effect without --early_stopping");
   // A job that is judged by validation may be tested later.
-  const bool never_tested = job.has_eval_examples() && job.eval_examples() == 0 && job.validation_share() == 0;
-  if (!job.has_test_share()) job.set_test_share(never_tested ? 0 : 0.1);
+  const bool never_tested =
+      job.has_eval_examples() && job.eval_examples() == 0 && job.validation_share() == 0;
+  if (!job.has_test_share()) job.set_test_share(never_tested ? 0 : kDefaultTestShare);
 }
 
 }  // namespace
@@ -86,7 +89,8 @@ JobConfig WithDefaults(JobConfig job) {
   if (!job.has_batch_size()) job.set_batch_size(32);
   if (!HasLength(job)) job.set_epochs(10);
   FillInHoldOut(job);
-  if (job.new_last_layer() && job.init_weights().empty()) Say("--new_last_layer has no effect without --init_weights");
+  if (job.new_last_layer() && job.init_weights().empty())
+    Say("--new_last_layer has no effect without --init_weights");
   if (!job.has_lr()) job.set_lr(DefaultRateOf(job));
   if (!job.has_lr_schedule()) job.set_lr_schedule("fixed");
   FillInOptimizer(job);

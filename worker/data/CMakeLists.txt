@@ -1,4 +1,4 @@
-gradwire_protos(gradwire_data_proto worker/data/schema.proto)
+gradwire_protos(gradwire_data_proto worker/data/packed.proto worker/data/schema.proto)
 
 gradwire_library(gradwire_data
   FOLDERS .

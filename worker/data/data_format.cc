@@ -13,6 +13,7 @@ struct DataFormat {
 
 // Asked in order.
 constexpr DataFormat kDataFormats[] = {
+    {"a file from gradwire data import", FindPackedData},
     {"IDX files named like train-images-idx3-ubyte and train-labels-idx1-ubyte", FindIdxData},
     {"a CSV, TSV or LIBSVM file", FindTableData},  // last, as text has no magic number
 };
@@ -32,6 +33,11 @@ DataSource FindDataAt(const std::string& path, std::string_view flag, std::strin
     formats.append(formats.empty() ? "" : ", or ").append(format.description);
   }
   throw InputError("{} '{}' holds no data in a known format; give {}", flag, path, formats);
+}
+
+bool StandsForTestSplit(const std::filesystem::path& path, const DataSource& source) {
+  return source.test &&
+         (!source.train || is_directory(path) || source.test->files == SplitFiles{path});
 }
 
 DataSplits ReadTrainingSplit(const SplitSource& source, const std::string& origin,

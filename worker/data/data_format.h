@@ -27,6 +27,10 @@ struct DataSource {
 // `flag` and `choices`, what it takes, are for messages. Throws an InputError if there is no data.
 DataSource FindDataAt(const std::string& path, std::string_view flag, std::string_view choices);
 
+// Whether `path`, where `source` was found, means its test split when one split is wanted. It does
+// not if it names a training file that has the test files beside it.
+bool StandsForTestSplit(const std::filesystem::path& path, const DataSource& source);
+
 // It settles the schema.
 DataSplits ReadTrainingSplit(const SplitSource& source, const std::string& origin,
                              Reading& reading);
@@ -35,6 +39,7 @@ void AddTestSplit(const SplitSource& source, DataSplits& splits, Reading& readin
 
 // The formats. Each returns nothing unless the existing file or folder at `path` is in its format,
 // and throws an Error if it is but cannot be used.
+std::optional<DataSource> FindPackedData(const std::filesystem::path& path);
 std::optional<DataSource> FindIdxData(const std::filesystem::path& path);
 std::optional<DataSource> FindTableData(const std::filesystem::path& path);
 

@@ -224,6 +224,14 @@ std::shared_ptr<const Dataset> ReadIdx(const std::filesystem::path& images,
   }
 }
 
+std::shared_ptr<const Dataset> ReadIdxWithoutLabels(const std::filesystem::path& images) {
+  IdxFile file(images);
+  const ImageShape shape = IdxExampleShape(file);
+  auto dataset = ReadIdxExamples(file, shape, std::vector<int32_t>(file.examples()));
+  file.ExpectEnd();
+  return dataset;
+}
+
 bool StartsLikeIdx(const std::filesystem::path& path) {
   UnpackedFile file(path);
   return IdxTypeOf(ReadIdxMagic(file)) != nullptr;

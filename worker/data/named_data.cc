@@ -176,6 +176,18 @@ DataPlaces DataPlaces::FromEnvironment() {
   return places;
 }
 
+fs::path FindNamedData(const PublishedSet& wanted, std::span<const PublishedSet> known,
+                       const DataPlaces& places) {
+  if (ChooseLocalCopy(wanted, known, places.local)) return places.local;
+  for (const fs::path& place : {places.system, places.cache}) {
+    if (place.empty()) continue;
+    for (const IdxSet& copy : CopiesIn(place / wanted.name)) {
+      if (std::ranges::none_of(PathsOf(copy), &fs::path::empty)) return place / wanted.name;
+    }
+  }
+  return {};
+}
+
 DataSplits OpenNamedData(const PublishedSet& wanted, std::span<const PublishedSet> known,
                          const DataPlaces& places) {
   if (const std::optional<IdxSet> copy = ChooseLocalCopy(wanted, known, places.local)) {

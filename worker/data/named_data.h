@@ -27,4 +27,9 @@ struct DataPlaces {
 DataSplits OpenNamedData(const PublishedSet& wanted, std::span<const PublishedSet> known,
                          const DataPlaces& places);
 
+// The folder in which OpenNamedData() would find the set without a download, going by the files'
+// names and labels alone. Empty if there is none.
+std::filesystem::path FindNamedData(const PublishedSet& wanted, std::span<const PublishedSet> known,
+                                    const DataPlaces& places);
+
 }  // namespace gradwire

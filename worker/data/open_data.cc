@@ -84,8 +84,7 @@ DataSplits OpenData(const DataRequest& request) {
   if (!request.test_data.empty()) {
     const DataSource source =
         FindDataAt(request.test_data, "--test_data", "the path of a file or a folder");
-    test = source.test && std::filesystem::is_directory(request.test_data) ? source.test
-                                                                           : source.train;
+    test = StandsForTestSplit(request.test_data, source) ? source.test : source.train;
   }
   Reading reading = request.reading;
   if (test) reading.hold_out.test_share = 0;
@@ -99,7 +98,7 @@ DataSplits OpenData(const DataRequest& request) {
   if (reading.skipped > 0)
     splits.notes.push_back(
         fmt::format("Skipped {} in all", Counted(reading.skipped, "bad record")));
-  HoldOutParts(reading.hold_out, splits);
+  if (!request.keep_whole) HoldOutParts(reading.hold_out, splits);
   return splits;
 }
 

@@ -11,6 +11,8 @@
 
 namespace gradwire {
 
+inline constexpr double kDefaultTestShare = 0.1;
+
 struct DataRequest {
   std::string data;       // a built-in name or a path
   std::string test_data;  // a path, or empty for the data's own test split
@@ -20,6 +22,7 @@ struct DataRequest {
   uint64_t seed = 0;
   // Its test share is held out only if there is no other test split.
   Reading reading;
+  bool keep_whole = false;  // what would be held out stays in the training split
 };
 
 struct DataSplits {
