@@ -148,7 +148,7 @@ class Doctor {
 
   void ExamineData(Host& host) {
     double missing = 0;
-    for (const agent::FileSet& set : data_) missing += Locate(host, set).empty() ? BytesOf(set) : 0;
+    for (const agent::FileSet& set : data_) missing += Locate(host, set).empty() ? set.size() : 0;
     const auto free = static_cast<double>(host.facts().free_disk_bytes());
     if (missing == 0) return Ok("data", "present");
     const std::string finding =

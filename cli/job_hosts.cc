@@ -57,7 +57,7 @@ void JobHosts::Call(int host) {
   Site& site = sites_[host];
   const auto prepare = [this, host, ports, &files = site.files](Host& there) {
     const auto provide = [&](const agent::FileSet& set, const char* what) {
-      return there.local() || set.files().empty() ? "" : Provide(there, set, what);
+      return there.local() || set.paths().empty() ? "" : Provide(there, set, what);
     };
     files.data = provide(data_, "the training data");
     files.test_data = provide(test_data_, "the test data");

@@ -92,8 +92,8 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
     case Kind::kReceive:
       cache_.Receive(request.receive());
       break;
-    case Kind::kFileData:
-      cache_.Append(request.file_data());
+    case Kind::kFilePieces:
+      cache_.Append(request.file_pieces());
       break;
     case Kind::kSpawn:
       if (mirror_) mirror_->Prepare();

@@ -11,6 +11,8 @@
 
 #include "common/base/error.h"
 #include "common/base/program.h"
+#include "common/base/text.h"
+#include "common/files/file_tree.h"
 #include "common/files/input_file.h"
 #include "common/transport/credentials.h"
 
@@ -18,11 +20,50 @@ namespace gradwire {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+constexpr size_t kBytesOfAPiece = 128 << 10;
+
+// With a name at its end, which "photos/" and "." lack.
+fs::path NamedAbsolute(const fs::path& path) {
+  fs::path whole = absolute(path);
+  while (whole.has_relative_path() && (whole.filename().empty() || whole.filename() == "."))
+    whole = whole.parent_path();
+  return whole.filename() == ".." ? weakly_canonical(whole) : whole;
+}
+
+// `name` begins with that of the set's path, and ends in a slash for a folder.
+void WalkFileSet(const agent::FileSet& set,
+                 const std::function<void(const fs::path&, const std::string& name)>& visit) {
+  for (const fs::path top : set.paths()) {
+    const size_t outer = top.native().size() - top.filename().native().size();
+    WalkFileTree(top, [&](const fs::path& path, bool is_folder) {
+      // Whoever opens an LMDB writes to its lock file.
+      if (path != top && path.filename() == "lock.mdb") return;
+      visit(path, path.native().substr(outer) + (is_folder ? "/" : ""));
+    });
+  }
+}
+
+std::vector<fs::path> PathsOfCopy(const agent::FileSet& set, const fs::path& folder) {
+  std::vector<fs::path> paths;
+  for (const fs::path top : set.paths()) paths.push_back(folder / top.filename());
+  return paths;
+}
+
+bool HoldFileSet(std::span<const fs::path> paths, const agent::FileSet& set) {
+  bool same = false;
+  ErrorFrom([&] { same = DescribeFiles(paths).checksum() == set.checksum(); });
+  return same;
+}
+
+}  // namespace
+
 void ReadInPieces(const fs::path& path, const std::function<void(std::string_view)>& take) {
   const InputFile file(path, "file");
-  std::vector<char> piece(128 << 10);
+  std::vector<char> piece;
   for (uint64_t offset = 0; offset < file.size(); offset += piece.size()) {
-    piece.resize(std::min<uint64_t>(piece.size(), file.size() - offset));
+    piece.resize(std::min<uint64_t>(kBytesOfAPiece, file.size() - offset));
     file.ReadAt(offset, std::as_writable_bytes(std::span(piece)));
     take({piece.data(), piece.size()});
   }
@@ -40,81 +81,106 @@ agent::FileSet DescribeFiles(std::span<const fs::path> paths) {
   };
 
   agent::FileSet set;
-  for (const fs::path& path : paths) {
-    agent::FileSet::File& file = *set.add_files();
-    file.set_path(absolute(path));
-    file.set_size(InputFile(path, "file").size());
-    hash(fmt::format("{}/{}/", path.filename().string(), file.size()));
+  for (const fs::path& path : paths) set.add_paths(NamedAbsolute(path));
+  WalkFileSet(set, [&](const fs::path& path, const std::string& name) {
+    if (name.ends_with('/')) return hash(name + '/');
+    const uint64_t size = InputFile(path, "file").size();
+    hash(fmt::format("{}/{}/", name, size));
     ReadInPieces(path, hash);
-  }
+    set.set_files(set.files() + 1);
+    set.set_size(set.size() + size);
+  });
   crypto_generichash_final(&state, checksum.data(), checksum.size());
   set.set_checksum(fmt::format("{:02x}", fmt::join(checksum, "")));
   return set;
 }
 
-uint64_t BytesOf(const agent::FileSet& set) {
-  uint64_t bytes = 0;
-  for (const auto& file : set.files()) bytes += file.size();
-  return bytes;
+void ReadForCopy(const agent::FileSet& set,
+                 const std::function<void(const agent::FilePieces&)>& take) {
+  agent::FilePieces pieces;
+  size_t held = 0;
+  const auto add = [&](std::string_view name, std::string_view data) {
+    if (held >= kBytesOfAPiece) {
+      take(std::exchange(pieces, {}));
+      held = 0;
+    }
+    agent::FilePieces::Piece& piece = *pieces.add_pieces();
+    piece.set_name(name.data(), name.size());
+    piece.set_data(data.data(), data.size());
+    held += name.size() + data.size();
+  };
+  WalkFileSet(set, [&](const fs::path& path, const std::string& name) {
+    add(name, "");
+    if (!name.ends_with('/')) ReadInPieces(path, [&](std::string_view data) { add("", data); });
+  });
+  pieces.set_last(true);
+  take(pieces);
 }
 
-FileCache::~FileCache() {
+FileCache::~FileCache() { Abandon(); }
+
+void FileCache::Abandon() {
   std::error_code ignored;
-  if (!partial_.empty()) remove_all(partial_, ignored);
+  if (!partial_.empty()) remove_all(std::exchange(partial_, {}), ignored);
 }
 
 fs::path FileCache::Locate(const agent::FileSet& set) const {
-  std::vector<fs::path> originals;
-  std::vector<fs::path> copies;
-  for (const auto& file : set.files()) {
-    originals.emplace_back(file.path());
-    copies.push_back(folder_ / set.checksum() / originals.back().filename());
-  }
-  for (const auto* paths : {&copies, &originals}) {
-    bool same = false;
-    ErrorFrom([&] { same = DescribeFiles(*paths).checksum() == set.checksum(); });
-    if (same) return paths->front();
+  for (const std::vector<fs::path>& paths :
+       {PathsOfCopy(set, folder_ / set.checksum()),
+        std::vector<fs::path>(set.paths().begin(), set.paths().end())}) {
+    if (HoldFileSet(paths, set)) return paths.front();
   }
   return {};
 }
 
 void FileCache::Receive(const agent::FileSet& set) {
+  Abandon();
   arriving_ = set;
-  arrived_.clear();
   partial_ = folder_ / (".partial-" + NewToken().substr(0, 12));
   create_directories(partial_);
-  OpenNextOrCommit();
 }
 
-void FileCache::Append(std::string_view bytes) {
+void FileCache::Append(const agent::FilePieces& pieces) {
   if (partial_.empty()) return;  // its failure has been told
-  if (!file_.write(bytes.data(), std::ssize(bytes)).flush()) {
-    const int number = errno;
-    remove_all(std::exchange(partial_, {}));
-    throw JobError("cannot copy into {} ({}); free some space there", folder_.string(),
-                   ErrnoText(number));
+  try {
+    for (const agent::FilePieces::Piece& piece : pieces.pieces()) Write(piece);
+    if (pieces.last()) Commit();
+  } catch (...) {
+    Abandon();
+    throw;
   }
-  missing_ -= bytes.size();
-  if (missing_ == 0) OpenNextOrCommit();
 }
 
-void FileCache::OpenNextOrCommit() {
-  while (std::ssize(arrived_) < arriving_.files_size()) {
-    const auto& next = arriving_.files(static_cast<int>(arrived_.size()));
-    arrived_.push_back(partial_ / fs::path(next.path()).filename());
-    file_ = std::ofstream(arrived_.back(), std::ios::binary);
-    missing_ = next.size();
-    if (missing_ > 0) return;
+void FileCache::Write(const agent::FilePieces::Piece& piece) {
+  const fs::path name = piece.name();
+  if (name.is_absolute() || std::ranges::count(name, "..") > 0)
+    throw JobError("'{}' is no name within a copy; give another path", Printable(piece.name()));
+  std::error_code error;
+  if (piece.name().ends_with('/')) {
+    create_directories(partial_ / name, error);
+  } else {
+    if (!name.empty()) file_ = std::ofstream(partial_ / name, std::ios::binary);
+    if (!file_.write(piece.data().data(), std::ssize(piece.data())).flush())
+      error.assign(errno, std::generic_category());
   }
+  if (!error) return;
+  throw JobError("cannot copy into {} ({}); free some space there", folder_.string(),
+                 ErrnoText(error.value()));
+}
+
+void FileCache::Commit() {
   file_.close();
-  if (DescribeFiles(arrived_).checksum() != arriving_.checksum()) {
-    throw JobError("{} changed while it was copied; try again", arriving_.files(0).path());
+  if (!HoldFileSet(PathsOfCopy(arriving_, partial_), arriving_))
+    throw JobError("{} changed while it was copied; try again", arriving_.paths(0));
+  const fs::path copy = folder_ / arriving_.checksum();
+  std::error_code in_the_way;
+  rename(partial_, copy, in_the_way);
+  // That is another job's copy, which may be in use, or a damaged one.
+  if (in_the_way && !HoldFileSet(PathsOfCopy(arriving_, copy), arriving_)) {
+    remove_all(copy, in_the_way);
+    rename(partial_, copy, in_the_way);
   }
-  // File by file, which also mends a damaged copy and suits a second job that copies the same set.
-  create_directories(folder_ / arriving_.checksum());
-  for (const fs::path& file : arrived_)
-    rename(file, folder_ / arriving_.checksum() / file.filename());
-  remove_all(std::exchange(partial_, {}));
+  Abandon();
 }
 
 }  // namespace gradwire

@@ -58,29 +58,32 @@ std::vector<wire::HostSample> Cluster::Sample() {
 }
 
 std::string Locate(Host& host, const agent::FileSet& set) {
-  if (host.local()) return set.files(0).path();
+  if (host.local()) return set.paths(0);
+  // It may read the set three times: to check a new copy, to find it, and at the launcher's path.
+  constexpr double kSlowestBytesPerSecond = 10e6;
+  constexpr double kSlowestFilesPerSecond = 100;
   agent::Request request;
   *request.mutable_locate() = set;
-  return host.Ask(request).path();
+  return host
+      .Ask(request, static_cast<double>(set.size()) / kSlowestBytesPerSecond +
+                        static_cast<double>(set.files()) / kSlowestFilesPerSecond)
+      .path();
 }
 
 std::string Provide(Host& host, const agent::FileSet& set, const std::string& what) {
   if (std::string path = Locate(host, set); !path.empty()) return path;
-  Say(fmt::format("Copying {} ({}) to {}", what, BytesText(static_cast<double>(BytesOf(set))),
+  Say(fmt::format("Copying {} ({}) to {}", what, BytesText(static_cast<double>(set.size())),
                   host.name()));
   agent::Request request;
   *request.mutable_receive() = set;
   host.Send(request);
-  for (const agent::FileSet::File& file : set.files()) {
-    ReadInPieces(file.path(), [&](std::string_view piece) {
-      request.set_file_data(piece.data(), piece.size());
-      host.Send(request);
-      host.NextEvent();  // throws if the copy has failed
-    });
-  }
+  ReadForCopy(set, [&](const agent::FilePieces& pieces) {
+    *request.mutable_file_pieces() = pieces;
+    host.Send(request);
+    host.NextEvent();  // throws if the copy has failed
+  });
   std::string path = Locate(host, set);
-  if (path.empty())
-    throw JobError("{} changed while it was copied; try again", set.files(0).path());
+  if (path.empty()) throw JobError("{} changed while it was copied; try again", set.paths(0));
   return path;
 }
 

@@ -77,16 +77,16 @@ std::optional<agent::Event> Host::NextEvent(double seconds) {
   return kept_.empty() ? ReceiveOrThrow(seconds) : TakeFirst(kept_);
 }
 
-agent::Reply Host::Ask(const agent::Request& request) {
-  constexpr double kSecondsToAnswer = 300;  // enough for the checksum of the largest dataset
+agent::Reply Host::Ask(const agent::Request& request, double extra_seconds) {
+  const double seconds = 300 + extra_seconds;
   Send(request);
-  for (WaitTimer timer; timer.Waited() < kSecondsToAnswer;) {
+  for (WaitTimer timer; timer.Waited() < seconds;) {
     std::optional<agent::Event> event = ReceiveOrThrow(0.2);
     if (event && event->has_reply()) return event->reply();
     if (event) kept_.push_back(*std::move(event));
   }
-  throw JobError("{} has not answered for {:g} s; look for a stuck disk there", name_,
-                 kSecondsToAnswer);
+  throw JobError("{} has not answered for {:.0f} s; look for a stuck disk there", name_,
+                 seconds);
 }
 
 std::optional<agent::Event> Host::ReceiveOrThrow(double seconds) {

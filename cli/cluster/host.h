@@ -42,7 +42,7 @@ class Host {
   // lost.
   std::optional<agent::Event> NextEvent(double seconds = 0);
   // Sends the request and waits for its reply. Other events are kept for NextEvent().
-  agent::Reply Ask(const agent::Request& request);
+  agent::Reply Ask(const agent::Request& request, double extra_seconds = 0);
 
  protected:
   explicit Host(std::string name) : name_(std::move(name)) {}

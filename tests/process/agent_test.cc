@@ -31,20 +31,23 @@ TEST(Channel, CarriesMoreThanItsQueuesHoldInOrderAndThenTellsOfTheEnd) {
 TEST_F(AgentTest, TheCacheFindsFilesByContentAndKeepsNothingOfABrokenCopy) {
   const std::vector paths = {folder_.Write("in/a", "alpha"), folder_.Write("in/b", "")};
   const agent::FileSet set = DescribeFiles(paths);
+  const auto copy_into = [&](FileCache& cache) {
+    cache.Receive(set);
+    ReadForCopy(set, [&](const agent::FilePieces& pieces) { cache.Append(pieces); });
+  };
   {
     FileCache cache(folder_ / "cache");
     EXPECT_EQ(cache.Locate(set), paths[0]);
     folder_.Write("in/a", "other");
     EXPECT_EQ(cache.Locate(set), "");
-    cache.Receive(set);
-    EXPECT_THAT([&] { cache.Append("other"); }, FailsWith(1, "changed while it was copied"));
+    EXPECT_THAT([&] { copy_into(cache); }, FailsWith(1, "changed while it was copied"));
   }
   EXPECT_TRUE(is_empty(folder_ / "cache"));
 
   FileCache cache(folder_ / "cache");
-  cache.Receive(set);
-  cache.Append("al");
-  cache.Append("pha");
+  folder_.Write("in/a", "alpha");
+  copy_into(cache);
+  remove(paths[0]);
   EXPECT_EQ(Contents(cache.Locate(set)), "alpha");
 }
 
