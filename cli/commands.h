@@ -8,9 +8,12 @@ namespace gradwire {
 
 int AgentCommand(Arguments arguments);
 int CompareCommand(Arguments arguments);
+int DataCommand(Arguments arguments);
 int DevicesCommand(Arguments arguments);
 int DoctorCommand(Arguments arguments);
+int EvalCommand(Arguments arguments);
 int InspectCommand(Arguments arguments);
+int PredictCommand(Arguments arguments);
 int ReportCommand(Arguments arguments);
 int StatCommand(Arguments arguments);
 int SweepCommand(Arguments arguments);

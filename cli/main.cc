@@ -18,6 +18,9 @@ struct Subcommand {
 
 constexpr std::array kSubcommands = {
     Subcommand{"train", "train a model through a parameter server", TrainCommand},
+    Subcommand{"data", "get, list, inspect or import data", DataCommand},
+    Subcommand{"eval", "give a run's accuracy and confusion matrix", EvalCommand},
+    Subcommand{"predict", "give a run's classes and probabilities for new data", PredictCommand},
     Subcommand{"compare", "run sync and async on equal terms, and tell what differs",
                CompareCommand},
     Subcommand{"sweep", "train with every combination of some settings", SweepCommand},
