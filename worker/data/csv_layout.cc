@@ -10,6 +10,7 @@
 
 #include "worker/data/csv_records.h"
 #include "worker/data/table_cells.h"
+#include "worker/data/table_labels.h"
 
 namespace gradwire {
 namespace {
@@ -121,7 +122,13 @@ class CsvRowJudge {
       if (NumberInAnyStyle(cells[column])) {
         ++numbers;
       } else if (IsWordCell(cells[column])) {
-        ++(number_balance_[column] > 0 ? misplaced : Recurs(row, column) ? recurring : unique);
+        const bool recurs = Recurs(row, column);
+        if (!recurs && IsLabelName(cells[column])) return false;
+        if (number_balance_[column] > 0) {
+          ++misplaced;
+        } else {
+          ++(recurs ? recurring : unique);
+        }
       }
     }
     if (numbers == 0 && misplaced == 0) return recurring >= unique;
@@ -278,8 +285,10 @@ bool LooksLikeCsv(std::string_view text) {
     return false;  // markup or JSON
   }
   const CsvSample sample = BestCsvSample(text);
-  return 3 * sample.regular_rows > 2 * sample.plain_rows &&
-         (sample.regular_rows > 1 || sample.IsMostlyNumbers());
+  if (3 * sample.regular_rows <= 2 * sample.plain_rows) return false;
+  return sample.regular_rows > 1 ||
+         std::ranges::any_of(sample.rows.back().cells,
+                             [](const std::string& cell) { return CellNumber(cell).has_value(); });
 }
 
 }  // namespace gradwire

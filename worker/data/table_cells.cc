@@ -67,6 +67,13 @@ int ComposedLetter(char letter, int accent) {
   return 0;
 }
 
+// The ASCII character whose full-width form, U+FF01 to U+FF5E, starts `text`; or 0.
+char FromFullWidth(std::string_view text) {
+  if (text.size() < 3 || text[0] != '\xef' || (text[1] & 0xfe) != 0xbc) return 0;
+  const int code = 0x20 + (text[1] & 1) * 0x40 + (text[2] & 0x3f);
+  return static_cast<char>(code > 0x20 && code < 0x7f ? code : 0);
+}
+
 }  // namespace
 
 std::string_view TrimmedCell(std::string_view text) {
@@ -135,6 +142,11 @@ std::string FoldedText(std::string_view text) {
   for (size_t i = 0; i < text.size(); ++i) {
     const int byte = static_cast<unsigned char>(text[i]);
     const int next = i + 1 < text.size() ? static_cast<unsigned char>(text[i + 1]) - 0x80 : -1;
+    if (const char plain = FromFullWidth(text.substr(i)); plain != 0) {
+      folded += FoldedText({&plain, 1});
+      i += 2;
+      continue;
+    }
     int latin = 0;
     if (byte == 0xc3 && next >= 0 && next < 0x1f && next != 0x17) latin = next + 0x20;
     if (byte == 0xcc && next >= 0 && !folded.empty()) {

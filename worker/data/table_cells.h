@@ -25,8 +25,8 @@ bool IsDecoratedNumber(std::string_view text);
 // Empty for a missing cell.
 std::string CellText(const Cell& cell);
 
-// Equal for spellings that differ only in the case of Latin-1 letters, or in whether their accents
-// are separate characters.
+// Equal for spellings that differ only in the case of Latin-1 letters, in full-width forms, or in
+// whether their accents are separate characters.
 std::string FoldedText(std::string_view text);
 
 // For messages: quoted, printable and short.

@@ -58,9 +58,7 @@ size_t GivenLabelColumn(const Table& table, const std::string& label) {
 std::vector<size_t> ColumnsNamedLikeLabels(const Table& table) {
   std::vector<size_t> found;
   for (size_t column = 0; column < table.columns().size(); ++column) {
-    const std::string name = FoldedText(table.columns()[column]);
-    if (name == "label" || name == "labels" || name == "class" || name == "target")
-      found.push_back(column);
+    if (IsLabelName(table.columns()[column])) found.push_back(column);
   }
   if (!found.empty() || ColumnNamed(table, "x")) return found;  // beside x, y may be a coordinate
   if (const auto y = ColumnNamed(table, "y"); y && CouldHoldClasses(table, *y)) found.push_back(*y);
@@ -87,6 +85,11 @@ std::optional<size_t> ColumnNamed(const Table& table, std::string_view name) {
   const std::string folded = FoldedText(name);
   if (std::ranges::count(names, folded, FoldedText) != 1) return std::nullopt;
   return std::ranges::find(names, folded, FoldedText) - names.begin();
+}
+
+bool IsLabelName(std::string_view name) {
+  const std::string folded = FoldedText(name);
+  return folded == "label" || folded == "labels" || folded == "class" || folded == "target";
 }
 
 std::optional<size_t> FindLabelColumn(const Table& table, Reading& reading) {

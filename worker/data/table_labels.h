@@ -14,6 +14,9 @@ namespace gradwire {
 // The column of exactly that name, else the only one that has it in another letter case.
 std::optional<size_t> ColumnNamed(const Table& table, std::string_view name);
 
+// Whether a column of that name is taken for the label.
+bool IsLabelName(std::string_view name);
+
 // Throws an InputError that lists the choices, unless the reading needs no labels.
 std::optional<size_t> FindLabelColumn(const Table& table, Reading& reading);
 

@@ -10,7 +10,9 @@
 namespace gradwire {
 namespace {
 
-std::string VocabularyKey(const std::string& text) {
+std::string VocabularyKey(std::string text) {
+  // As in the test file of UCI's census data, whose labels end in a full stop.
+  if (text.size() > 2 && text.back() == '.') text.pop_back();
   return text.size() == 1 ? text : FoldedText(text);
 }
 
@@ -54,9 +56,8 @@ void Vocabulary::NoteOddities(const std::string& column, std::vector<std::string
     }
   }
   if (!merged.empty()) {
-    notes.push_back(
-        fmt::format("In column {}, other letter cases or encodings of {} count as the same",
-                    QuotedCell(column), ListedCells(merged)));
+    notes.push_back(fmt::format("In column {}, other spellings of {} count as the same",
+                                QuotedCell(column), ListedCells(merged)));
   }
   if (!rare.empty() && cells_ >= 5 * std::ssize(values_)) {
     notes.push_back(fmt::format("In column {}, only one row has {}", QuotedCell(column),

@@ -11,7 +11,8 @@
 
 namespace gradwire {
 
-// Spellings with the same FoldedText() are one value, but for single letters: "a" is not "A".
+// Spellings with the same FoldedText() are one value, with or without a last full stop. Single
+// letters keep their case: "a" is not "A".
 class Vocabulary {
  public:
   void Add(const Cell& cell);
