@@ -1,6 +1,7 @@
 #include "models/kernels/cpu/pool.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "models/kernels/cpu/simd.h"
 
@@ -62,15 +63,16 @@ struct TakeMaximum {
     using S = Simd<kWidth>;
     auto best = S::Load(io.input + window.input);
     typename S::Vector winners{};
+    // NaN is tracked apart: joining two comparisons makes GCC go lane by lane under AVX-512.
+    auto last_nan = S::Fill(-1);
     window.ForEachPixel([&](ptrdiff_t input, float pixel) __attribute__((always_inline)) {
       const auto values = S::Load(io.input + input);
-      // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself
-      const auto wins = (values > best) | (values != values);
-      best = wins ? values : best;
-      winners = wins ? S::Fill(pixel) : winners;
+      winners = values > best ? S::Fill(pixel) : winners;
+      best = values > best ? values : best;
+      last_nan = values != values ? S::Fill(pixel) : last_nan;  // NOLINT(misc-redundant-expression)
     });
-    S::Store(io.output + window.output, best);
-    S::Store(io.saved + window.output, winners);
+    S::Store(io.output + window.output, last_nan < 0 ? best : S::Fill(NAN));
+    S::Store(io.saved + window.output, last_nan < 0 ? winners : last_nan);
   }
 };
 
