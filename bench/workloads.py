@@ -46,6 +46,23 @@ class DeviceWorkload:
         return "TF32" if self.tf32 else "fp32"
 
 
+@dataclass(frozen=True)
+class ModelTarget:
+    """A built-in model on its own recipe, and the accuracy in percent that PyTorch reaches."""
+
+    steps: int
+    accuracy: float
+    tolerance: float
+    batch_size: int = 100  # one worker's
+    warm_up_steps: int = 5
+    timed_steps: int = 20
+
+
+MODEL_TARGETS = {
+    "mnist_cnn": ModelTarget(steps=300, accuracy=98.3, tolerance=1),  # one epoch
+    "cifar10": ModelTarget(steps=1000, accuracy=63.9, tolerance=3),
+}
+
 ALEXNET = Recipe("alexnet", batch_size=32, classes=1000, lr=0.001, momentum=0.9)
 LOGREG = Recipe("logreg", batch_size=100, classes=10, lr=0.01, momentum=0.0)
 

@@ -11,7 +11,7 @@ from bench.workloads import ALEXNET, Workload
 Examples = tuple[NDArray[np.float32], NDArray[np.int64]]
 
 
-def _read_idx(folder: Path, prefix: str) -> NDArray[np.uint8]:
+def read_idx(folder: Path, prefix: str) -> NDArray[np.uint8]:
     path = min(folder.glob(f"{prefix}*"), default=None)
     if path is None:
         raise SystemExit(f"{folder} has no file named {prefix}*: give a folder of IDX files.")
@@ -26,10 +26,10 @@ def _read_idx(folder: Path, prefix: str) -> NDArray[np.uint8]:
 
 def read_training_set(folder: Path) -> Examples:
     """Flat images with pixels from 0 to 1, and their labels."""
-    pixels = _read_idx(folder, "train-images")
+    pixels = read_idx(folder, "train-images")
     images = pixels.reshape(len(pixels), -1).astype(np.float32)
     images /= 255
-    return images, _read_idx(folder, "train-labels").astype(np.int64)
+    return images, read_idx(folder, "train-labels").astype(np.int64)
 
 
 def worker_batches(workload: Workload, data: Path, rank: int) -> list[Examples]:

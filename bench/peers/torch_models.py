@@ -35,6 +35,61 @@ def plain_alexnet(image_size: int, classes: int, dropout: float) -> torch.nn.Mod
     return _initialised(nn.Sequential(features, classifier))
 
 
+def mnist_cnn() -> tuple[torch.nn.Module, torch.optim.Optimizer]:
+    nn = torch.nn
+    relu, pool = nn.ReLU(inplace=True), nn.MaxPool2d(2)
+    model = nn.Sequential(
+        *(nn.Conv2d(1, 32, 5, padding=2), relu, pool),
+        *(nn.Conv2d(32, 64, 5, padding=2), relu, pool),
+        *(nn.Flatten(), nn.Linear(7 * 7 * 64, 1024), relu, nn.Dropout(0.25)),
+        nn.Linear(1024, 10),
+    )
+    for layer in (model[0], model[3], model[7], model[10]):
+        nn.init.zeros_(layer.bias)
+    model = _initialised(model).to(memory_format=torch.channels_last)
+    return model, torch.optim.Adam(model.parameters(), 0.001, fused=True)
+
+
+class BandedLrn(torch.nn.Module):  # type: ignore[misc]
+    """LocalResponseNorm(size, alpha) for an odd size. A 1x1 convolution sums far faster than it."""
+
+    def __init__(self, channels: int, size: int, alpha: float) -> None:
+        super().__init__()
+        band = torch.full((channels, channels), alpha / size).triu(-(size // 2)).tril(size // 2)
+        self.band, self.ones = band[:, :, None, None], torch.ones(channels)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        root = torch.nn.functional.conv2d(images * images, self.band, self.ones).rsqrt()
+        return images * (root * root.sqrt())
+
+
+def cifar10() -> tuple[torch.nn.Module, torch.optim.Optimizer]:
+    nn = torch.nn
+    relu, pool = nn.ReLU(inplace=True), nn.MaxPool2d(3, stride=2, ceil_mode=True)
+    lrn = BandedLrn(64, size=9, alpha=0.001)
+    conv1, conv2 = nn.Conv2d(3, 64, 5, padding=2), nn.Conv2d(64, 64, 5, padding=2)
+    fc3, fc4, fc5 = nn.Linear(6 * 6 * 64, 384), nn.Linear(384, 192), nn.Linear(192, 10)
+    starts = {
+        conv1: (0.05, 0),
+        conv2: (0.05, 0.1),
+        fc3: (0.04, 0.1),
+        fc4: (0.04, 0.1),
+        fc5: (1 / 192, 0),
+    }
+    for layer, (stddev, bias) in starts.items():
+        nn.init.trunc_normal_(layer.weight, std=stddev, a=-2 * stddev, b=2 * stddev)
+        nn.init.constant_(layer.bias, bias)
+    model = nn.Sequential(
+        *(conv1, relu, pool, lrn),
+        *(conv2, relu, lrn, pool),
+        *(nn.Flatten(), fc3, relu, fc4, relu, fc5),
+    ).to(memory_format=torch.channels_last)
+    decayed = [fc3.weight, fc4.weight]
+    others = [each for each in model.parameters() if all(each is not d for d in decayed)]
+    groups = [{"params": decayed, "weight_decay": 0.004}, {"params": others}]
+    return model, torch.optim.SGD(groups, lr=0.01, momentum=0.9, fused=True)
+
+
 def _initialised(model: torch.nn.Module) -> torch.nn.Module:
     for parameter in model.parameters():
         if parameter.dim() > 1:
