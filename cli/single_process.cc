@@ -13,7 +13,7 @@
 #include "common/telemetry/process_monitor.h"
 #include "common/telemetry/run_recorder.h"
 #include "common/wire/conversions.h"
-#include "ps/optimizers/optimizer.h"
+#include "ps/optimizers/model_optimizer.h"
 #include "worker/compute_device.h"
 #include "worker/learner.h"
 
@@ -22,17 +22,17 @@ namespace {
 
 class SingleProcess : private NetworkHooks {
  public:
-  SingleProcess(PreparedJob job, std::unique_ptr<Optimizer> optimizer, gpu::Device* device,
-                ProcessMonitor& monitor, const ProcessOptions& options)
+  SingleProcess(PreparedJob job, gpu::Device* device, ProcessMonitor& monitor,
+                const ProcessOptions& options)
       : id_{wire::WORKER, 0, options.host_name},
         monitor_(monitor),
         job_(job.spec),
         plan_(PlanOf(job.spec)),
         learning_rate_(LearningRateOf(job.spec)),
-        optimizer_(std::move(optimizer)),
+        optimizer_(job.spec.config(), TensorsOf(job.spec)),
         threads_(job.spec.config().threads()),
         size_(TotalSize(TensorsOf(job.spec))),
-        values_(size_ * (1 + optimizer_->state_arrays())),
+        values_(size_ * (1 + optimizer_.state_arrays())),
         gradient_(size_),
         learner_(job.spec, job.workload, values_.span().first(size_), gradient_.span(),
                  monitor_.ledger(), device),
@@ -43,7 +43,7 @@ class SingleProcess : private NetworkHooks {
     std::copy_n(job.start.values.data(), std::min(job.start.values.size(), values_.size()),
                 values_.data());
     job.start = {};
-    const UpdaterParts parts{job_, *optimizer_, learner_, values_.span(), gradient_.span()};
+    const UpdaterParts parts{job_, optimizer_, learner_, values_.span(), gradient_.span()};
     updater_ = device ? MakeDeviceUpdater(parts, *device) : MakeHostUpdater(parts);
     if (job_.config().trace()) monitor_.trace().Enable();
     monitor_.WatchGpusOf(job_.config());
@@ -76,8 +76,7 @@ class SingleProcess : private NetworkHooks {
       if (done_ == plan_.steps || plan_.EvaluatesAfter(done_)) updater_->Finish();
       if (recorder_.OnStep(score)) SetTraining(false);
       EvaluateIfDue();
-      if (GoesOn() && (plan_.SavesAfter(done_) || writer_.Due()))
-        Save(/*as_model=*/false);
+      if (GoesOn() && (plan_.SavesAfter(done_) || writer_.Due())) Save(/*as_model=*/false);
     }
     Save(/*as_model=*/true);
     AwaitWriter();
@@ -92,7 +91,7 @@ class SingleProcess : private NetworkHooks {
     if (!as_model && !as_checkpoint) return;
     updater_->BringValuesHome();
     CheckpointWriter::State state{.step = done_,
-                                  .arrays = 1 + optimizer_->state_arrays(),
+                                  .arrays = 1 + optimizer_.state_arrays(),
                                   .as_model = as_model,
                                   .as_checkpoint = as_checkpoint,
                                   .totals = recorder_.TotalsAt(done_)};
@@ -139,7 +138,7 @@ class SingleProcess : private NetworkHooks {
     for (int64_t part = 0; part < plan_.EvalParts(); ++part)
       (plan_.Validates(part) ? scores.validation : scores.test) += learner_.Evaluate(part, *this);
     SetTraining(recorder_.OnEvaluation(scores));
-}
+  }
 
   void SetTraining(bool training) {
     monitor_.ledger().Charge(wire::COMPUTE);
@@ -164,7 +163,7 @@ class SingleProcess : private NetworkHooks {
   const wire::JobSpec job_;
   const JobPlan plan_;
   const LearningRate learning_rate_;
-  const std::unique_ptr<const Optimizer> optimizer_;
+  const ModelOptimizer optimizer_;
   const int threads_;
   const size_t size_;
   FloatBuffer values_;  // the weights, then the optimizer's state
@@ -182,13 +181,12 @@ class SingleProcess : private NetworkHooks {
 
 void TrainInThisProcess(JobConfig job, const ProcessOptions& options) {
   if (!job.has_threads()) job.set_threads(std::min(UsableCores(), kMaxThreads));
-  std::unique_ptr<Optimizer> optimizer = MakeOptimizer(job);
   ProcessMonitor monitor(wire::WORKER);
   const std::unique_ptr<gpu::Device> device =
       OpenComputeDevice(job, DeviceOfWorker(job, 0), 0, monitor);
   PreparedJob prepared = PrepareJob(job, options);
   StopGracefullyFromNowOn();
-  SingleProcess process(std::move(prepared), std::move(optimizer), device.get(), monitor, options);
+  SingleProcess process(std::move(prepared), device.get(), monitor, options);
   process.Run();
 }
 

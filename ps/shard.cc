@@ -81,8 +81,9 @@ class Shard::UpdateTask : public TaskPool::Task {
         return;
       }
       const double own_rate = fate_.damped ? rate / static_cast<double>(fate_.staleness) : rate;
-      shard_.optimizer_->Apply({own_rate, current.version() + 1, size, size, current.value(), next},
-                               terms);
+      shard_.optimizer_.Apply(chunk_.offset,
+                              {own_rate, current.version() + 1, size, size, current.value(), next},
+                              terms, fate_.staleness);
     };
     version_ = shard_.store_.Update(holding_.index, step).version() + 1;
     shard_.trace_.Add(wire::UPDATE, started_at, Now(), lane);
@@ -123,7 +124,7 @@ Shard::Shard(const wire::JobSpec& job, int rank, int update_threads, Trace& trac
       compression_(CompressionOf(config_)),
       plan_(PlanOf(job)),
       learning_rate_(LearningRateOf(job)),
-      optimizer_(MakeOptimizer(job.config())),
+      optimizer_(job.config(), TensorsOf(job)),
       chunks_(SplitIntoChunks(TensorsOf(job), job.config().servers())),
       owned_(ChunksOfShard(chunks_, rank)),
       trace_(trace),

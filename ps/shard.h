@@ -14,7 +14,7 @@
 #include "common/tensors/batch.h"
 #include "common/transport/payload.h"
 #include "common/wire/wire.pb.h"
-#include "ps/optimizers/optimizer.h"
+#include "ps/optimizers/model_optimizer.h"
 #include "ps/optimizers/strip_store.h"
 #include "ps/parameter_store.h"
 #include "ps/piece.h"
@@ -54,7 +54,7 @@ class Shard {
   const std::vector<Chunk>& chunks() const { return chunks_; }
   const std::vector<int>& owned() const { return owned_; }
   // In a chunk's state: the weights, and the optimizer's.
-  int arrays() const { return 1 + optimizer_->state_arrays(); }
+  int arrays() const { return 1 + optimizer_.state_arrays(); }
 
   // Before the first request. What is not loaded is zero. Returns false if it is not this shard's.
   bool Load(Piece piece);
@@ -131,7 +131,7 @@ class Shard {
   const Compression compression_;
   const JobPlan plan_;
   const LearningRate learning_rate_;
-  const std::unique_ptr<const Optimizer> optimizer_;
+  const ModelOptimizer optimizer_;
   const std::vector<Chunk> chunks_;
   const std::vector<int> owned_;
   Trace& trace_;

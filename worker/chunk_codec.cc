@@ -18,6 +18,21 @@ Payload OutputGradientOf(const Chunk& chunk, const Factors& factors) {
   return rows;
 }
 
+std::vector<std::vector<uint32_t>> PositionsOfStatistics(std::span<const TensorSpec> tensors,
+                                                         std::span<const Chunk> chunks) {
+  std::vector<std::vector<uint32_t>> positions(chunks.size());
+  size_t chunk = 0;
+  for (size_t offset = 0; const TensorSpec& tensor : tensors) {
+    const size_t end = offset + tensor.size();
+    for (size_t at = offset; tensor.statistic && at < end; ++at) {
+      while (at >= chunks[chunk].offset + chunks[chunk].size) ++chunk;
+      positions[chunk].push_back(static_cast<uint32_t>(at - chunks[chunk].offset));
+    }
+    offset = end;
+  }
+  return positions;
+}
+
 }  // namespace
 
 ChunkCodec::ChunkCodec(const wire::JobSpec& job, ParameterArrays& arrays)
@@ -28,6 +43,7 @@ ChunkCodec::ChunkCodec(const wire::JobSpec& job, ParameterArrays& arrays)
       top_share_(job.config().topk()),
       replica_(job, chunks_, arrays.values()),
       residual_(compression_ == Compression::kTopK ? arrays.gradient().size() : 0),
+      statistics_(PositionsOfStatistics(TensorsOf(job), chunks_)),
       attached_(job.config().servers()) {}
 
 Payload ChunkCodec::Encode(wire::Request& request, const Factors& factors) {
@@ -44,7 +60,7 @@ Payload ChunkCodec::Encode(wire::Request& request, const Factors& factors) {
   const std::span<const float> gradient = chunk.Of(arrays_.gradient());
   if (compression_ == Compression::kBf16) return PackBf16(gradient);
   if (compression_ == Compression::kTopK)
-    return PackTopK(gradient, chunk.Of(residual_.span()), top_share_);
+    return PackTopK(gradient, chunk.Of(residual_.span()), top_share_, statistics_[request.chunk()]);
   if (offer == nullptr || !attached_[chunk.shard]) return Payload::Borrow(gradient);
   request.set_floats_in_place(gradient.size());
   return {};

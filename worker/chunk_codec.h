@@ -36,6 +36,8 @@ class ChunkCodec {
   const double top_share_;
   Replica replica_;
   FloatBuffer residual_;
+  // By chunk. Held back and added up, a statistic's gradients would move it far past its mean.
+  const std::vector<std::vector<uint32_t>> statistics_;
   std::vector<bool> attached_;  // by shard: it has answered through shared memory
 };
 

@@ -17,14 +17,34 @@ NetworkOptions OptionsOn(gpu::Device* device, const wire::JobSpec& job) {
   return options;
 }
 
-BatchLoader::Options LoaderOptions(gpu::Device* device, const wire::JobSpec& job, const Dataset& data, bool training) {
+BatchLoader::Options LoaderOptions(gpu::Device* device, const wire::JobSpec& job,
+                                   const Dataset& data, bool training) {
   const NetworkOptions network = NetworkOptionsFor(job);
   const JobConfig& config = job.config();
   // A device leaves the worker's cores free, and may need all but the one that drives it.
-  const int threads = device ? std::max(1, network.threads - 1) : data.streams() ? network.threads : 1;
-  return {network.max_batch, config.seed(), training && config.shuffle(), threads, training,
+  const int threads = device           ? std::max(1, network.threads - 1)
+                      : data.streams() ? network.threads
+                                       : 1;
+  return {network.max_batch,
+          config.seed(),
+          training && config.shuffle(),
+          threads,
+          training,
           config.has_stall_timeout() ? config.stall_timeout() : BatchLoader::Options().timeout};
 }
+
+Restraints RestraintsOn(gpu::Device* device, const wire::JobSpec& job, const Network& network,
+                        std::span<const float> weights, std::span<float> gradient) {
+  if (OptionsOn(device, job).stays_on_device)
+    return {job.config(), TensorsOf(job), *device, network.DeviceTensors()};
+  return {job.config(), TensorsOf(job), weights, gradient};
+}
+
+// Keeps a backward pass's calls until they are passed on.
+struct HeldHooks : NetworkHooks {
+  void GradientReady(int tensor) override { ready.push_back(tensor); }
+  std::vector<int> ready;
+};
 
 }  // namespace
 
@@ -34,9 +54,13 @@ Learner::Learner(const wire::JobSpec& job, const Workload& workload, std::span<c
       ledger_(ledger),
       train_(workload.train, LoaderOptions(device, job, *workload.train, true)),
       network_(workload.model, OptionsOn(device, job), weights, gradient),
-      inspector_(job) {
-  if (plan_.eval_examples > 0) test_.emplace(workload.test, LoaderOptions(device, job, *workload.test, false));
-  if (plan_.validation_examples > 0) validation_.emplace(workload.validation, LoaderOptions(device, job, *workload.validation, false));
+      inspector_(job),
+      restraints_(RestraintsOn(device, job, network_, weights, gradient)) {
+  if (plan_.eval_examples > 0)
+    test_.emplace(workload.test, LoaderOptions(device, job, *workload.test, false));
+  if (plan_.validation_examples > 0)
+    validation_.emplace(workload.validation,
+                        LoaderOptions(device, job, *workload.validation, false));
   for (const std::span<const float> buffer : train_.Buffers()) network_.ExpectBatchesIn(buffer);
 }
 
@@ -50,16 +74,24 @@ Score Learner::Forward(int64_t slot, NetworkHooks& hooks, std::optional<int64_t>
   if (!std::isfinite(score_.loss_sum)) {
     throw Diverged("the loss", score_.loss_sum, plan_.StepOf(slot) + 1);
   }
+  score_.penalty_sum = static_cast<double>(score_.examples) * restraints_.Penalty();
   return score_;
 }
 
 std::optional<wire::Inspection> Learner::Backward(NetworkHooks& hooks) {
   const float scale = 1.0F / static_cast<float>(plan_.ExamplesInUpdate(slot_));
+  HeldHooks held;
+  NetworkHooks& listener = restraints_.clips() ? held : hooks;
   std::optional<wire::Inspection> inspection;
   if (inspector_.Due(slot_, score_)) {
-    inspection = inspector_.InspectBackward(network_, slot_, score_, scale, hooks);
+    inspection = inspector_.InspectBackward(network_, slot_, score_, scale, listener);
   } else {
-    network_.Backward(scale, hooks);
+    network_.Backward(scale, listener);
+  }
+  if (restraints_.clips()) {
+    restraints_.Clip(static_cast<double>(score_.examples) /
+                     static_cast<double>(plan_.ExamplesInUpdate(slot_)));
+    for (const int tensor : held.ready) hooks.GradientReady(tensor);
   }
   ledger_.Charge(wire::COMPUTE);
   return inspection;

@@ -6,6 +6,7 @@
 #include "common/job/plan.h"
 #include "common/telemetry/time_ledger.h"
 #include "models/network.h"
+#include "ps/optimizers/restraints.h"
 #include "worker/batch_loader.h"
 #include "worker/inspector.h"
 #include "worker/workload.h"
@@ -24,8 +25,9 @@ class Learner {
   // Throws an Error if the loss is not finite, so that no such gradient is ever applied. It
   // prefetches any `next` slot.
   Score Forward(int64_t slot, NetworkHooks& hooks, std::optional<int64_t> next = {});
-  // Leaves the gradient of the last Forward(), scaled so that an update need only add. For a few
-  // slots it also returns what it saw inside the network.
+  // Leaves the gradient of the last Forward(), scaled so that an update need only add. If it is
+  // clipped, the hooks hear of no tensor until all are done. For a few slots it also returns what
+  // it saw inside the network, before any clipping.
   std::optional<wire::Inspection> Backward(NetworkHooks& hooks);
   // During the tensor's GradientReady(). Of no examples if it is not factored.
   Factors FactorsOf(int tensor) const { return network_.FactorsOf(tensor); }
@@ -42,6 +44,7 @@ class Learner {
   std::optional<BatchLoader> validation_;
   Network network_;  // after the loaders, whose buffers a device may be reading
   Inspector inspector_;
+  Restraints restraints_;
   int64_t slot_ = 0;
   Score score_;
 };

@@ -13,7 +13,7 @@ namespace gradwire {
 Replica::Replica(const wire::JobSpec& job, std::span<const Chunk> chunks, std::span<float> values)
     : plan_(PlanOf(job)),
       learning_rate_(LearningRateOf(job)),
-      optimizer_(MakeOptimizer(job.config())),
+      optimizer_(job.config(), TensorsOf(job)),
       threads_(std::max(1, job.config().threads())),
       chunks_(chunks),
       values_(values),
@@ -91,9 +91,10 @@ bool Replica::CatchUpALittle() {
 bool Replica::Apply(const Chunk& chunk, const Update& update) {
   const float* gradient = SumOfProducts(update.slots, chunk.rows(), chunk.inputs).data();
   const std::span<float> weights = chunk.Of(values_);
-  optimizer_->Apply({learning_rate_.At(update.step), update.step + 1, chunk.size, stride_,
-                     weights.data(), weights.data()},
-                    {&gradient, 1});
+  optimizer_.Apply(chunk.offset,
+                   {learning_rate_.At(update.step), update.step + 1, chunk.size, stride_,
+                    weights.data(), weights.data()},
+                   {&gradient, 1});
   return update.checksum == 0 || update.checksum == ChecksumOf(weights);
 }
 

@@ -2,13 +2,12 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <span>
 #include <vector>
 
 #include "common/job/chunks.h"
 #include "common/job/learning_rate.h"
-#include "ps/optimizers/optimizer.h"
+#include "ps/optimizers/model_optimizer.h"
 #include "ps/optimizers/strip_store.h"
 
 namespace gradwire {
@@ -47,7 +46,7 @@ class Replica {
 
   const JobPlan plan_;
   const LearningRate learning_rate_;
-  const std::unique_ptr<const Optimizer> optimizer_;
+  const ModelOptimizer optimizer_;
   const int threads_;
   const std::span<const Chunk> chunks_;
   const std::span<float> values_;

@@ -17,6 +17,7 @@
 #include "common/tensors/random_weights.h"
 #include "common/wire/conversions.h"
 #include "ps/optimizers/optimizer.h"
+#include "ps/optimizers/restraints.h"
 #include "worker/data/open_data.h"
 #include "worker/job_data.h"
 #include "worker/job_model.h"
@@ -80,6 +81,7 @@ wire::JobSpec DescribeJob(const JobConfig& config, const DataSplits& data) {
 bool IsFactored(const TensorSpec& tensor, const JobConfig& job) {
   if (tensor.shape.size() != 2 || job.factors() == "off")
     return false;  // only dense weights have two
+  if (ClipsGradients(job)) return false;
   if (job.mode() == "single" && DeviceOfWorker(job, 0) != "cpu") return false;  // nothing leaves it
   const FactorCase layer{tensor.shape[0], tensor.shape[1], job.slots(), job.batch_size(),
                          !UsesDevice(job, "cpu")};

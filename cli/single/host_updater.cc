@@ -40,7 +40,7 @@ class HostUpdater : public Updater {
       if (chunk.factored()) terms[1] = ProductFor(chunk);
       float* values = &parts_.values[chunk.offset];
       parts_.optimizer.Apply(
-          {learning_rate, number, chunk.size, parts_.gradient.size(), values, values},
+          chunk.offset, {learning_rate, number, chunk.size, parts_.gradient.size(), values, values},
           std::span(terms).last(has_earlier_ && !chunk.factored() ? 2 : 1));
     });
     has_earlier_ = false;

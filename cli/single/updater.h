@@ -4,7 +4,7 @@
 #include <span>
 
 #include "common/wire/wire.pb.h"
-#include "ps/optimizers/optimizer.h"
+#include "ps/optimizers/model_optimizer.h"
 #include "worker/learner.h"
 
 namespace gradwire {
@@ -30,7 +30,7 @@ class Updater {
 // All of them outlive the updater.
 struct UpdaterParts {
   const wire::JobSpec& job;
-  const Optimizer& optimizer;
+  const ModelOptimizer& optimizer;
   const Learner& learner;
   std::span<float> values;  // the flat weights, then the optimizer's arrays
   std::span<const float> gradient;

@@ -60,13 +60,19 @@ bool UnpackBf16(std::span<const float> packed, std::span<float> values) {
   return true;
 }
 
-Payload PackTopK(std::span<const float> gradient, std::span<float> residual, double share) {
+Payload PackTopK(std::span<const float> gradient, std::span<float> residual, double share,
+                 std::span<const uint32_t> always) {
   std::transform(gradient.begin(), gradient.end(), residual.begin(), residual.begin(),
                  std::plus<>());
+  for (const uint32_t position : always) residual[position] = 0;
   const uint32_t least = std::max<uint32_t>(1, LeastMagnitudeAmongTop(residual, share));
   std::vector<uint32_t> positions;
   for (uint32_t i = 0; i < residual.size(); ++i) {
     if (MagnitudeBits(residual[i]) >= least) positions.push_back(i);
+  }
+  for (const uint32_t position : always) {
+    positions.push_back(position);
+    residual[position] = gradient[position];
   }
   if (positions.empty()) positions.push_back(0);  // an empty payload would be no push
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -16,8 +17,10 @@ Payload PackBf16(std::span<const float> values);
 bool UnpackBf16(std::span<const float> packed, std::span<float> values);
 
 // Adds `gradient` to `residual`, and takes about the largest `share` of the sum out of it: their
-// positions, then their values. What is left behind is sent when it has grown.
-Payload PackTopK(std::span<const float> gradient, std::span<float> residual, double share);
+// positions, then their values. What is left behind is sent when it has grown. The positions in
+// `always` are sent at once, on top of that share.
+Payload PackTopK(std::span<const float> gradient, std::span<float> residual, double share,
+                 std::span<const uint32_t> always = {});
 // Returns false for a position outside `values`.
 bool UnpackTopK(std::span<const float> packed, std::span<float> values);
 

@@ -45,16 +45,15 @@ KERNEL Update(unsigned size, GLOBAL const float* earlier, GLOBAL const float* gr
                      optimizer.state_arrays() + 1, loads, formula.body, stores);
 }
 
-DeviceOptimizer::DeviceOptimizer(gpu::Device& device, const Optimizer& optimizer,
+DeviceOptimizer::DeviceOptimizer(gpu::Device& device, const ModelOptimizer& optimizer,
                                  std::span<const gpu::Mirror::Tensor> tensors)
-    : device_(device),
-      optimizer_(optimizer),
-      tensors_(tensors),
-      program_(device.Compile(KernelSourceOf(optimizer))),
-      arrays_(tensors.size()) {
+    : device_(device), optimizer_(optimizer), tensors_(tensors), arrays_(tensors.size()) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     for (int a = 0; a < optimizer.state_arrays(); ++a)
       arrays_[i].state.emplace_back(device, tensors[i].size);
+    const Optimizer* own = optimizer.ShareOf(i, {}).optimizer;
+    if (own != nullptr && !programs_.contains(own))
+      programs_[own] = device.Compile(KernelSourceOf(*own));
   }
 }
 
@@ -87,7 +86,9 @@ void DeviceOptimizer::Download(std::span<float> values) {
 
 void DeviceOptimizer::Accumulate() {
   for (size_t i = 0; i < tensors_.size(); ++i) {
-    gpu::Launch(*program_, "Accumulate", tensors_[i].size, has_earlier_,
+    const Optimizer* own = optimizer_.ShareOf(i, {}).optimizer;
+    if (own == nullptr) continue;
+    gpu::Launch(*programs_.at(own), "Accumulate", tensors_[i].size, has_earlier_,
                 tensors_[i].gradient.data(),
                 arrays_[i].earlier_gradients.Reserve(device_, tensors_[i].size));
   }
@@ -96,17 +97,20 @@ void DeviceOptimizer::Accumulate() {
 
 void DeviceOptimizer::Apply(const OptimizerStep& step) {
   using gpu::ToArgument;
-  const Formula formula = optimizer_.FormulaFor(step);
   std::vector<gpu::Argument> arguments;
   for (size_t i = 0; i < tensors_.size(); ++i) {
+    const auto [own, own_step] = optimizer_.ShareOf(i, step);
+    if (own == nullptr) continue;
+    const Formula formula = own->FormulaFor(own_step);
     const auto& [size, weights, gradient] = tensors_[i];
     arguments = {ToArgument(size),
                  ToArgument(has_earlier_ ? arrays_[i].earlier_gradients.data() : nullptr),
                  ToArgument(gradient.data()), ToArgument(weights.data())};
-    for (const gpu::Array& array : arrays_[i].state) arguments.push_back(ToArgument(array.data()));
+    for (int a = 0; a < own->state_arrays(); ++a)
+      arguments.push_back(ToArgument(arrays_[i].state[a].data()));
     for (const float coefficient : formula.coefficients)
       arguments.push_back(ToArgument(coefficient));
-    program_->Launch("Update", gpu::GroupsFor(size), arguments);
+    programs_.at(own)->Launch("Update", gpu::GroupsFor(size), arguments);
   }
   has_earlier_ = false;
 }

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "models/kernels/gpu/mirror.h"
-#include "ps/optimizers/optimizer.h"
+#include "ps/optimizers/model_optimizer.h"
 
 namespace gradwire {
 
@@ -14,7 +15,7 @@ namespace gradwire {
 class DeviceOptimizer {
  public:
   // All three must outlive it.
-  DeviceOptimizer(gpu::Device& device, const Optimizer& optimizer,
+  DeviceOptimizer(gpu::Device& device, const ModelOptimizer& optimizer,
                   std::span<const gpu::Mirror::Tensor> tensors);
 
   // `values` is the flat weights, and then each of the optimizer's arrays.
@@ -37,9 +38,9 @@ class DeviceOptimizer {
   void ForEachArray(const Visit& visit);
 
   gpu::Device& device_;
-  const Optimizer& optimizer_;
+  const ModelOptimizer& optimizer_;
   const std::span<const gpu::Mirror::Tensor> tensors_;
-  const std::unique_ptr<gpu::Program> program_;
+  std::map<const Optimizer*, std::unique_ptr<gpu::Program>> programs_;
   std::vector<Arrays> arrays_;  // by tensor
   bool has_earlier_ = false;
 };

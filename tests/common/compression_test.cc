@@ -36,6 +36,16 @@ TEST(Compression, TopKSendsAboutItsShareAndLosesNothingOverTime) {
   }
 }
 
+TEST(Compression, TopKSendsStatisticsAtOnceAndOnTopOfItsShare) {
+  const std::vector<float> gradient = {1, 9, 3, 0.5};
+  std::vector<float> residual(4);
+  Payload sent = Decompressed(Compression::kTopK,
+                              PackTopK(gradient, residual, 0.25, std::vector<uint32_t>{1, 3}), 4);
+  EXPECT_THAT(std::vector(sent.floats().begin(), sent.floats().end()),
+              testing::ElementsAre(0, 9, 3, 0.5));
+  EXPECT_THAT(residual, testing::ElementsAre(1, 0, 0, 0));
+}
+
 TEST(Compression, TopKOfZerosIsStillAPushAndAPositionOutsideTheChunkIsRefused) {
   std::vector<float> gradient(100);
   std::vector<float> residual(100);

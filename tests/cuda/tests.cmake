@@ -4,7 +4,7 @@ if(NOT TARGET gradwire-cuda)
 endif()
 
 set(plugin ${PROJECT_SOURCE_DIR}/models/kernels/gpu/cuda)
-gradwire_test(cuda gradwire_cudart gradwire_nvrtc ${CMAKE_DL_LIBS})
+gradwire_test(cuda gradwire_optimizers gradwire_cudart gradwire_nvrtc ${CMAKE_DL_LIBS})
 add_dependencies(cuda_test gradwire-cuda)
 target_sources(cuda_test PRIVATE ${plugin}/compiler.cc ${plugin}/failures.cc)
 target_compile_definitions(cuda_test PRIVATE GRADWIRE_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"

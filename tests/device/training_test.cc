@@ -1,8 +1,11 @@
 #include <gmock/gmock.h>
 
+#include "common/config/optimizer_flags.h"
 #include "common/tensors/random_weights.h"
 #include "models/builtin_models.h"
 #include "ps/optimizers/device_optimizer.h"
+#include "ps/optimizers/restraints.h"
+#include "ps/optimizers/settings.h"
 #include "tests/device/altered_device.h"
 #include "tests/device/on_device.h"
 #include "tests/models/trial.h"
@@ -143,19 +146,27 @@ TEST_P(OnDevice, AWeightThatIsNotFiniteShowsInTheLoss) {
 }
 
 TEST_P(OnGpu, OptimizersOnTheDeviceFollowThoseOnTheCpu) {
-  for (const auto& [name, momentum] : {std::pair{"sgd", 0.0}, {"sgd", 0.9}, {"adam", 0.0}}) {
+  Trial resident(SmallConvNet(),
+                 {.max_batch = 4, .device = device_.get(), .stays_on_device = true});
+  Trial copied(SmallConvNet(), {.max_batch = 4, .device = device_.get()});
+  const std::vector<float> start = copied.weights;
+  const size_t size = start.size();
+  std::vector<TensorSpec> tensors = copied.tensors;
+  tensors[0].rate_factor = 0;
+  tensors[1] = {.shape = tensors[1].shape, .rate_factor = 0.1F, .statistic = true};
+  tensors[2] = {.shape = tensors[2].shape, .rate_factor = 2, .decay_factor = 5};
+  for (const std::string& name : OptimizerNames()) {
     JobConfig job;
     job.set_optimizer(name);
-    job.set_momentum(momentum);
     job.set_weight_decay(0.01);
-    const std::unique_ptr<Optimizer> optimizer = MakeOptimizer(job);
-    Trial resident(SmallConvNet(),
-                   {.max_batch = 4, .device = device_.get(), .stays_on_device = true});
-    Trial copied(SmallConvNet(), {.max_batch = 4, .device = device_.get()});
-    const size_t size = copied.weights.size();
-    std::vector<float> expected = copied.weights;
-    expected.resize(size * (1 + optimizer->state_arrays()));
-    DeviceOptimizer on_device(*device_, *optimizer, resident.network.DeviceTensors());
+    job.set_l1(0.001);
+    job.set_l2(0.1);
+    if (name == "rmsprop") job.set_momentum(0.5);
+    for (const std::string& flag : UnusedSettings(job)) ClearSetting(job, flag);
+    const ModelOptimizer optimizer(job, tensors);
+    std::vector<float> expected = start;
+    expected.resize(size * (1 + optimizer.state_arrays()));
+    DeviceOptimizer on_device(*device_, optimizer, resident.network.DeviceTensors());
     on_device.Upload(expected);
     for (int number = 1; number <= 3; ++number) {
       resident.Step(resident.Examples(0, 2));
@@ -163,17 +174,45 @@ TEST_P(OnGpu, OptimizersOnTheDeviceFollowThoseOnTheCpu) {
       resident.Step(resident.Examples(2, 2));
       on_device.Apply({0.01, number});
 
+      std::copy_n(expected.begin(), size, copied.weights.begin());
       copied.Step(copied.Examples(0, 2));
       const std::vector<float> first = copied.gradient;
       copied.Step(copied.Examples(2, 2));
-      optimizer->Apply({0.01, number, size, size, expected.data(), expected.data()},
-                       std::array<const float*, 2>{first.data(), copied.gradient.data()});
-      std::copy_n(expected.begin(), size, copied.weights.begin());
+      optimizer.Apply(0, {0.01, number, size, size, expected.data(), expected.data()},
+                      std::array<const float*, 2>{first.data(), copied.gradient.data()});
     }
     std::vector<float> actual(expected.size());
     on_device.Download(actual);
     EXPECT_LT(RelativeError(actual, expected), 1e-6) << name;
     EXPECT_THAT(resident.gradient, testing::Each(testing::IsNan())) << "it never came to the host";
+  }
+}
+
+TEST_P(OnGpu, ClippingAndThePenaltyReachTheHostsBits) {
+  const ModelSpec model = LogisticRegression({61, 61, 1}, 10);  // several blocks, and a short one
+  Trial resident(model, {.max_batch = 2, .device = device_.get(), .stays_on_device = true});
+  Trial copied(model, {.max_batch = 2, .device = device_.get()});
+  JobConfig job;
+  job.set_clip_norm(0.5);
+  job.set_clip_value(0.004);
+  job.set_weight_decay(0.1);
+  job.set_loss_includes_decay(true);
+  const ModelOptimizer optimizer(job, copied.tensors);
+  DeviceOptimizer(*device_, optimizer, resident.network.DeviceTensors()).Upload(copied.weights);
+  resident.Step(resident.All());
+  copied.Step(copied.All());
+  const std::vector<float> unclipped = copied.gradient;
+
+  Restraints on_device(job, copied.tensors, *device_, resident.network.DeviceTensors());
+  Restraints on_host(job, copied.tensors, copied.weights, copied.gradient);
+  EXPECT_GT(on_host.Penalty(), 0);
+  EXPECT_EQ(on_device.Penalty(), on_host.Penalty());
+  on_device.Clip(0.5);
+  on_host.Clip(0.5);
+  EXPECT_NE(copied.gradient, unclipped);
+  for (const int tensor : {0, 1}) {
+    EXPECT_TRUE(std::ranges::equal(resident.network.GradientOf(tensor),
+                                   copied.Part(copied.gradient, tensor)));
   }
 }
 

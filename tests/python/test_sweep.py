@@ -60,15 +60,23 @@ def test_none_in_a_list_turns_a_flag_off_and_an_untested_sweep_shows_no_accuracy
 
 
 def test_a_failed_run_and_an_impossible_combination_are_recorded_and_the_rest_run(sweep, out):
-    done = sweep("--mode=single", "--lr=1e38,0.1", "--optimizer=sgd,adam", "--momentum=0,0.5")
+    done = sweep("--mode=single", "--lr=1e38,0.1", "--lr_schedule=cosine", "--lr_end=0,0.5")
     assert done.returncode == 1
-    rows = {(row["lr"], row["optimizer"], row["momentum"]): row for row in results(out)}
-    assert rows["1e38", "sgd", "0"]["status"] == "failed"
-    assert "--lr" in rows["1e38", "sgd", "0"]["error"]
-    assert rows["0.1", "adam", "0.5"]["status"] == "failed"
-    assert "momentum" in rows["0.1", "adam", "0.5"]["error"]
-    assert rows["0.1", "sgd", "0.5"]["status"] == "completed"
-    assert "of 8 runs failed" in done.stderr.splitlines()[-1]
+    rows = {(row["lr"], row["lr_end"]): row for row in results(out)}
+    assert rows["1e38", "0"]["status"] == "failed"
+    assert "--lr" in rows["1e38", "0"]["error"]
+    assert rows["0.1", "0.5"]["status"] == "failed"
+    assert "lr_end" in rows["0.1", "0.5"]["error"]
+    assert rows["0.1", "0"]["status"] == "completed"
+    assert "3 of 4 runs failed" in done.stderr.splitlines()[-1]
+
+
+def test_a_setting_is_left_out_of_the_runs_that_would_ignore_it(sweep, out):
+    done = sweep("--mode=single", "--optimizer=sgd,adam", "--momentum=0,0.5", "--beta1=0.7")
+    assert done.returncode == 0, done.stderr
+    assert column(out, "optimizer", "momentum") == [("sgd", "0"), ("sgd", "0.5"), ("adam", "")]
+    configs = [(out / folder / "config.pbtxt").read_text() for folder in column(out, "run_dir")]
+    assert ["beta1: 0.7" in config for config in configs] == [False, False, True]
 
 
 @pytest.mark.parametrize(
@@ -79,6 +87,8 @@ def test_a_failed_run_and_an_impossible_combination_are_recorded_and_the_rest_ru
         ("--batch_size 10, 20", "'20' is not a flag"),
         ("--mode sync,asink", "'asink'"),
         ("--optimizer sgd,adan", "'adan'"),
+        ("--optimizer sgd,adam --rho 0.5", "use --optimizer adadelta or rmsprop"),
+        ("--optimizer sgd,adam --beta1 0.5,2", "no run can take --beta1 2"),
         ("--data synthetic,/no/such/data", "/no/such/data"),
         ("--init_weights /no/such/weights", "/no/such/weights"),
         ("--workers 2,3 --total_batch_size 100", "does not divide among 3"),

@@ -47,12 +47,13 @@ class _Setting:
     flags: Values
     job: dict[str, str] = field(default_factory=dict)
     refusal: str = ""
+    left_out: dict[str, str] = field(default_factory=dict)  # flags that its job would ignore
 
     @property
     def values(self) -> dict[str, str]:
         """Without those that the job ignores, as single mode does --workers."""
         first, *others = self.combinations
-        return {k: v for k, v in first.items() if all(other[k] == v for other in others)}
+        return {k: v for k, v in first.items() if k not in self.left_out and all(other[k] == v for other in others)}
 
 
 def describe(values: Values) -> str:
@@ -82,7 +83,9 @@ def plan(request: Request, default_repeat: int, adjust: Adjust = dict) -> list[T
         )
 
     combinations = [dict(zip(swept, each, strict=True)) for each in itertools.product(*lists)]
-    settings = _merge_equal([_resolve(each, request.fixed, adjust) for each in combinations])
+    resolved = [_resolve(each, request.fixed, adjust) for each in combinations]
+    _require_every_value_to_be_used(resolved)
+    settings = _merge_equal(resolved)
     _open_data(settings)
     _require_every_value_to_run(request, settings)
     chosen = _seeds(seeds, repeats, settings)
@@ -104,13 +107,32 @@ def _resolve(combination: dict[str, str], fixed: Values, adjust: Adjust) -> _Set
     total = flags.pop(TOTAL_BATCH_SIZE, None)
     setting = _Setting([combination], flags)
     try:
-        setting.flags = adjust(flags)
-        if total is not None:
-            setting.flags = {**setting.flags, "batch_size": _batch_size(total, setting.flags)}
-        setting.job = program.resolve(setting.flags)
+        try:
+            _complete(setting, adjust, total)
+        except InputError:
+            setting.left_out = {name: flags[name] for name in program.unused(flags)}
+            if not setting.left_out:
+                raise
+            setting.flags = {k: v for k, v in flags.items() if k not in setting.left_out}
+            _complete(setting, adjust, total)
     except InputError as refusal:
         setting.refusal = str(refusal)
     return setting
+
+
+def _complete(setting: _Setting, adjust: Adjust, total: str | None) -> None:
+    setting.flags = adjust(setting.flags)
+    if total is not None:
+        setting.flags = {**setting.flags, "batch_size": _batch_size(total, setting.flags)}
+    setting.job = program.resolve(setting.flags)
+
+
+def _require_every_value_to_be_used(settings: Sequence[_Setting]) -> None:
+    """Raises what `gradwire train` says of a value that is left out of every run."""
+    used = {item for setting in settings for item in setting.flags.items()}
+    for setting in settings:
+        if idle := {k: v for k, v in setting.left_out.items() if (k, v) not in used}:
+            program.resolve({**setting.flags, **idle})
 
 
 def _batch_size(total: str, flags: Values) -> str:
@@ -127,7 +149,9 @@ def _batch_size(total: str, flags: Values) -> str:
 def _merge_equal(settings: Sequence[_Setting]) -> list[_Setting]:
     distinct: dict[object, _Setting] = {}
     for setting in settings:
-        first = distinct.setdefault(frozenset(setting.job.items()) or id(setting), setting)
+        # Any optimizer takes a momentum of 0, which is the same as having it left out.
+        job = frozenset(setting.job.items()) - {("momentum", "0")}
+        first = distinct.setdefault(job or id(setting), setting)
         if first is not setting:
             first.combinations += setting.combinations
     return list(distinct.values())
@@ -153,6 +177,7 @@ def _require_every_value_to_run(request: Request, settings: Sequence[_Setting]) 
     for name in swept_flags(request):
         for value in request.lists[name]:
             takers = [s for s in settings if any(each[name] == value for each in s.combinations)]
+            takers = [s for s in takers if name not in s.left_out] or takers
             if not any(setting.job for setting in takers):
                 shown = printable(value) or "''"
                 raise InputError(f"no run can take --{name} {shown}: {takers[0].refusal}")

@@ -45,6 +45,11 @@ def resolve(flags: Values, *, open_data: bool = False) -> dict[str, str]:
     return dict(_inspect("data" if open_data else "job", flags))
 
 
+def unused(flags: Values) -> list[str]:
+    """Those of the flags that the job's optimizer and schedule would ignore, and so refuse."""
+    return list(_inspect("unused", flags))
+
+
 def train(flags: Values, on_progress: Callable[[str], None]) -> str:
     """Runs a job, and returns why it failed or an empty string. The job never outlives the call.
 
