@@ -32,7 +32,9 @@ def write_start(folder: Path) -> Arrays:
         for name, shape in zip(TENSORS, ((10, 784), (10,)), strict=True)
     }
     save_file(weights, folder / "start.safetensors")
-    images, labels = (each[: STEPS * SLOTS * BATCH_SIZE] for each in read_training_set(FASHION_MNIST))
+    images, labels = (
+        each[: STEPS * SLOTS * BATCH_SIZE] for each in read_training_set(FASHION_MNIST)
+    )
     start: dict[str, Any] = {
         **weights,
         "images": images.reshape(STEPS, -1, 784),

@@ -53,7 +53,11 @@ class _Setting:
     def values(self) -> dict[str, str]:
         """Without those that the job ignores, as single mode does --workers."""
         first, *others = self.combinations
-        return {k: v for k, v in first.items() if k not in self.left_out and all(other[k] == v for other in others)}
+        return {
+            k: v
+            for k, v in first.items()
+            if k not in self.left_out and all(other[k] == v for other in others)
+        }
 
 
 def describe(values: Values) -> str:
