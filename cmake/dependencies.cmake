@@ -13,9 +13,11 @@ find_package(ZLIB REQUIRED)
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(glog REQUIRED IMPORTED_TARGET libglog)
-pkg_check_modules(lmdb REQUIRED IMPORTED_TARGET lmdb)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
+if(GRADWIRE_TESTS OR GRADWIRE_FUZZ)
+  pkg_check_modules(lmdb REQUIRED IMPORTED_TARGET lmdb)  # writes the databases that tests read
+endif()
 
 # Not through pkg-config: its flags change between the first and second run, which forces a rebuild.
 find_library(ZMQ_LIBRARY zmq REQUIRED)

@@ -134,7 +134,7 @@ TEST_F(OpenPath, ReadsTheGeneratedFolderThatOtherTestsTrainOn) {
 
 TEST(OpenName, ListsTheBuiltInNamesForAnUnknownOne) {
   EXPECT_THAT([] { OpenData({.data = "mnsit"}); },
-              FailsWith(kExitBadInput, "one of mnist, fashion-mnist, synthetic"));
+              FailsWith(kExitBadInput, "one of mnist, fashion-mnist, cifar10, synthetic"));
   for (const char* name : {"mnist", "fashion-mnist", "synthetic"}) EXPECT_TRUE(IsBuiltInData(name));
   EXPECT_FALSE(IsBuiltInData("./mnist"));
 }

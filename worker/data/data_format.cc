@@ -1,6 +1,8 @@
 #include "worker/data/data_format.h"
 
 #include "common/base/error.h"
+#include "worker/data/data_archive.h"
+#include "worker/data/named_data.h"
 
 namespace gradwire {
 
@@ -15,8 +17,18 @@ struct DataFormat {
 constexpr DataFormat kDataFormats[] = {
     {"a file from gradwire data import", FindPackedData},
     {"IDX files named like train-images-idx3-ubyte and train-labels-idx1-ubyte", FindIdxData},
-    {"a CSV, TSV or LIBSVM file", FindTableData},  // last, as text has no magic number
+    {"a Caffe LMDB database", FindLmdbData},
+    {"TFRecord files", FindTfRecordData},
+    {"CIFAR binary files", FindCifarData},
+    {"a subfolder of JPEG or PNG images for each class", FindImageFolderData},
+    {"a CSV, TSV or LIBSVM file", FindTableData},  // late, as text has no magic number
+    {"", FindFewImagesData},
 };
+
+void CreditToArchive(DataSource& source, const std::filesystem::path& archive) {
+  if (source.train) source.train->files = {archive};
+  if (source.test) source.test->files = {archive};
+}
 
 }  // namespace
 
@@ -27,9 +39,16 @@ DataSource FindDataAt(const std::string& path, std::string_view flag, std::strin
     throw InputError("cannot read {} '{}': {}; check its path and permissions", flag, path,
                      ErrnoText(error.value()));
   }
+  const bool is_archive = IsDataArchive(path);
+  const std::filesystem::path content =
+      is_archive ? UnpackIntoCache(path, DataPlaces::FromEnvironment().cache).string() : path;
   std::string formats;
   for (const DataFormat& format : kDataFormats) {
-    if (std::optional<DataSource> source = format.find(path)) return *std::move(source);
+    if (std::optional<DataSource> source = format.find(content)) {
+      if (is_archive) CreditToArchive(*source, path);
+      return *std::move(source);
+    }
+    if (format.description.empty()) continue;
     formats.append(formats.empty() ? "" : ", or ").append(format.description);
   }
   throw InputError("{} '{}' holds no data in a known format; give {}", flag, path, formats);

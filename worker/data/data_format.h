@@ -42,5 +42,11 @@ void AddTestSplit(const SplitSource& source, DataSplits& splits, Reading& readin
 std::optional<DataSource> FindPackedData(const std::filesystem::path& path);
 std::optional<DataSource> FindIdxData(const std::filesystem::path& path);
 std::optional<DataSource> FindTableData(const std::filesystem::path& path);
+std::optional<DataSource> FindLmdbData(const std::filesystem::path& path);
+std::optional<DataSource> FindTfRecordData(const std::filesystem::path& path);
+std::optional<DataSource> FindCifarData(const std::filesystem::path& path);
+std::optional<DataSource> FindImageFolderData(const std::filesystem::path& path);
+// One image, or a folder with fewer than two classes, which may as well be another format's.
+std::optional<DataSource> FindFewImagesData(const std::filesystem::path& path);
 
 }  // namespace gradwire

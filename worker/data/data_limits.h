@@ -15,6 +15,7 @@ inline constexpr uint64_t kMaxExampleValues = 1 << 24;
 inline constexpr int kMaxClasses = 100'000;
 inline constexpr uint64_t kMaxImagePixels = 1 << 26;  // of a JPEG or PNG, before it is resized
 inline constexpr uint64_t kMaxRecordBytes = 1 << 28;  // also of an image file
+inline constexpr uint64_t kMaxUnpackedBytes = 256'000'000'000;  // of an archive or a database
 
 // Throws an InputError unless examples can be made in the `shape` that the user asked for.
 inline void CheckExampleSize(ImageShape shape) {

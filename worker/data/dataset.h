@@ -10,7 +10,7 @@
 namespace gradwire {
 
 // All the files of one split. Wherever they lie side by side, the first one's path opens that
-// split.
+// split. A folder stands for all that it holds.
 using SplitFiles = std::vector<std::filesystem::path>;
 
 // Labelled examples of one shape, read by index. Immutable, so any threads may share one.
@@ -33,7 +33,9 @@ class Dataset {
   // allocates nothing after a thread's first call.
   virtual int32_t Read(int64_t index, std::span<float> values) const = 0;
   // The same for training, where `key` decides any random changes to the example.
-  virtual int32_t ReadVaried(int64_t index, uint64_t /*key*/, std::span<float> values) const { return Read(index, values); }
+  virtual int32_t ReadVaried(int64_t index, uint64_t /*key*/, std::span<float> values) const {
+    return Read(index, values);
+  }
   // A hint that this example is read soon.
   virtual void Anticipate(int64_t /*index*/) const {}
 };

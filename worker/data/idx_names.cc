@@ -10,6 +10,7 @@
 
 #include "common/base/error.h"
 #include "worker/data/idx_reader.h"
+#include "worker/data/split_names.h"
 
 namespace gradwire {
 namespace {
@@ -50,8 +51,9 @@ bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> choi
 
 bool DescribesEncoding(std::string_view word) {
   const std::string_view without_number = word.substr(0, word.find_last_not_of("0123456789") + 1);
-  return IsOneOf(without_number, {"idx", "ubyte", "sbyte", "byte", "short", "int", "uint", "float",
-                                  "double", "i", "u", "f", "bin", "gz", "gzip"});
+  return IsOneOf(without_number, {"idx",   "ubyte",  "sbyte", "byte", "short", "int", "uint",
+                                  "float", "double", "i",     "u",    "f",     "bin", "gz",
+                                  "gzip",  "xz",     "bz",    "zst",  "zz",    "zlib"});
 }
 
 std::optional<IdxName> ParseIdxName(const fs::path& path) {
@@ -71,28 +73,6 @@ std::optional<IdxName> ParseIdxName(const fs::path& path) {
     }
   }
   return has_role ? std::optional(name) : std::nullopt;
-}
-
-bool IsFolder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
-
-// In order of name, without dot-files. An empty `folder` is the current one.
-std::vector<fs::path> VisibleEntries(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder.empty() ? "." : folder, error);
-       !error && entry != fs::directory_iterator(); entry.increment(error)) {
-    const fs::path name = entry->path().filename();
-    if (!name.string().starts_with('.')) entries.push_back(folder / name);
-  }
-  if (error) {
-    throw InputError("cannot list data folder '{}': {}; check its path and permissions",
-                     folder.string(), ErrnoText(error.value()));
-  }
-  std::ranges::sort(entries);
-  return entries;
 }
 
 // Unpacked files come first, as they are quicker to read.
@@ -135,7 +115,7 @@ void AddIdxSetsIn(const fs::path& folder, std::vector<IdxSet>& sets) {
 std::optional<SplitSource> IdxSplitSource(const IdxPair& pair) {
   if (pair.empty()) return std::nullopt;
   const fs::path& present = pair.images.empty() ? pair.labels : pair.images;
-  const auto read = [pair, present](Reading& /*reading*/) {
+  const auto read = [pair, present](Reading& reading) {
     if (pair.images.empty() || pair.labels.empty()) {
       throw InputError(
           "data file '{0}' has no {1} file beside it; add one with the same name but '{1}' for "
@@ -143,6 +123,7 @@ std::optional<SplitSource> IdxSplitSource(const IdxPair& pair) {
           present.string(), pair.images.empty() ? "images" : "labels",
           pair.images.empty() ? "labels" : "images");
     }
+    if (!reading.settled) reading.schema.set_format("IDX");
     return ReadIdx(pair.images, pair.labels);
   };
   return SplitSource{present, read, {pair.images, pair.labels}};

@@ -27,6 +27,10 @@ StoredImage LoadImageFile(const std::filesystem::path& path) {
 
 }  // namespace
 
+std::string ImageFileName(const std::filesystem::path& path) {
+  return fmt::format("image '{}'", Printable(path.string(), PATH_MAX));
+}
+
 bool StartsLikeImage(const std::filesystem::path& path) {
   return HasImageMagic(UnpackedFile(path).ReadUpTo(kImageMagicBytes));
 }
@@ -42,9 +46,7 @@ std::shared_ptr<const Dataset> OpenImagesIn(const std::filesystem::path& folder,
   CHECK(!names.empty() && names.size() == labels.size());
   const auto path_of = [folder, names = std::make_shared<const std::vector<std::string>>(std::move(
                                     names))](uint64_t index) { return folder / (*names)[index]; };
-  const auto name_of = [path_of](uint64_t index) {
-    return fmt::format("image '{}'", Printable(path_of(index).string(), PATH_MAX));
-  };
+  const auto name_of = [path_of](uint64_t index) { return ImageFileName(path_of(index)); };
   const auto load = [path_of](uint64_t index) { return LoadImageFile(path_of(index)); };
   ImageSetBuilder images({name_of, load}, reading);
   size_t good = 0;
@@ -60,7 +62,7 @@ std::shared_ptr<const Dataset> OpenImagesIn(const std::filesystem::path& folder,
     throw InputError("{} is bad, and so is every other; give JPEG or PNG files", name_of(0));
   }
   labels.resize(good);
-  if (!reading.settled) reading.schema.set_format("images");
+  if (!reading.schema.has_format()) reading.schema.set_format("images");
   return std::move(images).Finish(std::move(labels));
 }
 

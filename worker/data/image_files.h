@@ -9,9 +9,11 @@
 
 #include "worker/data/dataset.h"
 #include "worker/data/reading.h"
-#include "worker/data/stored_image.h"
 
 namespace gradwire {
+
+// For messages: "image 'a.png'".
+std::string ImageFileName(const std::filesystem::path& path);
 
 // Throws an Error if the file is unreadable.
 bool StartsLikeImage(const std::filesystem::path& path);

@@ -114,6 +114,12 @@ Error BadExampleError(std::string_view name, const BadExample& bad) {
   return InputError("{} {}; replace or remove it", name, bad.what());
 }
 
+Error BadRecordError(int64_t number, uint64_t offset, std::string_view file,
+                     const BadExample& bad) {
+  return InputError("record {} (at byte {}) of {} {}; replace the file", number, offset, file,
+                    bad.what());
+}
+
 ImageSetBuilder::ImageSetBuilder(ImageOrigin origin, Reading& reading, uint64_t bytes_kept)
     : reading_(reading), bytes_kept_(bytes_kept), images_(std::make_unique<Images>()) {
   images_->origin_ = std::move(origin);

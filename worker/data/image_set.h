@@ -27,6 +27,8 @@ struct ImageOrigin {
 
 // The Error for an example, which `name` names.
 Error BadExampleError(std::string_view name, const BadExample& bad);
+// `number` counts from 1, and `file` is its name for messages.
+Error BadRecordError(int64_t number, uint64_t offset, std::string_view file, const BadExample& bad);
 
 // Collects one split. For one thread.
 class ImageSetBuilder {

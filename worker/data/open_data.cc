@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "worker/data/data_format.h"
 #include "worker/data/named_data.h"
+#include "worker/data/published_archives.h"
 #include "worker/data/published_sets.h"
 #include "worker/data/synthetic.h"
 
@@ -24,9 +25,16 @@ const PublishedSet* PublishedSetNamed(const std::string& name) {
   return set == sets.end() ? nullptr : &*set;
 }
 
+const PublishedArchive* PublishedArchiveNamed(const std::string& name) {
+  const std::span<const PublishedArchive> sets = PublishedArchives();
+  const auto set = std::ranges::find(sets, name, &PublishedArchive::name);
+  return set == sets.end() ? nullptr : &*set;
+}
+
 std::string BuiltInNames() {
   std::string names;
   for (const PublishedSet& set : PublishedSets()) names += set.name + ", ";
+  for (const PublishedArchive& set : PublishedArchives()) names += set.name + ", ";
   return names.append(kSyntheticName);
 }
 
@@ -40,14 +48,17 @@ DataSplits OpenOwnSplits(const DataRequest& request, Reading& reading) {
   if (const PublishedSet* set = PublishedSetNamed(request.data)) {
     return OpenNamedData(*set, PublishedSets(), DataPlaces::FromEnvironment());
   }
-  const DataSource source =
-      FindDataAt(request.data, "--data", "a path or one of " + BuiltInNames());
+  const PublishedArchive* archive = PublishedArchiveNamed(request.data);
+  const std::string path = archive != nullptr
+                               ? FetchArchive(*archive, DataPlaces::FromEnvironment()).string()
+                               : request.data;
+  const DataSource source = FindDataAt(path, "--data", "a path or one of " + BuiltInNames());
   if (!source.train) {
     throw InputError("--data '{}' holds only test files; add the training files, or name one file",
                      request.data);
   }
   if (source.test) reading.hold_out.test_share = 0;
-  DataSplits splits = ReadTrainingSplit(*source.train, request.data, reading);
+  DataSplits splits = ReadTrainingSplit(*source.train, path, reading);
   if (source.test && request.test_data.empty()) AddTestSplit(*source.test, splits, reading);
   return splits;
 }
@@ -75,7 +86,8 @@ void HoldOutParts(HoldOut hold_out, DataSplits& splits) {
 }  // namespace
 
 bool IsBuiltInData(const std::string& data) {
-  return data == kSyntheticName || data == kRepeatedName || PublishedSetNamed(data) != nullptr;
+  return data == kSyntheticName || data == kRepeatedName || PublishedSetNamed(data) != nullptr ||
+         PublishedArchiveNamed(data) != nullptr;
 }
 
 DataSplits OpenData(const DataRequest& request) {
