@@ -166,13 +166,13 @@ void FillInOptimizer(JobConfig& job) {
   FillIn(DefaultsOfSchedule(ScheduleNameOf(job)), job);
 }
 
-std::unique_ptr<Optimizer> MakeOptimizer(const JobConfig& asked) {
-  JobConfig job = asked;
-  FillInOptimizer(job);
-  const OptimizerKind& kind = KindOf(job);
-  FillIn(kind.defaults, job);
-  return kind.make({job.weight_decay(), job.momentum(), job.beta1(), job.beta2(), job.rho(),
-                    job.epsilon(), job.initial_accumulator(), job.l1(), job.l2()});
+std::unique_ptr<Optimizer> MakeOptimizer(const JobConfig& job) {
+  JobConfig full = job;
+  FillInOptimizer(full);
+  const OptimizerKind& kind = KindOf(full);
+  FillIn(kind.defaults, full);
+  return kind.make({full.weight_decay(), full.momentum(), full.beta1(), full.beta2(), full.rho(),
+                    full.epsilon(), full.initial_accumulator(), full.l1(), full.l2()});
 }
 
 }  // namespace gradwire
