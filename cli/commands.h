@@ -18,5 +18,6 @@ int ReportCommand(Arguments arguments);
 int StatCommand(Arguments arguments);
 int SweepCommand(Arguments arguments);
 int TrainCommand(Arguments arguments);
+int TuneCommand(Arguments arguments);
 
 }  // namespace gradwire

@@ -3,6 +3,7 @@
 //   inspect job FLAGS...   checks the flags and prints the job with its defaults and its hosts
 //   inspect data FLAGS...  the same, and checks that the data opens and fits the model
 //   inspect unused FLAGS...  the flags given that this job's optimizer and schedule would ignore
+//   inspect steps FLAGS...  the job's length in steps, for which it opens the data
 #include <unistd.h>
 
 #include <fmt/format.h>
@@ -15,6 +16,7 @@
 #include "common/base/text.h"
 #include "common/config/job_flags.h"
 #include "common/config/optimizer_flags.h"
+#include "common/wire/conversions.h"
 #include "ps/optimizers/settings.h"
 #include "worker/data/open_data.h"
 #include "worker/recipes.h"
@@ -96,16 +98,23 @@ Inspection InspectUnused() {
   return unused;
 }
 
+Inspection InspectSteps() {
+  const JobConfig job =
+      WithDefaults(WithWorkersFor(ReadCluster(ClusterFlagsGiven()), JobFromFlags()));
+  return PlanOf(PrepareJob(job, ProcessOptionsFromFlags()).spec).steps;
+}
+
 }  // namespace
 
 int InspectCommand(Arguments arguments) {
   const std::string what = arguments.empty() ? "" : arguments[0];
-  if (what != "flags" && what != "job" && what != "data" && what != "unused") {
+  if (what != "flags" && what != "job" && what != "data" && what != "unused" && what != "steps") {
     throw InputError("gradwire inspect is for gradwire's own use; see gradwire --help");
   }
   if (!ParseFlags(InspectedCommand(), arguments.subspan(1))) return 0;
   const Inspection answer = what == "flags"    ? InspectFlags()
                             : what == "unused" ? InspectUnused()
+                            : what == "steps"  ? InspectSteps()
                                                : InspectJob(what == "data");
   PrintResult(answer.dump(2, ' ', false, Inspection::error_handler_t::replace) + "\n");
   return 0;

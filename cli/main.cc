@@ -24,6 +24,7 @@ constexpr std::array kSubcommands = {
     Subcommand{"compare", "run sync and async on equal terms, and tell what differs",
                CompareCommand},
     Subcommand{"sweep", "train with every combination of some settings", SweepCommand},
+    Subcommand{"tune", "search for the settings that validate best", TuneCommand},
     Subcommand{"report", "draw runs in one HTML page, with figures for a write-up", ReportCommand},
     Subcommand{"doctor", "check that hosts are ready for a job", DoctorCommand},
     Subcommand{"stat", "watch the CPU, memory, disks and network of hosts, as dstat does",

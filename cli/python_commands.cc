@@ -104,6 +104,7 @@ void WriteReport(const std::filesystem::path& run_dir) {
 int CompareCommand(Arguments arguments) { BecomePython("compare", arguments); }
 int ReportCommand(Arguments arguments) { BecomePython("report", arguments); }
 int SweepCommand(Arguments arguments) { BecomePython("sweep", arguments); }
+int TuneCommand(Arguments arguments) { BecomePython("tune", arguments); }
 
 void TryToReportOn(const std::filesystem::path& run_dir) {
   const std::optional<Error> error = ErrorFrom([&] {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Makes the Python environment of gradwire compare, sweep and report in the cache folder, and links
-# the build folder to it. Silent when that is done already.
+# Makes the Python environment of gradwire compare, sweep, tune and report in the cache folder, and
+# links the build folder to it. Silent when that is done already.
 # Usage: scripts/setup_python.sh [--optional] [further requirements files]
 #   --optional  does not try again within a day of a failure, so that builds stay quick offline
 set -euo pipefail

@@ -11,6 +11,7 @@ COMMANDS = {
     "compare": "gradwire.experiment.compare_command",
     "report": "gradwire.report.command",
     "sweep": "gradwire.experiment.sweep_command",
+    "tune": "gradwire.tune.command",
 }
 
 

@@ -16,6 +16,7 @@ from gradwire.experiment.request import Request
 from gradwire.experiment.results_csv import write_results
 from gradwire.experiment.runner import run_missing
 from gradwire.report import write_report
+from gradwire.report.content import Entry, Lead
 
 
 def raise_on_stop_signals() -> None:
@@ -68,8 +69,12 @@ def _publish(experiment: Experiment) -> None:
     if console.is_terminal():
         console.show_status("")
     console.print_result(f"{text}\n\nResults in     {path / folder.RESULTS_CSV}")
+    report_or_say_why(entries(experiment), path, findings)
+
+
+def report_or_say_why(runs: Sequence[Entry], path: Path, findings: Lead) -> None:
     try:
-        write_report(entries(experiment), path / folder.PAGE, findings)
+        write_report(runs, path / folder.PAGE, findings)
     except (InputError, JobError) as error:
         later = shlex.join(["gradwire", "report", str(path)])
         console.say(f"No report was made: {error}. To make it later: {later}")

@@ -4,10 +4,11 @@ import contextlib
 import fcntl
 import itertools
 import json
+import os
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -63,13 +64,7 @@ class Experiment:
         self.write(MANIFEST, json.dumps(fields, indent=1) + "\n")
 
     def write(self, name: str, text: str) -> None:
-        """A reader, a kill or a full disk sees the old file or the whole new one."""
-        partial = self.path / f".{name}.partial"
-        try:
-            partial.write_bytes(text.encode(errors="replace"))
-            partial.replace(self.path / name)
-        except OSError as error:
-            raise self._unwritable(error) from None
+        write_whole(self.path / name, text)
 
     def run_of(self, trial: Trial) -> Run | None:
         """The last attempt, if it came as far as a folder. Not for one that is still going."""
@@ -128,7 +123,7 @@ class Experiment:
                 (self.path / ABANDONED).mkdir(exist_ok=True)
                 (self.path / trial.folder).rename(self.path / ABANDONED / Path(trial.folder).name)
             except OSError as error:
-                raise self._unwritable(error) from None
+                raise unwritable(self.path, error) from None
 
     def _what_sets_apart(self, old: Trial) -> str:
         differences = [
@@ -148,10 +143,21 @@ class Experiment:
         is_number = isinstance(self.target_accuracy, float | None)
         return bool(self.trials) and is_number and all(isinstance(text, str) for text in texts)
 
-    def _unwritable(self, error: OSError) -> JobError:
-        return JobError(
-            f"cannot write to {self.path} ({reason(error)}); put that right and repeat the command"
-        )
+
+def unwritable(folder: Path, error: OSError) -> JobError:
+    return JobError(
+        f"cannot write to {folder} ({reason(error)}); put that right and repeat the command"
+    )
+
+
+def write_whole(file: Path, text: str) -> None:
+    """A reader, a kill or a full disk sees the old file or the whole new one."""
+    partial = file.with_name(f".{file.name}.partial")
+    try:
+        partial.write_bytes(text.encode(errors="replace"))
+        partial.replace(file)
+    except OSError as error:
+        raise unwritable(file.parent, error) from None
 
 
 def is_experiment(path: Path | str) -> bool:
@@ -165,10 +171,20 @@ def new_path(kind: str) -> Path:
 @contextlib.contextmanager
 def claimed(experiment: Experiment) -> Iterator[None]:
     """Makes the folder this experiment's alone, with whatever of it has been run there before."""
-    path = experiment.path
+    with locked(experiment.path, MANIFEST, "sweep or comparison"):
+        if is_experiment(experiment.path):
+            experiment.take_over(Experiment.load(experiment.path))
+        experiment.save()
+        yield
+
+
+@contextlib.contextmanager
+def locked(path: Path, manifest: str, rival: str, outputs: Sequence[str] = ()) -> Iterator[None]:
+    """Keeps others out of the folder. Refuses one that has results, but no `manifest`."""
     try:
-        taken = is_run(path) or any((path / name).exists() for name in (RESULTS_CSV, PAGE))
-        if taken and not is_experiment(path):
+        names = (MANIFEST, RESULTS_CSV, PAGE, *outputs)
+        taken = is_run(path) or any(os.path.lexists(path / name) for name in names)
+        if taken and not (path / manifest).is_file():
             raise InputError(f"{path} holds other results; choose another --out")
         path.mkdir(parents=True, exist_ok=True)
         lock = (path / LOCK).open("w")
@@ -181,12 +197,8 @@ def claimed(experiment: Experiment) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(
-                f"another sweep or comparison is at work in {path}; wait for it, or choose another "
-                "--out"
+                f"another {rival} is at work in {path}; wait for it, or choose another --out"
             ) from None
         except OSError:
             pass  # some cluster file systems have no locks
-        if is_experiment(path):
-            experiment.take_over(Experiment.load(path))
-        experiment.save()
         yield

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import math
 import os
 import signal
 import subprocess
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from gradwire.errors import InputError, JobError, StoppedError, reason
+from gradwire.errors import Error, InputError, JobError, StoppedError, reason
 
 # Flags or settings by name, each value spelled as on a command line.
 Values = Mapping[str, str]
@@ -65,8 +66,53 @@ def train(flags: Values, on_progress: Callable[[str], None]) -> str:
         return _failure(job.returncode, _tail(log.fileno())) if job.returncode else ""
 
 
+class Training:
+    """A job in the background. Whoever starts it must close it."""
+
+    def __init__(self, flags: Values) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        arguments = ["train", "--progress=lines", *to_arguments(flags)]
+        self._child = _start(arguments, subprocess.DEVNULL, self._log)
+        self._kill_at = math.inf
+
+    def interrupt(self) -> None:
+        """As Ctrl-C would. Does not wait; `has_ended` kills a job that takes too long over it."""
+        if self._kill_at == math.inf:
+            self._kill_at = time.monotonic() + SECONDS_TO_STOP
+            self._child.send_signal(signal.SIGINT)
+
+    def has_ended(self) -> bool:
+        if time.monotonic() > self._kill_at:
+            self._child.kill()
+        return self._child.poll() is not None
+
+    def failure(self) -> Error | None:
+        """Of a job that has ended."""
+        status = self._child.returncode
+        kind = InputError if status == InputError.exit_status else JobError
+        return kind(_failure(status, _tail(self._log.fileno()))) if status else None
+
+    def close(self) -> None:
+        with self._log:
+            _stop(self._child)
+
+
+def steps_of(flags: Values) -> int:
+    """The job's length. Opens the data."""
+    return int(_inspect("steps", flags))
+
+
+def evaluate(run: str) -> dict[str, Any]:
+    """What `gradwire eval` finds on the run's test split."""
+    return dict(_ask(["eval", run, "--json"]))
+
+
 def _inspect(what: str, flags: Values) -> Any:
-    child = _start(["inspect", what, *to_arguments(flags)], subprocess.PIPE, subprocess.PIPE)
+    return _ask(["inspect", what, *to_arguments(flags)])
+
+
+def _ask(arguments: list[str]) -> Any:
+    child = _start(arguments, subprocess.PIPE, subprocess.PIPE)
     try:
         answer, complaint = child.communicate(timeout=SECONDS_TO_INSPECT)
     except subprocess.TimeoutExpired:

@@ -63,7 +63,7 @@ class Request:
 def parse(command: str, arguments: Sequence[str]) -> Request:
     """Of a flag that is given twice, the last counts, so that a script's defaults give way."""
     flags = {flag.name: flag for flag in OWN_FLAGS + train_flags()}
-    given = dict(_split(command, arguments, flags))
+    given = dict(split_arguments(command, arguments, flags))
     out, repeat, target = (given.pop(name, None) for name in ("out", "repeat", "target_accuracy"))
     progress = given.pop("progress", "auto")
     if out == "":
@@ -73,7 +73,7 @@ def parse(command: str, arguments: Sequence[str]) -> Request:
     if TOTAL_BATCH_SIZE in given and "batch_size" in given:
         raise InputError("--batch_size and --total_batch_size both set the batch; give one of them")
 
-    values = {name: _items(flags[name], value) for name, value in given.items()}
+    values = {name: list_items(flags[name], value) for name, value in given.items()}
     return Request(
         lists={name: items for name, items in values.items() if len(items) > 1},
         fixed={name: items[0] for name, items in values.items() if len(items) == 1},
@@ -90,9 +90,9 @@ def whole_number(flag: str, value: str, least: int) -> int:
     raise InputError(f"--{flag} takes a whole number from {least} up, not '{printable(value)}'")
 
 
-def help_text(command: str, description: str) -> str:
+def help_text(command: str, description: str, own: Sequence[Flag] = tuple(OWN_FLAGS)) -> str:
     lines = [f"Usage: gradwire {command} [flags]", "", description]
-    for group, flags in itertools.groupby(OWN_FLAGS + train_flags(), lambda flag: flag.group):
+    for group, flags in itertools.groupby([*own, *train_flags()], lambda flag: flag.group):
         lines += ["", f"{group}:"]
         for flag in flags:
             name = f"  --{flag.name:<16} "
@@ -102,7 +102,7 @@ def help_text(command: str, description: str) -> str:
     return "\n".join(lines)
 
 
-def _split(
+def split_arguments(
     command: str, arguments: Sequence[str], flags: dict[str, Flag]
 ) -> Iterator[tuple[str, str]]:
     rest = list(arguments)
@@ -137,7 +137,7 @@ def _no_such_flag(command: str, name: str, known: list[str]) -> str:
     return f"there is no flag --{printable(name)}; {fix}"
 
 
-def _items(flag: Flag, value: str) -> list[str]:
+def list_items(flag: Flag, value: str) -> list[str]:
     """Each distinct value of a list. A path that exists is one value, whatever its commas."""
     if not flag.of_job or "," not in value or os.path.lexists(value):
         return [value]

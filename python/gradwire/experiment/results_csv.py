@@ -20,11 +20,15 @@ JOB_COLUMNS = ("workers", "lr")
 def write_results(experiment: Experiment) -> None:
     rows = _rows(experiment)
     columns = dict.fromkeys([*experiment.swept, *FIRST_COLUMNS, *(k for row in rows for k in row)])
+    experiment.write(RESULTS_CSV, csv_text(list(columns), rows))
+
+
+def csv_text(columns: list[str], rows: list[Row]) -> str:
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(map(_cell, columns))
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-    experiment.write(RESULTS_CSV, output.getvalue())
+    return output.getvalue()
 
 
 def _rows(experiment: Experiment) -> list[Row]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from gradwire import tune
 from gradwire.errors import InputError, reason
 from gradwire.experiment import is_experiment, report_content
 from gradwire.report import write_report
@@ -22,7 +23,7 @@ Usage: gradwire report [--out PLACE] RUN...
 Writes one HTML page that opens offline, and each figure as PNG and PDF in figures/
 beside it. Prints the page's path.
 
-  RUN          a run's folder, a folder of runs, or the folder of a sweep or a comparison
+  RUN          a run's folder, a folder of runs, or the folder of a sweep, a comparison or a search
   --out PLACE  a folder for report.html, or a name that ends in .html
                (default: RUN/report.html; for runs/a runs/b, runs/report-a-b/report.html)
 
@@ -52,6 +53,8 @@ def main(arguments: list[str]) -> int:
         page = _default_page(folders) if flags.out is None else _page_at(flags.out)
         if len(folders) == 1 and is_experiment(folders[0]):
             entries, lead = report_content(folders[0])
+        elif len(folders) == 1 and tune.is_search(folders[0]):
+            entries, lead = tune.report_content(folders[0])
         else:
             entries, lead = entries_for([Run.load(path) for path in _find_runs(folders)]), None
     except OSError as error:

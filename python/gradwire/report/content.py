@@ -34,6 +34,8 @@ class Series:
     low: Sequence[float] | None = None
     high: Sequence[float] | None = None
     group: str | None = None
+    joined: bool = True  # by a line
+    marked: bool = True
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from gradwire.report.content import Chart, Series
 from gradwire.report.figures.lettering import distinct
@@ -48,10 +49,11 @@ def _sheet(chart: Chart, series: list[Series], palette: Palette) -> Sheet:
             if abreast:
                 sheet.add_key(each.label, Patch(color=look.colour))
         else:
-            order = x.argsort()
-            axes.plot(x[order], y[order], color=look.colour, marker=look.marker, ms=5)
+            order = x.argsort(kind="stable")
+            (line,) = axes.plot(x[order], y[order], color=look.colour, ms=5)
+            line.set(marker=look.marker if each.marked else "", ls="-" if each.joined else "")
             if len(series) > 1:
-                sheet.add_line_key(each.label, look)
+                sheet.add_key(each.label, line)
         tops = y
         if each.low is not None and each.high is not None:
             low, high = _finite(each.low), _finite(each.high)
@@ -85,7 +87,10 @@ def _place_ticks(axes: Axes, chart: Chart, series: list[Series]) -> dict[float |
         if chart.log_x and min(numbers) > 0:
             axes.set_xscale("log")
             plain_numbers(axes.xaxis)
-        if len(numbers) <= _MOST_TICKS:
+        if not all(each.joined for each in series):
+            if axes.get_xscale() == "linear" and all(number % 1 == 0 for number in numbers):
+                axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+        elif len(numbers) <= _MOST_TICKS:
             axes.set_xticks(numbers)
             axes.set_xticks([], minor=True)
         return {value: value for value in numbers}

@@ -1,0 +1,209 @@
+"""A search's result, for the terminal, for results.csv and for its page."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gradwire.experiment import console
+from gradwire.experiment.folder import RESULTS_CSV, write_whole
+from gradwire.experiment.plan import describe
+from gradwire.experiment.results_csv import Row, csv_text
+from gradwire.report.content import Chart, Entry, Lead, Series, Table
+from gradwire.report.words import loss, percent
+from gradwire.run import Run
+from gradwire.tune.search import COMPLETED, FAILED, PRUNED, UNFINISHED, Evaluation, Search, Trial
+from gradwire.tune.space import Dimension, suits_log_scale
+
+_LEADERS_SHOWN = 5
+_NEAR_AN_END = 0.03  # of a range
+_FATES = {
+    COMPLETED: "completed",
+    PRUNED: "stopped early",
+    FAILED: "failed",
+    UNFINISHED: "unfinished",
+}
+
+
+def report_content(path: Path) -> tuple[list[Entry], Lead]:
+    """For the search in `path`, finished or not. Raises an InputError if it is damaged."""
+    search = Search.load(path)
+    return entries(search), lead(search)
+
+
+def entries(search: Search) -> list[Entry]:
+    if not (best := search.best):
+        return []
+    label = f"trial {best.number}"
+    return [Entry(Run.load(search.path / best.folder), label, label)]
+
+
+def lead(search: Search) -> Lead:
+    ranking = search.ranking()
+    tables = [_table(search, "The best trials", ranking[:_LEADERS_SHOWN])] if ranking else []
+    if len(search.trials) > len(ranking[:_LEADERS_SHOWN]):
+        tables.append(_table(search, "All trials", search.trials))
+    return Lead(
+        title=f"Tuning {console.listed([each.name for each in search.space])}",
+        answer=[*_verdict(search), _effort(search), *_caveats(search)],
+        tables=tables,
+        charts=[_progress(search), *(_against(search, each) for each in search.space)],
+        commands=search.commands,
+    )
+
+
+def news(search: Search, trial: Trial) -> str:
+    """A line on a trial that has just ended."""
+    if not trial.score:
+        return f"{describe(trial.values)}: failed: {trial.error}"
+    line = f"{describe(trial.values)}: {_score_text(search, trial.score)}"
+    if trial.status == PRUNED:
+        return f"{line}, stopped early at step {trial.steps:,} of {trial.planned_steps:,}"
+    return f"{line}, the best so far" if trial is search.best else line
+
+
+def write_results(search: Search) -> None:
+    best = search.best
+    rows: list[Row] = [
+        {
+            "trial": trial.number,
+            **{each.name: trial.values.get(each.name) for each in search.space},
+            "status": trial.status,
+            "best": int(trial is best),
+            "validation_accuracy": trial.score and trial.score.accuracy,
+            "validation_loss": trial.score and trial.score.loss,
+            "test_accuracy": trial.test.get("accuracy"),
+            "test_loss": trial.test.get("loss"),
+            "steps_run": trial.steps,
+            "seconds": trial.seconds,
+            "hosts": trial.hosts,
+            "run_dir": trial.folder,
+            "error": trial.error,
+        }
+        for trial in search.trials
+    ]
+    write_whole(search.path / RESULTS_CSV, csv_text(list(rows[0]) if rows else ["trial"], rows))
+
+
+def _score_text(search: Search, score: Evaluation) -> str:
+    figure = percent(score.accuracy) if search.metric == "accuracy" else loss(score.loss)
+    return f"validation {search.metric} {figure}"
+
+
+def _verdict(search: Search) -> Iterator[str]:
+    best = search.best
+    if not best or not best.score:
+        yield "No trial has completed."
+        return
+    flags = " ".join(f"--{name}={value}" for name, value in best.values.items())
+    test = f", test accuracy {percent(best.test['accuracy'])}" if best.test else ""
+    yield f"Trial {best.number} is the best, with {flags}: {_score_text(search, best.score)}{test}."
+    first = search.trials[0]
+    if "first_trial" in search.identity and first is not best and first.status != UNFINISHED:
+        reached = first.score and first.status == COMPLETED and _score_text(search, first.score)
+        outcome = f"had {reached}" if reached else _FATES[first.status]
+        yield f"The starting point, {describe(first.values)}, {outcome}."
+
+
+def _effort(search: Search) -> str:
+    counts = Counter(trial.status for trial in search.trials)
+    fates = [f"{counts[status]:,} {fate}" for status, fate in _FATES.items() if counts[status]]
+    space = console.listed([f"--{each.name} {each}" for each in search.space])
+    return (
+        f"The method {search.method} searched {space} for {console.duration(search.seconds)}. "
+        f"Trials: {console.listed(fates) or 'none'}."
+    )
+
+
+def _caveats(search: Search) -> Iterator[str]:
+    best = search.best
+    for each in search.space:
+        if best and not each.choices and each.name in best.used:
+            share = each.share_of(float(best.point[each.name]))
+            if share > 1 - _NEAR_AN_END or (share < _NEAR_AN_END and each.low != 0):
+                end = "upper" if share > 0.5 else "lower"
+                yield f"The best --{each.name} is at its range's {end} end; a wider one may pay."
+    if failed := next((trial for trial in search.trials if trial.status == FAILED), None):
+        yield f"The first failure was trial {failed.number}: {failed.error}."
+
+
+def _table(search: Search, title: str, trials: Sequence[Trial]) -> Table:
+    names = [each.name for each in search.space]
+    rows = [
+        [
+            str(trial.number),
+            *(trial.values.get(name, "-") or "none" for name in names),
+            percent(trial.score.accuracy) if trial.score else "",
+            loss(trial.score.loss) if trial.score else "",
+            f"{trial.steps:,}",
+            f"{_FATES[trial.status]}: {trial.error}" if trial.error else _FATES[trial.status],
+        ]
+        for trial in trials
+    ]
+    return Table(title, ["Trial", *names, "Validation accuracy", "Loss", "Steps", "Status"], rows)
+
+
+def _height(search: Search, trial: Trial) -> float:
+    if not trial.score:
+        return math.nan
+    return 100 * trial.score.accuracy if search.metric == "accuracy" else trial.score.loss
+
+
+def _y_label(search: Search) -> str:
+    return "Validation accuracy (%)" if search.metric == "accuracy" else "Validation loss"
+
+
+def _dots(
+    search: Search, trials: Sequence[Trial], places: Callable[[Sequence[Trial]], Series]
+) -> list[Series]:
+    """`places` gives a series with the trials' x values."""
+    best = search.best
+    kinds = {
+        "completed": [trial for trial in trials if trial.status == COMPLETED],
+        "stopped early": [trial for trial in trials if trial.status == PRUNED],
+        "best": [trial for trial in trials if trial is best],
+    }
+    return [
+        replace(
+            places(those),
+            label=label,
+            y=[_height(search, trial) for trial in those],
+            group=f"trial {those[0].number}" if label == "best" else None,
+            joined=False,
+        )
+        for label, those in kinds.items()
+        if those
+    ]
+
+
+def _progress(search: Search) -> Chart:
+    better = max if search.metric == "accuracy" else min
+    x: list[float] = []
+    y: list[float] = []
+    for trial in search.trials:
+        heights = y[-1:] + ([_height(search, trial)] if trial.status == COMPLETED else [])
+        if heights:
+            x += [trial.number] * 2
+            y += [heights[0], better(heights)]
+    dots = _dots(search, search.trials, lambda those: Series("", [t.number for t in those], []))
+    series = [*dots, Series("best so far", x, y, marked=False)]
+    return Chart("best_so_far", "The best so far", "Trial", _y_label(search), series)
+
+
+def _against(search: Search, dimension: Dimension) -> Chart:
+    name = dimension.name
+    trials = [trial for trial in search.trials if name in trial.used]
+    try:
+        ends = sorted(map(float, dimension.extremes))
+    except ValueError:
+        ends = []
+        trials.sort(key=lambda trial: dimension.choices.index(trial.point[name]))
+
+    def places(those: Sequence[Trial]) -> Series:
+        values = [trial.point[name] for trial in those]
+        return Series("", list(map(float, values)) if ends else [v or "none" for v in values], [])
+
+    log = suits_log_scale(ends[0], ends[-1]) if ends and dimension.choices else dimension.log
+    series = _dots(search, trials, places)
+    return Chart(f"score_vs_{name}", f"Score by {name}", name, _y_label(search), series, log_x=log)

@@ -1,0 +1,124 @@
+"""Turns a point of the space into a job, and refuses a search that holds a mistake."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from gradwire.errors import InputError
+from gradwire.experiment import program
+from gradwire.experiment.console import printable
+from gradwire.experiment.plan import DATA_SETTINGS
+from gradwire.experiment.program import Values
+from gradwire.tune.space import Dimension, Point, combinations
+
+DEFAULT_VALIDATION_SHARE = "0.1"
+RATE_SPAN = 100  # the default range reaches this factor to either side of the default rate
+
+_MOST_PROBES = 200
+_SPLIT_SETTINGS = (*DATA_SETTINGS, "label", "skip_bad", "crop", "validation_share")
+_LENGTH_SETTINGS = (*_SPLIT_SETTINGS, "epochs", "slots", "batch_size")
+
+
+@dataclass(frozen=True)
+class Job:
+    flags: dict[str, str]  # for `gradwire train`
+    settings: dict[str, str] = field(default_factory=dict)  # as resolved; empty if refused
+    unused: frozenset[str] = frozenset()  # flags that were left out
+    refusal: str = ""
+
+
+class Jobs:
+    """Asks the program about each point once."""
+
+    def __init__(self, fixed: Values, space: Sequence[Dimension]) -> None:
+        self._fixed, self._space = fixed, space
+        self._jobs: dict[frozenset[tuple[str, str]], Job] = {}
+        self._data_refusals: dict[tuple[str | None, ...], str] = {}
+        self._lengths: dict[tuple[str | None, ...], int] = {}
+
+    def at(self, point: Point) -> Job:
+        key = frozenset(point.items())
+        if key not in self._jobs:
+            self._jobs[key] = self._resolve({**self._fixed, **point})
+        return self._jobs[key]
+
+    def steps_of(self, job: Job) -> int:
+        if "steps" in job.settings:
+            return int(job.settings["steps"])
+        key = tuple(map(job.settings.get, _LENGTH_SETTINGS))
+        if key not in self._lengths:
+            self._lengths[key] = program.steps_of(job.flags)
+        return self._lengths[key]
+
+    def check(self) -> Job:
+        """Returns one job of the search, always the same. Raises an InputError unless each flag,
+        each choice and each end of a range is of use to some trial."""
+        space = self._space
+        corners = combinations({each.name: each.extremes for each in space}, _MOST_PROBES, seed=0)
+        first = next((job for job in map(self.at, corners) if job.settings), None)
+        if not first:
+            raise InputError(self.at(corners[0]).refusal)
+        for name, value in self._fixed.items():
+            self._require_use(name, value, corners)
+        for each in space:
+            for value in each.extremes:
+                self._require_use(each.name, value, ({**c, each.name: value} for c in corners))
+        return first
+
+    def _require_use(self, name: str, value: str, points: Iterable[Point]) -> None:
+        tried = []
+        for job in map(self.at, points):
+            if job.settings and name not in job.unused:
+                return
+            tried.append(job)
+        if refusal := next((job.refusal for job in tried if name not in job.unused), ""):
+            shown = printable(value) or "''"
+            raise InputError(f"no trial can take --{name} {shown}: {refusal}")
+        raise InputError(
+            f"no trial's optimizer or schedule uses --{name}; leave it out, or add one that does"
+        )
+
+    def _resolve(self, flags: dict[str, str]) -> Job:
+        flags["eval_examples"] = "0"
+        unused: frozenset[str] = frozenset()
+        try:
+            unused = frozenset(program.unused(flags | self._instead_of_zeros(flags)))
+            flags = {name: value for name, value in flags.items() if name not in unused}
+            settings = program.resolve(flags)
+            if "validation_share" not in settings:
+                flags["validation_share"] = settings["validation_share"] = DEFAULT_VALIDATION_SHARE
+            if float(settings["validation_share"]) == 0:
+                raise InputError("trials are scored on validation data; raise --validation_share")
+        except InputError as refusal:
+            return Job(flags, unused=unused, refusal=str(refusal))
+        settings.pop("hosts", None)
+        cause = self._open_data(flags, settings)
+        return Job(flags, {} if cause else settings, unused, cause)
+
+    def _instead_of_zeros(self, flags: Values) -> Point:
+        """Every optimizer accepts --momentum 0, which would make two jobs of one."""
+        zeros = [each for each in self._space if flags[each.name] in ("0", "0.0")]
+        return {e.name: next(v for v in e.extremes if v != flags[e.name]) for e in zeros}
+
+    def _open_data(self, flags: Values, settings: Values) -> str:
+        key = tuple(map(settings.get, _SPLIT_SETTINGS))
+        if key not in self._data_refusals:
+            try:
+                program.resolve(flags, open_data=True)
+                self._data_refusals[key] = ""
+            except InputError as refusal:
+                self._data_refusals[key] = str(refusal)
+        return self._data_refusals[key]
+
+
+def rate_search(fixed: Values) -> tuple[Dimension, Point, dict[str, str]]:
+    """For a command that varies nothing: the rate's range, the first trial and the other flags."""
+    others = {name: value for name, value in fixed.items() if name != "lr"}
+    asked = program.resolve(fixed)
+    start = float(asked["lr"])
+    default = float(program.resolve({**others, "lr_schedule": asked["lr_schedule"]})["lr"])
+    low, high = (float(f"{rate:.3g}") for rate in (default / RATE_SPAN, default * RATE_SPAN))
+    # A given rate changes the default schedule, and the first trial is to be the job as asked.
+    others["lr_schedule"] = asked["lr_schedule"]
+    start = float(f"{start:.15g}")
+    rates = Dimension("lr", low=min(low, start), high=max(high, start), log=True)
+    return rates, {"lr": f"{start:.15g}"}, others

@@ -1,0 +1,273 @@
+"""Runs trials until a budget is spent. One thread polls them all."""
+
+import contextlib
+import hashlib
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gradwire import run_files
+from gradwire.errors import Error, InputError, JobError
+from gradwire.experiment import console, program
+from gradwire.run import Run, number
+from gradwire.tune import findings, methods
+from gradwire.tune.jobs import Job, Jobs
+from gradwire.tune.places import Place
+from gradwire.tune.request import MOST_TRIALS, Request
+from gradwire.tune.search import COMPLETED, FAILED, PRUNED, UNFINISHED, Evaluation, Search, Trial
+from gradwire.tune.space import Point
+
+_SECONDS_BETWEEN_POLLS = 0.01
+_SECONDS_BETWEEN_SAVES = 5
+_SECONDS_BETWEEN_LINES = 20
+_COLUMNS = ("step", "validation_loss", "validation_accuracy")
+
+
+@dataclass
+class _Attempt:
+    trial: Trial
+    process: program.Training
+    began: float = field(default_factory=time.monotonic)
+    bytes_read: int = 0  # of metrics.csv
+
+
+class Runner:
+    def __init__(
+        self, search: Search, request: Request, jobs: Jobs, places: Sequence[Place], start: Point
+    ) -> None:
+        """`start` is the first trial's point, unless it is empty."""
+        self._search, self._request, self._jobs = search, request, jobs
+        self._places, self._start = places, start
+        self._hyperband = methods.Hyperband(search) if search.method == "hyperband" else None
+        self._running: dict[int, _Attempt] = {}  # by place
+        self._false_starts: dict[int, list[Trial]] = {}  # the latest ones in a row, by place
+        self._waiting: list[Trial] = []
+        self._exhausted = False
+        self._bar = request.progress == "bar" or (
+            request.progress == "auto" and console.is_terminal()
+        )
+        self._origin = time.monotonic() - search.seconds
+        self._last_said = self._last_saved = time.monotonic()
+        self._status = ""
+
+    def run(self, seed: int) -> None:
+        """No job outlives the call, and search.json is up to date however it ends."""
+        try:
+            self._recover()
+            while not self._is_out_of_time():
+                for place in range(len(self._places)):
+                    if place not in self._running:
+                        self._start_next(place, seed)
+                if not self._running:
+                    break
+                time.sleep(_SECONDS_BETWEEN_POLLS)
+                self._poll()
+                self._show_life()
+            if self._is_out_of_time():
+                self._poll()
+                self._say("The time is up")
+        finally:
+            self._stop_all()
+            self._save()
+            if self._bar:
+                console.show_status("")
+
+    def _recover(self) -> None:
+        """A trial may have completed just as its search was killed or stopped."""
+        for trial in self._search.trials:
+            if trial.status != UNFINISHED:
+                continue
+            trial.reopen()
+            if trial.folder and self._run_of(trial).status == "completed":
+                self._judge(trial)
+                self._conclude(trial, None)
+            elif trial.number <= (self._request.trials or MOST_TRIALS):
+                self._waiting.append(trial)
+        self._search.keep_only_best()
+
+    def _is_out_of_time(self) -> bool:
+        return time.monotonic() - self._origin >= self._request.seconds
+
+    def _start_next(self, place: int, seed: int) -> None:
+        while not self._is_out_of_time():
+            trial = self._waiting.pop(0) if self._waiting else self._new_trial(seed)
+            if not trial:
+                return
+            try:
+                flags = self._flags(trial, self._places[place])
+            except InputError as refusal:
+                trial.error, trial.status = str(refusal), FAILED
+                self._record(trial)
+                continue
+            flags["run_dir"] = str(self._search.begin_attempt(trial))
+            self._running[place] = _Attempt(trial, program.Training(flags))
+            return
+
+    def _new_trial(self, seed: int) -> Trial | None:
+        trials = self._search.trials
+        if self._exhausted or len(trials) >= (self._request.trials or MOST_TRIALS):
+            return None
+        points = {frozenset(trial.point.items()) for trial in trials}
+        digests = {trial.job for trial in trials}
+        proposals = methods.proposals(self._search, seed, self._request.grid_points)
+        for point in [self._start] if self._start and not trials else proposals:
+            if frozenset(point.items()) in points:
+                continue
+            job = self._jobs.at(point)
+            if (digest := _digest(job)) not in digests:
+                trials.append(Trial(len(trials) + 1, point, _used(point, job), digest))
+                return trials[-1]
+        self._exhausted = True
+        return None
+
+    def _flags(self, trial: Trial, place: Place) -> dict[str, str]:
+        job = self._jobs.at(trial.point)
+        if job.refusal:
+            raise InputError(job.refusal)
+        extra = {}
+        if "checkpoint_seconds" not in job.settings:
+            extra["checkpoint_every"] = "0"
+        if place.cores:
+            extra["threads"] = str(max(1, place.cores // int(job.settings.get("workers", 1))))
+        if self._hyperband:
+            trial.planned_steps = self._jobs.steps_of(job)
+            extra["eval_every"] = str(math.ceil(trial.planned_steps / methods.STAGES))
+        extra = {name: value for name, value in extra.items() if name not in job.settings}
+        # With early stopping, how often a job evaluates decides where it ends.
+        matters = "eval_every" if "early_stopping" in job.settings else ""
+        trial.added = ["eval_examples", *(name for name in extra if name != matters)]
+        trial.hosts = place.hosts
+        return {**job.flags, **extra, **place.flags}
+
+    def _poll(self) -> None:
+        for place, attempt in list(self._running.items()):
+            trial, ended = attempt.trial, attempt.process.has_ended()
+            if self._hyperband and (size := self._metrics_size(trial)) != attempt.bytes_read:
+                attempt.bytes_read = size
+                self._judge(trial)
+            if trial.status == PRUNED:
+                attempt.process.interrupt()
+            if ended:
+                failure = attempt.process.failure()
+                del self._running[place]
+                attempt.process.close()
+                trial.seconds = round(time.monotonic() - attempt.began, 3)
+                self._conclude(trial, failure)
+                self._end_if_hopeless(place, trial, failure)
+
+    def _judge(self, trial: Trial) -> None:
+        """Goes by the rows alone, so that the verdict is the same however late they are read."""
+        if not self._hyperband or trial.status == PRUNED:
+            return
+        for evaluation in _evaluations(self._metrics_of(trial)):
+            if trial.curve and evaluation.step <= trial.curve[-1].step:
+                continue
+            trial.curve.append(evaluation)
+            if self._hyperband.is_poor(trial, evaluation):
+                trial.score, trial.status = evaluation, PRUNED
+                return
+
+    def _conclude(self, trial: Trial, failure: Error | None) -> None:
+        summary = self._run_of(trial).summary
+        trial.steps = int(max(0, number(summary, "steps")))
+        loss, accuracy = (number(summary, key) for key in _COLUMNS[1:])
+        if trial.status == PRUNED:
+            pass
+        elif failure or math.isnan(loss + accuracy):
+            trial.error, trial.status = str(failure or "the job left no validation score"), FAILED
+        else:
+            trial.score, trial.status = Evaluation(trial.steps, loss, accuracy), COMPLETED
+        self._record(trial)
+
+    def _end_if_hopeless(self, place: int, trial: Trial, failure: Error | None) -> None:
+        """A lost host or a missing GPU would use up the budget in no time.
+
+        An error that strikes before the first step, and stays while each flag changes, is such.
+        """
+        streak = self._false_starts.pop(place, [])
+        if trial.status != FAILED or self._metrics_size(trial):
+            return
+        streak = self._false_starts[place] = [*(t for t in streak if t.error == trial.error), trial]
+        if all(len({each.point[name] for each in streak}) > 1 for name in trial.point):
+            for each in streak:
+                each.reopen()
+            where = f" on {trial.hosts}" if trial.hosts else ""
+            kind = InputError if isinstance(failure, InputError) else JobError
+            raise kind(f"no trial can start{where}: {failure}")
+
+    def _record(self, trial: Trial) -> None:
+        self._save()
+        self._search.keep_only_best()
+        findings.write_results(self._search)
+        place = f"{trial.number}/{self._request.trials}" if self._request.trials else trial.number
+        self._say(f"[{place}] {findings.news(self._search, trial)}")
+
+    def _stop_all(self) -> None:
+        with contextlib.ExitStack() as cleanup:
+            for attempt in self._running.values():
+                cleanup.callback(attempt.process.close)
+                attempt.process.interrupt()
+            while not all([attempt.process.has_ended() for attempt in self._running.values()]):  # noqa: C419
+                time.sleep(_SECONDS_BETWEEN_POLLS)
+        for attempt in self._running.values():
+            trial = attempt.trial
+            trial.steps = int(max(0, number(self._run_of(trial).summary, "steps")))
+            trial.seconds = round(time.monotonic() - attempt.began, 3)
+
+    def _save(self) -> None:
+        self._last_saved = time.monotonic()
+        self._search.seconds = round(self._last_saved - self._origin, 3)
+        self._search.save()
+
+    def _show_life(self) -> None:
+        now = time.monotonic()
+        if now - self._last_saved > _SECONDS_BETWEEN_SAVES:
+            self._save()  # so that a kill gives no time back
+        numbers = console.listed([str(each.trial.number) for each in self._running.values()])
+        status = f"{console.duration(now - self._origin)}: running trial {numbers}"
+        if numbers and self._bar and status != self._status:
+            self._status = status
+            console.show_status(status)
+        elif numbers and not self._bar and now - self._last_said > _SECONDS_BETWEEN_LINES:
+            self._say(status)
+
+    def _say(self, line: str) -> None:
+        self._last_said = time.monotonic()
+        if self._bar:
+            console.show_status("")
+        if self._request.progress != "none":
+            console.say(line)
+
+    def _run_of(self, trial: Trial) -> Run:
+        return Run.load(self._search.path / trial.folder)
+
+    def _metrics_of(self, trial: Trial) -> Path:
+        return self._search.path / trial.folder / "metrics.csv"
+
+    def _metrics_size(self, trial: Trial) -> int:
+        try:
+            return self._metrics_of(trial).stat().st_size
+        except OSError:
+            return 0
+
+
+def _evaluations(metrics: Path) -> list[Evaluation]:
+    columns = run_files.read_columns(metrics, "step", _COLUMNS, lambda _: None, finished=False)
+    rows = zip(*(columns.get(name, []) for name in _COLUMNS), strict=False)
+    return [Evaluation(int(step), *score) for step, *score in rows if math.isfinite(sum(score))]
+
+
+def _used(point: Point, job: Job) -> list[str]:
+    """Without what the optimizer ignores, or the mode, as single mode does --workers."""
+    return [
+        name
+        for name, value in point.items()
+        if name not in job.unused and (name in job.settings or not value or job.refusal)
+    ]
+
+
+def _digest(job: Job) -> str:
+    settings = sorted((job.settings or job.flags).items())
+    return hashlib.sha256(ascii(settings).encode()).hexdigest()[:16]

@@ -1,0 +1,212 @@
+"""A search's folder, and search.json, which is all that it needs in order to go on."""
+
+import contextlib
+import itertools
+import json
+import math
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from gradwire.errors import InputError, reason
+from gradwire.experiment.console import printable
+from gradwire.experiment.folder import locked, unwritable, write_whole
+from gradwire.tune.space import Dimension, Point
+
+FORMAT_VERSION = 1
+MANIFEST = "search.json"
+TRIALS = "trials"
+BEST_RUN = "best"
+BEST_CONFIG = "best.pbtxt"
+
+COMPLETED, PRUNED, FAILED, UNFINISHED = "completed", "pruned", "failed", "unfinished"
+
+_BULKY = ("model.safetensors", "checkpoints", "tensorboard", "trace.json")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """On the validation split."""
+
+    step: int
+    loss: float
+    accuracy: float
+
+    def value(self, metric: str) -> float:
+        """Higher is better."""
+        return self.accuracy if metric == "accuracy" else -self.loss
+
+
+@dataclass
+class Trial:
+    number: int  # from 1
+    point: Point
+    used: list[str]  # the point's flags that make a difference to this job
+    job: str  # a digest of its settings
+    status: str = UNFINISHED
+    error: str = ""
+    folder: str = ""  # the last attempt's, within the search's
+    hosts: str = ""
+    added: list[str] = field(default_factory=list)  # flags that only serve the search
+    planned_steps: int = 0  # known to Hyperband only
+    steps: int = 0
+    seconds: float = 0
+    curve: list[Evaluation] = field(default_factory=list)  # what Hyperband has judged
+    score: Evaluation | None = None  # of the model, or the one for which it was pruned
+    test: dict[str, float] = field(default_factory=dict)  # accuracy and loss, once it has won
+
+    @property
+    def values(self) -> Point:
+        return {name: self.point[name] for name in self.used}
+
+    def reopen(self) -> None:
+        self.status, self.error, self.curve, self.score = UNFINISHED, "", [], None
+
+
+@dataclass
+class Search:
+    path: Path
+    method: str
+    metric: str
+    space: list[Dimension]
+    identity: dict[str, str]  # what a later command must agree with
+    commands: list[str]  # each that has worked here, quoted for a shell
+    seconds: float = 0  # spent on trials by all of them
+    trials: list[Trial] = field(default_factory=list)
+
+    @classmethod
+    def load(cls, path: Path) -> "Search":
+        try:
+            fields = json.loads((path / MANIFEST).read_bytes())
+            if fields.pop("format_version") > FORMAT_VERSION:
+                raise InputError(f"a newer gradwire made {path}; use that one")
+            for trial in fields["trials"]:
+                trial["curve"] = [Evaluation(**each) for each in trial["curve"]]
+                trial["score"] = trial["score"] and Evaluation(**trial["score"])
+            fields["trials"] = [Trial(**trial) for trial in fields["trials"]]
+            fields["space"] = [Dimension(**each) for each in fields["space"]]
+            search = cls(path, **fields)
+            if not search._is_sound():
+                raise ValueError
+        except OSError as error:
+            raise InputError(f"cannot read {path / MANIFEST} ({reason(error)})") from None
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise InputError(f"{path / MANIFEST} is damaged; choose another --out") from None
+        return search
+
+    def save(self) -> None:
+        fields = {"format_version": FORMAT_VERSION, **asdict(self)}
+        del fields["path"]
+        write_whole(self.path / MANIFEST, json.dumps(fields) + "\n")
+
+    def ranking(self) -> list[Trial]:
+        """The completed trials, best first. Ties go to the lower loss, then to the earlier one."""
+        keys = {
+            trial.number: (-trial.score.value(self.metric), trial.score.loss)
+            for trial in self.trials
+            if trial.status == COMPLETED and trial.score
+        }
+        return [self.trials[number - 1] for number in sorted(keys, key=keys.__getitem__)]
+
+    @property
+    def best(self) -> Trial | None:
+        return next(iter(self.ranking()), None)
+
+    def begin_attempt(self, trial: Trial) -> Path:
+        """Gives the trial a new folder, as a killed job may yet write to its last."""
+        earlier = trial.folder
+        stem = f"{TRIALS}/{trial.number:03}"
+        first = int(earlier.partition(".")[2] or 1) + 1 if earlier else 1
+        names = (stem if n == 1 else f"{stem}.{n}" for n in itertools.count(first))
+        trial.folder = next(name for name in names if not os.path.lexists(self.path / name))
+        trial.reopen()
+        self.save()
+        if earlier:
+            _remove(self.path / earlier)
+        return self.path / trial.folder
+
+    def keep_only_best(self) -> None:
+        """Points best and best.pbtxt at the leader, then takes the bulk out of the others' runs."""
+        best = self.best
+        if best:
+            self._crown(best)
+        for trial in self.trials:
+            if trial.folder and trial is not best and trial.status != UNFINISHED:
+                for name in _BULKY:
+                    _remove(self.path / trial.folder / name)
+
+    def _crown(self, best: Trial) -> None:
+        link, partial = self.path / BEST_RUN, self.path / f".{BEST_RUN}.partial"
+        if os.path.lexists(link) and not link.is_symlink():
+            raise InputError(f"{link} is no longer a link to the best trial; move it away")
+        config = self.path / best.folder / "config.pbtxt"
+        try:
+            lines = config.read_text(errors="replace").split("\n")
+        except OSError as error:
+            raise InputError(
+                f"cannot read {config} ({reason(error)}); restore it, or choose another --out"
+            ) from None
+        kept = [line for line in lines if line.partition(":")[0] not in best.added]
+        heading = f"# Trial {best.number} of gradwire tune, the best on the validation split."
+        write_whole(self.path / BEST_CONFIG, "\n".join([heading, *kept]))
+        try:
+            partial.unlink(missing_ok=True)
+            partial.symlink_to(best.folder)
+            partial.replace(link)
+        except OSError as error:
+            raise unwritable(self.path, error) from None
+
+    def take_over(self, earlier: "Search") -> None:
+        theirs, ours = earlier.identity, self.identity
+        differing = [name for name in {**theirs, **ours} if theirs.get(name) != ours.get(name)]
+        if not differing:
+            self.trials, self.seconds = earlier.trials, earlier.seconds
+            self.commands = list(dict.fromkeys(earlier.commands + self.commands))
+        elif any(trial.status != UNFINISHED for trial in earlier.trials):
+            apart = ", ".join(f"{name} {theirs.get(name, 'unset')[:60]}" for name in differing[:3])
+            raise InputError(
+                f"{self.path} holds a different search, with {printable(apart)}; repeat its "
+                "command, or choose another --out"
+            )
+
+    def _is_sound(self) -> bool:
+        names = {dimension.name for dimension in self.space}
+        texts = [self.method, self.metric, *self.commands, *self.identity.values()]
+        numbers = [self.seconds]
+        for number, trial in enumerate(self.trials, start=1):
+            texts += [trial.error, trial.hosts, *trial.point.values(), *trial.values]
+            numbers += [trial.steps, trial.planned_steps, trial.seconds, *trial.test.values()]
+            for each in [*trial.curve, *filter(None, [trial.score])]:
+                numbers += [each.step, each.loss, each.accuracy]
+            if (
+                trial.number != number
+                or set(trial.point) != names
+                or trial.status not in (COMPLETED, PRUNED, FAILED, UNFINISHED)
+                or not re.fullmatch(rf"({TRIALS}/\d+(\.\d+)?)?", trial.folder)
+            ):
+                return False
+        return all(isinstance(text, str) for text in texts) and all(map(math.isfinite, numbers))
+
+
+def is_search(path: Path) -> bool:
+    return (path / MANIFEST).is_file()
+
+
+@contextlib.contextmanager
+def claimed(search: Search) -> Iterator[None]:
+    """Makes the folder this search's alone, with the trials that it has run there before."""
+    with locked(search.path, MANIFEST, "search", outputs=(TRIALS, BEST_RUN, BEST_CONFIG)):
+        if is_search(search.path):
+            search.take_over(Search.load(search.path))
+        search.save()
+        yield
+
+
+def _remove(path: Path) -> None:
+    """What stays only takes room, so a failure is let pass."""
+    shutil.rmtree(path, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        path.unlink()
