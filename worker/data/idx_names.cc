@@ -145,7 +145,7 @@ std::vector<IdxSet> FindIdxSets(const fs::path& folder) {
 
 std::optional<IdxSet> FindIdxSetOf(const fs::path& images) {
   const std::optional<IdxName> name = ParseIdxName(images);
-  if (!name) return std::nullopt;
+  if (!name || (name->is_labels && !StartsLikeIdx(images))) return std::nullopt;
   if (name->is_labels) {
     throw InputError("'{}' is named as a labels file; give the images file or its folder instead",
                      images.string());
