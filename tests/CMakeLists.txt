@@ -36,6 +36,9 @@ gradwire_test(device gradwire_optimizers gradwire_model_files)
 set_target_properties(device_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 add_dependencies(device_test gradwire_plugins)
 gradwire_test(data gradwire_data ZLIB::ZLIB)
+gradwire_test(images gradwire_data JPEG::JPEG LibArchive::LibArchive PkgConfig::lmdb PNG::PNG
+              ZLIB::ZLIB)
+target_sources(images_test PRIVATE data/helpers.cc)
 include(cuda/tests.cmake)
 add_subdirectory(fuzz)
 
@@ -53,7 +56,7 @@ endif()
 # These compute next to nothing, and optimising them would take most of their build time. Not under
 # ThreadSanitizer: libzmq might then call their copies of templates; see private_strings.map.
 if(NOT GRADWIRE_SANITIZE STREQUAL thread)
-  foreach(folder base common data device process worker)
+  foreach(folder base common data device images process worker)
     target_compile_options(${folder}_test PRIVATE -O0)
   endforeach()
 endif()
