@@ -61,9 +61,9 @@ std::string ChooseLabelKey(const SplitFiles& files, const ExampleFeatures& first
   if (reading.settled && first.Find(settled) != nullptr) return settled;
   // Another key in its place may well hold other classes.
   const bool follows_records = reading.settled && reading.schema.format() == "TFRecord";
-  const std::string key = follows_records         ? settled
-                          : reading.label.empty() ? first.LikelyLabelKey()
-                                                  : reading.label;
+  std::string key = follows_records         ? settled
+                    : reading.label.empty() ? first.LikelyLabelKey()
+                                            : reading.label;
   if (first.Find(key) != nullptr) return key;
   throw InputError("{} has no label{}; give --label one of its keys, which are {}",
                    RecordFilesName(files), key.empty() ? "" : fmt::format(" '{}'", Printable(key)),
