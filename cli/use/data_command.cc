@@ -12,6 +12,7 @@
 #include "common/files/sha256.h"
 #include "worker/data/named_data.h"
 #include "worker/data/packed_file.h"
+#include "worker/data/published_archives.h"
 
 namespace gradwire {
 namespace {
@@ -19,6 +20,7 @@ namespace {
 int DataGetCommand(Arguments arguments) {
   std::vector<std::string> names;
   for (const PublishedSet& set : PublishedSets()) names.push_back(set.name);
+  for (const PublishedArchive& set : PublishedArchives()) names.push_back(set.name);
   const OperandCommand command{
       "gradwire data get",
       "NAME",
@@ -58,18 +60,21 @@ std::string ImportedFileText(const std::filesystem::path& file) {
 int DataListCommand(Arguments arguments) {
   const OperandCommand command{
       .name = "gradwire data list",
-      .description = "Lists the named sets with where this host has them, and the imported files in\n"
-                     "the cache. It downloads nothing.",
+      .description =
+          "Lists the named sets with where this host has them, and the imported files in\n"
+          "the cache. It downloads nothing.",
       .examples = {"| grep absent"}};
   if (!ParseOperands(command, arguments)) return 0;
   const DataPlaces places = DataPlaces::FromEnvironment();
   std::string text = "Named sets:\n";
-  for (const PublishedSet& set : PublishedSets()) {
-    const std::filesystem::path folder = FindNamedData(set, PublishedSets(), places);
-    text += fmt::format("  {:<15}{}\n", set.name,
-                        folder.empty() ? "absent; gradwire data get " + set.name
-                                       : Printable(folder.string()));
-  }
+  const auto list = [&](const std::string& name, const std::filesystem::path& copy) {
+    text +=
+        fmt::format("  {:<15}{}\n", name,
+                    copy.empty() ? "absent; gradwire data get " + name : Printable(copy.string()));
+  };
+  for (const PublishedSet& set : PublishedSets())
+    list(set.name, FindNamedData(set, PublishedSets(), places));
+  for (const PublishedArchive& set : PublishedArchives()) list(set.name, FindArchive(set, places));
   std::vector<std::filesystem::path> imported;
   if (std::error_code ignored; !places.cache.empty()) {
     for (const auto& file :
@@ -117,7 +122,8 @@ std::vector<OperandCommand::Flag> DataReadingFlags(std::vector<OperandCommand::F
 }
 
 DataRequest WholeDataRequest(const std::string& data, const JobConfig& flags) {
-  if (IsBuiltInData(data) && std::ranges::count(PublishedSets(), data, &PublishedSet::name) == 0) {
+  if (IsBuiltInData(data) && std::ranges::count(PublishedSets(), data, &PublishedSet::name) == 0 &&
+      std::ranges::count(PublishedArchives(), data, &PublishedArchive::name) == 0) {
     throw InputError("{} is computed to suit a job's model; give a path or a named set", data);
   }
   const int side = flags.image_size();
