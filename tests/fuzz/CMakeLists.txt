@@ -3,6 +3,9 @@ gradwire_find_sources(sources .)
 # On its own, as gradwire_cli would bring in the models, which are slow to instrument.
 list(APPEND sources ${PROJECT_SOURCE_DIR}/cli/cluster/cluster_config.cc)
 set(libraries gradwire_ps gradwire_data gradwire_model_files PkgConfig::xxhash ZLIB::ZLIB)
+# They write the image formats' seeds.
+list(APPEND sources ../images/makers.cc)
+list(APPEND libraries JPEG::JPEG LibArchive::LibArchive PkgConfig::lmdb PNG::PNG)
 
 if(GRADWIRE_FUZZ)
   list(FILTER sources EXCLUDE REGEX "_test\\.cc$")
