@@ -7,39 +7,66 @@
 #include "common/base/program.h"
 #include "common/base/text.h"
 #include "common/config/job_config.h"
+#include "common/config/optimizer_flags.h"
 #include "common/files/whole_file.h"
 
 namespace gradwire {
 namespace {
 
-using Names = std::initializer_list<std::string_view>;
+// With those of the optimizer and the schedule, these are what a model file may set.
+constexpr std::array kOtherDefaults = {"optimizer",
+                                       "batch_size",
+                                       "steps",
+                                       "epochs",
+                                       "weight_decay",
+                                       "dropout",
+                                       "clip_norm",
+                                       "clip_value",
+                                       "loss_includes_decay",
+                                       "image_size",
+                                       "crop",
+                                       "crop_padding",
+                                       "flip",
+                                       "brightness",
+                                       "contrast",
+                                       "standardize_images",
+                                       "feature_scaling",
+                                       "log_every",
+                                       "eval_every"};
 
-// What a model file may set.
-const Names kOptimizerDefaults = {"lr", "momentum", "beta1", "beta2", "rho", "epsilon", "initial_accumulator", "l1", "l2"};
-const Names kScheduleDefaults = {"lr_schedule", "warmup_steps", "lr_gamma", "lr_steps", "lr_milestones", "lr_staircase", "lr_power", "lr_end"};
-const Names kOtherDefaults = {"optimizer", "batch_size", "steps", "epochs", "weight_decay", "dropout", "clip_norm", "clip_value",
-    "loss_includes_decay", "image_size", "crop", "crop_padding", "flip", "brightness", "contrast", "standardize_images",
-    "feature_scaling", "log_every", "eval_every"};
+void ClearOptimizer(JobConfig& job) {
+  job.clear_lr();
+  for (const char* flag : kOptimizerFlags) ClearSetting(job, flag);
+}
 
-void ClearSettings(JobConfig& job, Names names) {
-  for (const std::string_view name : names)
-    JobConfig::GetReflection()->ClearField(&job, JobConfig::descriptor()->FindFieldByName(std::string(name)));
+void ClearSchedule(JobConfig& job) {
+  job.clear_lr_schedule();
+  job.clear_warmup_steps();
+  for (const char* flag : kScheduleFlags) ClearSetting(job, flag);
 }
 
 void CheckDefaults(const ModelFile& file) {
   JobConfig others = file.model().defaults();
-  if (const std::optional<Error> error = ErrorFrom([&] { CheckJob(others); })) throw file.InDefaults(error->what());
-  for (const Names names : {kOptimizerDefaults, kScheduleDefaults, kOtherDefaults}) ClearSettings(others, names);
+  if (const std::optional<Error> error = ErrorFrom([&] { CheckJob(others); }))
+    throw file.InDefaults(error->what());
+  ClearOptimizer(others);
+  ClearSchedule(others);
+  for (const char* flag : kOtherDefaults) ClearSetting(others, flag);
   std::vector<const google::protobuf::FieldDescriptor*> left;
   JobConfig::GetReflection()->ListFields(others, &left);
   if (!left.empty())
-    throw file.InDefaults(fmt::format("{} belongs to a job; give it as a flag or in a --config file", left[0]->name()));
+    throw file.InDefaults(fmt::format(
+        "{} belongs to a job; give it as a flag or in a --config file", left[0]->name()));
 }
 
-bool IsSgd(const std::string& optimizer) { return optimizer == "sgd" || optimizer == "momentum" || optimizer == "nesterov"; }
+bool IsSgd(const std::string& optimizer) {
+  return optimizer == "sgd" || optimizer == "momentum" || optimizer == "nesterov";
+}
 
 // It ends the text, so that a config whose `model` has been edited does not keep the old one's.
-std::string MarkOfFile(const JobConfig& job) { return fmt::format("\n# read from {}", Printable(job.model(), 4096)); }
+std::string MarkOfFile(const JobConfig& job) {
+  return fmt::format("\n# read from {}", Printable(job.model(), 4096));
+}
 
 }  // namespace
 
@@ -52,8 +79,10 @@ void KeepModelText(JobConfig& job) {
   if (job.model_text().ends_with(MarkOfFile(job))) return;
   if (std::error_code error; !std::filesystem::exists(job.model(), error) && !error) {
     const std::string closest = ClosestWord(job.model(), names);
-    throw InputError("--model is '{}', which is neither a file nor built in; {}", Printable(job.model()),
-                     closest.empty() ? "use a model file, " + Listed(names, "or") : fmt::format("did you mean {}?", closest));
+    throw InputError("--model is '{}', which is neither a file nor built in; {}",
+                     Printable(job.model()),
+                     closest.empty() ? "use a model file, " + Listed(names, "or")
+                                     : fmt::format("did you mean {}?", closest));
   }
   job.set_model_text(ReadTextFile(job.model(), "model file", kMaxModelFileBytes) + MarkOfFile(job));
 }
@@ -71,15 +100,15 @@ void TakeModelDefaults(const ModelFile& file, double rate_divisor, JobConfig& jo
   if (!defaults.has_optimizer()) defaults.set_optimizer("sgd");
   if (file.Classes()) defaults.set_classes(*file.Classes());
 
-  const std::string& optimizer = job.has_optimizer() ? job.optimizer() : defaults.optimizer();
-  if (optimizer != defaults.optimizer() && !(IsSgd(optimizer) && IsSgd(defaults.optimizer())))
-    ClearSettings(defaults, kOptimizerDefaults);
+  const std::string own = OptimizerNameOf(defaults);
+  const std::string optimizer = job.has_optimizer() ? OptimizerNameOf(job) : own;
+  if (optimizer != own && !(IsSgd(optimizer) && IsSgd(own))) ClearOptimizer(defaults);
   if (const auto rate = file.model().rates().find(optimizer); rate != file.model().rates().end())
     defaults.set_lr(rate->second);
   if (defaults.has_lr()) defaults.set_lr(defaults.lr() / rate_divisor);
   // A given rate is constant unless a schedule is asked for.
   if (job.has_lr_schedule() ? job.lr_schedule() != defaults.lr_schedule() : job.has_lr())
-    ClearSettings(defaults, kScheduleDefaults);
+    ClearSchedule(defaults);
   defaults.MergeFrom(job);
   job = defaults;
 }
@@ -99,7 +128,8 @@ ModelSpec BuildModel(const JobConfig& job, const ModelFile& file, ImageShape inp
   ModelSpec model;
   const auto build = [&](ImageShape shape) {
     return ErrorFrom([&] {
-      model = file.Build(shape, job.classes(), job.has_dropout() ? std::optional<float>(job.dropout()) : std::nullopt);
+      model = file.Build(shape, job.classes(),
+                         job.has_dropout() ? std::optional<float>(job.dropout()) : std::nullopt);
     });
   };
   const std::optional<Error> error = build(input);
@@ -107,7 +137,8 @@ ModelSpec BuildModel(const JobConfig& job, const ModelFile& file, ImageShape inp
   // A built-in model is right, so its images are too small.
   for (int side = input.height; !job.has_model_text() && side <= 1024; ++side) {
     if (build({side, side, input.channels})) continue;
-    throw InputError("--{} {} is too small for {}; use at least {}", job.crop() > 0 ? "crop" : "image_size", input.height, job.model(), side);
+    throw InputError("--{} {} is too small for {}; use at least {}",
+                     job.crop() > 0 ? "crop" : "image_size", input.height, job.model(), side);
   }
   throw Error(*error);
 }

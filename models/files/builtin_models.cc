@@ -9,6 +9,11 @@ ModelSpec LogisticRegression(ImageShape input, int classes) {
 }
 
 ModelSpec AlexNet(int image_size, int classes, float dropout) {
+  constexpr int kSmallestImage = 63;  // the last pool yields one pixel
+  if (image_size < kSmallestImage) {
+    throw InputError("--image_size {} is too small for alexnet; use at least {}", image_size,
+                     kSmallestImage);
+  }
   return ModelFile::BuiltIn("alexnet")->Build({image_size, image_size, 3}, classes, dropout);
 }
 

@@ -47,7 +47,9 @@ TensorSettings SettingsOf(const model_file::Tensor& tensor) {
                           .rate_factor = Within("rate_factor", tensor.rate_factor(), 0, kMost),
                           .decay_factor = Within("decay_factor", tensor.decay_factor(), 0, kMost)};
   if (!tensor.has_init() && !tensor.has_stddev() && !tensor.has_value()) return settings;
-  const std::string name = tensor.has_init() ? Lowercase(tensor.init()) : tensor.has_stddev() ? "normal" : "constant";
+  const std::string name = tensor.has_init()     ? Lowercase(tensor.init())
+                           : tensor.has_stddev() ? "normal"
+                                                 : "constant";
   const auto* found = std::ranges::find(kInitializers, name, &Initializer::name);
   if (found == kInitializers.end()) {
     std::vector<std::string> names(kInitializers.size());
@@ -55,8 +57,10 @@ TensorSettings SettingsOf(const model_file::Tensor& tensor) {
     throw InputError("its init is '{}'; use {}", Printable(name), Listed(names, "or"));
   }
   const bool needs_stddev = found->start == Start::kGiven && name != "constant";
-  if (needs_stddev && !tensor.has_stddev()) throw InputError("init {} has no stddev; add one", name);
-  if (!needs_stddev && tensor.has_stddev()) throw InputError("init {} takes no stddev; leave it out", name);
+  if (needs_stddev && !tensor.has_stddev())
+    throw InputError("init {} has no stddev; add one", name);
+  if (!needs_stddev && tensor.has_stddev())
+    throw InputError("init {} takes no stddev; leave it out", name);
   settings.start = found->start;
   settings.spread = found->spread;
   return settings;
@@ -101,7 +105,8 @@ LayerSpec LayerFromFile(const model_file::Layer& layer, const std::string& name)
       return ConvolutionOf(layer, name);
     case Layer::kDense:
       return DenseSpec{.name = name,
-                       .outputs = Needed("outputs", layer.dense().has_outputs(), layer.dense().outputs(), 1 << 24),
+                       .outputs = Needed("outputs", layer.dense().has_outputs(),
+                                         layer.dense().outputs(), 1 << 24),
                        .weight = SettingsOf(layer.weight()),
                        .bias = SettingsOf(layer.bias())};
     case Layer::kMaxPool:
@@ -111,7 +116,8 @@ LayerSpec LayerFromFile(const model_file::Layer& layer, const std::string& name)
     case Layer::kRelu:
       return ReluSpec{};
     case Layer::kLrn:
-      return LrnSpec{layer.lrn().size(), layer.lrn().alpha(), layer.lrn().beta(), layer.lrn().bias()};
+      return LrnSpec{layer.lrn().size(), layer.lrn().alpha(), layer.lrn().beta(),
+                     layer.lrn().bias()};
     case Layer::kBatchNorm:
       return BatchNormSpec{name, layer.batch_norm().momentum(), layer.batch_norm().epsilon(),
                            SettingsOf(layer.weight()), SettingsOf(layer.bias())};

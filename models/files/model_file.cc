@@ -21,14 +21,19 @@ namespace {
 // Chains layers, and checks each against the one before.
 class Chain {
  public:
-  Chain(std::string name, ImageShape input, int classes) : spec_{std::move(name), input, classes}, shape_(input) {}
+  Chain(std::string name, ImageShape input, int classes)
+      : spec_{std::move(name), input, classes}, shape_(input) {}
 
   void Add(const model_file::Layer& layer) {
     const std::string kind = KindOf(layer);
-    const std::string name = layer.has_name() ? layer.name() : fmt::format("{}{}", kind, ++counts_[kind]);
-    if (name.size() > 64 || !std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '.'; }))
+    const std::string name =
+        layer.has_name() ? layer.name() : fmt::format("{}{}", kind, ++counts_[kind]);
+    if (name.size() > 64 || !std::ranges::all_of(name, [](unsigned char c) {
+          return std::isalnum(c) || c == '_' || c == '.';
+        }))
       throw InputError("its name is not plain; use up to 64 letters, digits, '_' and '.'");
-    if (!names_.insert(name).second) throw InputError("an earlier layer has its name; choose another");
+    if (!names_.insert(name).second)
+      throw InputError("an earlier layer has its name; choose another");
     if (layer.has_dense() && shape_.height * shape_.width > 1) Append(FlattenSpec{});
     Append(LayerFromFile(layer, name));
   }
@@ -38,7 +43,8 @@ class Chain {
 
  private:
   void Append(const LayerSpec& any) {
-    const auto layer = std::visit([&](const auto& spec) { return MakeLayer(spec, {.input = shape_}); }, any);
+    const auto layer =
+        std::visit([&](const auto& spec) { return MakeLayer(spec, {.input = shape_}); }, any);
     if (layer) shape_ = layer->output();
     if (shape_.size() > std::numeric_limits<int32_t>::max())
       throw InputError("it yields over 2^31 values for one example; make it smaller");
@@ -57,16 +63,23 @@ ModelFile::ModelFile(const std::string& text, std::string origin) : origin_(std:
   google::protobuf::TextFormat::ParseInfoTree places;
   ParseConfigText(text, origin_, model_, &places);
   const auto line_of = [&](const char* field, int index = -1) {
-    return std::max(1, places.GetLocation(model_file::Model::descriptor()->FindFieldByName(field), index).line + 1);
+    return std::max(
+        1, places.GetLocation(model_file::Model::descriptor()->FindFieldByName(field), index).line +
+               1);
   };
   for (int i = 0; i < model_.layer_size(); ++i) lines_.push_back(line_of("layer", i));
   defaults_line_ = line_of("defaults");
-  if (lines_.empty()) throw InputError("{} has no layers; add some, as the files in configs/models/ do", origin_);
+  if (lines_.empty())
+    throw InputError("{} has no layers; add some, as the files in configs/models/ do", origin_);
   const auto require = [&](bool holds, const char* field, const char* range) {
-    if (!holds) throw InputError("{}, line {}: {} is out of range; use {}", origin_, line_of(field), field, range);
+    if (!holds)
+      throw InputError("{}, line {}: {} is out of range; use {}", origin_, line_of(field), field,
+                       range);
   };
-  require(!model_.has_channels() || (model_.channels() >= 1 && model_.channels() <= 4096), "channels", "1 to 4096");
-  require(model_.synthetic_classes() >= 2 && model_.synthetic_classes() <= 100'000, "synthetic_classes", "2 to 100000");
+  require(!model_.has_channels() || (model_.channels() >= 1 && model_.channels() <= 4096),
+          "channels", "1 to 4096");
+  require(model_.synthetic_classes() >= 2 && model_.synthetic_classes() <= 100'000,
+          "synthetic_classes", "2 to 100000");
 }
 
 std::vector<std::string> ModelFile::BuiltInNames() {
@@ -82,7 +95,9 @@ std::optional<ModelFile> ModelFile::BuiltIn(std::string_view name) {
   return ModelFile(std::string(found->second), fmt::format("configs/models/{}.pbtxt", name));
 }
 
-bool ModelFile::HasDropout() const { return std::ranges::any_of(model_.layer(), &model_file::Layer::has_dropout); }
+bool ModelFile::HasDropout() const {
+  return std::ranges::any_of(model_.layer(), &model_file::Layer::has_dropout);
+}
 
 // -1 if there is none, or if other weights come after it.
 int ModelFile::LastDense() const {
@@ -108,16 +123,22 @@ ModelSpec ModelFile::Build(ImageShape input, int classes, std::optional<float> d
     try {
       chain.Add(layer);
     } catch (const Error& error) {
-      const std::string name = layer.name().empty() ? KindOf(layer) : "'" + Printable(layer.name(), 64) + "'";
-      throw InputError("{}, line {}: in layer {}{}{}, {}", origin_, lines_[i], i + 1, name.empty() ? "" : ", ", name, error.what());
+      const std::string name =
+          layer.name().empty() ? KindOf(layer) : "'" + Printable(layer.name(), 64) + "'";
+      throw InputError("{}, line {}: in layer {}{}{}, {}", origin_, lines_[i], i + 1,
+                       name.empty() ? "" : ", ", name, error.what());
     }
   }
   const ImageShape last = chain.shape();
   if (last != ImageShape{1, 1, classes}) {
-    throw InputError("{}, line {}: the last layer yields {}x{}x{} values, not one for each of {} classes; end with layer {{ dense {{}} }}",
-                     origin_, lines_.back(), last.height, last.width, last.channels, classes);
+    throw InputError(
+        "{}, line {}: the last layer yields {}x{}x{} values, not one for each of {} classes; end "
+        "with layer {{ dense {{}} }}",
+        origin_, lines_.back(), last.height, last.width, last.channels, classes);
   }
-  const auto is_weighted = [](const auto& layer) { return layer.has_dense() || layer.has_convolution(); };
+  const auto is_weighted = [](const auto& layer) {
+    return layer.has_dense() || layer.has_convolution();
+  };
   if (std::ranges::none_of(model_.layer(), is_weighted))
     throw InputError("{} has nothing to learn; end it with layer {{ dense {{}} }}", origin_);
   return chain.spec();
