@@ -69,6 +69,7 @@ class Doctor {
     for (const SplitFiles* files : {&needs_.data, &needs_.test_data}) {
       if (!files->empty()) data_.push_back(DescribeFiles(*files));
     }
+    if (needs_.test_data == needs_.data && data_.size() > 1) data_.pop_back();  // as in an archive
     Ok("data", fmt::format("{} for {}, {} in {} mode", job_.data(), job_.model(),
                            Counted(std::max(1, job_.workers()), "worker"), job_.mode()));
   }

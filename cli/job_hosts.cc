@@ -39,7 +39,7 @@ JobHosts::JobHosts(JobConfig& job, const ClusterConfig& config, std::filesystem:
   if (!may_grow_ && std::ranges::all_of(config.hosts, IsThisHost)) return;
   const JobNeeds needs = FindJobNeeds(job);
   data_ = DescribeFiles(needs.data);
-  test_data_ = DescribeFiles(needs.test_data);
+  test_data_ = needs.test_data == needs.data ? data_ : DescribeFiles(needs.test_data);
   init_weights_ = DescribeFiles(needs.init_weights);
 }
 

@@ -11,6 +11,7 @@
 #include "common/base/text.h"
 #include "common/checkpoint/resume.h"
 #include "common/config/job_config.h"
+#include "common/files/run_directory.h"
 #include "common/files/safetensors.h"
 #include "common/job/factor_choice.h"
 #include "common/job/limits.h"
@@ -21,7 +22,6 @@
 #include "worker/data/open_data.h"
 #include "worker/job_data.h"
 #include "worker/job_model.h"
-#include "common/files/run_directory.h"
 
 namespace gradwire {
 namespace {
@@ -33,7 +33,8 @@ DataSplits OpenJobData(const JobConfig& job, const LocalFiles& local) {
 Workload FitModelAndData(const JobConfig& job, const DataSplits& data) {
   const ModelFile file = ModelFileOf(job);
   const ImageShape loaded = LoadedShape(job, file, data.train->shape());
-  Workload workload{.train = AsModelInput(data.train, job, loaded), .test = AsModelInput(data.test, job, loaded),
+  Workload workload{.train = AsModelInput(data.train, job, loaded),
+                    .test = AsModelInput(data.test, job, loaded),
                     .validation = AsModelInput(data.validation, job, loaded)};
   workload.model = BuildModel(job, file, workload.train->shape());
   return workload;
@@ -120,7 +121,9 @@ void ResolveIntervals(wire::JobSpec& job) {
   const int64_t least_between_inspections = UsesDevice(config, "cpu") ? 25 : 1000;
   const int64_t steps = PlanOf(job).steps;
   const size_t parameters = TotalSize(TensorsOf(job));
-  const int64_t most_between_rows = config.model() == "logreg" || parameters < 100'000 ? 1000 : parameters < 10'000'000 ? 10 : 1;
+  const int64_t most_between_rows = config.model() == "logreg" || parameters < 100'000 ? 1000
+                                    : parameters < 10'000'000                          ? 10
+                                                                                       : 1;
   if (!config.has_log_every()) {
     config.set_log_every(std::clamp<int64_t>(steps / 100, 1, most_between_rows));
   }
@@ -179,8 +182,9 @@ JobNeeds FindJobNeeds(JobConfig& config) {
   MakePathsAbsolute(config);
   const ModelSpec model = FitModelAndData(config, data).model;
   const size_t model_bytes = TotalSize(TensorsOf(model)) * sizeof(float);
-  const size_t data_bytes =
-      data.train_files.empty() ? 0 : data.train->size() * data.train->shape().size();
+  const size_t data_bytes = data.train_files.empty() || data.train->streams()
+                                ? 0
+                                : data.train->size() * data.train->shape().size();
   wire::JobSpec job = DescribeJob(config, data);
   DescribeModel(model, job);
   JobNeeds needs{.data = data.train_files,
@@ -213,9 +217,11 @@ Checkpoint BeginningOf(const JobConfig& config, const ModelSpec& model, const Lo
     return start;
   }
   const size_t kept = TotalSize(tensors) - TotalSize(last_layer);
-  ReadSafetensors(path, std::span(tensors).first(head), start.values.span().first(kept), last_layer);
+  ReadSafetensors(path, std::span(tensors).first(head), start.values.span().first(kept),
+                  last_layer);
   DrawRandomWeights(last_layer, config.seed(), start.values.span().subspan(kept));
-  Say(fmt::format("Fine-tuning with a new last layer: {} is drawn afresh for {} classes", last_layer[0].name, config.classes()));
+  Say(fmt::format("Fine-tuning with a new last layer: {} is drawn afresh for {} classes",
+                  last_layer[0].name, config.classes()));
   return start;
 }
 
@@ -224,7 +230,8 @@ PreparedJob PrepareJob(JobConfig config, const ProcessOptions& options) {
   ResolveClasses(config, data);
   MakePathsAbsolute(config);
   if (config.early_stopping() > 0 && !data.validation)
-    throw InputError("the data has too few examples to hold any out for --early_stopping; leave it out");
+    throw InputError(
+        "the data has too few examples to hold any out for --early_stopping; leave it out");
   PreparedJob job{DescribeJob(config, data), FitModelAndData(config, data)};
   DescribeModel(job.workload.model, job.spec);
   ResolveIntervals(job.spec);
@@ -260,7 +267,8 @@ Workload OpenWorkload(const wire::JobSpec& job, const LocalFiles& local, DataSpl
 
 NetworkOptions NetworkOptionsFor(const wire::JobSpec& job) {
   const JobPlan plan = PlanOf(job);
-  const int64_t most_examples = std::max({plan.train_examples, plan.eval_examples, plan.validation_examples});
+  const int64_t most_examples =
+      std::max({plan.train_examples, plan.eval_examples, plan.validation_examples});
   NetworkOptions options{.max_batch = static_cast<int>(std::min(plan.batch_size, most_examples)),
                          .threads = std::max(1, job.config().threads())};
   for (int tensor = 0; tensor < job.tensors_size(); ++tensor) {

@@ -17,10 +17,15 @@
 namespace gradwire {
 namespace {
 
-int DataGetCommand(Arguments arguments) {
+std::vector<std::string> DownloadableNames() {
   std::vector<std::string> names;
   for (const PublishedSet& set : PublishedSets()) names.push_back(set.name);
   for (const PublishedArchive& set : PublishedArchives()) names.push_back(set.name);
+  return names;
+}
+
+int DataGetCommand(Arguments arguments) {
+  const std::vector<std::string> names = DownloadableNames();
   const OperandCommand command{
       "gradwire data get",
       "NAME",
@@ -67,10 +72,10 @@ int DataListCommand(Arguments arguments) {
   if (!ParseOperands(command, arguments)) return 0;
   const DataPlaces places = DataPlaces::FromEnvironment();
   std::string text = "Named sets:\n";
-  const auto list = [&](const std::string& name, const std::filesystem::path& copy) {
+  const auto list = [&](const std::string& name, const std::filesystem::path& path) {
     text +=
         fmt::format("  {:<15}{}\n", name,
-                    copy.empty() ? "absent; gradwire data get " + name : Printable(copy.string()));
+                    path.empty() ? "absent; gradwire data get " + name : Printable(path.string()));
   };
   for (const PublishedSet& set : PublishedSets())
     list(set.name, FindNamedData(set, PublishedSets(), places));
@@ -122,8 +127,7 @@ std::vector<OperandCommand::Flag> DataReadingFlags(std::vector<OperandCommand::F
 }
 
 DataRequest WholeDataRequest(const std::string& data, const JobConfig& flags) {
-  if (IsBuiltInData(data) && std::ranges::count(PublishedSets(), data, &PublishedSet::name) == 0 &&
-      std::ranges::count(PublishedArchives(), data, &PublishedArchive::name) == 0) {
+  if (IsBuiltInData(data) && std::ranges::count(DownloadableNames(), data) == 0) {
     throw InputError("{} is computed to suit a job's model; give a path or a named set", data);
   }
   const int side = flags.image_size();
