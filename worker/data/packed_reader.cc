@@ -18,6 +18,7 @@
 
 #include "common/base/file_descriptor.h"
 #include "common/base/program.h"
+#include "common/base/random.h"
 #include "common/base/stop.h"
 #include "common/base/text.h"
 #include "common/base/vectorized.h"
