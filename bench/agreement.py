@@ -1,10 +1,14 @@
 """Trains with gradwire and PyTorch from the same weights and examples, and compares the changes."""
 
 import argparse
+import json
+import os
+import subprocess
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import torch
+import torchvision
 from safetensors.numpy import load_file, save_file
 
 from bench.command import BenchError, parse_with_choices, print_table, progress, run_command
@@ -18,6 +22,8 @@ Tensors = Mapping[str, torch.Tensor]
 
 # Rounding can flip a ReLU or a pool's choice, so a deep network agrees less closely.
 TOLERANCE = {"logreg": 1e-4, "alexnet": 2e-2}
+PREDICTIONS = "alexnet-predictions"
+PREDICTION_TOLERANCE = 1e-4
 OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}
 PLAIN_SGD = {"lr": 0.01, "momentum": 0.0, "weight_decay": 0.0}
 
@@ -45,6 +51,7 @@ CASES = {
     "epoch-end-one-batch": Case(batch_size=650),
     "epoch-end-uneven": Case(batch_size=700),
     "alexnet": Case(model="alexnet", batch_size=8, steps=1),
+    PREDICTIONS: Case(model="alexnet", batch_size=8, steps=2, settings={"lr": 0.001}),
 }
 
 
@@ -108,18 +115,66 @@ def relative_errors(case: Case) -> dict[str, float]:
     return errors
 
 
+def prediction_error(case: Case) -> float:
+    """The largest relative difference between a probability of `gradwire predict` and that of
+    torchvision's AlexNet with the run's weights. Infinite if their likeliest classes differ."""
+    grey, labels = next(step_batches(case))
+    # The channels differ, so that a wrong order of them shows.
+    colour = torch.stack([grey[:, 0], grey[:, 1].flip(1), grey[:, 2].flip(2) / 2], dim=1)
+    pixels = (255 * colour).round().to(torch.uint8)
+    with scratch_folder() as folder:
+        files = [
+            folder / "images" / f"class {c}" / f"{i}.png" for i, c in enumerate(labels.tolist())
+        ]
+        for image, file in zip(pixels, files, strict=True):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            torchvision.transforms.functional.to_pil_image(image).save(file)
+        with trained(
+            **process_flags(case.mode, case.workers),
+            **case.settings,
+            model=case.model,
+            data=folder / "images",
+            classes=10,
+            batch_size=case.batch_size,
+            steps=case.steps,
+            eval_examples=0,
+        ) as run_dir:
+            predict = [os.environ["GRADWIRE_PROGRAM"], "predict", "--top=10", "--json", run_dir]
+            printed = subprocess.run(
+                [*predict, *files], stdout=subprocess.PIPE, check=True, timeout=600
+            ).stdout
+            arrays = load_file(run_dir / "model.safetensors")
+    ours = torch.zeros(len(files), 10)
+    for row, prediction in zip(ours, json.loads(printed), strict=True):
+        for each in prediction["top"]:
+            row[each["label"]] = each["probability"]
+
+    model = torchvision.models.alexnet(num_classes=10).eval()
+    model.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+    with torch.no_grad():
+        theirs = model(pixels / 255).softmax(dim=1)
+    if not torch.equal(ours.argmax(dim=1), theirs.argmax(dim=1)):
+        return float("inf")
+    return float(((ours - theirs).abs() / theirs).max())
+
+
 def main() -> bool:
     parser = argparse.ArgumentParser(prog="bench/agreement.sh", description=__doc__)
     _, cases = parse_with_choices(parser, "case", CASES)
     rows = []
     for name, case in cases.items():
         progress(f"Comparing {name}")
-        limit = TOLERANCE[case.model]
-        for tensor, error in relative_errors(case).items():
+        if name == PREDICTIONS:
+            limit, errors = PREDICTION_TOLERANCE, {"(probabilities)": prediction_error(case)}
+        else:
+            limit, errors = TOLERANCE[case.model], relative_errors(case)
+        for tensor, error in errors.items():
             verdict = "ok" if error <= limit else "MISS"
             rows.append([name, str(case.steps), tensor, f"{error:.1e}", f"{limit:.0e}", verdict])
     print_table(["Case", "Steps", "Tensor", "Relative L2", "Limit", "Result"], rows)
     print(f"\nEach tensor's change on Fashion-MNIST, against PyTorch {torch.__version__}.")
+    if PREDICTIONS in cases:
+        print("For probabilities, the largest relative difference on 16 PNG files.")
     return all(row[-1] == "ok" for row in rows)
 
 
