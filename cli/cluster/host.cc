@@ -85,8 +85,7 @@ agent::Reply Host::Ask(const agent::Request& request, double extra_seconds) {
     if (event && event->has_reply()) return event->reply();
     if (event) kept_.push_back(*std::move(event));
   }
-  throw JobError("{} has not answered for {:.0f} s; look for a stuck disk there", name_,
-                 seconds);
+  throw JobError("{} has not answered for {:.0f} s; look for a stuck disk there", name_, seconds);
 }
 
 std::optional<agent::Event> Host::ReceiveOrThrow(double seconds) {

@@ -49,8 +49,9 @@ std::string Confusion::Text() const {
 std::string Confusion::MatrixText() const {
   // Long names would make it too wide, so they stand only before the rows, with a number.
   constexpr size_t kWidthForHeads = 60;
-  const bool numbered = std::ranges::any_of(
-      names_, [&](const std::string& name) { return name.size() * names_.size() > kWidthForHeads; });
+  const bool numbered = std::ranges::any_of(names_, [&](const std::string& name) {
+    return name.size() * names_.size() > kWidthForHeads;
+  });
   TextRows rows = {{""}};
   std::vector<std::string> last = {"precision"};
   for (int label = 0; label < classes(); ++label) {

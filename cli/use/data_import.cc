@@ -79,12 +79,12 @@ int DataImportCommand(Arguments arguments) {
                   Counted(data.train->size() + (data.test ? data.test->size() : 0), "example"),
                   ExampleShapeText(shape)));
   StopGracefullyFromNowOn();  // so that Ctrl-C leaves no partial file
-  const bool floats =
-      WritePackedFile(path, data, PackOptionsOf(request, flags)).splits(0).floats();
+  const bool floats = WritePackedFile(path, data, PackOptionsOf(request, flags)).splits(0).floats();
   const bool could_round = floats && !FLAGS_round_pixels && !IsVectorShape(shape);
-  Say(fmt::format("Wrote {} of {}{}", BytesText(static_cast<double>(file_size(path))),
-                  floats ? "32-bit floats" : "8-bit pixels",
-                  could_round ? "; for resized images, --round_pixels takes a quarter of that" : ""));
+  Say(fmt::format(
+      "Wrote {} of {}{}", BytesText(static_cast<double>(file_size(path))),
+      floats ? "32-bit floats" : "8-bit pixels",
+      could_round ? "; for resized images, --round_pixels takes a quarter of that" : ""));
   PrintResult(path.string() + '\n');
   return 0;
 }

@@ -98,7 +98,8 @@ std::string SurveyText(const DataSurvey& survey) {
   };
   line("Data", data.origin);
   line("Format", data.schema.format());
-  line("Shape", ExampleShapeText(shape) + (IsVectorShape(shape) ? "" : " (height, width, channels)"));
+  line("Shape",
+       ExampleShapeText(shape) + (IsVectorShape(shape) ? "" : " (height, width, channels)"));
   line("Splits", fmt::format("{} to train on, and {}", Counted(data.train->size(), "example"),
                              data.test ? WithCommas(data.test->size()) + " to test"
                                        : "no test split: a job holds out --test_share of them"));
@@ -144,9 +145,9 @@ std::string SurveyJson(const DataSurvey& survey) {
 }
 
 void WriteSampleSheet(const std::string& name, const JobConfig& flags, DataSurvey& survey) {
-  const std::filesystem::path path =
-      FLAGS_sheet.empty() ? PathInDataCache("sheets", name, flags, ".png", "--sheet")
-                          : std::filesystem::path(FLAGS_sheet);
+  const std::filesystem::path path = FLAGS_sheet.empty()
+                                         ? PathInDataCache("sheets", name, flags, ".png", "--sheet")
+                                         : std::filesystem::path(FLAGS_sheet);
   const auto& samples = survey.train.samples;
   WriteFileAtomically(
       path, {DrawSampleSheet(survey.data.train,

@@ -57,7 +57,8 @@ ChosenSplit OpenSplitToEvaluate(const TrainedModel& model, const JobConfig& flag
 }
 
 // On its own test split, the result is to be the run's.
-int64_t ExamplesToEvaluate(const JobConfig& job, const JobConfig& flags, const ChosenSplit& chosen) {
+int64_t ExamplesToEvaluate(const JobConfig& job, const JobConfig& flags,
+                           const ChosenSplit& chosen) {
   const int64_t size = chosen.data->size();
   const int64_t limit = job.eval_examples();
   if (flags.has_data() || FLAGS_all || chosen.split != "test" || limit <= 0 || limit >= size)
@@ -96,11 +97,10 @@ std::string EvalText(const EvalResult& result) {
     return fmt::format("{}  ({} of {})", ShareText(count, score.examples, 2), WithCommas(count),
                        WithCommas(score.examples));
   };
-  return fmt::format("Data      {}{}\nAccuracy  {}\nTop-5     {}\nLoss      {:.4f}\n\n{}",
-                     Printable(result.data),
-                     result.split.empty() ? "" : fmt::format(", {} split", result.split),
-                     share(score.correct), share(result.within_top), score.mean_loss(),
-                     result.confusion.Text());
+  return fmt::format(
+      "Data      {}{}\nAccuracy  {}\nTop-5     {}\nLoss      {:.4f}\n\n{}", Printable(result.data),
+      result.split.empty() ? "" : fmt::format(", {} split", result.split), share(score.correct),
+      share(result.within_top), score.mean_loss(), result.confusion.Text());
 }
 
 std::string EvalJson(const EvalResult& result) {
@@ -158,7 +158,8 @@ int EvalCommand(Arguments arguments) {
       "RUN",
       1,
       1,
-      "Gives the accuracy, top-5 accuracy, loss and confusion matrix of the model in a run directory.",
+      "Gives the accuracy, top-5 accuracy, loss and confusion matrix of the model in a run "
+      "directory.",
       Classifier::Flags(
           {{"data", "other data: its test split if it has one, else all (default: the run's own)"},
            {"split", "test (default), validation or train"},

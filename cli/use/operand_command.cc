@@ -13,11 +13,12 @@ namespace gradwire {
 namespace {
 
 std::string HelpOf(const OperandCommand& command) {
-  std::string help = fmt::format("Usage: {}{}{}{}\n\n{}\n", command.name,
-                                 command.operands.empty() ? "" : " ", command.operands,
-                                 command.flags.empty() ? "" : " [flags]", command.description);
+  std::string help =
+      fmt::format("Usage: {}{}{}{}\n\n{}\n", command.name, command.operands.empty() ? "" : " ",
+                  command.operands, command.flags.empty() ? "" : " [flags]", command.description);
   if (!command.flags.empty()) help += "\nFlags:\n";
-  for (const auto& [name, words] : command.flags) help += fmt::format("  --{:<17}{}\n", name, words);
+  for (const auto& [name, words] : command.flags)
+    help += fmt::format("  --{:<17}{}\n", name, words);
   if (!command.examples.empty()) help += "\nExamples:\n";
   for (const std::string& example : command.examples)
     help += fmt::format("  {} {}\n", command.name, example);

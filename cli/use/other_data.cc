@@ -46,7 +46,8 @@ ChosenSplit OpenOtherData(const TrainedModel& model, const std::string& data, Re
 
 void SayWhatWasRead(const Reading& reading) {
   for (const std::string& note : reading.notes) Say(note);
-  if (reading.skipped > 0) Say(fmt::format("Skipped {} in all", Counted(reading.skipped, "bad record")));
+  if (reading.skipped > 0)
+    Say(fmt::format("Skipped {} in all", Counted(reading.skipped, "bad record")));
 }
 
 }  // namespace gradwire

@@ -94,7 +94,8 @@ void RequireReplaceable(const std::filesystem::path& path, std::string_view flag
 
 bool FileHasAt(const std::filesystem::path& path, size_t offset, std::string_view bytes) {
   std::string found(bytes.size(), '\0');
-  ErrorFrom([&] { InputFile(path, "file").ReadAt(offset, std::as_writable_bytes(std::span(found))); });
+  ErrorFrom(
+      [&] { InputFile(path, "file").ReadAt(offset, std::as_writable_bytes(std::span(found))); });
   return found == bytes;
 }
 

@@ -42,7 +42,8 @@ class PredictionPrinter {
  private:
   std::string CsvHeader() const {
     std::string header = "input,index,class,probability";
-    for (int rank = 2; rank <= top_; ++rank) header += fmt::format(",class_{0},probability_{0}", rank);
+    for (int rank = 2; rank <= top_; ++rank)
+      header += fmt::format(",class_{0},probability_{0}", rank);
     return header + '\n';
   }
 

@@ -175,8 +175,8 @@ void AgreeOnPackedSchema(const PackedFile& file, Reading& reading) {
   }
   if (!reading.label.empty() && reading.label != source.label() &&
       reading.label != manifest.schema().label()) {
-    throw InputError("{} was not imported with --label '{}'; import it again with that", file.name(),
-                     Printable(reading.label));
+    throw InputError("{} was not imported with --label '{}'; import it again with that",
+                     file.name(), Printable(reading.label));
   }
   reading.schema = manifest.schema();
   reading.schema.set_format(fmt::format("packed, from {}", Printable(manifest.schema().format())));
