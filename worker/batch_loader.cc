@@ -4,8 +4,8 @@
 
 #include <array>
 #include "common/base/random.h"
-#include "common/job/example_order.h"
 #include "common/base/stop.h"
+#include "common/job/example_order.h"
 
 namespace gradwire {
 
@@ -93,8 +93,9 @@ void BatchLoader::FillPart(Buffer& buffer, int64_t first, int64_t end) const {
     if (i >= first) {
       const uint64_t key = buffer.noise_keys[i] = RandomBits(noise, range.first + i);
       const std::span<float> values = buffer.inputs.span().subspan(i * size, size);
-      buffer.labels[i] = options_.varied ? data_->ReadVaried(index, key, values) : data_->Read(index, values);
-}
+      buffer.labels[i] =
+          options_.varied ? data_->ReadVaried(index, key, values) : data_->Read(index, values);
+    }
     if (i + kAhead >= end) continue;
     const int64_t position = range.first + i + kAhead;
     index = options_.shuffle ? order[position] : position;
@@ -117,8 +118,12 @@ void BatchLoader::FillWhenAsked() {
 
 void BatchLoader::AwaitFilled() {
   std::unique_lock lock(mutex_);
-  if (!filling_ || changed_.wait_for(lock, std::chrono::duration<double>(options_.timeout), [&] { return !filling_; })) return;
-  const Error stuck = JobError("reading a batch has taken over {:g} s; look for a stuck disk, or raise --stall_timeout", options_.timeout);
+  if (!filling_ || changed_.wait_for(lock, std::chrono::duration<double>(options_.timeout),
+                                     [&] { return !filling_; }))
+    return;
+  const Error stuck = JobError(
+      "reading a batch has taken over {:g} s; look for a stuck disk, or raise --stall_timeout",
+      options_.timeout);
   RequestStop(stuck);  // which ends the process, as the thread cannot be joined
   throw Error(stuck);
 }

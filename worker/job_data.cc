@@ -10,8 +10,12 @@ namespace gradwire {
 namespace {
 
 Augmentation AugmentationOf(const JobConfig& job) {
-  return {job.crop(), job.crop_padding(), job.flip(), static_cast<float>(job.brightness()),
-          static_cast<float>(job.contrast()), job.standardize_images()};
+  return {job.crop(),
+          job.crop_padding(),
+          job.flip(),
+          static_cast<float>(job.brightness()),
+          static_cast<float>(job.contrast()),
+          job.standardize_images()};
 }
 
 }  // namespace
@@ -26,22 +30,26 @@ DataRequest DataRequestOf(const JobConfig& job, const ModelFile& file, const Loc
                       .feature_scaling = job.feature_scaling(),
                       .skip_bad = job.skip_bad(),
                       .wanted = LoadedShape(job, file, {0, 0, 0}),
-                      .hold_out = {job.test_share(), job.validation_share(), job.split_seed()}}};
+                      .hold_out = {job.test_share(), job.validation_share(), job.split_seed()}},
+          .test_examples = job.eval_examples()};
 }
 
 ImageShape ModelInputOf(const JobConfig& job, const ModelFile& file, ImageShape data) {
   return AugmentationOf(job).OutputFor(LoadedShape(job, file, data));
 }
 
-std::shared_ptr<const Dataset> AsModelInput(std::shared_ptr<const Dataset> data, const JobConfig& job, ImageShape loaded) {
+std::shared_ptr<const Dataset> AsModelInput(std::shared_ptr<const Dataset> data,
+                                            const JobConfig& job, ImageShape loaded) {
   if (!data) return nullptr;
   const ImageShape given = data->shape();
   const int pixels = loaded.height * loaded.width;
   if (given == ImageShape{1, 1, pixels} && pixels > 1) {
     data = Reshape(std::move(data), {loaded.height, loaded.width, 1});
   } else if (given.height * given.width == 1 && pixels > 1 && job.model() != "logreg") {
-    throw InputError("the examples are rows of {} values, but {} takes images of {}x{}; use a model of dense layers, or logreg",
-                     given.channels, job.model(), loaded.height, loaded.width);
+    throw InputError(
+        "the examples are rows of {} values, but {} takes images of {}x{}; use a model of dense "
+        "layers, or logreg",
+        given.channels, job.model(), loaded.height, loaded.width);
   }
   return Augment(FitImages(std::move(data), loaded), AugmentationOf(job));
 }

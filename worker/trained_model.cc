@@ -8,21 +8,24 @@
 #include "common/files/run_directory.h"
 #include "common/files/safetensors.h"
 #include "common/files/whole_file.h"
+#include "worker/data/data_limits.h"
 #include "worker/job_data.h"
 #include "worker/job_model.h"
-#include "worker/data/data_limits.h"
 
 namespace gradwire {
 namespace {
 
-ImageShape ShapeIn(const DataSchema& schema) { return {schema.height(), schema.width(), schema.channels()}; }
+ImageShape ShapeIn(const DataSchema& schema) {
+  return {schema.height(), schema.width(), schema.channels()};
+}
 
 // Runs of releases that read only IDX files have no schema, so their data has to tell its shape.
 DataSchema SchemaOfRun(const RunDirectory& run, const JobConfig& job) {
   constexpr size_t kMostBytes = 256 << 20;
   if (!exists(run.data_schema())) return OpenData(DataRequestOf(job, ModelFileOf(job), {})).schema;
   DataSchema schema;
-  ParseConfigText(ReadTextFile(run.data_schema(), "data schema", kMostBytes), run.data_schema(), schema);
+  ParseConfigText(ReadTextFile(run.data_schema(), "data schema", kMostBytes), run.data_schema(),
+                  schema);
   CheckExampleSize(ShapeIn(schema));
   return schema;
 }
@@ -50,17 +53,21 @@ TrainedModel OpenTrainedModel(const std::filesystem::path& run_dir) {
   const RunDirectory run(run_dir);
   std::error_code unreadable;
   if (!exists(run.config(), unreadable))
-    throw InputError("{} holds no run; give a folder that gradwire train has made", Printable(run_dir.string()));
-  if (!exists(run.model(), unreadable)) {
-    throw InputError("the run in {0} has not completed, so it has no model; finish it with gradwire train --resume --run_dir {0}",
+    throw InputError("{} holds no run; give a folder that gradwire train has made",
                      Printable(run_dir.string()));
+  if (!exists(run.model(), unreadable)) {
+    throw InputError(
+        "the run in {0} has not completed, so it has no model; finish it with gradwire train "
+        "--resume --run_dir {0}",
+        Printable(run_dir.string()));
   }
   TrainedModel trained{.job = ReadJobFile(run.config())};
   CheckJob(trained.job);
   KeepModelText(trained.job);
   trained.schema = SchemaOfRun(run, trained.job);
   const ModelFile file = ModelFileOf(trained.job);
-  trained.model = BuildModel(trained.job, file, ModelInputOf(trained.job, file, ShapeIn(trained.schema)));
+  trained.model =
+      BuildModel(trained.job, file, ModelInputOf(trained.job, file, ShapeIn(trained.schema)));
   const std::vector<TensorSpec> tensors = TensorsOf(trained.model);
   trained.weights = FloatBuffer(TotalSize(tensors));
   ReadSafetensors(run.model(), tensors, trained.weights.span());

@@ -14,7 +14,8 @@ using testing::ElementsAre;
 
 // One image whose values count from 1.
 std::shared_ptr<const Dataset> Counting(ImageShape shape) {
-  return LoadIntoMemory<float>(shape, {0}, [](std::span<float> values) { std::iota(values.begin(), values.end(), 1); });
+  return LoadIntoMemory<float>(
+      shape, {0}, [](std::span<float> values) { std::iota(values.begin(), values.end(), 1); });
 }
 
 std::set<std::vector<float>> VariantsOf(const Dataset& data) {
@@ -37,13 +38,18 @@ TEST(Augment, CropsAnywhereInTrainingAndCentrallyOtherwise) {
   const auto data = Augment(Counting({4, 4, 1}), {.crop = 2});
   EXPECT_THAT(PlainRead(*data), ElementsAre(6, 7, 10, 11));
   EXPECT_EQ(VariantsOf(*data).size(), 9);
-  for (const auto& v : VariantsOf(*data)) EXPECT_THAT(v, ElementsAre(v[0], v[0] + 1, v[0] + 4, v[0] + 5));
+  for (const auto& v : VariantsOf(*data))
+    EXPECT_THAT(v, ElementsAre(v[0], v[0] + 1, v[0] + 4, v[0] + 5));
 }
 
 TEST(Augment, PadsWithBlackAndFlipsWholePixels) {
-  EXPECT_THAT(VariantsOf(*Augment(Counting({1, 2, 2}), {.flip = true})), ElementsAre(ElementsAre(1, 2, 3, 4), ElementsAre(3, 4, 1, 2)));
-  const auto variants = VariantsOf(*Augment(Counting({2, 2, 1}), {.crop_padding = 3, .flip = true}));
-  EXPECT_THAT(variants, testing::IsSupersetOf({std::vector<float>{0, 0, 0, 1}, {4, 0, 0, 0}, {0, 2, 0, 4}, {0, 0, 0, 0}}));
+  EXPECT_THAT(VariantsOf(*Augment(Counting({1, 2, 2}), {.flip = true})),
+              ElementsAre(ElementsAre(1, 2, 3, 4), ElementsAre(3, 4, 1, 2)));
+  const auto variants =
+      VariantsOf(*Augment(Counting({2, 2, 1}), {.crop_padding = 3, .flip = true}));
+  EXPECT_THAT(variants,
+              testing::IsSupersetOf(
+                  {std::vector<float>{0, 0, 0, 1}, {4, 0, 0, 0}, {0, 2, 0, 4}, {0, 0, 0, 0}}));
 }
 
 TEST(Augment, ShiftsBrightnessAndScalesContrastWithinTheirBounds) {
@@ -59,12 +65,21 @@ TEST(Augment, StandardisesEachImageInEitherUse) {
   const auto data = Augment(Counting({3, 3, 1}), {.standardize = true});
   EXPECT_NEAR(PlainRead(*data)[0], -4 / std::sqrt(60.0 / 9), 1e-6);
   EXPECT_THAT(VariantsOf(*data), ElementsAre(PlainRead(*data)));
-  EXPECT_THAT(PlainRead(*Augment(Counting({3, 3, 1}), {.crop = 1, .standardize = true})), ElementsAre(0));
+  EXPECT_THAT(PlainRead(*Augment(Counting({3, 3, 1}), {.crop = 1, .standardize = true})),
+              ElementsAre(0));
 }
 
 TEST(Augment, RefusesRowsAndCropsThatDoNotFit) {
-  EXPECT_THAT([] { Augment(Counting({1, 1, 5}), {.flip = true}); }, FailsWith(kExitBadInput, "rows, not images"));
-  EXPECT_THAT([] { Augment(Counting({4, 9, 1}), {.crop = 5}); }, FailsWith(kExitBadInput, "does not fit"));
+  EXPECT_THAT(
+      [] {
+        Augment(Counting({1, 1, 5}), {.flip = true});
+      },
+      FailsWith(kExitBadInput, "rows, not images"));
+  EXPECT_THAT(
+      [] {
+        Augment(Counting({4, 9, 1}), {.crop = 5});
+      },
+      FailsWith(kExitBadInput, "does not fit"));
 }
 
 TEST(HoldOut, KeepsTheTestExamplesWhateverIsValidatedOn) {
@@ -73,9 +88,25 @@ TEST(HoldOut, KeepsTheTestExamplesWhateverIsValidatedOn) {
   for (int i = 0; i < 1000; ++i) ASSERT_EQ(alone[i] == HoldOut::kTest, both[i] == HoldOut::kTest);
   EXPECT_EQ(std::ranges::count(both, HoldOut::kTest), 100);
   EXPECT_EQ(std::ranges::count(both, HoldOut::kValidation), 250);
-  EXPECT_NEAR(std::count(alone.begin(), alone.begin() + 500, HoldOut::kTest), 50, 20) << "files are sorted by class";
+  EXPECT_NEAR(std::count(alone.begin(), alone.begin() + 500, HoldOut::kTest), 50, 20)
+      << "files are sorted by class";
   EXPECT_NE(alone, (HoldOut{0.1, 0, 6}.UsesOf(1000)));
   EXPECT_THAT((HoldOut{0.5, 0.4, 0}.UsesOf(1)), ElementsAre(HoldOut::kTraining));
+}
+
+TEST(HoldOut, TheFirstExamplesOfASortedSplitBecomeAFairSample) {
+  const auto with_labels = [](int (*label_of)(int)) {
+    std::vector<int32_t> labels(1000);
+    for (int i = 0; i < 1000; ++i) labels[i] = label_of(i);
+    return LoadIntoMemory<float>({1, 1, 1}, labels, [](std::span<float>) {});
+  };
+  const auto mixed = with_labels([](int i) { return i % 7; });
+  EXPECT_EQ(Unsorted(mixed), mixed);
+  const auto sample = Unsorted(with_labels([](int i) { return i / 100; }));
+  std::set<int32_t> seen;
+  std::vector<float> value(1);
+  for (int i = 0; i < 100; ++i) seen.insert(sample->Read(i, value));
+  EXPECT_EQ(seen.size(), 10);
 }
 
 }  // namespace

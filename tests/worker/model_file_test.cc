@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 
+#include <numeric>
 #include "common/tensors/random_weights.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
 #include "worker/job_data.h"
 #include "worker/job_model.h"
 #include "worker/recipes.h"
-#include <numeric>
 
 namespace gradwire {
 namespace {
@@ -23,7 +23,8 @@ ModelSpec ModelOf(JobConfig job, ImageShape data = {28, 28, 1}) {
 }
 
 TEST(ModelFile, TheBuiltInOnesHaveTheirPublishedSizes) {
-  const std::map<std::string, size_t> sizes = {{"logreg", 7'850}, {"mnist_cnn", 3'274'634}, {"cifar10", 1'068'298},
+  const std::map<std::string, size_t> sizes = {
+      {"logreg", 7'850},       {"mnist_cnn", 3'274'634},      {"cifar10", 1'068'298},
       {"alexnet", 61'100'840}, {"alexnet_cs744", 61'100'840}, {"alexnet_2012", 60'965'224}};
   for (const std::string& name : ModelFile::BuiltInNames())
     EXPECT_EQ(TotalSize(TensorsOf(ModelOf(JobOf(name)))), sizes.at(name)) << name;
@@ -31,19 +32,24 @@ TEST(ModelFile, TheBuiltInOnesHaveTheirPublishedSizes) {
 
 TEST(ModelFile, AFaultIsNamedWithItsLineAndCause) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"layer { name: 'big' convolution { filters: 4 kernel: 29 } }", "line 2: in layer 2, 'big', a kernel of 29 does not fit the 28x28"},
-      {"layer { convolution { filters: 4 kernal: 3 } }", "line 2: there is no setting 'kernal'; did you mean kernel?"},
+      {"layer { name: 'big' convolution { filters: 4 kernel: 29 } }",
+       "line 2: in layer 2, 'big', a kernel of 29 does not fit the 28x28"},
+      {"layer { convolution { filters: 4 kernal: 3 } }",
+       "line 2: there is no setting 'kernal'; did you mean kernel?"},
       {"layer { convolution { kernel: 3 } }", "line 2: in layer 2, convolution, it has no filters"},
-      {"layer { convolution { filters: 4 kernel: 3 groups: 3 } }", "line 2: in layer 2, convolution, "},
+      {"layer { convolution { filters: 4 kernel: 3 groups: 3 } }",
+       "line 2: in layer 2, convolution, "},
       {"layer { max_pool { window: 0 } }", "its window is 0; use 1 to 4096"},
       {"layer { dropout { rate: 1 } }", "line 2: in layer 2, dropout, a dropout rate of 1"},
       {"layer { dropout { rate: 0,5 } }", "line 2: a number has a comma"},
       {"layer { dense {} }", "line 2: in layer 2, dense, it has no outputs"},
       {"layer { name: 'x' }", "it is of no kind"},
       {"layer { name: 'a b' relu {} }", "its name is not plain"},
-      {"layer { name: 'last' dense { outputs: 3 } }", "line 3: in layer 3, 'last', an earlier layer has its name"},
+      {"layer { name: 'last' dense { outputs: 3 } }",
+       "line 3: in layer 3, 'last', an earlier layer has its name"},
       {"layer { relu {} bias { value: 1 } }", "it has no tensors"},
-      {"layer { dense { outputs: 3 } weight { init: 'glorot' } }", "its init is 'glorot'; use constant"},
+      {"layer { dense { outputs: 3 } weight { init: 'glorot' } }",
+       "its init is 'glorot'; use constant"},
       {"layer { dense { outputs: 3 } weight { init: 'uniform' } }", "init uniform has no stddev"},
       {"layer { dense { outputs: 3 } weight { rate_factor: nan } }", "its rate_factor is nan"},
       {"defaults { workers: 3 }", "line 2: in its defaults, workers belongs to a job"},
@@ -51,17 +57,22 @@ TEST(ModelFile, AFaultIsNamedWithItsLineAndCause) {
       {"channels: 0", "line 2: channels is out of range"}};
   const TempFolder folder;
   for (const auto& each : cases) {
-    const auto path = folder.Write("m.pbtxt", fmt::format("layer {{ relu {{}} }}\n{}\nlayer {{ name: 'last' dense {{}} }}\n", each.first));
+    const auto path = folder.Write(
+        "m.pbtxt", fmt::format("layer {{ relu {{}} }}\n{}\nlayer {{ name: 'last' dense {{}} }}\n",
+                               each.first));
     EXPECT_THAT([&] { ModelOf(JobOf(path)); }, FailsWith(kExitBadInput, each.second)) << each.first;
   }
   const auto headless = folder.Write("h.pbtxt", "layer { convolution { filters: 2 kernel: 3 } }");
-  EXPECT_THAT([&] { ModelOf(JobOf(headless)); }, FailsWith(kExitBadInput, "yields 26x26x2 values, not one for each of 10"));
+  EXPECT_THAT([&] { ModelOf(JobOf(headless)); },
+              FailsWith(kExitBadInput, "yields 26x26x2 values, not one for each of 10"));
   EXPECT_THAT([&] { JobOf("alexnt"); }, FailsWith(kExitBadInput, "did you mean alexnet?"));
 }
 
 TEST(ModelFile, AsAnEditorSavesItReadsLikeAPlainOne) {
   const TempFolder folder;
-  const auto path = folder.Write("m.pbtxt", "\xEF\xBB\xBF# mine\r\n\r\nLayer { Dense { Outputs: 5 } }\r\nLAYER { dense {} }\r\n");
+  const auto path = folder.Write(
+      "m.pbtxt",
+      "\xEF\xBB\xBF# mine\r\n\r\nLayer { Dense { Outputs: 5 } }\r\nLAYER { dense {} }\r\n");
   EXPECT_EQ(TotalSize(TensorsOf(ModelOf(JobOf(path)))), 785 * 5 + 6 * 10);
 }
 
@@ -74,9 +85,12 @@ TEST(ModelFile, TensorsStartAsItSays) {
   const std::vector<TensorSpec> tensors = TensorsOf(ModelOf(JobOf(path)));
   std::vector<float> weights(TotalSize(tensors));
   DrawRandomWeights(tensors, 1, weights);
-  const auto part = [&](int i) { return std::span(weights).subspan(TotalSize(std::span(tensors).first(i)), tensors[i].size()); };
+  const auto part = [&](int i) {
+    return std::span(weights).subspan(TotalSize(std::span(tensors).first(i)), tensors[i].size());
+  };
   const auto deviation = [&](int i) {
-    return std::sqrt(std::inner_product(part(i).begin(), part(i).end(), part(i).begin(), 0.0) / part(i).size());
+    return std::sqrt(std::inner_product(part(i).begin(), part(i).end(), part(i).begin(), 0.0) /
+                     part(i).size());
   };
   EXPECT_NEAR(std::ranges::max(part(0)), 0.2, 0.001);
   EXPECT_NEAR(deviation(0), 0.08796, 0.001);
@@ -95,7 +109,8 @@ TEST(ModelFile, ItsDefaultsGiveWayToTheUser) {
       rates { key: "adam" value: 0.003 }
       layer { dense { outputs: 4 } })");
   const JobConfig own = JobOf(path);
-  EXPECT_EQ(std::tuple(own.epochs(), own.lr(), own.momentum(), own.lr_steps(), own.classes()), std::tuple(3, 0.2, 0.5, 7, 4));
+  EXPECT_EQ(std::tuple(own.epochs(), own.lr(), own.momentum(), own.lr_steps(), own.classes()),
+            std::tuple(3, 0.2, 0.5, 7, 4));
   JobConfig asked;
   asked.set_steps(9);
   asked.set_optimizer("adam");
@@ -105,7 +120,8 @@ TEST(ModelFile, ItsDefaultsGiveWayToTheUser) {
   EXPECT_EQ(JobOf(path, asked).lr_schedule(), "fixed");
 
   remove(path);
-  EXPECT_EQ(WithDefaults(own).DebugString(), own.DebugString()) << "the job has kept the file's text";
+  EXPECT_EQ(WithDefaults(own).DebugString(), own.DebugString())
+      << "the job has kept the file's text";
   JobConfig edited = own;
   edited.set_model(folder.Write("other.pbtxt", "layer { name: 'other' dense {} }"));
   EXPECT_EQ(TensorsOf(ModelOf(WithDefaults(edited)))[0].name, "other.weight");

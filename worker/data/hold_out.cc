@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <utility>
 
 #include "common/base/random.h"
@@ -58,6 +59,21 @@ std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> all,
   if (indices.empty()) return nullptr;
   if (indices.size() == uses.size()) return all;
   return std::make_shared<Part>(std::move(all), std::move(indices));
+}
+
+std::shared_ptr<const Dataset> Unsorted(std::shared_ptr<const Dataset> data) {
+  constexpr int64_t kProbes = 32;
+  std::vector<float> values(data->shape().size());
+  std::vector<int32_t> labels(kProbes);
+  for (int64_t i = 0; i < kProbes; ++i)
+    labels[i] = data->Read(i * (data->size() - 1) / (kProbes - 1), values);
+  const bool sorted =
+      std::ranges::is_sorted(labels) || std::ranges::is_sorted(labels, std::greater());
+  if (!sorted || labels.front() == labels.back()) return data;
+  const ExampleOrder order(data->size(), 0, 0);
+  std::vector<int32_t> indices(data->size());
+  for (int32_t i = 0; i < std::ssize(indices); ++i) indices[i] = static_cast<int32_t>(order[i]);
+  return std::make_shared<Part>(std::move(data), std::move(indices));
 }
 
 }  // namespace gradwire

@@ -27,4 +27,8 @@ struct HoldOut {
 std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> all,
                                       const std::vector<HoldOut::Use>& uses, HoldOut::Use use);
 
+// `data` in a fixed shuffled order if it looks sorted by class, so that its first examples are a
+// fair sample. Otherwise `data` itself.
+std::shared_ptr<const Dataset> Unsorted(std::shared_ptr<const Dataset> data);
+
 }  // namespace gradwire

@@ -111,6 +111,8 @@ DataSplits OpenData(const DataRequest& request) {
     splits.notes.push_back(
         fmt::format("Skipped {} in all", Counted(reading.skipped, "bad record")));
   if (!request.keep_whole) HoldOutParts(reading.hold_out, splits);
+  if (splits.test && request.test_examples > 0 && request.test_examples < splits.test->size())
+    splits.test = Unsorted(splits.test);
   return splits;
 }
 

@@ -22,7 +22,8 @@ struct DataRequest {
   uint64_t seed = 0;
   // Its test share is held out only if there is no other test split.
   Reading reading;
-  bool keep_whole = false;  // what would be held out stays in the training split
+  int64_t test_examples = 0;  // if only so many are evaluated; see Unsorted()
+  bool keep_whole = false;    // what would be held out stays in the training split
 };
 
 struct DataSplits {
