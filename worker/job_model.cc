@@ -9,6 +9,8 @@
 #include "common/config/job_config.h"
 #include "common/config/optimizer_flags.h"
 #include "common/files/whole_file.h"
+#include "ps/optimizers/settings.h"
+#include "worker/data/augment.h"
 
 namespace gradwire {
 namespace {
@@ -47,8 +49,15 @@ void ClearSchedule(JobConfig& job) {
 
 void CheckDefaults(const ModelFile& file) {
   JobConfig others = file.model().defaults();
-  if (const std::optional<Error> error = ErrorFrom([&] { CheckJob(others); }))
-    throw file.InDefaults(error->what());
+  const std::optional<Error> error = ErrorFrom([&] {
+    JobConfig alone = others;
+    CheckJob(alone);
+    if (!alone.has_lr()) alone.set_lr(DefaultRateOf(alone));
+    FillInOptimizer(alone);
+    if (alone.has_image_size())
+      Augmentation{alone.crop()}.OutputFor({alone.image_size(), alone.image_size()});
+  });
+  if (error) throw file.InDefaults(error->what());
   ClearOptimizer(others);
   ClearSchedule(others);
   for (const char* flag : kOtherDefaults) ClearSetting(others, flag);

@@ -19,18 +19,16 @@ ImageShape ShapeIn(const DataSchema& schema) {
   return {schema.height(), schema.width(), schema.channels()};
 }
 
-// Runs of releases that read only IDX files have no schema, so their data has to tell its shape.
-DataSchema SchemaOfRun(const RunDirectory& run, const JobConfig& job) {
+}  // namespace
+
+DataSchema ReadSchemaOfRun(const std::filesystem::path& run_dir) {
   constexpr size_t kMostBytes = 256 << 20;
-  if (!exists(run.data_schema())) return OpenData(DataRequestOf(job, ModelFileOf(job), {})).schema;
+  const std::filesystem::path file = RunDirectory(run_dir).data_schema();
   DataSchema schema;
-  ParseConfigText(ReadTextFile(run.data_schema(), "data schema", kMostBytes), run.data_schema(),
-                  schema);
+  ParseConfigText(ReadTextFile(file, "data schema", kMostBytes), file, schema);
   CheckExampleSize(ShapeIn(schema));
   return schema;
 }
-
-}  // namespace
 
 DataRequest TrainedModel::OwnData() const {
   DataRequest request = DataRequestOf(job, ModelFileOf(job), {});
@@ -64,8 +62,11 @@ TrainedModel OpenTrainedModel(const std::filesystem::path& run_dir) {
   TrainedModel trained{.job = ReadJobFile(run.config())};
   CheckJob(trained.job);
   KeepModelText(trained.job);
-  trained.schema = SchemaOfRun(run, trained.job);
   const ModelFile file = ModelFileOf(trained.job);
+  // Runs of releases that read only IDX files have no schema, so their data has to tell its shape.
+  trained.schema = exists(run.data_schema())
+                       ? ReadSchemaOfRun(run_dir)
+                       : OpenData(DataRequestOf(trained.job, file, {})).schema;
   trained.model =
       BuildModel(trained.job, file, ModelInputOf(trained.job, file, ShapeIn(trained.schema)));
   const std::vector<TensorSpec> tensors = TensorsOf(trained.model);

@@ -25,6 +25,9 @@ struct TrainedModel {
   std::shared_ptr<const Dataset> Prepare(std::shared_ptr<const Dataset> data) const;
 };
 
+// From its data.pbtxt.
+DataSchema ReadSchemaOfRun(const std::filesystem::path& run_dir);
+
 // Throws an InputError if the folder holds no run, or one without a model.
 TrainedModel OpenTrainedModel(const std::filesystem::path& run_dir);
 

@@ -12,10 +12,8 @@
 #include "common/checkpoint/resume.h"
 #include "common/config/job_config.h"
 #include "common/files/run_directory.h"
-#include "common/files/safetensors.h"
 #include "common/job/factor_choice.h"
 #include "common/job/limits.h"
-#include "common/tensors/random_weights.h"
 #include "common/wire/conversions.h"
 #include "ps/optimizers/optimizer.h"
 #include "ps/optimizers/restraints.h"
@@ -51,6 +49,11 @@ wire::JobSpec::Split DescribeSplit(const Dataset* data) {
 void ResolveClasses(JobConfig& job, const DataSplits& data) {
   const int found = std::max({2, data.train->classes(), data.test ? data.test->classes() : 0});
   if (!job.has_classes()) job.set_classes(found);
+  if (job.classes() < found && ModelFileOf(job).Classes() == job.classes()) {
+    throw ModelFileOf(job).InLastLayer(
+        fmt::format("there are {} outputs, but the data has {} classes; leave outputs out",
+                    job.classes(), found));
+  }
   if (job.classes() < found) {
     throw InputError("--classes is {}, but the data has labels up to {}; raise it or leave it out",
                      job.classes(), found - 1);
@@ -75,7 +78,9 @@ wire::JobSpec DescribeJob(const JobConfig& config, const DataSplits& data) {
   if (data.validation) *job.mutable_validation() = DescribeSplit(data.validation.get());
   google::protobuf::TextFormat::Printer printer;
   printer.SetUseUtf8StringEscaping(true);
-  printer.PrintToString(data.schema, job.mutable_data_schema());
+  DataSchema schema = data.schema;
+  schema.set_trained_on(data.train->fingerprint());
+  printer.PrintToString(schema, job.mutable_data_schema());
   return job;
 }
 
@@ -180,6 +185,7 @@ JobNeeds FindJobNeeds(JobConfig& config) {
   const DataSplits data = OpenJobData(config, {});
   ResolveClasses(config, data);
   MakePathsAbsolute(config);
+  FitToEarlierRun(data.schema, config);
   const ModelSpec model = FitModelAndData(config, data).model;
   const size_t model_bytes = TotalSize(TensorsOf(model)) * sizeof(float);
   const size_t data_bytes = data.train_files.empty() || data.train->streams()
@@ -197,38 +203,11 @@ JobNeeds FindJobNeeds(JobConfig& config) {
   return needs;
 }
 
-Checkpoint BeginningOf(const JobConfig& config, const ModelSpec& model, const LocalFiles& local) {
-  const std::vector<TensorSpec> tensors = TensorsOf(model);
-  Checkpoint start{.values = FloatBuffer(TotalSize(tensors))};
-  start.manifest.set_arrays(1);
-  if (config.init_weights().empty()) {
-    DrawRandomWeights(tensors, config.seed(), start.values.span());
-    return start;
-  }
-  // From the last layer that has a matrix or filters, on.
-  size_t head = tensors.size() - 1;
-  while (head > 0 && tensors[head].shape.size() < 2) --head;
-  if (head == 0 && config.new_last_layer())
-    throw InputError("--new_last_layer would leave nothing of --init_weights; leave out both");
-  const std::string& path = local.init_weights.empty() ? config.init_weights() : local.init_weights;
-  const std::span<const TensorSpec> last_layer = std::span(tensors).subspan(head);
-  if (head == 0 || (!config.new_last_layer() && !HoldsOtherShapes(path, last_layer))) {
-    ReadSafetensors(path, tensors, start.values.span());
-    return start;
-  }
-  const size_t kept = TotalSize(tensors) - TotalSize(last_layer);
-  ReadSafetensors(path, std::span(tensors).first(head), start.values.span().first(kept),
-                  last_layer);
-  DrawRandomWeights(last_layer, config.seed(), start.values.span().subspan(kept));
-  Say(fmt::format("Fine-tuning with a new last layer: {} is drawn afresh for {} classes",
-                  last_layer[0].name, config.classes()));
-  return start;
-}
-
 PreparedJob PrepareJob(JobConfig config, const ProcessOptions& options) {
   const DataSplits data = OpenJobData(config, options.local_files);
   ResolveClasses(config, data);
   MakePathsAbsolute(config);
+  FitToEarlierRun(data.schema, config);
   if (config.early_stopping() > 0 && !data.validation)
     throw InputError(
         "the data has too few examples to hold any out for --early_stopping; leave it out");

@@ -8,6 +8,7 @@
 #include "common/wire/wire.pb.h"
 #include "models/model_spec.h"
 #include "models/network.h"
+#include "worker/beginning.h"
 #include "worker/data/open_data.h"
 
 namespace gradwire {
@@ -29,9 +30,6 @@ struct PreparedJob {
 // Decides all that follows from the data, once for the job. `config` has been through
 // WithDefaults(). Throws an InputError if the job cannot run.
 PreparedJob PrepareJob(JobConfig config, const ProcessOptions& options);
-
-// The state before the first step.
-Checkpoint BeginningOf(const JobConfig& config, const ModelSpec& model, const LocalFiles& local);
 
 struct JobNeeds {
   SplitFiles data;

@@ -43,6 +43,14 @@ ChosenSplit OpenOwnSplit(const TrainedModel& model, const JobConfig& flags) {
                      : split == "train" ? splits.train
                                         : splits.validation;
   if (!data) throw InputError("the run has no {} split; give --data, or --split train", split);
+  const bool drawn = split == "validation" || (split == "test" && splits.test_is_held_out);
+  if (drawn && model.schema.has_trained_on() &&
+      model.schema.trained_on() != splits.train->fingerprint()) {
+    throw InputError(
+        "{} has changed since the run, so its held-out examples cannot be found again; restore it, "
+        "or give other examples with --data",
+        Printable(splits.origin));
+  }
   return {data, split};
 }
 

@@ -10,8 +10,8 @@
 #include "common/config/command_line.h"
 #include "common/files/file_tree.h"
 #include "worker/data/data_limits.h"
-#include "worker/data/idx_reader.h"
-#include "worker/data/image_files.h"
+#include "worker/data/idx/idx_reader.h"
+#include "worker/data/images/image_files.h"
 
 namespace gradwire {
 namespace {

@@ -100,8 +100,10 @@ std::optional<Checkpoint> NewestCheckpointOf(const wire::JobSpec& job,
   if (!MessageDifferencer::Equals(job.train(), saved.train()) ||
       !std::equal(job.tensors().begin(), job.tensors().end(), saved.tensors().begin(),
                   saved.tensors().end(), same)) {
-    throw InputError("the data is not what {} was trained on; give --data the same files",
-                     path.string());
+    throw InputError(
+        "the data is not what {} was trained on; give --data the same files, and hold out the same "
+        "shares",
+        path.string());
   }
   const JobPlan plan = PlanOf(job);
   const auto past_the_end = [&](const wire::Applied& applied) {

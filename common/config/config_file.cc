@@ -31,17 +31,22 @@ std::string ExplainParseError(std::string cause, const google::protobuf::Descrip
   constexpr std::string_view kUnknown = "\" has no field named \"";
   if (const size_t at = cause.find(kUnknown); at != std::string::npos) {
     const size_t quote = cause.find('"') + 1;
-    const auto* inner = outermost.file()->pool()->FindMessageTypeByName(cause.substr(quote, at - quote));
+    const auto* inner =
+        outermost.file()->pool()->FindMessageTypeByName(cause.substr(quote, at - quote));
     const google::protobuf::Descriptor& type = inner != nullptr ? *inner : outermost;
-const size_t first = at + kUnknown.size();
+    const size_t first = at + kUnknown.size();
     const std::string name = cause.substr(first, cause.find('"', first) - first);
     std::vector<std::string> names(type.field_count());
     for (int i = 0; i < std::ssize(names); ++i) names[i] = type.field(i)->name();
     const std::string closest = ClosestWord(name, names);
     return fmt::format("there is no setting '{}'; {}", Printable(name),
-                       names.empty() ? "leave it out" : closest.empty() ? "the settings are " + Listed(names)
-                                       : fmt::format("did you mean {}?", closest));
+                       names.empty()     ? "leave it out"
+                       : closest.empty() ? "the settings are " + Listed(names)
+                                         : fmt::format("did you mean {}?", closest));
   }
+  if (cause.find("non ascii codepoint") != std::string::npos)
+    return "it has a curly quote, a no-break space or another special letter outside quotes; type "
+           "that line again";
   if (cause.ends_with('.')) cause.pop_back();
   if (!cause.empty()) cause[0] = static_cast<char>(std::tolower(cause[0]));
   return Printable(cause) + "; write each setting once, as name: 100 or name: \"text\"";
@@ -59,7 +64,8 @@ bool HasDecimalComma(std::string_view text, int line) {
 
 }  // namespace
 
-void ParseConfigText(const std::string& text, const std::string& origin, google::protobuf::Message& settings,
+void ParseConfigText(const std::string& text, const std::string& origin,
+                     google::protobuf::Message& settings,
                      google::protobuf::TextFormat::ParseInfoTree* places) {
   FirstParseError error;
   google::protobuf::TextFormat::Parser parser;
@@ -68,14 +74,15 @@ void ParseConfigText(const std::string& text, const std::string& origin, google:
   parser.AllowCaseInsensitiveField(true);
   if (parser.ParseFromString(text, &settings)) return;
   throw InputError("{}, line {}: {}", origin, error.line,
-                   HasDecimalComma(text, error.line) ? "a number has a comma; write it with a point, as 0.01"
-                                                     : ExplainParseError(error.cause, *settings.GetDescriptor()));
+                   HasDecimalComma(text, error.line)
+                       ? "a number has a comma; write it with a point, as 0.01"
+                       : ExplainParseError(error.cause, *settings.GetDescriptor()));
 }
 
 void ReadConfigFile(const std::filesystem::path& path, google::protobuf::Message& settings) {
   constexpr size_t kMostBytes = 1 << 20;
   ParseConfigText(ReadTextFile(path, "config file", kMostBytes), path.string(), settings);
-if (settings.ByteSizeLong() == 0) {
+  if (settings.ByteSizeLong() == 0) {
     throw InputError("{} holds no settings; add some, as the files in configs/ do", path.string());
   }
 }

@@ -6,10 +6,10 @@
 
 #include <algorithm>
 #include "common/base/error.h"
+#include "common/base/text.h"
 #include "common/config/command_line.h"
 #include "common/config/config_file.h"
 #include "common/config/slow_worker.h"
-#include "common/base/text.h"
 
 namespace gradwire {
 namespace {
@@ -105,7 +105,8 @@ void CheckJob(const JobConfig& job) {
   range("validation_share", job.has_validation_share(), job.validation_share(), 0, 0.9);
   if (job.test_share() + job.validation_share() >= 1)
     throw InputError("--test_share and --validation_share leave nothing to train on; lower them");
-  if (job.has_feature_scaling()) RequireOneOf("feature_scaling", job.feature_scaling(), {"standard", "none", "pixels"});
+  if (job.has_feature_scaling())
+    RequireOneOf("feature_scaling", job.feature_scaling(), {"standard", "none", "pixels"});
   range("crop", job.has_crop(), job.crop(), 0, 1024);
   range("crop_padding", job.has_crop_padding(), job.crop_padding(), 0, 1024);
   range("brightness", job.has_brightness(), job.brightness(), 0, 1000);
@@ -114,17 +115,24 @@ void CheckJob(const JobConfig& job) {
   range("min_improvement", job.has_min_improvement(), job.min_improvement(), 0, 1e6);
 }
 
+void LowerCaseOfChoices(JobConfig& job) {
+  for (const char* choice : {"mode", "optimizer", "lr_schedule", "device", "transport", "factors",
+                             "compress", "feature_scaling"}) {
+    const auto* field = JobConfig::descriptor()->FindFieldByName(choice);
+    const auto& access = *JobConfig::GetReflection();
+    if (access.HasField(job, field))
+      access.SetString(&job, field, Lowercase(access.GetString(job, field)));
+  }
+}
+
 JobConfig ReadJobFile(const std::filesystem::path& path) {
   JobConfig job;
   ReadConfigFile(path, job);
-  for (const char* choice : {"mode", "optimizer", "lr_schedule", "device", "transport", "factors", "compress", "feature_scaling"}) {
-    const auto* field = JobConfig::descriptor()->FindFieldByName(choice);
-    const auto& access = *JobConfig::GetReflection();
-    if (access.HasField(job, field)) access.SetString(&job, field, Lowercase(access.GetString(job, field)));
-  }
+  LowerCaseOfChoices(job);
   // A run's own config has all of these. One without --test_share is of a release that held nothing
   // out, and must keep its examples.
-  const bool of_a_run = job.has_transport() && job.has_worker_timeout() && job.has_stall_timeout() && job.has_log_every();
+  const bool of_a_run = job.has_transport() && job.has_worker_timeout() &&
+                        job.has_stall_timeout() && job.has_log_every();
   if (of_a_run && !job.has_test_share()) job.set_test_share(0);
   return job;
 }

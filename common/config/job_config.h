@@ -35,6 +35,9 @@ bool UsesDevice(const JobConfig& job, const std::string& device);
 // Throws an InputError for a value that is out of range or does not go with another.
 void CheckJob(const JobConfig& job);
 
+// So that a file may say "Adam" for adam.
+void LowerCaseOfChoices(JobConfig& job);
+
 // Throws an InputError that gives the file, the line and the cause.
 JobConfig ReadJobFile(const std::filesystem::path& path);
 

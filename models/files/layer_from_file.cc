@@ -66,7 +66,7 @@ TensorSettings SettingsOf(const model_file::Tensor& tensor) {
   return settings;
 }
 
-constexpr int kMostSide = 4096;
+constexpr int kMostSide = 1024;
 
 template <typename Spec>
 Spec PoolOf(const model_file::Pool& pool) {

@@ -8,6 +8,7 @@
 
 #include "common/base/text.h"
 #include "common/config/config_file.h"
+#include "common/config/job_config.h"
 #include "models/files/layer_from_file.h"
 #include "models/layers/layer.h"
 
@@ -69,6 +70,7 @@ ModelFile::ModelFile(const std::string& text, std::string origin) : origin_(std:
   };
   for (int i = 0; i < model_.layer_size(); ++i) lines_.push_back(line_of("layer", i));
   defaults_line_ = line_of("defaults");
+  if (model_.has_defaults()) LowerCaseOfChoices(*model_.mutable_defaults());
   if (lines_.empty())
     throw InputError("{} has no layers; add some, as the files in configs/models/ do", origin_);
   const auto require = [&](bool holds, const char* field, const char* range) {
@@ -116,6 +118,13 @@ std::optional<int> ModelFile::Classes() const {
 ModelSpec ModelFile::Build(ImageShape input, int classes, std::optional<float> dropout) const {
   Chain chain(Printable(model_.has_name() ? model_.name() : origin_), input, classes);
   const int last_dense = LastDense();
+  if (last_dense >= 0 &&
+      (model_.layer().rbegin()->has_relu() || model_.layer().rbegin()->has_dropout())) {
+    throw InputError(
+        "{}, line {}: the model ends in a {}, not in the classes' scores; add layer {{ dense {{}} "
+        "}}",
+        origin_, lines_.back(), KindOf(*model_.layer().rbegin()));
+  }
   for (int i = 0; i < model_.layer_size(); ++i) {
     model_file::Layer layer = model_.layer(i);
     if (i == last_dense) layer.mutable_dense()->set_outputs(classes);
@@ -142,6 +151,11 @@ ModelSpec ModelFile::Build(ImageShape input, int classes, std::optional<float> d
   if (std::ranges::none_of(model_.layer(), is_weighted))
     throw InputError("{} has nothing to learn; end it with layer {{ dense {{}} }}", origin_);
   return chain.spec();
+}
+
+Error ModelFile::InLastLayer(std::string_view fault) const {
+  return InputError("{}, line {}: in the last dense layer, {}", origin_,
+                    lines_[std::max(0, LastDense())], fault);
 }
 
 Error ModelFile::InDefaults(std::string_view fault) const {

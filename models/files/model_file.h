@@ -33,6 +33,7 @@ class ModelFile {
 
   // For a fault in its `defaults`, as "cause; fix".
   Error InDefaults(std::string_view fault) const;
+  Error InLastLayer(std::string_view fault) const;
 
  private:
   int LastDense() const;

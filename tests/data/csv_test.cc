@@ -3,7 +3,7 @@
 #include <map>
 
 #include "tests/data/table_helpers.h"
-#include "worker/data/table.h"
+#include "worker/data/tables/table.h"
 
 namespace gradwire {
 namespace {
@@ -36,6 +36,7 @@ std::string BirdsInUtf16(bool big_endian) {
 TEST(Csv, GivesTheCleanFilesResultHoweverItWasSaved) {
   const std::map<std::string, std::string> files = {
       {"clean", kBirds},
+      {"totals", kBirds + "1255.75,,Total\n313.9,,Average\n"},
       {"gzip", Gzipped(kBirds)},
       {"byte-order mark", "\xef\xbb\xbf" + kBirds},
       {"CRLF", Birds({{"\n", "\r\n"}})},

@@ -6,8 +6,8 @@
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
 #include "worker/data/memory_dataset.h"
-#include "worker/data/packed_file.h"
-#include "worker/data/packed_layout.h"
+#include "worker/data/packed/packed_file.h"
+#include "worker/data/packed/packed_layout.h"
 
 namespace gradwire {
 namespace {

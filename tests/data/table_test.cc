@@ -1,4 +1,4 @@
-#include "worker/data/table.h"
+#include "worker/data/tables/table.h"
 
 #include <array>
 #include <functional>

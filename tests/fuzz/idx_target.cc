@@ -4,7 +4,7 @@
 #include <glog/logging.h>
 
 #include "tests/fuzz/target.h"
-#include "worker/data/idx_reader.h"
+#include "worker/data/idx/idx_reader.h"
 
 namespace gradwire {
 namespace {

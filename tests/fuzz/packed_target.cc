@@ -4,8 +4,8 @@
 
 #include "tests/fuzz/target.h"
 #include "worker/data/memory_dataset.h"
-#include "worker/data/packed_file.h"
-#include "worker/data/packed_layout.h"
+#include "worker/data/packed/packed_file.h"
+#include "worker/data/packed/packed_layout.h"
 
 namespace gradwire {
 namespace {

@@ -3,7 +3,7 @@
 #include "common/files/sha256.h"
 #include "tests/images/fixture.h"
 #include "worker/data/data_archive.h"
-#include "worker/data/published_archives.h"
+#include "worker/data/named/published_archives.h"
 #include "worker/data/unpacked_file.h"
 
 namespace gradwire {

@@ -5,8 +5,8 @@
 
 #include "tests/images/fixture.h"
 #include "worker/data/fit_images.h"
-#include "worker/data/image_files.h"
-#include "worker/data/image_set.h"
+#include "worker/data/images/image_files.h"
+#include "worker/data/images/image_set.h"
 
 namespace gradwire {
 namespace {

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "tests/images/fixture.h"
-#include "worker/data/image_files.h"
+#include "worker/data/images/image_files.h"
 
 namespace gradwire {
 namespace {

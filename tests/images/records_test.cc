@@ -2,8 +2,8 @@
 #include <fmt/core.h>
 
 #include "tests/images/fixture.h"
-#include "worker/data/record_scan.h"
-#include "worker/data/stored_image.h"
+#include "worker/data/images/record_scan.h"
+#include "worker/data/images/stored_image.h"
 
 namespace gradwire {
 namespace {

@@ -1,4 +1,6 @@
 // Model files, held-out splits, early stopping and fine-tuning, through whole jobs.
+#include <fmt/core.h>
+
 #include "tests/process/harness.h"
 #include "tests/support/idx_files.h"
 
@@ -40,8 +42,11 @@ TEST_F(OwnModel, DataWithoutATestSplitHasAShareHeldOutApartFromValidation) {
   const Words job = {"--data=lone", "--epochs=1", "--mode=single"};
   Program train = Start("both", job + Words{"--validation_share=0.2"});
   ASSERT_TRUE(train.EndsWith(0));
-  EXPECT_THAT(train.err(), testing::HasSubstr("no test split, so 100 of its 1,000 examples are held out"));
-  EXPECT_THAT(train.out(), testing::ContainsRegex("Validation .* of 200 examples.*\nTest accuracy .* of 100 examples"));
+  EXPECT_THAT(train.err(),
+              testing::HasSubstr("no test split, so 100 of its 1,000 examples are held out"));
+  EXPECT_THAT(
+      train.out(),
+      testing::ContainsRegex("Validation .* of 200 examples.*\nTest accuracy .* of 100 examples"));
   EXPECT_EQ(SummaryOf("both")["examples"], 700);
   EXPECT_EQ(Train("none", job + Words{"--test_share=0"})["examples"], 1000);
 
@@ -53,12 +58,14 @@ TEST_F(OwnModel, DataWithoutATestSplitHasAShareHeldOutApartFromValidation) {
 }
 
 TEST_F(OwnModel, EarlyStoppingEndsAtOneStepInEveryLayoutAndStaysEnded) {
-  const Words job = {"--slots=2", "--steps=100000", "--eval_every=3", "--early_stopping=2", "--min_improvement=0.02", "--lr=0.1"};
+  const Words job = {"--slots=2",          "--steps=100000",         "--eval_every=3",
+                     "--early_stopping=2", "--min_improvement=0.02", "--lr=0.1"};
   const nlohmann::json single = Train("single", job + Words{"--mode=single"});
   const nlohmann::json sync = Train("sync", job + Words{"--servers=2", "--checkpoint_every=3"});
   EXPECT_EQ(single["stopped_early"], true);
   EXPECT_EQ(single["steps"], single["best_step"].get<int>() + 6);
-  for (const char* key : {"steps", "validation_loss", "test_loss", "status"}) EXPECT_EQ(sync[key], single[key]) << key;
+  for (const char* key : {"steps", "validation_loss", "test_loss", "status"})
+    EXPECT_EQ(sync[key], single[key]) << key;
   EXPECT_TRUE(ModelOf("sync") == ModelOf("single"));
   for (const char* run : {"sync", "single"}) {
     EXPECT_EQ(Train(run, {"--resume"})["steps"], single["steps"]);
@@ -70,7 +77,9 @@ TEST_F(OwnModel, EarlyStoppingEndsAtOneStepInEveryLayoutAndStaysEnded) {
 }
 
 TEST_F(OwnModel, FineTuningKeepsAllButALastLayerThatDiffers) {
-  folder_.Write("frozen.pbtxt", R"(layer { name: "body" dense { outputs: 6 } weight { rate_factor: 0 } bias { rate_factor: 0 } }
+  folder_.Write(
+      "frozen.pbtxt",
+      R"(layer { name: "body" dense { outputs: 6 } weight { rate_factor: 0 } bias { rate_factor: 0 } }
                                    layer { name: "head" dense {} })");
   const Words job = {"--model=frozen.pbtxt", "--steps=3", "--mode=single"};
   Train("first", job);
@@ -83,10 +92,34 @@ TEST_F(OwnModel, FineTuningKeepsAllButALastLayerThatDiffers) {
   EXPECT_TRUE(Start("other", {"--init_weights=first"}).EndsWith(2, "does not fit this model"));
 }
 
+TEST_F(OwnModel, ARunIsNotMixedUpWithDataThatHasChanged) {
+  const auto write = [&](const std::string& header, const std::string& second_class, int rows) {
+    std::string text = header + ",label\n";
+    for (int row = 0; row < rows; ++row)
+      text += fmt::format("{},{},{}\n", row, row % 7, row % 2 ? second_class : "b");
+    folder_.Write("t.csv", text);
+  };
+  folder_.Write("net.pbtxt", "layer { dense { outputs: 3 } } layer { dense {} }");
+  const Words job = {"--data=t.csv", "--model=net.pbtxt", "--mode=single", "--steps=2"};
+  write("x,y", "c", 50);
+  Train("first", job);
+  EXPECT_TRUE(Program(folder_, {"gradwire", "eval", "first"}).EndsWith(0));
+  write("x,y", "a", 51);
+  EXPECT_TRUE(Program(folder_, {"gradwire", "eval", "first"}).EndsWith(2));
+  EXPECT_TRUE(
+      Start("renamed", job + Words{"--init_weights=first"}).Says("dense2.weight is drawn afresh"));
+  write("x,y", "c", 51);
+  EXPECT_TRUE(
+      Program(folder_, {"gradwire", "eval", "first"}).EndsWith(2, "has changed since the run"));
+  write("y,x", "c", 50);
+  EXPECT_TRUE(Start("swapped", job + Words{"--init_weights=first"}).EndsWith(2, "other columns"));
+}
+
 // The batch is one image over and over, so a small one stands for the course's 128.
 TEST_F(SlowOwnModel, TheCoursesAlexNetPrintsTheCoursesLoss) {
-  const nlohmann::json summary = Train("run", {"--model=alexnet_cs744", "--data=synthetic_one", "--batch_size=2", "--steps=10",
-                                               "--eval_examples=0", "--checkpoint_every=0", "--histogram_every=0"});
+  const nlohmann::json summary =
+      Train("run", {"--model=alexnet_cs744", "--data=synthetic_one", "--batch_size=2", "--steps=10",
+                    "--eval_examples=0", "--checkpoint_every=0", "--histogram_every=0"});
   EXPECT_NEAR(summary["train_loss"], 1.96, 0.01);
   EXPECT_LT(summary["train_cross_entropy"], 0.01);
 }

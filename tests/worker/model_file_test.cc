@@ -39,7 +39,7 @@ TEST(ModelFile, AFaultIsNamedWithItsLineAndCause) {
       {"layer { convolution { kernel: 3 } }", "line 2: in layer 2, convolution, it has no filters"},
       {"layer { convolution { filters: 4 kernel: 3 groups: 3 } }",
        "line 2: in layer 2, convolution, "},
-      {"layer { max_pool { window: 0 } }", "its window is 0; use 1 to 4096"},
+      {"layer { max_pool { window: 0 } }", "its window is 0; use 1 to 1024"},
       {"layer { dropout { rate: 1 } }", "line 2: in layer 2, dropout, a dropout rate of 1"},
       {"layer { dropout { rate: 0,5 } }", "line 2: a number has a comma"},
       {"layer { dense {} }", "line 2: in layer 2, dense, it has no outputs"},
@@ -54,6 +54,9 @@ TEST(ModelFile, AFaultIsNamedWithItsLineAndCause) {
       {"layer { dense { outputs: 3 } weight { rate_factor: nan } }", "its rate_factor is nan"},
       {"defaults { workers: 3 }", "line 2: in its defaults, workers belongs to a job"},
       {"defaults { batch_size: 0 }", "line 2: in its defaults, --batch_size is 0"},
+      {"defaults { optimizer: 'Adam' momentum: 0.9 }",
+       "line 2: in its defaults, adam takes no --momentum"},
+      {"defaults { image_size: 28 crop: 50 }", "line 2: in its defaults, --crop 50 does not fit"},
       {"channels: 0", "line 2: channels is out of range"}};
   const TempFolder folder;
   for (const auto& each : cases) {
@@ -65,6 +68,10 @@ TEST(ModelFile, AFaultIsNamedWithItsLineAndCause) {
   const auto headless = folder.Write("h.pbtxt", "layer { convolution { filters: 2 kernel: 3 } }");
   EXPECT_THAT([&] { ModelOf(JobOf(headless)); },
               FailsWith(kExitBadInput, "yields 26x26x2 values, not one for each of 10"));
+  const auto unfinished =
+      folder.Write("u.pbtxt", "layer { dense { outputs: 64 } }\nlayer { relu {} }");
+  EXPECT_THAT([&] { ModelOf(JobOf(unfinished)); },
+              FailsWith(kExitBadInput, "line 2: the model ends in a relu"));
   EXPECT_THAT([&] { JobOf("alexnt"); }, FailsWith(kExitBadInput, "did you mean alexnet?"));
 }
 

@@ -2,6 +2,6 @@ gradwire_protos(gradwire_data_proto worker/data/packed.proto worker/data/records
                 worker/data/schema.proto)
 
 gradwire_library(gradwire_data
-  FOLDERS .
+  FOLDERS . idx images named packed tables
   PUBLIC gradwire_base gradwire_data_proto
   PRIVATE CURL::libcurl JPEG::JPEG LibArchive::LibArchive PkgConfig::xxhash PNG::PNG ZLIB::ZLIB)

@@ -6,7 +6,7 @@
 
 #include "common/base/text.h"
 #include "worker/data/data_limits.h"
-#include "worker/data/stored_image.h"
+#include "worker/data/images/stored_image.h"
 
 namespace gradwire {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "common/base/error.h"
 #include "worker/data/data_archive.h"
-#include "worker/data/named_data.h"
+#include "worker/data/named/named_data.h"
 
 namespace gradwire {
 

@@ -8,9 +8,9 @@
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "worker/data/data_format.h"
-#include "worker/data/named_data.h"
-#include "worker/data/published_archives.h"
-#include "worker/data/published_sets.h"
+#include "worker/data/named/named_data.h"
+#include "worker/data/named/published_archives.h"
+#include "worker/data/named/published_sets.h"
 #include "worker/data/synthetic.h"
 
 namespace gradwire {

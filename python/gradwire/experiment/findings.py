@@ -55,7 +55,7 @@ def _defaults_that_moved(experiment: Experiment, settings: Sequence[Repeats]) ->
     moved = [
         f"--{name} ({console.listed(_some(values))})"
         for name in dict.fromkeys(name for job in jobs for name in job)
-        if name not in (*experiment.swept, "slots", "hosts")
+        if name not in (*experiment.swept, "slots", "hosts", "model_text")
         and len(values := list(dict.fromkeys(_short(j[name]) for j in jobs if name in j))) > 1
     ]
     if moved:
