@@ -15,3 +15,5 @@ gradwire_library(gradwire_common
   PUBLIC gradwire_base gradwire_proto gflags ${ZMQ_LIBRARY}
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium PkgConfig::xxhash ${CMAKE_DL_LIBS})
 target_include_directories(gradwire_common SYSTEM PUBLIC ${ZMQ_INCLUDE_DIR})
+# Only what reads these flags links them: in a user's program they would clash with its own.
+set_source_files_properties(config/job_flags.cc config/process_flags.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,0 +1,94 @@
+// gradwire's servers for a program of your own. Start it with `gradwire run`; by itself it is rank
+// 0 of 1, and needs no server.
+//
+// Every rank must make the same calls of Declare(), Barrier(), Broadcast() and Reduce(), and of
+// Wait() on a sync table, in the same order. Where ranks differ, or one has gone, the calls throw a
+// ClientError that names them; no call waits for ever. One thread at a time may use a client and
+// its tables.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#pragma GCC visibility push(default)
+
+namespace gradwire {
+
+// One sentence with the cause and the fix.
+class ClientError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Tensor {
+  std::string name;
+  std::vector<int64_t> shape;      // of at least one value
+  std::span<const float> initial;  // rank 0's count; empty for zeros
+};
+
+// Tensors that live on the servers, with this rank's copy of their values and its gradients. In a
+// step, a rank pushes each tensor once. It belongs to its client.
+class Table {
+ public:
+  // This rank's arrays, whose addresses never change. Between a tensor's Push() and the next Wait()
+  // they are not this rank's to touch.
+  virtual std::span<float> gradient(int tensor) = 0;
+  virtual std::span<const float> values(int tensor) = 0;
+
+  // Hands over the gradient, which is then lost, and asks for the values that follow from it. It
+  // does not wait. Tensors leave from last to first, so push them in about that order.
+  virtual void Push(int tensor) = 0;
+  // Between steps: asks for newer values than the last push brought, as an async table may have.
+  virtual void Pull() = 0;
+  // Between steps: waits for the values that were asked for.
+  virtual void Wait() = 0;
+
+  // For the following pushes, in place of the settings' rate and schedule. A sync table takes rank
+  // 0's.
+  virtual void SetLearningRate(double rate) = 0;
+
+ protected:
+  ~Table() = default;
+};
+
+class Client {
+ public:
+  // Joins the job that `gradwire run` has described in the environment. Waits call `interrupt`
+  // several times a second; if it throws, the client is of no further use.
+  static std::unique_ptr<Client> Connect(std::function<void()> interrupt = {});
+  // Leaves the job.
+  virtual ~Client() = default;
+
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+  virtual int local_rank() const = 0;  // among the ranks of this host
+
+  // A table that the servers' optimizer updates; its values are ready on return. `settings` are job
+  // flags as in a config file: the mode, the optimizer, the schedule and theirs, such as
+  // "mode: 'async' optimizer: 'adam' lr: 0.001". A sync step applies the mean of the ranks'
+  // gradients.
+  virtual Table& Declare(const std::vector<Tensor>& tensors, const std::string& settings) = 0;
+  // A sync table whose values are just the last step's mean, or sum, of the ranks' gradients.
+  virtual Table& DeclareReduction(const std::vector<Tensor>& tensors, bool average = true) = 0;
+
+  virtual void Barrier() = 0;
+  // Gives every rank the root's bytes. Ranks must agree on `what`, which says what they are.
+  virtual void Broadcast(std::span<std::byte> bytes, int root = 0,
+                         const std::string& what = "") = 0;
+  // Replaces the values with their mean, or sum, over the ranks, added in the order of the ranks.
+  virtual void Reduce(std::span<float> values, bool average = true) = 0;
+
+  // Adds to the run's metrics. A negative step stands for the count of steps that a table has made.
+  virtual void Log(const std::map<std::string, double>& metrics, int64_t step = -1) = 0;
+};
+
+}  // namespace gradwire
+
+#pragma GCC visibility pop
