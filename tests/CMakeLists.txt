@@ -25,7 +25,7 @@ target_compile_definitions(process_test PRIVATE GRADWIRE_BIN="${CMAKE_RUNTIME_OU
                                                 GRADWIRE_SOURCE="${PROJECT_SOURCE_DIR}")
 add_dependencies(process_test gradwire)
 add_library(nvml_stand_in MODULE nvml/stand_in.cc)
-set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1 CXX_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/nvml)
 target_compile_definitions(process_test PRIVATE
                            GRADWIRE_NVML_STAND_IN="${CMAKE_CURRENT_BINARY_DIR}/nvml")
