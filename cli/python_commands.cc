@@ -10,6 +10,7 @@
 
 #include "cli/agent/child_process.h"
 #include "cli/commands.h"
+#include "cli/resources.h"
 #include "common/base/clock.h"
 #include "common/base/console.h"
 #include "common/base/stop.h"
@@ -48,19 +49,20 @@ std::string FindInterpreter(std::string_view subcommand) {
   if (CanExecute(ours)) return ours;
   if (std::string found = FindExecutable("python3"); !found.empty()) return found;
   throw JobError(
-      "gradwire {} needs Python 3.10 or later, and there is none; run scripts/setup_python.sh, or "
-      "set GRADWIRE_PYTHON",
+      "gradwire {} needs Python 3.10 or later, and there is none; install python3 (in a clone, run "
+      "scripts/setup_python.sh), or set GRADWIRE_PYTHON",
       subcommand);
 }
 
 std::vector<std::string> PythonCommandLine(const char* subcommand, Arguments arguments) {
-  const std::string launcher = GRADWIRE_PYTHON_FOLDER "/launch.py";
+  const std::string interpreter = FindInterpreter(subcommand);
+  const std::string launcher = ResourceFolder("python") / "launch.py";
   if (access(launcher.c_str(), R_OK) != 0) {
-    throw JobError("gradwire {} cannot read {}; run it on the host that has the clone", subcommand,
-                   launcher);
+    throw JobError("gradwire {} cannot read {}; install all of gradwire, not only its programs",
+                   subcommand, launcher);
   }
-  std::vector<std::string> command = {FindInterpreter(subcommand), launcher,
-                                      ProgramFolder() / "gradwire", subcommand};
+  std::vector<std::string> command = {interpreter, launcher, ProgramFolder() / "gradwire",
+                                      subcommand};
   command.insert(command.end(), arguments.begin(), arguments.end());
   return command;
 }

@@ -19,6 +19,8 @@ if(GRADWIRE_SANITIZE STREQUAL thread)
   add_link_options(LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/private_strings.map)
 endif()
 add_link_options(LINKER:--as-needed)
+# CHECK and gflags keep __FILE__, and an installed program must not name where it was built.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/= -fmacro-prefix-map=${PROJECT_BINARY_DIR}/=)
 
 function(gradwire_find_sources result)
   list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
