@@ -8,6 +8,7 @@ namespace gradwire {
 
 int AgentCommand(Arguments arguments);
 int CompareCommand(Arguments arguments);
+int CompletionCommand(Arguments arguments);
 int DataCommand(Arguments arguments);
 int DevicesCommand(Arguments arguments);
 int DoctorCommand(Arguments arguments);

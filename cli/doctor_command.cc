@@ -255,7 +255,8 @@ int DoctorCommand(Arguments arguments) {
       "gradwire doctor",
       "Checks that the hosts can run the job that `gradwire train` would start with the\n"
       "same flags, measures the links, and gives a fix for each failure.",
-      {ClusterFlagGroup(), JobFlags(), {"", {"run_dir", "progress", "encrypt", "start_timeout"}}}};
+      {ClusterFlagGroup(), JobFlags(), {"", {"run_dir", "progress", "encrypt", "start_timeout"}}},
+      {"-H node0,node1,node2", "--hostfile hosts.txt --model alexnet --device cuda"}};
   if (!ParseFlags(command, arguments)) return 0;
   const ClusterConfig cluster = ReadCluster(ClusterFlagsGiven());
   return Doctor(WithDefaults(WithWorkersFor(cluster, JobFromFlags())), cluster).Examine()

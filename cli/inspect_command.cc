@@ -41,7 +41,7 @@ Inspection InspectFlags() {
       flags.push_back({{"name", name},
                        {"type", flag.type},
                        {"help", flag.description},
-                       {"group", group.title},
+                       {"group", group.HeadingOf(name)},
                        {"of_job", JobConfig::descriptor()->FindFieldByName(name) != nullptr}});
     }
   }

@@ -29,14 +29,40 @@ constexpr std::array kSubcommands = {
     Subcommand{"doctor", "check that hosts are ready for a job", DoctorCommand},
     Subcommand{"stat", "watch the CPU, memory, disks and network of hosts, as dstat does",
                StatCommand},
+    Subcommand{"completion", "print the script for Bash's completion", CompletionCommand},
 };
 
 void PrintUsage(std::ostream& out) {
   out << "Usage: gradwire COMMAND [flags]\n\n";
   for (const Subcommand& command : kSubcommands) {
-    out << fmt::format("  {:<9}{}\n", command.name, command.purpose);
+    out << fmt::format("  {:<12}{}\n", command.name, command.purpose);
   }
-  out << "\ngradwire COMMAND --help lists a command's flags.\n";
+  out << "\ngradwire help COMMAND, or gradwire COMMAND --help, has a command's flags and "
+         "examples.\n"
+         "gradwire --version prints the version.\n";
+}
+
+const Subcommand& SubcommandNamed(const std::string& word) {
+  std::vector<std::string> names;
+  for (const Subcommand& command : kSubcommands) {
+    if (word == command.name) return command;
+    names.emplace_back(command.name);
+  }
+  const std::string closest = ClosestWord(word, names);
+  throw InputError(
+      "'{}' is not a command; {}", Printable(word),
+      closest.empty() ? "gradwire --help lists them" : "did you mean " + closest + "?");
+}
+
+// `words` may name a command's own command, as in "data import".
+int HelpCommand(Arguments words) {
+  if (words.empty() || words[0] == "help" || words[0].starts_with('-')) {
+    PrintUsage(std::cout);
+    return 0;
+  }
+  std::vector<std::string> arguments = {"--help"};
+  if (words[0] == "data" && words.size() > 1) arguments.insert(arguments.begin(), words[1]);
+  return SubcommandNamed(words[0]).run(arguments);
 }
 
 int CliMain(Arguments arguments) {
@@ -45,10 +71,7 @@ int CliMain(Arguments arguments) {
     return kExitBadInput;
   }
   const std::string& word = arguments[0];
-  if (word == "--help" || word == "-h" || word == "help") {
-    PrintUsage(std::cout);
-    return 0;
-  }
+  if (word == "--help" || word == "-h" || word == "help") return HelpCommand(arguments.subspan(1));
   if (word == "--version") {
     std::cout << "gradwire " GRADWIRE_VERSION "\n";
     return 0;
@@ -57,12 +80,7 @@ int CliMain(Arguments arguments) {
   if (word == "agent") return AgentCommand(arguments.subspan(1));
   if (word == "devices") return DevicesCommand(arguments.subspan(1));
   if (word == "inspect") return InspectCommand(arguments.subspan(1));
-  std::vector<std::string> names;
-  for (const Subcommand& command : kSubcommands) {
-    if (word == command.name) return command.run(arguments.subspan(1));
-    names.emplace_back(command.name);
-  }
-  throw InputError("'{}' is not a command; begin with {}", Printable(word), Listed(names, "or"));
+  return SubcommandNamed(word).run(arguments.subspan(1));
 }
 
 }  // namespace

@@ -42,7 +42,11 @@ int TrainCommand(Arguments arguments) {
        {"Launcher flags",
         {"run_dir", "resume", "report", "progress", "encrypt", "start_timeout", "max_restarts"}},
        {"Under srun or mpirun", {"ps_hosts", "token_file", "no_auth"}},
-       {"", {"launcher_fd", "host_name", "local_data", "local_test_data", "local_init_weights"}}}};
+       {"", {"launcher_fd", "host_name", "local_data", "local_test_data", "local_init_weights"}}},
+      {"--data mnist --model mnist_cnn --run_dir runs/first --report",
+       "--data penguins.csv --label species --mode single",
+       "--mode async --workers 3 --optimizer adam --lr 0.001",
+       "-H node0,node1,node2 --model alexnet --device cuda", "--run_dir runs/first --resume"}};
   if (!ParseFlags(command, arguments)) return 0;
   ProcessOptions options = ProcessOptionsFromFlags();
   ClusterConfig cluster = ReadCluster(ClusterFlagsGiven());

@@ -24,7 +24,9 @@ int WorkerMain(Arguments arguments) {
         {"ps_hosts", "task_index", "run_dir", "token_file", "encrypt", "start_timeout", "host_name",
          "local_data", "local_test_data"}},
        {"In place of the job's", {"device"}},
-       {"", {"no_auth"}}}};
+       {"", {"no_auth"}}},
+      {"--ps_hosts node0:2222",
+       "--ps_hosts node0:2222,node1:2222 --token_file token --device cuda"}};
   if (!ParseFlags(command, arguments)) return 0;
   ProcessOptions options = ProcessOptionsFromFlags();
   if (FlagGiven("device")) {

@@ -40,6 +40,10 @@ Several hosts side by side, over ssh:
   --hostfile FILE    a file with a host on each line
   --cluster FILE     a cluster file
   --ssh_config FILE  a configuration for ssh, in place of ~/.ssh/config
+
+Examples:
+  gradwire stat -cnm 2 10
+  gradwire stat -H node0,node1,node2 --output load.csv
 )";
 
 struct StatFlag {

@@ -179,7 +179,9 @@ int DataCommand(Arguments arguments) {
   }
   if (word != "--help" && word != "-h" && word != "help")
     throw InputError("gradwire data needs a command first; give {}", Listed(names, "or"));
-  PrintResult(help + "\ngradwire data COMMAND --help has a command's flags and examples.\n");
+  PrintResult(help +
+              "\nExamples:\n  gradwire data get mnist\n  gradwire data inspect photos\n"
+              "\ngradwire data COMMAND --help has a command's flags and examples.\n");
   return 0;
 }
 

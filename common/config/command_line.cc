@@ -28,10 +28,20 @@ void PrintFlagHelp(const std::string& name) {
 
 void PrintHelp(const Command& command) {
   std::cout << "Usage: " << command.name << " [flags]\n\n" << command.description << '\n';
+  std::string heading;
   for (const FlagGroup& group : command.flags) {
     if (group.title.empty()) continue;
-    std::cout << '\n' << group.title << ":\n";
-    for (const std::string& name : group.names) PrintFlagHelp(name);
+    for (const std::string& name : group.names) {
+      if (heading != group.HeadingOf(name)) {
+        heading = group.HeadingOf(name);
+        std::cout << '\n' << heading << ":\n";
+      }
+      PrintFlagHelp(name);
+    }
+  }
+  if (!command.examples.empty()) std::cout << "\nExamples:\n";
+  for (const std::string& example : command.examples) {
+    std::cout << "  " << command.name << ' ' << example << '\n';
   }
 }
 
@@ -59,6 +69,11 @@ void SetFlag(const gflags::CommandLineFlagInfo& flag, const std::string& value) 
 }
 
 }  // namespace
+
+const std::string& FlagGroup::HeadingOf(const std::string& name) const {
+  const auto topic = topics.find(name);
+  return topic == topics.end() ? title : topic->second;
+}
 
 bool ParseFlags(const Command& command, Arguments arguments) {
   for (size_t i = 0; i < arguments.size(); ++i) {

@@ -2,6 +2,7 @@
 // "--shuffle false" for true and knows every library's flags.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,12 +13,16 @@ namespace gradwire {
 struct FlagGroup {
   std::string title;  // empty for flags that only gradwire itself passes, which --help leaves out
   std::vector<std::string> names;
+  std::map<std::string, std::string> topics;  // in a long group, each flag's own heading
+
+  const std::string& HeadingOf(const std::string& name) const;
 };
 
 struct Command {
   std::string name;  // "gradwire train"
   std::string description;
   std::vector<FlagGroup> flags;
+  std::vector<std::string> examples;  // what follows the name
 };
 
 // Sets the flags from --a_b=v, --a_b v and --a-b v; booleans from --a and --a=false. Returns false

@@ -3,11 +3,12 @@
 #include <gflags/gflags.h>
 
 #include "common/config/job_config.h"
+#include "common/config/job_flag_topics.h"
 #include "common/config/optimizer_flags.h"
 
 // A flag that is not given leaves its field unset, so the values here are never read. The defaults
 // depend on one another and are in worker/recipes.cc.
-DEFINE_string(config, "", "a Protobuf text file with any of the flags below, which override it");
+DEFINE_string(config, "", "a Protobuf text file with any job flags; the command line overrides it");
 DEFINE_string(
     model, "",
     "a model file; or logreg (default), mnist_cnn, cifar10, alexnet, alexnet_2012, alexnet_cs744");
@@ -147,8 +148,16 @@ void CopyFlagToField(const Field& field, JobConfig& job) {
 }  // namespace
 
 FlagGroup JobFlags() {
-  FlagGroup group{"Job flags", {"config"}};
-  for (const Field* field : JobFields()) group.names.push_back(field->name());
+  FlagGroup group{"Other job flags"};
+  for (const FlagGroup& topic : JobFlagTopics()) {
+    for (const std::string& name : topic.names) {
+      group.names.push_back(name);
+      group.topics[name] = topic.title;
+    }
+  }
+  for (const Field* field : JobFields()) {
+    if (!group.topics.contains(field->name())) group.names.push_back(field->name());
+  }
   return group;
 }
 

@@ -18,7 +18,7 @@ Driver& LoadDriver(const std::string& kind) {
   const std::filesystem::path file = PluginFile(kind);
   if (std::error_code unreadable; !exists(file, unreadable)) {
     throw InputError(
-        "this build has no {} back end; install {} and run scripts/build.sh again",
+        "this build has no {} back end; install {} and build gradwire again",
         cuda ? "CUDA" : "OpenCL",
         cuda ? "the CUDA toolkit, put its nvcc on PATH," : "libclblast-dev and ocl-icd-opencl-dev");
   }
