@@ -5,6 +5,7 @@ fix", in lower case and without a full stop. Only `__main__` prints it and exits
 """
 
 import signal
+import sys
 
 
 class Error(Exception):
@@ -35,3 +36,12 @@ class StoppedError(Error):
 def reason(error: OSError) -> str:
     """What went wrong, in lower case: "no space left on device"."""
     return (error.strerror or str(error)).lower()
+
+
+def how_to_install(package: str) -> str:
+    """The fix for a missing package, which depends on where this Python comes from."""
+    if sys.prefix == "/usr":  # the system's own, into which pip refuses to install
+        fix = f"sudo apt install python3-{package}"
+    else:
+        fix = f"{sys.executable} -m pip install {package}"
+    return f"run {fix} (in a clone, scripts/setup_python.sh does it)"

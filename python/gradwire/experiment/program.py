@@ -140,7 +140,7 @@ def _start(arguments: list[str], stdout: Any, stderr: Any) -> "subprocess.Popen[
             preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, int(signal.SIGTERM)),
         )
     except OSError as error:
-        raise JobError(f"cannot run {program} ({reason(error)}); run scripts/build.sh") from None
+        raise JobError(f"cannot run {program} ({reason(error)}); reinstall gradwire") from None
 
 
 def _has_ended(child: "subprocess.Popen[bytes]", within: float) -> bool:

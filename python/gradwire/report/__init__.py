@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gradwire.errors import JobError
+from gradwire.errors import JobError, how_to_install
 from gradwire.report.content import Entry, Lead
 from gradwire.report.output import Output
 from gradwire.report.page import render_page
@@ -22,7 +22,7 @@ def write_report(entries: Sequence[Entry], html_path: Path | str, lead: Lead | N
     except ImportError as error:
         raise JobError(
             f"a report needs matplotlib, which cannot be loaded ({error}); "
-            "run scripts/setup_python.sh, or pip install matplotlib"
+            + how_to_install("matplotlib")
         ) from error
     palette = Palette(entries)
     figures = draw_figures(lead, palette, output.signature)

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from gradwire.errors import InputError, JobError, StoppedError
+from gradwire.errors import InputError, JobError, StoppedError, how_to_install
 from gradwire.experiment import console, folder, program
 from gradwire.experiment.conduct import raise_on_stop_signals, report_or_say_why
 from gradwire.experiment.request import help_text
@@ -49,7 +49,7 @@ def main(arguments: list[str]) -> int:
     except ImportError as error:
         raise JobError(
             f"gradwire tune needs Optuna, which cannot be loaded ({error}); "
-            "run scripts/setup_python.sh, or pip install optuna"
+            + how_to_install("optuna")
         ) from None
 
     path = Path(request.out) if request.out else folder.new_path("tune")
