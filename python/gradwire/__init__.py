@@ -1,1 +1,44 @@
-"""Experiments and reports. Knows gradwire only by its command line and its run directories."""
+"""gradwire's servers for a script of your own, and the experiments and reports of its command line.
+
+Start a script with `gradwire run`; by itself it is rank 0 of 1. Importing this package loads no
+framework and no native code.
+"""
+
+import importlib
+import os
+from typing import TYPE_CHECKING
+
+# In a build folder this file is a link, and only the extension module lies beside it.
+if os.path.islink(__file__):  # noqa: PTH114
+    __path__.append(os.path.dirname(os.path.realpath(__file__)))  # noqa: PTH120
+
+from gradwire.client.broadcast import broadcast
+from gradwire.client.config import Config, config
+from gradwire.client.job import ClientError, barrier, init, local_rank, log, rank, size
+from gradwire.client.reduce import grads_reduce
+from gradwire.client.shard import shard
+
+__all__ = [
+    "ClientError",
+    "Config",
+    "barrier",
+    "broadcast",
+    "config",
+    "grads_reduce",
+    "init",
+    "local_rank",
+    "log",
+    "rank",
+    "shard",
+    "size",
+]
+
+if TYPE_CHECKING:
+    from gradwire import keras as keras
+    from gradwire import torch as torch
+else:
+
+    def __getattr__(name):
+        if name in ("keras", "torch"):
+            return importlib.import_module(f"gradwire.{name}")
+        raise AttributeError(f"module 'gradwire' has no attribute '{name}'")

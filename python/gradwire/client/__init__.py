@@ -1,0 +1,1 @@
+"""What a script calls as a rank of a job. The package `gradwire` exports it."""

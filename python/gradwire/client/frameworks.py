@@ -1,0 +1,40 @@
+"""Tells whose object something is, without importing a framework that the script has not."""
+
+import operator
+import sys
+from typing import Any
+
+
+def is_a(value: object, module: str, *names: str) -> bool:
+    """Whether `value` is an instance of one of the module's classes."""
+    if module not in sys.modules:
+        return False
+    return isinstance(value, operator.attrgetter(*names)(sys.modules[module]))
+
+
+def loaded(module: str) -> Any:
+    """A module of which is_a() has found an instance."""
+    return sys.modules[module]
+
+
+def is_numpy(value: object) -> bool:
+    return is_a(value, "numpy", "ndarray")
+
+
+def is_torch(value: object) -> bool:
+    return is_a(value, "torch", "Tensor")
+
+
+def is_tensorflow(value: object) -> bool:
+    return is_a(value, "tensorflow", "Tensor", "Variable")
+
+
+def is_array(value: object) -> bool:
+    return is_numpy(value) or is_torch(value) or is_tensorflow(value)
+
+
+def same_container(original: Any, items: list[Any]) -> Any:
+    """`items` as the kind of tuple that `original` is, or else as a list."""
+    if hasattr(original, "_make"):
+        return original._make(items)
+    return tuple(items) if isinstance(original, tuple) else items

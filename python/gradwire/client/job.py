@@ -1,0 +1,89 @@
+"""This process's place in the job, and the way to the extension module."""
+
+import importlib
+import operator
+import os
+import sys
+import threading
+from typing import Any, SupportsFloat, SupportsIndex
+
+
+class ClientError(RuntimeError):
+    """The ranks disagree, one has gone, or the servers refuse. The message has cause and fix."""
+
+    __module__ = "gradwire"
+
+
+# Held across the several calls of one exchange, so that threads do not mix theirs.
+exchange_lock = threading.RLock()
+
+
+def native() -> Any:
+    """gradwire._client, loaded when first needed."""
+    try:
+        return importlib.import_module("gradwire._client")
+    except ModuleNotFoundError as error:
+        if error.name != "gradwire._client":
+            raise
+        raise ImportError(
+            "gradwire's extension module is not built for this Python; install the wheel, or in a "
+            f"clone run scripts/build_python.sh {sys.executable} and set PYTHONPATH=build/site"
+        ) from None
+
+
+def _from_launcher(name: str, alone: int) -> int:
+    if "GRADWIRE_RANK" not in os.environ:
+        return alone
+    text = os.environ.get(name, str(alone))
+    if not (text.isascii() and text.isdigit()):
+        raise ClientError(f"{name} is {text!r}, not a count; unset it, or use gradwire run")
+    return int(text)
+
+
+def init() -> None:
+    """Joins the job now. Otherwise the first call that needs the servers does."""
+    native().connect()
+
+
+def rank() -> int:
+    """Which of the job's processes this is, from 0."""
+    return _from_launcher("GRADWIRE_RANK", 0)
+
+
+def size() -> int:
+    """How many ranks the job has."""
+    return _from_launcher("GRADWIRE_SIZE", 1)
+
+
+def local_rank() -> int:
+    """Which of this host's ranks this is, from 0."""
+    return _from_launcher("GRADWIRE_LOCAL_RANK", 0)
+
+
+def barrier() -> None:
+    """Returns when every rank has called it."""
+    with exchange_lock:
+        native().barrier()
+
+
+def log(step: SupportsIndex | None = None, **metrics: SupportsFloat) -> None:
+    """Adds numbers, or tensors of one value, to the run's metrics. It waits for no other rank.
+
+    A row holds the mean over the ranks that logged a name at that step. The default step is the
+    number of gradient exchanges so far.
+    """
+    if step is not None and operator.index(step) < 0:
+        raise ValueError(f"the step is {step}; give one from 0 up, or none")
+    numbers = {name: _number(name, value) for name, value in metrics.items()}
+    native().log(numbers, -1 if step is None else operator.index(step))
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        if hasattr(value, "item"):
+            value = value.item()
+        if not isinstance(value, str | bytes):
+            return float(value)
+    except (TypeError, ValueError, RuntimeError):
+        pass
+    raise TypeError(f"the metric {name} is not one number; log a scalar, such as its mean")

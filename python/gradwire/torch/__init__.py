@@ -1,0 +1,5 @@
+"""gradwire for PyTorch 2.1 and later."""
+
+from gradwire.torch.optimizer import DistributedOptimizer
+
+__all__ = ["DistributedOptimizer"]
