@@ -1,6 +1,20 @@
 gradwire_library(gradwire_cli
-  FOLDERS . agent cluster single stat use
+  FOLDERS . agent cluster run single stat use
   PUBLIC gradwire_ps gradwire_worker
   PRIVATE OpenMP::OpenMP_CXX PkgConfig::sodium PNG::PNG nlohmann_json::nlohmann_json)
+
+# The built-in frameworks are compiled in, so that they need no finding once installed.
+file(GLOB frameworks CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/frameworks/*.pbtxt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${frameworks})
+foreach(framework ${frameworks})
+  file(READ ${framework} text)
+  string(APPEND framework_texts "R\"pbtxt(${text})pbtxt\",\n")
+endforeach()
+file(CONFIGURE OUTPUT built_in_frameworks.cc @ONLY CONTENT [[
+#include "cli/run/framework.h"
+std::vector<std::string> gradwire::BuiltInFrameworkTexts() { return {@framework_texts@}; }
+]])
+target_sources(gradwire_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/built_in_frameworks.cc)
+
 gradwire_program(gradwire gradwire_cli)
 add_dependencies(gradwire gradwire-ps gradwire-worker gradwire_plugins)

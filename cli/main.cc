@@ -18,6 +18,7 @@ struct Subcommand {
 
 constexpr std::array kSubcommands = {
     Subcommand{"train", "train a model through a parameter server", TrainCommand},
+    Subcommand{"run", "start copies of your own program, with servers for them", RunCommand},
     Subcommand{"data", "get, list, inspect or import data", DataCommand},
     Subcommand{"eval", "give a run's accuracy and confusion matrix", EvalCommand},
     Subcommand{"predict", "give a run's classes and probabilities for new data", PredictCommand},
@@ -79,6 +80,7 @@ int CliMain(Arguments arguments) {
   // These are not for users.
   if (word == "agent") return AgentCommand(arguments.subspan(1));
   if (word == "devices") return DevicesCommand(arguments.subspan(1));
+  if (word == "guard") return GuardCommand(arguments.subspan(1));
   if (word == "inspect") return InspectCommand(arguments.subspan(1));
   return SubcommandNamed(word).run(arguments.subspan(1));
 }

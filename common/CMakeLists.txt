@@ -6,7 +6,8 @@ gradwire_library(gradwire_base
 target_compile_definitions(gradwire_base PUBLIC GRADWIRE_VERSION="${PROJECT_VERSION}")
 
 gradwire_protos(gradwire_proto
-  cli/agent/agent.proto common/checkpoint/checkpoint.proto common/config/cluster.proto
+  cli/agent/agent.proto cli/run/framework.proto
+  common/checkpoint/checkpoint.proto common/config/cluster.proto
   common/config/job.proto common/monitor/host_sample.proto common/tensorboard/event.proto
   common/wire/wire.proto)
 

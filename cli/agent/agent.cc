@@ -39,6 +39,7 @@ Agent::Agent(const JobProcesses::Options& options, std::filesystem::path cache,
       cache_folder_(std::move(cache)),
       run_dir_(std::move(run_dir)),
       cache_(cache_folder_),
+      programs_(options),
       processes_(options, run_dir_) {}
 
 void Agent::Handle(const agent::Request& request) {
@@ -59,8 +60,7 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
       reply.mutable_facts()->set_run_dir(run_dir_);
       return reply;
     case Kind::kSample:
-      *reply.mutable_sample() = sampler_.Sample();
-      if (gpus_) gpus_->AddTo(*reply.mutable_sample());
+      *reply.mutable_sample() = SampleHost();
       return reply;
     case Kind::kWatchGpus:
       reply.set_watched_gpus(gpus_.emplace().AwaitGpus());
@@ -84,6 +84,17 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
     case Kind::kProbe:
       *reply.mutable_probe() = RunProbe(request.probe());
       return reply;
+    case Kind::kSurvey:
+      *reply.mutable_survey() = SurveyFor(request.survey());
+      return reply;
+    case Kind::kFreePorts:
+      probe_server_.reset();
+      for (const int port : FindFreePorts(request.free_ports())) reply.add_ports(port);
+      return reply;
+    case Kind::kNews:
+      if (programs_.Collect(*reply.mutable_news()))
+        *reply.mutable_news()->mutable_host() = SampleHost();
+      return reply;
     case Kind::kFinish:
       processes_.EndAll();
       if (mirror_) mirror_->SendChanges(PartSink());
@@ -99,6 +110,14 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
       if (mirror_) mirror_->Prepare();
       if (mirror_ && request.spawn().lead()) mirror_->OnLeadStarts();
       processes_.Spawn(request.spawn());
+      break;
+    case Kind::kStart:
+      programs_.Start(request.start(), request.start().port() != 0
+                                           ? &processes_.listener(request.start().port())
+                                           : nullptr);
+      break;
+    case Kind::kSignalPrograms:
+      programs_.Signal(request.signal_programs());
       break;
     case Kind::kGiveUp:
       processes_.GiveUp(request.give_up());
@@ -124,6 +143,12 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
 void Agent::Poll() {
   processes_.Poll(sink_);
   if (mirror_) mirror_->SendSomeChanges(PartSink());
+}
+
+wire::HostSample Agent::SampleHost() {
+  wire::HostSample sample = sampler_.Sample();
+  if (gpus_) gpus_->AddTo(sample);
+  return sample;
 }
 
 PartTaker Agent::PartSink() {

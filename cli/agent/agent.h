@@ -9,6 +9,7 @@
 #include "cli/agent/file_cache.h"
 #include "cli/agent/job_processes.h"
 #include "cli/agent/probe.h"
+#include "cli/agent/program_processes.h"
 #include "cli/agent/run_mirror.h"
 #include "common/monitor/gpu_watch.h"
 #include "common/monitor/host_sampler.h"
@@ -37,6 +38,7 @@ class Agent {
 
  private:
   std::optional<agent::Reply> Answer(const agent::Request& request);
+  wire::HostSample SampleHost();
   PartTaker PartSink();
 
   const Sink sink_;
@@ -47,6 +49,7 @@ class Agent {
   std::optional<GpuWatch> gpus_;
   std::optional<ProbeServer> probe_server_;
   std::optional<MirrorSource> mirror_;
+  ProgramProcesses programs_;
   JobProcesses processes_;  // last, so that they end before their folder goes
 };
 

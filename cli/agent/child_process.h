@@ -35,6 +35,7 @@ class ChildProcess {
     std::map<int, int> descriptors;                  // the child's number for each of the parent's
     std::filesystem::path folder;                    // to start in, if not the parent's
     bool detach_from_terminal = false;               // so that it can ask nothing there
+    bool default_signals = false;                    // it ignores none, whatever the parent does
     int signal_if_orphaned = SIGKILL;                // sent when the starting thread ends; 0: none
   };
 

@@ -68,6 +68,7 @@ agent::Facts InspectThisHost(const std::filesystem::path& cache) {
   const std::string system = ValueIn("/etc/os-release", "PRETTY_NAME=");
   facts.set_system(fmt::format("{}{}Linux {}", system, system.empty() ? "" : ", ", kernel.release));
   facts.set_vector_unit(VectorUnit());
+  facts.set_processor(ProcessorName());
   facts.set_cores(UsableCores());
   facts.set_memory_bytes(UsableMemoryBytes());
   std::error_code error;

@@ -34,6 +34,7 @@ class JobProcesses {
   // Opens a server's socket ahead of it and keeps it, so that nobody can take the port before the
   // server starts or when it has died. Returns the port.
   int Listen(const Address& address);
+  const FileDescriptor& listener(int port) const { return listeners_.at(port); }
   void Spawn(const agent::Spawn& spawn);
 
   void StopLead(const wire::Abort& reason);

@@ -161,7 +161,7 @@ FlagGroup JobFlags() {
   return group;
 }
 
-JobConfig JobFromFlags() {
+JobConfig UncheckedJobFromFlags() {
   if (FlagGiven("steps") && FlagGiven("epochs")) {
     throw InputError("--steps and --epochs both set the job's length; give one of them");
   }
@@ -171,6 +171,11 @@ JobConfig JobFromFlags() {
   }
   JobConfig job = Overridden(FlagGiven("config") ? ReadJobFile(FLAGS_config) : JobConfig(), asked);
   if (asked.has_model() && !asked.has_model_text()) job.clear_model_text();
+  return job;
+}
+
+JobConfig JobFromFlags() {
+  JobConfig job = UncheckedJobFromFlags();
   CheckJob(job);
   return job;
 }

@@ -11,6 +11,9 @@ namespace gradwire {
 
 FlagGroup JobFlags();
 
+// The same as JobFromFlags(), with no check of the values: for a program that gives them a meaning.
+JobConfig UncheckedJobFromFlags();
+
 // What the user asked for: the --config file overridden by flags, checked, without defaults.
 JobConfig JobFromFlags();
 

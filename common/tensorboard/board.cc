@@ -36,6 +36,11 @@ void Board::AddEvaluation(int64_t step, const Score& score, const std::string& s
   Commit(step);
 }
 
+void Board::AddValue(int64_t step, const std::string& tag, double value) {
+  AddScalar(tag, value);
+  Commit(step);
+}
+
 void Board::AddInspection(const wire::Inspection& inspection) {
   for (const wire::Inspection::Tensor& tensor : inspection.tensors()) {
     const double norm = tensor.values().norm();

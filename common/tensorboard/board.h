@@ -14,12 +14,15 @@ class Board {
  public:
   // Opens a new file. The run's `first` one gets the model's graph.
   Board(const std::filesystem::path& folder, const wire::JobSpec& job, bool first);
+  // For a user's program, which has no graph to show.
+  explicit Board(const std::filesystem::path& folder) : file_(folder) {}
 
   // Voids what has been written of later steps, in this file or an earlier one.
   void GoBackTo(int64_t step);
 
   void AddTraining(int64_t step, const Score& score, double rate, double examples_per_sec);
   void AddEvaluation(int64_t step, const Score& score, const std::string& split = "test");
+  void AddValue(int64_t step, const std::string& tag, double value);
   void AddInspection(const wire::Inspection& inspection);
   void AddHost(int64_t step, const std::string& name, const wire::HostSample& sample);
   void AddProcess(int64_t step, const ProcessRecord& process);

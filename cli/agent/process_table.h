@@ -1,0 +1,36 @@
+// This host's processes, as /proc tells of them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+namespace gradwire {
+
+struct ProcessEntry {
+  pid_t pid = 0;
+  pid_t parent = 0;
+  bool ended = false;        // and waits to be reaped
+  uint64_t start_ticks = 0;  // since boot; tells it from a later process with the same id
+  double cpu_seconds = 0;
+  double reaped_cpu_seconds = 0;  // of the children that it has waited for
+  double rss_mb = 0;
+};
+
+std::optional<ProcessEntry> LookUpProcess(pid_t pid);
+
+// All of them at about one moment.
+class ProcessTable {
+ public:
+  ProcessTable();
+
+  std::vector<ProcessEntry> DescendantsOf(pid_t pid) const;
+
+ private:
+  std::multimap<pid_t, ProcessEntry> by_parent_;
+};
+
+}  // namespace gradwire

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace gradwire {
+
+// The metrics.csv of a user's program: a row for each step, with the mean of what the ranks logged.
+// Nobody knows which ranks will log a step, or which names, so rows are written at once and written
+// again if more comes for them.
+class ProgramMetrics {
+ public:
+  static constexpr size_t kMostColumns = 256;
+  using Values = std::vector<std::pair<std::string, double>>;
+
+  // `examples_per_step` is 0 if unknown. This and Flush() throw an Error if they cannot write.
+  ProgramMetrics(std::filesystem::path path, int64_t examples_per_step);
+
+  // Returns false if it has no column left for the name.
+  bool Add(int64_t step, double seconds, const std::string& name, double value);
+  void Flush();
+
+  // The first step after `step` that has a row.
+  std::optional<int64_t> StepAfter(int64_t step) const;
+  // What was logged for a step that has a row.
+  Values At(int64_t step) const;
+  // Each name's value at the highest step that has it.
+  Values Last() const;
+
+  // Of the last row; 0 without one.
+  int64_t step() const { return rows_.empty() ? 0 : rows_.rbegin()->first; }
+  double seconds() const { return rows_.empty() ? 0 : rows_.rbegin()->second.seconds; }
+  // Logged, or worked out from the step.
+  std::optional<double> ExamplesAt(int64_t step) const;
+
+ private:
+  struct Cell {
+    double sum = 0;
+    int64_t count = 0;
+  };
+  struct Row {
+    double seconds = 0;
+    size_t end = 0;  // in the file
+    std::vector<Cell> cells;
+  };
+
+  std::optional<double> Mean(int64_t step, size_t column) const;
+  std::string RowText(int64_t step) const;
+
+  const std::filesystem::path path_;
+  const int64_t examples_per_step_;
+  std::vector<std::string> columns_;  // after the step and the time
+  std::vector<int64_t> last_steps_;   // by column; -1 if it is empty
+  std::map<int64_t, Row> rows_;
+  size_t columns_written_ = 0;
+  std::optional<int64_t> first_changed_;
+};
+
+}  // namespace gradwire

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/run/program_hosts.h"
+#include "cli/run/program_metrics.h"
+#include "common/files/run_directory.h"
+#include "common/telemetry/job_monitor.h"
+#include "common/telemetry/summary.h"
+#include "common/tensorboard/board.h"
+
+namespace gradwire {
+
+// Writes the run directory of a user's program, but for its logs, and shows its progress. Throws an
+// Error if it cannot write.
+class ProgramRecorder {
+ public:
+  // What a rank's client tells of itself.
+  struct ClientUsage {
+    int64_t steps = 0;
+    uint64_t bytes_sent = 0;
+    uint64_t bytes_received = 0;
+    double wait_seconds = 0;
+    double seconds = 0;
+  };
+
+  // Claims the directory. Both arguments must outlive it.
+  ProgramRecorder(const ProgramJob& job, const ProgramHosts& hosts);
+
+  // Starts the run's clock again, so that it leaves out the time that programs take to load.
+  void OnAllConnected();
+  void OnLog(int rank, int64_t step, const ProgramMetrics::Values& values);
+  void OnClientUsage(int rank, const ClientUsage& usage) { processes_[rank].client = usage; }
+  // Takes the samples and exits in it.
+  void OnNews(int host, const agent::News& news);
+  // Call it often.
+  void Poll();
+
+  // Writes the summary, and prints it if there is no error.
+  void Finish(const std::optional<Error>& error);
+
+ private:
+  struct Process {
+    wire::Usage usage;
+    std::optional<ClientUsage> client;
+    std::optional<int64_t> logged_step;  // the highest, while it runs
+  };
+
+  ProcessId IdOf(int id) const;
+  void Log(const std::string& kind, const std::string& text);
+  void ChartUpTo(int64_t step);
+  void ShowProgress();
+  std::string FinalJson() const;
+
+  const ProgramJob& job_;
+  const ProgramHosts& hosts_;
+  const RunDirectory directory_;
+  const RunLock lock_;
+  ProgramMetrics metrics_;
+  JobMonitor monitor_;
+  EventLog events_;
+  Board board_;
+  Summary summary_;
+  std::vector<Process> processes_;
+  std::vector<int64_t> hosts_charted_at_;
+  double began_ = Now();
+  int64_t charted_step_ = -1;
+  int64_t shown_step_ = -1;
+  bool out_of_columns_ = false;
+  Metronome flushes_{0.1};
+  Metronome progress_lines_{5, 5};
+};
+
+}  // namespace gradwire
