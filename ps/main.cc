@@ -20,6 +20,7 @@
 #include "worker/workload.h"
 
 DEFINE_int32(listen_fd, -1, "a listening socket from the launcher, in place of binding one");
+DEFINE_bool(program, false, "serve a user's program, for gradwire run");
 
 namespace gradwire {
 namespace {
@@ -79,12 +80,16 @@ int ServerMain(Arguments arguments) {
         {"ps_hosts", "task_index", "run_dir", "resume", "token_file", "no_auth", "encrypt",
          "start_timeout", "progress", "host_name"}},
        JobFlags(),
-       {"", {"listen_fd", "launcher_fd", "local_data", "local_test_data", "local_init_weights"}}}};
+       {"", {"program", "listen_fd", "launcher_fd", "local_data", "local_test_data", "local_init_weights"}}}};
   if (!ParseFlags(command, arguments)) return 0;
   ProcessOptions options = ProcessOptionsFromFlags();
   JobConfig asked = JobFromFlags();
   RequireEnoughToJoin(options);
   const auto shards = static_cast<int>(options.ps_hosts.size());
+  if (FLAGS_program) {
+    RunProgramServer(options, OpenListener(options, options.task_index.value_or(0)), std::max(1, asked.workers()));
+    return 0;
+  }
   if (const auto task = SchedulerTaskFromEnvironment(); task && !options.task_index) {
     if (task->rank < shards) options.task_index = task->rank;
     if (task->size > shards && !asked.has_workers()) asked.set_workers(task->size - shards);

@@ -1,4 +1,4 @@
-// The two kinds of gradwire-ps. Each returns when the job has completed, or throws its Error.
+// The kinds of gradwire-ps. Each returns when the job has completed, or throws its Error.
 #pragma once
 
 #include <algorithm>
@@ -20,6 +20,9 @@ void RunLeadServer(const ProcessOptions& options, const FileDescriptor& listener
 
 // Any other shard. It gets the job and its state from shard 0.
 void RunFurtherServer(const ProcessOptions& options, const FileDescriptor& listener);
+
+// A shard for the ranks of a user's program. Returns when all of them have come and gone.
+void RunProgramServer(const ProcessOptions& options, FileDescriptor listener, int ranks);
 
 // Updates are bound by memory bandwidth, which a few cores use up.
 inline int UpdateThreads() { return std::clamp(UsableCores() / 4, 2, 8); }

@@ -92,6 +92,7 @@ class Shard {
     ChunkFactors factors;  // in their place, for a factored chunk
     int64_t slots = 1;     // how many, from its own on, are summed in it
     int64_t base_version = 0;
+    std::optional<double> learning_rate;  // in place of the job's
     int lender = -1;  // the worker in whose shared memory the values lie
 
     void CopyIfLent();

@@ -30,6 +30,10 @@ set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.
 target_compile_definitions(process_test PRIVATE
                            GRADWIRE_NVML_STAND_IN="${CMAKE_CURRENT_BINARY_DIR}/nvml")
 add_dependencies(process_test nvml_stand_in)
+gradwire_test(client gradwire_client gradwire_common)
+target_sources(client_test PRIVATE ${PROJECT_SOURCE_DIR}/cli/agent/child_process.cc)
+target_compile_definitions(client_test PRIVATE GRADWIRE_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+add_dependencies(client_test gradwire-ps)
 gradwire_test(models gradwire_model_files)
 gradwire_test(device gradwire_optimizers gradwire_model_files)
 # Beside the plug-ins, as it loads them.
@@ -56,7 +60,7 @@ endif()
 # These compute next to nothing, and optimising them would take most of their build time. Not under
 # ThreadSanitizer: libzmq might then call their copies of templates; see private_strings.map.
 if(NOT GRADWIRE_SANITIZE STREQUAL thread)
-  foreach(folder base common data device images process worker)
+  foreach(folder base client common data device images process worker)
     target_compile_options(${folder}_test PRIVATE -O0)
   endforeach()
 endif()

@@ -1,5 +1,6 @@
 #include "worker/worker.h"
 
+#include "client/exchange/parameter_client.h"
 #include "common/base/console.h"
 #include "common/base/stop.h"
 #include "common/base/text.h"
@@ -7,10 +8,10 @@
 #include "common/config/job_config.h"
 #include "common/config/slow_worker.h"
 #include "common/files/run_directory.h"
+#include "common/transport/membership.h"
 #include "common/wire/conversions.h"
 #include "worker/compute_device.h"
 #include "worker/learner.h"
-#include "worker/parameter_client.h"
 #include "worker/straggler.h"
 
 namespace gradwire {

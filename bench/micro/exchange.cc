@@ -12,7 +12,7 @@
 #include "common/wire/conversions.h"
 #include "ps/server.h"
 #include "ps/shard.h"
-#include "worker/chunk_codec.h"
+#include "client/exchange/chunk_codec.h"
 
 namespace gradwire {
 namespace {

@@ -15,6 +15,7 @@
 #include "common/config/process_flags.h"
 #include "common/telemetry/process_monitor.h"
 #include "common/transport/transport.h"
+#include "common/transport/job_link.h"
 
 namespace gradwire {
 
@@ -23,7 +24,7 @@ inline constexpr double kBeatSeconds = kSampleSeconds;  // a heartbeat carries a
 // A worker's or a further shard's place in a job. Its thread keeps control connections apart from
 // the bulk data: it joins through shard 0, trades heartbeats with the shards, and learns how the
 // job ends. The thread that made it calls its methods.
-class Membership {
+class Membership : public JobLink {
  public:
   struct Options {
     wire::Role role = wire::WORKER;
@@ -45,7 +46,7 @@ class Membership {
   // What `monitor` measures goes to shard 0 with the heartbeats.
   Membership(Transport& transport, ProcessMonitor& monitor, Options options);
   // Says goodbye to shard 0.
-  ~Membership();
+  ~Membership() override;
 
   // Waits until shard 0 has taken this process in, and runs `work`. Throws an Error if shard 0 will
   // not, or if the job fails. What `work` throws is also told to shard 0.
@@ -54,14 +55,10 @@ class Membership {
   // Transport for that, so that nothing queued for the old shards reaches their successors.
   std::optional<Options> TakePart(const std::function<void(const wire::Welcome&)>& work);
 
-  // True until the job has completed. Throws if it has failed or is out of touch. Cheap. Requests
-  // to stop are the caller's to heed.
-  bool JobRuns();
+  bool JobRuns() override;
+  bool AwaitShards() override;
 
-  // For a worker: waits until every shard has answered it. Returns JobRuns().
-  bool AwaitShards();
-
- private:
+private:
   // What the thread knows of the shard at the other end of one of sockets_.
   struct Link {
     bool connected = false;

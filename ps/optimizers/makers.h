@@ -33,5 +33,6 @@ std::unique_ptr<Optimizer> MakeAdamW(const OptimizerSettings& settings);
 std::unique_ptr<Optimizer> MakeFtrl(const OptimizerSettings& settings);
 std::unique_ptr<Optimizer> MakeProximalSgd(const OptimizerSettings& settings);
 std::unique_ptr<Optimizer> MakeProximalAdagrad(const OptimizerSettings& settings);
+std::unique_ptr<Optimizer> MakeReduction();
 
 }  // namespace gradwire

@@ -9,6 +9,7 @@
 #include "common/config/optimizer_flags.h"
 #include "common/job/learning_rate.h"
 #include "ps/optimizers/makers.h"
+#include "common/wire/table.h"
 
 namespace gradwire {
 namespace {
@@ -167,6 +168,7 @@ void FillInOptimizer(JobConfig& job) {
 }
 
 std::unique_ptr<Optimizer> MakeOptimizer(const JobConfig& job) {
+  if (job.model() == kUsersProgram && job.optimizer() == kReduction) return MakeReduction();
   JobConfig full = job;
   FillInOptimizer(full);
   const OptimizerKind& kind = KindOf(full);

@@ -12,7 +12,7 @@
 #include "common/base/random.h"
 #include "ps/coordinator.h"
 #include "ps/shard_rules.h"
-#include "worker/client_rules.h"
+#include "client/exchange/client_rules.h"
 
 namespace gradwire {
 namespace {

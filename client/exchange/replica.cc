@@ -1,4 +1,4 @@
-#include "worker/replica.h"
+#include "client/exchange/replica.h"
 
 #include <algorithm>
 #include <iterator>

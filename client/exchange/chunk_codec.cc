@@ -1,4 +1,4 @@
-#include "worker/chunk_codec.h"
+#include "client/exchange/chunk_codec.h"
 
 #include <algorithm>
 #include <utility>

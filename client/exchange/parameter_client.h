@@ -7,10 +7,10 @@
 #include "common/job/chunks.h"
 #include "common/telemetry/time_ledger.h"
 #include "common/tensors/batch.h"
-#include "common/transport/membership.h"
+#include "common/transport/job_link.h"
 #include "common/transport/transport.h"
-#include "worker/chunk_codec.h"
-#include "worker/client_rules.h"
+#include "client/exchange/chunk_codec.h"
+#include "client/exchange/client_rules.h"
 
 namespace gradwire {
 
@@ -23,10 +23,10 @@ class ParameterClient {
   struct Overtaken {};
 
   // `arrays` must outlive the transport. Its waits are charged to `ledger`. Tells shard 0 that this
-  // worker is ready.
-  ParameterClient(Transport& transport, Membership& membership, TimeLedger& ledger,
+  // worker is ready. Only a user's program has more than one `table`.
+  ParameterClient(Transport& transport, JobLink& link, TimeLedger& ledger,
                   std::span<const Address> shards, const wire::Welcome& welcome,
-                  ParameterArrays& arrays);
+                  ParameterArrays& arrays, uint32_t table = 0);
 
   // The next piece of work, whose weights are then on their way. Nothing once the job has
   // completed. If this process is asked to stop, it delivers what it has pushed and throws that.
@@ -48,6 +48,14 @@ class ParameterClient {
 
   // Ends the lease.
   void Finish(const Score& score);
+
+  // For a user's program, which has no coordinator and chooses its own slots and rate.
+  void Grant(const Lease& lease) { rules_.OnLease(lease); }
+  void set_learning_rate(double rate) { learning_rate_ = rate; }
+  // Asks again for the weights of the work in hand, before any of it is pushed.
+  void PullAgain();
+  // Gives what is still queued this long to leave when the client is destroyed.
+  void LingerFor(double seconds);
 
  private:
   struct Flight {
@@ -72,7 +80,7 @@ class ParameterClient {
   bool OnAnswer(const wire::Answer& answer, Payload payload);
 
   Transport& transport_;
-  Membership& membership_;
+  JobLink& link_;
   TimeLedger& ledger_;
   const std::span<const Chunk> chunks_;
   const int shards_;
@@ -82,6 +90,7 @@ class ParameterClient {
   ClientRules rules_;
   std::vector<Flight> flights_;  // by chunk
   wire::Header outgoing_;
+  std::optional<double> learning_rate_;
 
   std::optional<Lease> lease_;
   int64_t slot_ = kNoSlot;

@@ -5,8 +5,8 @@
 
 #include "common/tensors/factors.h"
 #include "common/wire/compression.h"
-#include "worker/parameter_arrays.h"
-#include "worker/replica.h"
+#include "client/exchange/parameter_arrays.h"
+#include "client/exchange/replica.h"
 
 namespace gradwire {
 

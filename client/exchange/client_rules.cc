@@ -1,4 +1,4 @@
-#include "worker/client_rules.h"
+#include "client/exchange/client_rules.h"
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-#include "worker/parameter_client.h"
+#include "client/exchange/parameter_client.h"
 
 #include <algorithm>
 
@@ -8,11 +8,11 @@
 
 namespace gradwire {
 
-ParameterClient::ParameterClient(Transport& transport, Membership& membership, TimeLedger& ledger,
+ParameterClient::ParameterClient(Transport& transport, JobLink& link, TimeLedger& ledger,
                                  std::span<const Address> shards, const wire::Welcome& welcome,
-                                 ParameterArrays& arrays)
+                                 ParameterArrays& arrays, uint32_t table)
     : transport_(transport),
-      membership_(membership),
+      link_(link),
       ledger_(ledger),
       chunks_(arrays.chunks()),
       shards_(static_cast<int>(shards.size())),
@@ -25,16 +25,17 @@ ParameterClient::ParameterClient(Transport& transport, Membership& membership, T
   }
   outgoing_.set_rank(welcome.rank());
   outgoing_.set_ticket(welcome.ticket());
-  if (membership.AwaitShards()) SendReport({});
+  outgoing_.set_table(table);
+  if (link.AwaitShards()) SendReport({});
 }
 
 std::optional<Lease> ParameterClient::AwaitLease() {
   if (StopRequest() != nullptr) Leave();
-  if (!membership_.JobRuns()) return std::nullopt;
+  if (!link_.JobRuns()) return std::nullopt;
   while (!(lease_ = rules_.Begin())) {
     if (StopRequest() != nullptr) Leave();
     SendConfirmations();  // no push is coming that they could ride on
-    const bool runs = membership_.JobRuns();
+    const bool runs = link_.JobRuns();
     const bool idle = rules_.all_settled();
     if (codec_.replica().CatchUpALittle()) {
       ledger_.Charge(wire::COMPUTE);
@@ -64,7 +65,7 @@ void ParameterClient::Leave() {
   constexpr double kSecondsToDeliver = 5;
   for (const Request& request : rules_.Withdraw()) Send(request);
   for (WaitTimer timer;
-       !rules_.all_settled() && membership_.JobRuns() && timer.Waited() < kSecondsToDeliver;) {
+       !rules_.all_settled() && link_.JobRuns() && timer.Waited() < kSecondsToDeliver;) {
     Socket::Wait(sockets_);
     ReceiveAll();
   }
@@ -80,7 +81,7 @@ bool ParameterClient::StillWanted() {
     PostponeStop();
   }
   if (revocable_) ReceiveAll();
-  return membership_.JobRuns() && !rules_.revoked();
+  return link_.JobRuns() && !rules_.revoked();
 }
 
 void ParameterClient::AwaitWeights(int tensor) {
@@ -113,7 +114,7 @@ void ParameterClient::AwaitChunk(int chunk) {
   ledger_.Charge(wire::COMPUTE);
   while (!rules_.settled(chunk)) {
     const bool need_not_begin = chunks_awaited_ == 0 && StopRequest() != nullptr;
-    if (!membership_.JobRuns() || rules_.Overtaken() || need_not_begin) throw Overtaken();
+    if (!link_.JobRuns() || rules_.Overtaken() || need_not_begin) throw Overtaken();
     const double began_at = Now();
     if (codec_.replica().CatchUpALittle()) {
       ledger_.ChargeAside(wire::COMPUTE, Now() - began_at);
@@ -154,6 +155,19 @@ void ParameterClient::Finish(const Score& score) {
   SendReport(report);
 }
 
+void ParameterClient::PullAgain() {
+  chunks_awaited_ = 0;
+  for (int chunk = 0; chunk < std::ssize(chunks_); ++chunk) {
+    if (!rules_.settled(chunk)) continue;
+    rules_.Outdate(chunk);
+    PullIfNeeded(chunk);
+  }
+}
+
+void ParameterClient::LingerFor(double seconds) {
+  for (Socket& socket : sockets_) socket.LingerFor(seconds);
+}
+
 Socket& ParameterClient::SocketFor(const Chunk& chunk) {
   return sockets_[chunk.lane * shards_ + chunk.shard];
 }
@@ -179,6 +193,7 @@ void ParameterClient::Send(const Request& request, const Score* score, const Fac
   body = ToWire(request);
   body.set_base_version(flights_[request.chunk].version);
   if (score != nullptr) *body.mutable_score() = ToWire(*score);
+  if (learning_rate_) body.set_learning_rate(*learning_rate_);
   if (&SocketFor(chunk) == sockets_.data()) AttachConfirmations();
   Payload payload = codec_.Encode(body, factors);
 

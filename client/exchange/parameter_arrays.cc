@@ -1,4 +1,4 @@
-#include "worker/parameter_arrays.h"
+#include "client/exchange/parameter_arrays.h"
 
 #include <algorithm>
 

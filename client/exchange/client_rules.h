@@ -40,6 +40,7 @@ class ClientRules {
 
   // Nothing, if the weights are here or an earlier push has asked for them.
   std::optional<Request> PullIfNeeded(int chunk);
+  void Outdate(int chunk) { chunks_[chunk].version = kNoVersion; }
   // Also asks for the next lease's weights.
   Request Push(int chunk);
   void Finish();

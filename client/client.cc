@@ -1,0 +1,147 @@
+#include "gradwire/client.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <utility>
+
+#include "client/guarded.h"
+#include "client/tables.h"
+#include "common/base/arithmetic.h"
+#include "common/wire/table.h"
+#include "common/base/program.h"
+
+namespace gradwire {
+namespace {
+
+class RankClient : public Client {
+ public:
+  explicit RankClient(std::function<void()> interrupt) : here_(Surroundings::FromEnvironment()) {
+    if (here_.shards.empty()) return;
+    session_.emplace(here_, std::move(interrupt), [this] { return StepsByTable(); }, [this] { TellUsage(); });
+    here_.Tell("connected");
+  }
+
+  ~RankClient() override {
+    if (!session_) return;
+    ErrorFrom([&] {
+      TellUsage();
+      session_->Leave();
+    });
+  }
+
+  int rank() const override { return here_.rank; }
+  int size() const override { return here_.size; }
+  int local_rank() const override { return here_.local_rank; }
+
+  Table& Declare(const std::vector<Tensor>& tensors, const std::string& settings) override {
+    return Guarded([&]() -> Table& { return Add(DeclarationOf(tensors, settings, here_), tensors); });
+  }
+  Table& DeclareReduction(const std::vector<Tensor>& tensors, bool average) override {
+    return Guarded([&]() -> Table& { return Add(ReductionOf(tensors, average, here_), tensors); });
+  }
+
+  void Barrier() override {
+    wire::Call call;
+    call.set_kind(wire::Call::BARRIER);
+    if (IsServed()) Guarded([&] { session_->Ask(call); });
+  }
+
+  void Broadcast(std::span<std::byte> bytes, int root, const std::string& what) override {
+    if (root < 0 || root >= size())
+      throw ClientError(fmt::format("there is no rank {} to broadcast from; count from 0 to {}", root, size() - 1));
+    if (!IsServed()) return;
+    wire::Call call;
+    call.set_kind(wire::Call::BROADCAST);
+    call.set_amount(std::ssize(bytes));
+    call.set_root(root);
+    call.set_what(what);
+    Guarded([&] {
+      session_->Ask(call);
+      for (size_t done = 0; done < bytes.size(); done += kPieceBytes) {
+        const std::span<std::byte> piece = bytes.subspan(done, std::min(kPieceBytes, bytes.size() - done));
+        root == rank() ? SendBytes(piece) : ReceiveBytes(piece);
+      }
+    });
+  }
+
+  void Reduce(std::span<float> values, bool average) override {
+    if (values.empty()) return;
+    Table*& table = reductions_[{values.size(), average}];
+    if (table == nullptr) table = &DeclareReduction({{"values", {std::ssize(values)}}}, average);
+    std::ranges::copy(values, table->gradient(0).begin());
+    table->Push(0);
+    table->Wait();
+    std::ranges::copy(table->values(0), values.begin());
+  }
+
+  void Log(const std::map<std::string, double>& metrics, int64_t step) override {
+    if (!metrics.empty()) here_.Tell("log", {{"step", step < 0 ? MostSteps() : step}}, metrics);
+  }
+
+ private:
+  static constexpr size_t kPieceBytes = kMaxChunkFloats * sizeof(float);
+
+  bool IsServed() const {
+    if (session_ || size() == 1) return session_.has_value();
+    throw ClientError("this job has no gradwire server; start it with gradwire run, without this --framework");
+  }
+
+  Table& Add(const Declaration& declaration, const std::vector<Tensor>& tensors) {
+    if (tables_.size() == kMaxTables)
+      throw InputError("a job has at most {} tables; exchange the same few sets of shapes in every step", kMaxTables);
+    tables_.push_back(IsServed() ? MakeServedTable(declaration, tensors, *session_, tables_.size()) : MakeLocalTable(declaration, tensors));
+    if (tables_.size() == 1 && session_) {
+      began_at_ = Now();
+      waited_before_ = session_->seconds_waited();
+    }
+    return *tables_.back();
+  }
+
+  void SendBytes(std::span<const std::byte> piece) {
+    Payload payload = Payload::Allocate(DivideRoundingUp(piece.size(), sizeof(float)));
+    payload.floats().back() = 0;
+    std::memcpy(payload.floats().data(), piece.data(), piece.size());
+    wire::Call call;
+    call.set_kind(wire::Call::BYTES);
+    session_->Tell(call, 0, std::move(payload));
+  }
+
+  void ReceiveBytes(std::span<std::byte> piece) {
+    Payload payload = session_->ReceiveBytes();
+    if (payload.size() != DivideRoundingUp(piece.size(), sizeof(float)))
+      throw JobError("a broadcast has arrived in other pieces; run one version of gradwire everywhere");
+    std::memcpy(piece.data(), payload.floats().data(), piece.size());
+  }
+
+  std::vector<int64_t> StepsByTable() const {
+    std::vector<int64_t> steps(tables_.size());
+    std::ranges::transform(tables_, steps.begin(), &SteppedTable::steps);
+    return steps;
+  }
+  int64_t MostSteps() const { return tables_.empty() ? 0 : std::ranges::max(StepsByTable()); }
+
+  void TellUsage() {
+    if (tables_.empty()) return;
+    here_.Tell("usage", {{"steps", MostSteps()},
+                         {"bytes_sent", session_->transport().bytes_sent()},
+                         {"bytes_received", session_->transport().bytes_received()},
+                         {"wait_seconds", session_->seconds_waited() - waited_before_},
+                         {"seconds", Now() - began_at_}});
+  }
+
+  const Surroundings here_;
+  std::optional<Session> session_;
+  std::vector<std::unique_ptr<SteppedTable>> tables_;
+  std::map<std::pair<size_t, bool>, Table*> reductions_;  // for Reduce(), by its arguments
+  double began_at_ = 0;  // when the first table was ready
+  double waited_before_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Client> Client::Connect(std::function<void()> interrupt) {
+  return Guarded([&] { return std::make_unique<RankClient>(std::move(interrupt)); });
+}
+
+}  // namespace gradwire

@@ -1,0 +1,28 @@
+// From what a program declares to a table's description.
+#pragma once
+
+#include <algorithm>
+
+#include "client/surroundings.h"
+#include "common/job/learning_rate.h"
+#include "common/wire/wire.pb.h"
+#include "gradwire/client.h"
+
+namespace gradwire {
+
+struct Declaration {
+  wire::JobSpec spec;
+  LearningRate rate;
+  float gradient_scale = 1;  // of each rank's, before it leaves
+
+  double RateAt(int64_t step) const { return rate.At(rate.schedule == LearningRate::Schedule::kFixed ? step : std::min(step, rate.steps)); }
+};
+
+// Both throw an InputError.
+Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string& settings, const Surroundings& here);
+Declaration ReductionOf(const std::vector<Tensor>& tensors, bool average, const Surroundings& here);
+
+// The flat values, from each tensor's `initial`, in memory that is zero.
+void CopyInitialValues(const std::vector<Tensor>& tensors, std::span<float> values);
+
+}  // namespace gradwire

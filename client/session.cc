@@ -1,0 +1,118 @@
+#include "client/session.h"
+
+#include <utility>
+
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+
+Session::Session(const Surroundings& here, std::function<void()> interrupt, std::function<std::vector<int64_t>()> steps, std::function<void()> now_and_then)
+    : here_(here), interrupt_(std::move(interrupt)), steps_(std::move(steps)), now_and_then_(std::move(now_and_then)), transport_(here.credentials) {
+  wire::Header header;
+  header.mutable_hello()->set_version(GRADWIRE_VERSION);
+  header.mutable_hello()->set_rank(here.rank);
+  for (const Address& shard : here.shards) sockets_.emplace_back(Socket::Connect(transport_, shard, /*watched=*/true)).Send(header);
+  AwaitAnswers(static_cast<int>(sockets_.size()));
+}
+
+void Session::Tell(wire::Call call, int shard, Payload payload) {
+  if (failure_) throw Error(*failure_);
+  Send(std::move(call), shard, std::move(payload));
+}
+
+void Session::Send(wire::Call call, int shard, Payload payload) {
+  wire::Header header;
+  header.set_rank(here_.rank);
+  for (const int64_t steps : steps_()) call.add_steps(steps);
+  *header.mutable_call() = std::move(call);
+  sockets_[shard].Send(header, std::move(payload));
+}
+
+void Session::Ask(const wire::Call& call, int shard) {
+  Tell(call, shard);
+  AwaitAnswers(1);
+}
+
+void Session::SendPiece(int shard, uint32_t table, int chunk, std::span<const float> values) {
+  wire::Header header;
+  header.set_rank(here_.rank);
+  header.set_table(table);
+  header.mutable_piece()->set_chunk(chunk);
+  sockets_[shard].Send(header, Payload::Borrow(values));
+}
+
+void Session::AwaitAnswers(int count) {
+  Await([&] {
+    while (JobRuns() && answers_ < count) {
+      Socket::Wait(sockets_);
+      for (int shard = 0; shard < std::ssize(sockets_); ++shard) Hear(shard);
+    }
+  });
+  answers_ -= count;
+}
+
+Payload Session::ReceiveBytes() {
+  Await([&] {
+    while (JobRuns() && bytes_.empty()) {
+      Socket::Wait(sockets_);
+      Hear(0);
+    }
+  });
+  Payload next = std::move(bytes_.front());
+  bytes_.pop_front();
+  return next;
+}
+
+void Session::Await(const std::function<void()>& wait) {
+  const double began_at = Now();
+  waiting_.emplace();
+  wait();
+  waiting_.reset();
+  seconds_waited_ += Now() - began_at;
+  if (chores_.Due()) now_and_then_();
+}
+
+bool Session::JobRuns() {
+  if (failure_) throw Error(*failure_);
+  if (!waiting_ || !checks_.Due()) return true;
+  for (int shard = 0; shard < std::ssize(sockets_); ++shard) Hear(shard);
+if (interrupt_) {
+    failure_ = JobError("a wait was interrupted, so the ranks are out of step; start the job again");
+    interrupt_();
+    failure_.reset();
+  }
+  if (waiting_->Waited() > here_.timeout) {
+    Fail(JobError("rank {} has waited {:g} s for {}; look for a stuck process, or raise --stall_timeout",
+                  here_.rank, here_.timeout, awaited_));
+  }
+  return true;
+}
+
+void Session::Hear(int shard) {
+  while (std::optional<Message> message = sockets_[shard].Receive()) {
+    const wire::Header& header = message->header;
+    if (header.abort().has_culprit()) here_.Tell("blame", {{"rank", header.abort().culprit()}});
+    if (header.has_abort()) Fail(FromWire(header.abort()));
+    if (header.has_done()) ++answers_;
+    if (header.has_call()) bytes_.push_back(std::move(message->payload));
+    if (header.has_beat() && shard == 0) awaited_ = header.beat().waiting_for().empty() ? "the servers" : header.beat().waiting_for();
+  }
+  while (const std::optional<Socket::Event> event = sockets_[shard].NextEvent()) {
+    const std::string where = here_.shards[shard].ToString();
+    if (event == Socket::Event::kClosed) Fail(JobError("ps {} at {} has gone; see the launcher's output for the cause", shard, where));
+    if (event != Socket::Event::kConnected) Fail(JobError("ps {} at {} refuses this rank; give both the same GRADWIRE_TOKEN and encryption", shard, where));
+  }
+}
+
+void Session::Leave() {
+  wire::Call call;
+  call.set_kind(wire::Call::LEAVE);
+  for (int shard = 0; shard < std::ssize(sockets_); ++shard) {
+    Send(call, shard, {});
+    sockets_[shard].LingerFor(seconds_to_linger());
+  }
+}
+
+void Session::Fail(const Error& error) { throw Error(failure_.emplace(error)); }
+
+}  // namespace gradwire

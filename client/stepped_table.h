@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "client/declaration.h"
+
+namespace gradwire {
+
+// What all tables share: the checks on a step's calls, and the order in which tensors leave.
+class SteppedTable : public Table {
+ public:
+  // The flat arrays must outlive it.
+  SteppedTable(Declaration declaration, std::span<float> gradient, std::span<const float> values);
+  virtual ~SteppedTable() = default;
+
+  std::span<float> gradient(int tensor) final;
+  std::span<const float> values(int tensor) final;
+  void Push(int tensor) final;
+  void Pull() final;
+  void Wait() final;
+  void SetLearningRate(double rate) final;
+
+  // Those that this rank has pushed whole.
+  int64_t steps() const { return steps_; }
+
+ protected:
+  const wire::JobSpec& spec() const { return declaration_.spec; }
+
+ private:
+  // From the last tensor to the first, in step steps().
+  virtual void Send(int tensor, double rate) = 0;
+  virtual void AskForValues() = 0;
+  // `stepped` if they follow from a step of this rank's.
+  virtual void AwaitValues(bool stepped) = 0;
+
+  size_t Checked(int tensor) const;
+  void RequireBetweenSteps(const char* call) const;
+
+  const Declaration declaration_;
+  const std::span<float> gradient_;
+  const std::span<const float> values_;
+  std::vector<size_t> offsets_;  // by tensor, and then the end
+  std::optional<double> rate_;
+  double rate_of_step_ = 0;
+  int64_t steps_ = 0;
+  std::vector<bool> pushed_;  // by tensor, in this step
+  int pushes_ = 0;
+  int unsent_;  // the first so many tensors
+  bool stepped_ = false;  // since the last Wait()
+  bool awaits_ = false;
+};
+
+}  // namespace gradwire

@@ -1,0 +1,31 @@
+// What `gradwire run` tells a rank through its environment, and what the rank tells it back.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/transport/address.h"
+#include "common/transport/credentials.h"
+
+namespace gradwire {
+
+struct Surroundings {
+  int rank = 0;
+  int size = 1;
+  int local_rank = 0;
+  std::vector<Address> shards;  // none if the rank is alone, or its framework starts no server
+  Credentials credentials;
+  std::string transport = "auto";
+  double timeout = 600;
+  int events = -1;  // a pipe to the launcher
+
+  // Throws an InputError for a variable that makes no sense.
+  static Surroundings FromEnvironment();
+
+  // One line of JSON, if there is a launcher.
+  void Tell(const char* event, const std::map<std::string, double>& numbers = {},
+            const std::map<std::string, double>& metrics = {}) const;
+};
+
+}  // namespace gradwire

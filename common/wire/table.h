@@ -1,0 +1,24 @@
+// A table of a user's program is described as a job without an end, in which each rank has one slot
+// of each step. So the same rules, shards and clients serve both.
+#pragma once
+
+#include <string>
+
+#include "common/wire/wire.pb.h"
+
+namespace gradwire {
+
+// In the place of a job's model, and of a reduction's optimizer.
+inline constexpr const char* kUsersProgram = "(program)";
+inline constexpr const char* kReduction = "(reduction)";
+
+inline constexpr int kMaxTables = 256;
+inline constexpr int64_t kStepsOfATable = 1'000'000'000'000;
+
+// Throws an InputError unless it is such a job of `ranks` ranks and `shards` shards, within the limits.
+void CheckTable(const wire::JobSpec& table, int ranks, int shards);
+
+// "'fc.weight' of shape (10, 784)"
+std::string DescribeTensor(const wire::JobSpec::Tensor& tensor);
+
+}  // namespace gradwire
