@@ -30,8 +30,10 @@ DataRequest DataRequestOf(const JobConfig& job, const ModelFile& file, const Loc
                       .feature_scaling = job.feature_scaling(),
                       .skip_bad = job.skip_bad(),
                       .wanted = LoadedShape(job, file, {0, 0, 0}),
-                      .hold_out = {job.test_share(), job.validation_share(), job.split_seed()}},
-          .test_examples = job.eval_examples()};
+                      .hold_out = {job.has_test_share() ? job.test_share() : kDefaultTestShare,
+                                   job.validation_share(), job.split_seed()}},
+          .test_examples = job.eval_examples(),
+          .asks_for_shares = job.has_test_share() || job.validation_share() > 0};
 }
 
 ImageShape ModelInputOf(const JobConfig& job, const ModelFile& file, ImageShape data) {

@@ -60,7 +60,7 @@ void FillInHoldOut(JobConfig& job) {
   // A job that is judged by validation may be tested later.
   const bool never_tested =
       job.has_eval_examples() && job.eval_examples() == 0 && job.validation_share() == 0;
-  if (!job.has_test_share()) job.set_test_share(never_tested ? 0 : kDefaultTestShare);
+  if (never_tested && !job.has_test_share()) job.set_test_share(0);
 }
 
 }  // namespace

@@ -129,11 +129,6 @@ JobConfig ReadJobFile(const std::filesystem::path& path) {
   JobConfig job;
   ReadConfigFile(path, job);
   LowerCaseOfChoices(job);
-  // A run's own config has all of these. One without --test_share is of a release that held nothing
-  // out, and must keep its examples.
-  const bool of_a_run = job.has_transport() && job.has_worker_timeout() &&
-                        job.has_stall_timeout() && job.has_log_every();
-  if (of_a_run && !job.has_test_share()) job.set_test_share(0);
   return job;
 }
 

@@ -48,13 +48,8 @@ TEST_F(OwnModel, DataWithoutATestSplitHasAShareHeldOutApartFromValidation) {
       train.out(),
       testing::ContainsRegex("Validation .* of 200 examples.*\nTest accuracy .* of 100 examples"));
   EXPECT_EQ(SummaryOf("both")["examples"], 700);
-  EXPECT_EQ(Train("none", job + Words{"--test_share=0"})["examples"], 1000);
-
-  // As the releases before --test_share wrote it.
-  std::string config = Contents(folder_ / "none/config.pbtxt");
-  config.erase(config.find("test_share: 0\n"), 14);
-  folder_.Write("none/config.pbtxt", config);
-  EXPECT_EQ(Train("none", {"--data=lone", "--resume", "--epochs=2"})["examples"], 2000);
+  EXPECT_EQ(Train("asked", job + Words{"--test_share=0.25"})["examples"], 750);
+  EXPECT_EQ(Train("whole", job)["examples"], 1000) << "as earlier releases trained on IDX files";
 }
 
 TEST_F(OwnModel, EarlyStoppingEndsAtOneStepInEveryLayoutAndStaysEnded) {

@@ -110,6 +110,11 @@ DataSplits OpenData(const DataRequest& request) {
   if (reading.skipped > 0)
     splits.notes.push_back(
         fmt::format("Skipped {} in all", Counted(reading.skipped, "bad record")));
+  if (!request.asks_for_shares && !splits.test && splits.schema.format().ends_with("IDX")) {
+    splits.notes.emplace_back(
+        "The data has no test split; --test_share 0.1 would hold a tenth out for one");
+    return splits;
+  }
   if (!request.keep_whole) HoldOutParts(reading.hold_out, splits);
   if (splits.test && request.test_examples > 0 && request.test_examples < splits.test->size())
     splits.test = Unsorted(splits.test);

@@ -24,6 +24,8 @@ struct DataRequest {
   Reading reading;
   int64_t test_examples = 0;  // if only so many are evaluated; see Unsorted()
   bool keep_whole = false;    // what would be held out stays in the training split
+  // If not, IDX data is trained on whole, as scripts that are older than the shares expect.
+  bool asks_for_shares = true;
 };
 
 struct DataSplits {
