@@ -30,8 +30,10 @@ set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.
 target_compile_definitions(process_test PRIVATE
                            GRADWIRE_NVML_STAND_IN="${CMAKE_CURRENT_BINARY_DIR}/nvml")
 add_dependencies(process_test nvml_stand_in)
-gradwire_test(client gradwire_client gradwire_common)
-target_sources(client_test PRIVATE ${PROJECT_SOURCE_DIR}/cli/agent/child_process.cc)
+gradwire_test(client gradwire_client)
+# On their own, as a process cannot hold the Protobuf messages twice.
+target_sources(client_test PRIVATE ${PROJECT_SOURCE_DIR}/cli/agent/child_process.cc
+                                   ${PROJECT_SOURCE_DIR}/common/transport/address.cc)
 target_compile_definitions(client_test PRIVATE GRADWIRE_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(client_test gradwire-ps)
 gradwire_test(models gradwire_model_files)
