@@ -9,6 +9,11 @@ target_link_libraries(gradwire_test_support PUBLIC gradwire_base GTest::gmock GT
 function(gradwire_test folder)
   gradwire_find_sources(sources ${folder})
   add_executable(${folder}_test ${sources})
+  # ThreadSanitizer gets only the tests that start threads.
+  if(GRADWIRE_SANITIZE STREQUAL thread AND NOT folder MATCHES "^(client|common|process|ps|worker)$")
+    set_target_properties(${folder}_test PROPERTIES EXCLUDE_FROM_ALL ON)
+    return()
+  endif()
   set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${folder}_test PRIVATE ${ARGN} gradwire_test_support GTest::gtest_main)
   gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
@@ -46,7 +51,9 @@ gradwire_test(images gradwire_data JPEG::JPEG LibArchive::LibArchive PkgConfig::
               ZLIB::ZLIB)
 target_sources(images_test PRIVATE data/helpers.cc)
 include(cuda/tests.cmake)
-add_subdirectory(fuzz)
+if(NOT GRADWIRE_SANITIZE STREQUAL thread)
+  add_subdirectory(fuzz)
+endif()
 
 # python/ runs none of our code in its own process, so the sanitizers have nothing to find there.
 if(NOT GRADWIRE_SANITIZE)

@@ -87,11 +87,8 @@ void KeepModelText(JobConfig& job) {
   }
   if (job.model_text().ends_with(MarkOfFile(job))) return;
   if (std::error_code error; !std::filesystem::exists(job.model(), error) && !error) {
-    const std::string closest = ClosestWord(job.model(), names);
-    throw InputError("--model is '{}', which is neither a file nor built in; {}",
-                     Printable(job.model()),
-                     closest.empty() ? "use a model file, " + Listed(names, "or")
-                                     : fmt::format("did you mean {}?", closest));
+    throw InputError("--model is '{}', which is neither a file nor built in; use a model file, {}",
+                     Printable(job.model()), Listed(names, "or"));
   }
   job.set_model_text(ReadTextFile(job.model(), "model file", kMaxModelFileBytes) + MarkOfFile(job));
 }

@@ -72,7 +72,7 @@ TEST(ModelFile, AFaultIsNamedWithItsLineAndCause) {
       folder.Write("u.pbtxt", "layer { dense { outputs: 64 } }\nlayer { relu {} }");
   EXPECT_THAT([&] { ModelOf(JobOf(unfinished)); },
               FailsWith(kExitBadInput, "line 2: the model ends in a relu"));
-  EXPECT_THAT([&] { JobOf("alexnt"); }, FailsWith(kExitBadInput, "did you mean alexnet?"));
+  EXPECT_THAT([&] { JobOf("alexnt"); }, FailsWith(kExitBadInput, "use a model file, alexnet, "));
 }
 
 TEST(ModelFile, AsAnEditorSavesItReadsLikeAPlainOne) {
