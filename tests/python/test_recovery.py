@@ -120,7 +120,9 @@ def test_the_report_shows_every_event_and_opens_the_runs_of_earlier_releases(
 ):
     run, _ = troubled
     earlier = [
-        shutil.copytree(old, tmp_path / old.name) for old in FIXTURES.iterdir() if old.is_dir()
+        shutil.copytree(old, tmp_path / old.name)
+        for old in FIXTURES.iterdir()
+        if (old / "config.pbtxt").exists()
     ]
     assert len(earlier) >= 2
     result = gradwire("report", run, *earlier, "--out", tmp_path / "report.html")
