@@ -18,7 +18,10 @@ python=${1:-$python_dir/bin/python3}
 package=$build_dir/site/gradwire
 
 library=$(find "$build_dir" -maxdepth 2 -name libgradwire.so -print -quit 2>/dev/null) || true
-[[ -n $library ]] || fail "$build_dir has no libgradwire.so: run scripts/build.sh first."
+if [[ -z $library ]]; then
+  ((${#optional[@]})) || fail "$build_dir has no libgradwire.so: run scripts/build.sh first."
+  exit 0
+fi
 "$root/scripts/setup_python.sh" "${optional[@]}" "$root/python/native/requirements.txt"
 nanobind=$("$python_dir/bin/python3" -I -m nanobind --cmake_dir 2>/dev/null) ||
   fail "$python_dir has no nanobind, which the Python module needs: install it there with pip."
