@@ -52,6 +52,7 @@ build() {
 mkdir -p "$package"
 # The package finds the rest of its files beside the link's target.
 ln -sfT "$root/python/gradwire/__init__.py" "$package/__init__.py"
+ln -sf "$(realpath "$library")" "$package/"
 if ! build; then
   touch "$folder/failed"
   rm -f "$folder/build.ninja" "$folder/CMakeCache.txt"

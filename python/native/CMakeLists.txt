@@ -23,6 +23,10 @@ target_compile_options(_client PRIVATE -Wall -Wextra -Wshadow)
 target_link_libraries(_client PRIVATE gradwire_client)
 
 set(GRADWIRE_MODULE_DESTINATION gradwire CACHE STRING "Where the Python package is installed")
-set(GRADWIRE_MODULE_RPATH "$ORIGIN;$ORIGIN/lib" CACHE STRING "Where the module finds libgradwire")
-set_target_properties(_client PROPERTIES INSTALL_RPATH "${GRADWIRE_MODULE_RPATH}")
+set(GRADWIRE_MODULE_RPATH $ORIGIN CACHE STRING "Where the module finds libgradwire")
+set_target_properties(_client PROPERTIES INSTALL_RPATH "${GRADWIRE_MODULE_RPATH}"
+                      BUILD_WITH_INSTALL_RPATH ON)
+# A RUNPATH would hide the interpreter's own RPATH. In a conda environment the module would then load
+# the system's older libstdc++, and PyTorch or TensorFlow could not be imported after it.
+target_link_options(_client PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS _client LIBRARY DESTINATION ${GRADWIRE_MODULE_DESTINATION} COMPONENT python)

@@ -61,7 +61,7 @@ def failing(body):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ("g.grads_reduce([np.ones((2, 3 + r), 'f')])", ["ClientError", "2x3", "2x4"]),
+        ("g.grads_reduce([np.ones((2, 3 + r), 'f')])", ["ClientError", "(2, 3)", "(2, 4)"]),
         ("g.grads_reduce([np.ones(2, 'fd'[r])])", ["ClientError", "float32", "float64"]),
         ("g.grads_reduce([np.ones(2, 'fi'[r])])", ["TypeError", "is of int32"]),
         ("g.broadcast(np.ones(2, 'fi'[r]))", ["ClientError", "float32", "int32"]),

@@ -3,6 +3,7 @@
 import importlib
 import operator
 import os
+import pkgutil
 import sys
 import threading
 from typing import Any, SupportsFloat, SupportsIndex
@@ -20,6 +21,10 @@ exchange_lock = threading.RLock()
 
 def native() -> Any:
     """gradwire._client, loaded when first needed."""
+    if "gradwire._client" not in sys.modules:
+        # `gradwire run` puts its own copy of the package first, which may lack this Python's module.
+        package = sys.modules["gradwire"]
+        package.__path__ = pkgutil.extend_path(package.__path__, "gradwire")
     try:
         return importlib.import_module("gradwire._client")
     except ModuleNotFoundError as error:

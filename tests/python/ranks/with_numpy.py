@@ -23,11 +23,8 @@ def filled(shape, dtype="float32"):
 def check_a_rank_knows_its_place_and_the_jobs_settings():
     gradwire.init()
     assert (gradwire.size(), gradwire.local_rank()) == (3, RANK)
-    assert dict(gradwire.config(lr=0.1, depth=1.0, name="a")) == {
-        "lr": 0.5,
-        "depth": 4.0,
-        "name": "a",
-    }
+    config = gradwire.config(lr=0.1, depth=1, name="a")
+    assert (config.lr, config.depth, config.name) == (0.5, 4, "a")
 
 
 def check_gradients_are_averaged_or_summed_and_the_inputs_kept():
