@@ -20,7 +20,7 @@ def read(folder: Path, split: str) -> tuple[Any, Any]:
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
-parser.add_argument("--epochs", type=int, default=2)
+parser.add_argument("--epochs", type=int, default=1)
 parser.add_argument("--batch_size", type=int, default=100)
 parser.add_argument("--lr", type=float, default=0.001)
 parser.add_argument("--dropout", type=float, default=0.25)
