@@ -49,6 +49,16 @@ std::string ObstacleTo(const agent::Program& program) {
   return obstacle;
 }
 
+void OfferPythonPackage(agent::Program& program) {
+  for (const std::string& folder : program.python_folders()) {
+    std::error_code unreadable;
+    if (!std::filesystem::exists(folder + "/gradwire/__init__.py", unreadable)) continue;
+    const std::string others = VariableFor(program, "PYTHONPATH").value_or("");
+    (*program.mutable_environment())["PYTHONPATH"] = (others.empty() ? "" : others + ":") + folder;
+    return;
+  }
+}
+
 wire::Usage UsageUnder(pid_t guard, const ProcessTable& table) {
   wire::Usage usage;
   usage.set_cpu_seconds(LookUpProcess(guard).value_or(ProcessEntry()).reaped_cpu_seconds);
@@ -80,6 +90,7 @@ void ProgramProcesses::Start(agent::Program program, const FileDescriptor* liste
     *program.mutable_command() = {command.begin(), command.end()};
   }
   program.set_folder(StartingFolder(program));
+  OfferPythonPackage(program);
 
   // The guard gets the program in a file: arguments would show the token to other users, and the
   // program's environment may name libraries that the guard cannot run with.

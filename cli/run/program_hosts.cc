@@ -10,6 +10,7 @@
 #include "cli/agent/program_processes.h"
 #include "cli/cluster/server_address.h"
 #include "cli/job_layout.h"
+#include "cli/resources.h"
 #include "common/base/console.h"
 #include "common/base/text.h"
 #include "common/config/job_config.h"
@@ -148,6 +149,9 @@ agent::Program ProgramHosts::PlanRank(int rank) const {
     program.add_command(word);
   std::error_code gone;
   program.set_folder(std::filesystem::current_path(gone));
+  // Of a build folder, and of an installed copy. A wheel has the package in its own environment.
+  program.add_python_folders(ProgramFolder().parent_path() / "site");
+  program.add_python_folders(ResourceFolder("python"));
   // They may be left from a job that this one was started in.
   program.add_unset("GRADWIRE_PS_HOSTS");
   program.add_unset("GRADWIRE_ENCRYPT");
