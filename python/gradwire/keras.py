@@ -102,7 +102,8 @@ class _Metrics(keras.callbacks.Callback):  # type: ignore[misc]
 
     def _log(self, step: int, metrics: dict[str, float]) -> None:
         self._logged_at = step
-        log(step, **{_run_name(name): value for name, value in metrics.items() if name != "step"})
+        # Under the count of exchanges, which goes on where a new optimizer starts again from 0.
+        log(None, **{_run_name(name): value for name, value in metrics.items() if name != "step"})
 
 
 def _scalars(logs: dict[str, Any]) -> dict[str, float]:

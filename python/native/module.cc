@@ -49,7 +49,8 @@ Session& TheSession() {
 }
 
 void RunSignalHandlers() {
-  if (TheSession().python_has_ended) return;
+  // Only the main thread has handlers. Another that took the GIL as Python ends would be killed.
+  if (gettid() != getpid() || TheSession().python_has_ended) return;
   const nb::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw Interrupted();
 }

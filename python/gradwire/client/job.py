@@ -22,7 +22,7 @@ exchange_lock = threading.RLock()
 def native() -> Any:
     """gradwire._client, loaded when first needed."""
     if "gradwire._client" not in sys.modules:
-        # `gradwire run` puts its own copy of the package first, which may lack this Python's module.
+        # `gradwire run` offers its own copy of the package, which may lack this Python's module.
         package = sys.modules["gradwire"]
         package.__path__ = pkgutil.extend_path(package.__path__, "gradwire")
     try:
