@@ -4,6 +4,8 @@
 //   inspect data FLAGS...  the same, and checks that the data opens and fits the model
 //   inspect unused FLAGS...  the flags given that this job's optimizer and schedule would ignore
 //   inspect steps FLAGS...  the job's length in steps, for which it opens the data
+//   inspect program_flags  as `flags`, of `gradwire run`
+//   inspect program FLAGS... -- COMMAND...  as `job`, of `gradwire run`, which has few defaults
 #include <unistd.h>
 
 #include <fmt/format.h>
@@ -12,6 +14,7 @@
 
 #include "cli/commands.h"
 #include "cli/job_layout.h"
+#include "cli/run/run_command.h"
 #include "common/base/console.h"
 #include "common/base/text.h"
 #include "common/config/job_flags.h"
@@ -33,9 +36,12 @@ Command InspectedCommand() {
           {JobFlags(), ClusterFlagGroup(), {"Launcher flags", {"encrypt", "start_timeout"}}}};
 }
 
-Inspection InspectFlags() {
+Inspection InspectFlags(bool of_program) {
+  std::vector<FlagGroup> groups = InspectedCommand().flags;
+  if (of_program)
+    groups.push_back({"Program flags", {"set", "export", "gpus_per_worker", "framework"}});
   Inspection flags = Inspection::array();
-  for (const FlagGroup& group : InspectedCommand().flags) {
+  for (const FlagGroup& group : groups) {
     for (const std::string& name : group.names) {
       const gflags::CommandLineFlagInfo flag = gflags::GetCommandLineFlagInfoOrDie(name.c_str());
       flags.push_back({{"name", name},
@@ -56,6 +62,17 @@ void RequireJobFiles(JobConfig job) {
   }
 }
 
+void AddHosts(const ClusterConfig& cluster, int workers, const ProcessOptions& options,
+              Inspection& settings) {
+  std::vector<std::string> hosts;
+  for (int rank = 0; rank < std::max(1, workers) && !cluster.hosts.empty(); ++rank) {
+    hosts.push_back(cluster.hosts[HostOfWorker(cluster, rank)]);
+  }
+  if (!hosts.empty()) settings["hosts"] = fmt::format("{}", fmt::join(hosts, ","));
+  if (!cluster.interface.empty()) settings["interface"] = cluster.interface;
+  if (options.credentials.encrypt) settings["encrypt"] = "true";
+}
+
 // Two jobs that print alike are the same job, from whatever folder they were asked for.
 Inspection InspectJob(bool with_data) {
   using std::filesystem::absolute;
@@ -73,13 +90,20 @@ Inspection InspectJob(bool with_data) {
         name == "data" ? !IsBuiltInData(value) : name == "test_data" || name == "init_weights";
     if (!value.empty()) settings[name] = path ? weakly_canonical(absolute(value)).string() : value;
   }
-  std::vector<std::string> hosts;
-  for (int rank = 0; rank < std::max(1, job.workers()) && !cluster.hosts.empty(); ++rank) {
-    hosts.push_back(cluster.hosts[HostOfWorker(cluster, rank)]);
+  AddHosts(cluster, job.workers(), options, settings);
+  return settings;
+}
+
+Inspection InspectProgram(const ProgramJob& job) {
+  Inspection settings;
+  for (const std::string& argument : ToArguments(job.flags)) {
+    const size_t equals = argument.find('=');
+    settings[argument.substr(2, equals - 2)] = argument.substr(equals + 1);
   }
-  if (!hosts.empty()) settings["hosts"] = fmt::format("{}", fmt::join(hosts, ","));
-  if (!cluster.interface.empty()) settings["interface"] = cluster.interface;
-  if (options.credentials.encrypt) settings["encrypt"] = "true";
+  settings["workers"] = std::to_string(job.workers);
+  if (job.framework.has_name()) settings["framework"] = job.framework.name();
+  if (job.gpus_per_worker > 0) settings["gpus_per_worker"] = std::to_string(job.gpus_per_worker);
+  AddHosts(job.cluster, job.workers, job.options, settings);
   return settings;
 }
 
@@ -104,20 +128,29 @@ Inspection InspectSteps() {
   return PlanOf(PrepareJob(job, ProcessOptionsFromFlags()).spec).steps;
 }
 
+int PrintInspection(const Inspection& answer) {
+  PrintResult(answer.dump(2, ' ', false, Inspection::error_handler_t::replace) + "\n");
+  return 0;
+}
+
 }  // namespace
 
 int InspectCommand(Arguments arguments) {
   const std::string what = arguments.empty() ? "" : arguments[0];
+  if (what == "program_flags") return PrintInspection(InspectFlags(true));
+  if (what == "program") {
+    const std::optional<ProgramJob> job = ProgramJobFrom(arguments.subspan(1));
+    return job ? PrintInspection(InspectProgram(*job)) : 0;
+  }
   if (what != "flags" && what != "job" && what != "data" && what != "unused" && what != "steps") {
     throw InputError("gradwire inspect is for gradwire's own use; see gradwire --help");
   }
   if (!ParseFlags(InspectedCommand(), arguments.subspan(1))) return 0;
-  const Inspection answer = what == "flags"    ? InspectFlags()
+  const Inspection answer = what == "flags"    ? InspectFlags(false)
                             : what == "unused" ? InspectUnused()
                             : what == "steps"  ? InspectSteps()
                                                : InspectJob(what == "data");
-  PrintResult(answer.dump(2, ' ', false, Inspection::error_handler_t::replace) + "\n");
-  return 0;
+  return PrintInspection(answer);
 }
 
 }  // namespace gradwire

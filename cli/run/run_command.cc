@@ -1,3 +1,5 @@
+#include "cli/run/run_command.h"
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -137,7 +139,7 @@ void CountProcesses(ProgramJob& job) {
 
 }  // namespace
 
-int RunCommand(Arguments arguments) {
+std::optional<ProgramJob> ProgramJobFrom(Arguments arguments) {
   const Command command{
       "gradwire run",
       "Starts servers and copies of the command that follows --, on this host or on those of -H.\n"
@@ -153,10 +155,10 @@ int RunCommand(Arguments arguments) {
     throw InputError("'{0}' is not a flag; put -- before the command, as in gradwire run -- {0}",
                      Printable(split.flags[0]));
   }
-  if (!ParseFlags(command, split.flags)) return 0;
+  if (!ParseFlags(command, split.flags)) return std::nullopt;
   if (FLAGS_list_frameworks) {
     PrintResult(FrameworkTable());
-    return 0;
+    return std::nullopt;
   }
   ProgramJob job{.command = split.command,
                  .framework = FlagGiven("framework") ? FindFramework(FLAGS_framework) : Framework(),
@@ -171,6 +173,13 @@ int RunCommand(Arguments arguments) {
   CheckProgramFlags(job.flags);
   job.config_json = ConfigJson(job.flags, split.settings);
   CountProcesses(job);
+  return job;
+}
+
+int RunCommand(Arguments arguments) {
+  std::optional<ProgramJob> asked = ProgramJobFrom(arguments);
+  if (!asked) return 0;
+  ProgramJob& job = *asked;
   job.options.credentials.token = NewToken();
   if (job.options.run_dir.empty()) job.options.run_dir = RunDirectory::NewPath();
   if (ErrorFrom([&] { RunDirectory::RequireUnused(job.options.run_dir); })) {

@@ -1,6 +1,7 @@
 """One run directory, in whatever state it is."""
 
 import math
+import shlex
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -22,8 +23,12 @@ METRICS = (
     "learning_rate",
     "examples_per_sec",
 )
+MOST_LOGGED = 1000
 RESOURCES = ("epoch", "usr", "sys", "used", "recv", "send", "net/lo:send")
 GPUS = ("epoch", "gpu", "util", "used", "total")
+
+
+_BOOKKEEPING = ("step", "time", "examples", "examples_per_sec")
 
 
 def is_run(path: Path) -> bool:
@@ -57,6 +62,11 @@ def items(record: Record, *keys: str) -> list[Any]:
 def records(record: Record, *keys: str) -> list[Record]:
     """The objects in the list there."""
     return [item for item in items(record, *keys) if isinstance(item, dict)]
+
+
+def _object(record: Record, key: str) -> Record:
+    value = record.get(key)
+    return value if isinstance(value, dict) else {}
 
 
 def _at(value: object, keys: tuple[str, ...]) -> object:
@@ -96,23 +106,52 @@ class Run:
         return summary
 
     @cached_property
+    def is_program(self) -> bool:
+        """Whether `gradwire run` made it, of a user's own program."""
+        return (self.path / "program.json").exists() or bool(items(self.summary, "command"))
+
+    @cached_property
     def config(self) -> dict[str, Setting]:
-        return run_files.read_settings(self.path / "config.pbtxt", self._complain)
+        """A program's has its command, and whatever --set gave."""
+        if not self.is_program:
+            return run_files.read_settings(self.path / "config.pbtxt", self._complain)
+        program = run_files.read_object(self.path / "program.json", self._complain)
+        settings = {
+            "command": shlex.join(map(str, items(program, "command"))),
+            "framework": text(program, "framework"),
+            **_object(program, "config"),
+        }
+        return {k: v for k, v in settings.items() if isinstance(v, Setting) and v != ""}
+
+    @cached_property
+    def logged(self) -> dict[str, float]:
+        """The last value of each metric that a program has logged; NaN if that was no number."""
+        if not self.is_program:
+            return {}
+        last = {
+            "train_loss" if name == "loss" else name: finite(value)
+            for name, value in _object(self.summary, "metrics").items()
+        } or {
+            name: known[-1]
+            for name, values in self.metrics.items()
+            if (known := list(filter(math.isfinite, values)))
+        }
+        return {name: value for name, value in last.items() if name not in _BOOKKEEPING}
 
     @cached_property
     def metrics(self) -> Columns:
         """Every column of METRICS, in the order of training, with NaN where there is no value.
 
-        The steps go back wherever the job returned to a checkpoint.
+        A program's own columns follow. The steps go back wherever the job returned to a checkpoint.
         """
         path = self.path / "metrics.csv"
-        found = self._read_columns(path, "step", METRICS)
+        found = self._read_columns(path, "step", METRICS, MOST_LOGGED if self.is_program else 0)
         steps = found.get("step", [])
-        if found and not steps:
+        if found and not steps and not self.is_program:
             self._complain("metrics.csv has no rows.")
         if found and (absent := [name for name in METRICS if name not in found]):
             self._complain(f"metrics.csv has no column {', '.join(absent)}.")
-        columns = {name: found.get(name) or [math.nan] * len(steps) for name in METRICS}
+        columns = {name: found.get(name) or [math.nan] * len(steps) for name in METRICS} | found
         went_back = any(text(event, "kind") in ("resume", "recovery") for event in self.events)
         return columns if went_back or len(set(steps)) < len(steps) else _sorted_by("step", columns)
 
@@ -178,9 +217,13 @@ class Run:
     def _complain(self, sentence: str) -> None:
         self._complaints.append(sentence)
 
-    def _read_columns(self, path: Path, key: str, names: tuple[str, ...]) -> Columns:
+    def _read_columns(
+        self, path: Path, key: str, names: tuple[str, ...], most_others: int = 0
+    ) -> Columns:
         finished = self.status == "completed"
-        return run_files.read_columns(path, key, names, self._complain, finished=finished)
+        return run_files.read_columns(
+            path, key, names, self._complain, finished=finished, most_others=most_others
+        )
 
 
 def _sorted_by(key: str, columns: Columns) -> Columns:

@@ -73,13 +73,19 @@ def read_settings(path: Path, complain: Complain) -> dict[str, Setting]:
 
 
 def read_columns(
-    path: Path, key: str, names: Sequence[str], complain: Complain, *, finished: bool
+    path: Path,
+    key: str,
+    names: Sequence[str],
+    complain: Complain,
+    *,
+    finished: bool,
+    most_others: int = 0,
 ) -> Columns:
     """The columns `names` of a CSV file, as far as it has them, with NaN for an empty cell.
 
     The header is the first row with `key` and another of the names. Rows without a number under
     `key` are left out. So is a last line without its line end, which may lack digits, unless the
-    writer has `finished`.
+    writer has `finished`. Up to `most_others` further columns follow, spelled as in the file.
     """
     text = read_text(path, complain)
     if not text:
@@ -98,6 +104,9 @@ def read_columns(
     # A spreadsheet that writes 0,5 for a half writes 6.000 for six thousand.
     decimal_comma = delimiter != "," and any(map(_DECIMAL_COMMA.search, body))
     places = {name: header.index(name) for name in names if name in header}
+    spelled = enumerate(_cells(lines[start], delimiter))
+    others = [(name, place) for place, name in spelled if name and place not in places.values()]
+    places |= {name: place for name, place in others[:most_others] if name not in places}
     columns: Columns = {name: [] for name in places}
     damaged_rows = damaged_cells = 0
     for line in body:

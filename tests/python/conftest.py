@@ -45,6 +45,14 @@ def mnist():
 
 
 @pytest.fixture(scope="session")
+def no_pages(tmp_path_factory):
+    """An environment in which matplotlib does not load, and so no slow page is drawn."""
+    folder = tmp_path_factory.mktemp("no_pages")
+    (folder / "matplotlib.py").write_text("raise ImportError('hidden')\n")
+    return {"PYTHONPATH": str(folder)}
+
+
+@pytest.fixture(scope="session")
 def bare_python(tmp_path_factory):
     """An environment for `gradwire` whose Python has no matplotlib, and so draws no slow page."""
     folder = tmp_path_factory.mktemp("bare_python")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from gradwire.experiment.measures import Measure, Repeats
 from gradwire.experiment.plan import describe
+from gradwire.experiment.program import bare
 from gradwire.report.content import Chart, Series
 
 AXIS_TITLES = {
@@ -50,7 +51,7 @@ def lines(
             )
     measure = measure_of(settings[0])
     return Chart(
-        name=f"{measure.column}_by_{flag}",
+        name=f"{measure.column}_by_{bare(flag)}",
         title=f"{measure.title} against --{flag}",
         x_label=AXIS_TITLES.get(flag, f"--{flag}"),
         y_label=measure.heading,

@@ -11,22 +11,26 @@ from gradwire.experiment.program import Values
 
 DESCRIPTION = """\
 Trains in sync and async mode, or those of --mode, on the same examples and seeds, three times each,
-and tells which differences are more than noise. Any other job flag takes a comma list too.
+and tells which differences are more than noise. Any other job flag takes a comma list too. With a
+COMMAND, each run is `gradwire run` of that program, which finds the mode in gradwire.config().
 
-  gradwire compare --data mnist --workers 3 --slow_worker 1:4"""
+  gradwire compare --data mnist --workers 3 --slow_worker 1:4
+  gradwire compare --workers 3 -- python train.py"""
 
 # What makes up a job's examples, and so must not follow a mode's own defaults.
 EQUAL_SETTINGS = ("slots", "batch_size", "steps", "epochs")
 
 
 def on_equal_terms(flags: Values) -> Values:
+    if program.COMMAND in flags:
+        return flags
     in_sync_mode = program.resolve({**flags, "mode": "sync"})
     return {**flags, **{k: v for k, v in in_sync_mode.items() if k in EQUAL_SETTINGS}}
 
 
 def main(arguments: list[str]) -> int:
     raise_on_stop_signals()
-    if {"--help", "-h"} & set(arguments):
+    if request.asks_for_help(arguments):
         print_result(request.help_text("compare", DESCRIPTION))
         return 0
     asked = request.parse("compare", arguments)

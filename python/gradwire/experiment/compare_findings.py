@@ -7,14 +7,21 @@ from collections.abc import Iterator, Sequence
 from gradwire.experiment import charts, measures
 from gradwire.experiment.console import listed
 from gradwire.experiment.folder import Experiment
-from gradwire.experiment.measures import ACCURACY, THROUGHPUT, UPDATES, Measure, Repeats
+from gradwire.experiment.measures import ACCURACY, UPDATES, Measure, Repeats
 from gradwire.experiment.plan import describe
+from gradwire.experiment.program import COMMAND
 from gradwire.experiment.significance import LEVEL
 from gradwire.report.content import Lead, Table
 from gradwire.run import text
 
 MOST_FOR_ALL_PAIRS = 3  # more are each held against the first
 MOST_COLUMNS = 6
+
+_PROGRAMS_UPDATES = (
+    "The modes differ only if the program takes its mode from gradwire.config(). Mind that sync "
+    "averages the ranks' gradients into one update, while async applies them one by one, and so "
+    "moves further in a step at the same rate."
+)
 
 Rivals = dict[str, Repeats]  # settings that differ in one flag, by its value in words
 
@@ -23,18 +30,19 @@ def compare_lead(experiment: Experiment, settings: Sequence[Repeats]) -> Lead:
     flag = "mode" if "mode" in experiment.swept else experiment.swept[0]
     timed = measures.time_to_target(experiment, settings)
     contests = _contests(flag, settings)
+    scores, speed = measures.scores(experiment, settings), measures.speed(settings)
     answer = []
     for circumstances, rivals in contests.items():
         heading = f"With {circumstances}: " if circumstances else ""
-        answer += [heading + verdict for verdict in _verdicts(rivals, timed)]
+        answer += [heading + verdict for verdict in _verdicts(rivals, speed, scores[:1], timed)]
     answer += [explanation for rivals in contests.values() if (explanation := _updates(rivals))][:1]
 
-    shown = [ACCURACY, THROUGHPUT, *timed]
+    shown = [*scores, speed, *timed]
     names = dict.fromkeys(name for rivals in contests.values() for name in rivals)
     return Lead(
         title=f"Comparison of {listed(list(names))}",
         answer=answer,
-        tables=[_table(settings, [*shown, measures.SECONDS, *measures.COSTS])],
+        tables=[_table(experiment, settings, [*shown, measures.SECONDS, *measures.COSTS])],
         charts=[charts.bars(measure, settings) for measure in shown],
     )
 
@@ -53,32 +61,45 @@ def _contests(flag: str, settings: Sequence[Repeats]) -> dict[str, Rivals]:
     }
 
 
-def _verdicts(rivals: Rivals, timed: Sequence[Measure]) -> Iterator[str]:
+def _verdicts(
+    rivals: Rivals, speed: Measure, scores: Sequence[Measure], timed: Sequence[Measure]
+) -> Iterator[str]:
     finished = [name for name, rival in rivals.items() if rival.runs]
     pairs = list(itertools.combinations(finished, 2))
     if len(finished) > MOST_FOR_ALL_PAIRS:
         pairs = pairs[: len(finished) - 1]
     for pair in pairs:
         two = {name: rivals[name] for name in pair}
-        sentences = [_speed(two), _accuracy(two), *(_time(two, measure) for measure in timed)]
+        sentences = [
+            _speed(two, speed),
+            *(_score(two, measure) for measure in scores),
+            *(_time(two, measure) for measure in timed),
+        ]
         yield " ".join(filter(None, sentences))
-    if finished:
-        yield " ".join(_bottleneck(name, rivals[name]) for name in finished)
+    if bottlenecks := " ".join(
+        filter(None, (_bottleneck(name, rivals[name]) for name in finished))
+    ):
+        yield bottlenecks
 
 
-def _speed(two: Rivals) -> str:
-    if not all(rival.mean(THROUGHPUT) > 0 for rival in two.values()):
+def _speed(two: Rivals, speed: Measure) -> str:
+    if not all(rival.mean(speed) > 0 for rival in two.values()):
         return ""
-    (behind, low), (ahead, high) = _ranked(two, THROUGHPUT)
-    return _judged(
-        f"{ahead} has {high / low:.2f} times the throughput of {behind}", two, THROUGHPUT
-    )
+    (behind, low), (ahead, high) = _ranked(two, speed)
+    return _judged(f"{ahead} has {high / low:.2f} times the throughput of {behind}", two, speed)
 
 
-def _accuracy(two: Rivals) -> str:
-    if not all(rival.sample(ACCURACY) for rival in two.values()):
+def _score(two: Rivals, measure: Measure) -> str:
+    if not all(rival.sample(measure) for rival in two.values()):
         return ""
-    (behind, low), (ahead, high) = _ranked(two, ACCURACY)
+    (behind, low), (ahead, high) = _ranked(two, measure)
+    if measure is not ACCURACY:
+        less, more = measure.text([low]), measure.text([high])
+        if high == low:
+            return f"Both end with {measure.title} {more}."
+        return _judged(
+            f"{ahead} ends with {measure.title} {more}, {behind} with {less}", two, measure
+        )
     if high == low:
         return f"Both end at the same accuracy, {high:.2f}%."
     claim = f"{ahead} ends {high - low:.2f} points of accuracy above {behind}"
@@ -116,7 +137,7 @@ def _judged(claim: str, two: Rivals, measure: Measure) -> str:
 def _bottleneck(name: str, rival: Repeats) -> str:
     verdict, count = Counter(text(r.summary, "bottleneck") for r in rival.runs).most_common(1)[0]
     if not verdict:
-        return f"{name} ended too soon to show a bottleneck."
+        return "" if COMMAND in rival.job else f"{name} ended too soon to show a bottleneck."
     example = next(run for run in rival.runs if text(run.summary, "bottleneck") == verdict)
     share = f" in {count} of {len(rival.runs)} runs" if count < len(rival.runs) else ""
     evidence = text(example.summary, "bottleneck_evidence")
@@ -125,6 +146,9 @@ def _bottleneck(name: str, rival: Repeats) -> str:
 
 def _updates(rivals: Rivals) -> str:
     """The usual cause of a wrong conclusion, in this comparison's own numbers."""
+    if any(COMMAND in rival.job for rival in rivals.values()):
+        modes = {rival.job.get("mode") for rival in rivals.values() if rival.runs}
+        return _PROGRAMS_UPDATES if {"sync", "async"} <= modes else ""
     by_mode = {rival.job["mode"]: rival for rival in rivals.values() if rival.sample(UPDATES)}
     averaging = next((by_mode[mode] for mode in ("sync", "single") if mode in by_mode), None)
     one_by_one = by_mode.get("async")
@@ -150,7 +174,7 @@ def _updates(rivals: Rivals) -> str:
     )
 
 
-def _table(settings: Sequence[Repeats], shown: Sequence[Measure]) -> Table:
+def _table(experiment: Experiment, settings: Sequence[Repeats], shown: Sequence[Measure]) -> Table:
     rows = [
         ["Setting", *(s.name for s in settings)],
         *([measure.heading, *(s.text(measure) for s in settings)] for measure in shown),
@@ -160,6 +184,8 @@ def _table(settings: Sequence[Repeats], shown: Sequence[Measure]) -> Table:
         ["Learning rate", *(_rate(s) for s in settings)],
         ["Runs", *(s.tally for s in settings)],
     ]
+    if experiment.is_of_program:
+        rows = [row for row in rows if set(row[1:]) != {measures.ABSENT}]
     if len(settings) > MOST_COLUMNS:
         rows = [list(column) for column in zip(*rows, strict=True)]
     note = measures.spread_note(settings)
@@ -174,4 +200,6 @@ def _count(setting: Repeats, measure: Measure) -> str:
 
 def _rate(setting: Repeats) -> str:
     job = setting.job
+    if COMMAND in job:
+        return job.get("lr", measures.ABSENT)
     return f"{float(job['lr']):.4g}, {job['lr_schedule']}" if job else measures.ABSENT

@@ -12,7 +12,7 @@ from gradwire.experiment import console, folder
 from gradwire.experiment.findings import entries, lead, result_text
 from gradwire.experiment.folder import Experiment
 from gradwire.experiment.plan import Trial, swept_flags
-from gradwire.experiment.request import Request
+from gradwire.experiment.request import Request, command_line
 from gradwire.experiment.results_csv import write_results
 from gradwire.experiment.runner import run_missing
 from gradwire.report import write_report
@@ -38,8 +38,7 @@ def raise_on_stop_signals() -> None:
 def conduct(kind: str, arguments: Sequence[str], request: Request, trials: list[Trial]) -> None:
     """Runs what is missing and writes the results, also after a stop. Raises if a run failed."""
     path = Path(request.out) if request.out else folder.new_path(kind)
-    out = [] if request.out else ["--out", str(path)]
-    command = shlex.join(["gradwire", kind, *arguments, *out])
+    command = command_line(kind, arguments, None if request.out else path)
     experiment = Experiment(
         path, kind, [command], swept_flags(request), request.target_accuracy, trials
     )

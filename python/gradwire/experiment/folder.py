@@ -15,6 +15,7 @@ from pathlib import Path
 from gradwire.errors import InputError, JobError, reason
 from gradwire.experiment.console import printable
 from gradwire.experiment.plan import Trial
+from gradwire.experiment.program import COMMAND, bare
 from gradwire.run import Run, is_run
 
 FORMAT_VERSION = 1
@@ -57,6 +58,10 @@ class Experiment:
                 f"gradwire report {path / RUNS}/*"
             ) from None
         return experiment
+
+    @property
+    def is_of_program(self) -> bool:
+        return COMMAND in self.trials[0].flags
 
     def save(self) -> None:
         fields = {"format_version": FORMAT_VERSION, **asdict(self)}
@@ -102,9 +107,9 @@ class Experiment:
     def begin_attempt(self, trial: Trial) -> Path:
         """Gives the trial a folder that none has had: a killed job may yet write to its own."""
         self._set_aside(trial)
-        words = [f"{name}-{Path(value).name}" for name, value in trial.values.items()]
+        words = [f"{bare(name)}-{Path(value).name}" for name, value in trial.values.items()]
         stem = re.sub(r"[^\w.-]+", "_", "_".join(words), flags=re.ASCII)[:150]
-        stem = f"{stem}_seed-{trial.flags['seed']}".lstrip("_")
+        stem = f"{stem}_seed-{trial.flags['seed']}".lstrip("_.-")
         planned = {other.folder for other in self.trials}
         for attempt in itertools.count(1):
             name = stem if attempt == 1 else f"{stem}.{attempt}"

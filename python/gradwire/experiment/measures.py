@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from gradwire.experiment import significance
 from gradwire.experiment.folder import Experiment
 from gradwire.experiment.plan import Trial
+from gradwire.report.results import logged_names
 from gradwire.run import Run, number, records, text
 
 ABSENT = "-"
+MOST_SCORES = 4
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,9 @@ class Measure:
     unit: str
     of: Callable[[Run], float]  # NaN if the run has none
     scale: float = 1  # from results.csv to `unit`
-    decimals: int | None = None  # by default, enough for three digits
+    decimals: int | None = None  # by default, enough for `digits`
     by_ratio: bool = False  # its noise grows with its size, as that of any timing does
+    digits: int = 3
 
     @property
     def heading(self) -> str:
@@ -35,7 +38,8 @@ class Measure:
         mean = statistics.mean(values)
         decimals = self.decimals
         if decimals is None:
-            decimals = max(0, min(4, 2 - math.floor(math.log10(abs(mean))))) if mean else 0
+            whole = 1 + math.floor(math.log10(abs(mean))) if mean else self.digits
+            decimals = max(0, min(2 * self.digits - 2, self.digits - whole))
         spread = f" ± {statistics.stdev(values):,.{decimals}f}" if len(values) > 1 else ""
         return f"{mean:,.{decimals}f}{spread}"
 
@@ -133,6 +137,10 @@ def _megabytes_per_sec(run: Run) -> float:
     return _ratio(_total("bytes_sent")(run) / 1e6, number(run.summary, "train_seconds"))
 
 
+def _steps_per_sec(run: Run) -> float:
+    return _ratio(number(run.summary, "steps") or math.nan, number(run.summary, "train_seconds"))
+
+
 ACCURACY = Measure("test_accuracy", "Test accuracy", "%", _scalar("test_accuracy"), 100, 2)
 THROUGHPUT = Measure(
     "examples_per_sec", "Throughput", "examples/sec", _scalar("examples_per_sec"), by_ratio=True
@@ -146,6 +154,33 @@ CPU = Measure("cpu_seconds", "CPU", "s, all processes", _total("cpu_seconds"))
 MEMORY = Measure("peak_rss_mb", "Memory", "MB, sum of peaks", _total("peak_rss_mb"))
 NETWORK = Measure("network_mb_per_sec", "Network", "MB/s, all processes", _megabytes_per_sec)
 COSTS = (STALENESS, BARRIER, CPU, MEMORY, NETWORK)
+STEP_RATE = Measure("steps_per_sec", "Throughput", "steps/sec", _steps_per_sec, by_ratio=True)
+
+
+def scores(experiment: Experiment, settings: Sequence[Repeats]) -> list[Measure]:
+    """How good the runs' models are, the most telling first."""
+    if not experiment.is_of_program:
+        return [ACCURACY]
+    names = logged_names(run for setting in settings for run in setting.runs)
+    return [_logged(name) for name in names if name != "learning_rate"][:MOST_SCORES]
+
+
+def _logged(name: str) -> Measure:
+    """In the program's own unit, whatever that is."""
+    return Measure(name, name, "", lambda run: run.logged.get(name, math.nan), digits=4)
+
+
+def speed(settings: Sequence[Repeats]) -> Measure:
+    """A program's examples are known only if it logs them or is given --batch_size."""
+    by_steps = not any(s.sample(THROUGHPUT) for s in settings)
+    return STEP_RATE if by_steps and any(s.sample(STEP_RATE) for s in settings) else THROUGHPUT
+
+
+def known(
+    experiment: Experiment, settings: Sequence[Repeats], shown: Iterable[Measure]
+) -> list[Measure]:
+    """Without those that a program does not tell."""
+    return [m for m in shown if not experiment.is_of_program or any(s.sample(m) for s in settings)]
 
 
 def target_accuracy(experiment: Experiment, settings: Iterable[Repeats]) -> float | None:
@@ -158,7 +193,8 @@ def target_accuracy(experiment: Experiment, settings: Iterable[Repeats]) -> floa
         for run in setting.runs
         if (accuracies := list(filter(math.isfinite, run.metrics["test_accuracy"])))
     ]
-    return math.floor(round(100 * min(best), 6)) / 100 if best else None
+    # A program may log percents.
+    return math.floor(round(100 * min(best), 6)) / 100 if best and max(best) <= 1 else None
 
 
 def _time_to(target: float) -> Measure:

@@ -26,7 +26,7 @@ class Trial:
 
     values: dict[str, str]  # of the swept flags
     repeat: int  # from 0
-    flags: dict[str, str]  # for `gradwire train`
+    flags: dict[str, str]  # for `gradwire train` or `gradwire run`
     job: dict[str, str]  # as resolved, which identifies the run; empty if the flags are refused
     error: str = ""  # why they are, or why the last attempt failed
     folder: str = ""  # the last attempt's, within the experiment's; empty before the first
@@ -63,7 +63,8 @@ class _Setting:
 def describe(values: Values) -> str:
     """As in "async, batch_size 10". A mode speaks for itself."""
     return ", ".join(
-        value if name == "mode" else f"{name} {value or 'none'}" for name, value in values.items()
+        value if name == "mode" else f"{program.bare(name)} {value or 'none'}"
+        for name, value in values.items()
     )
 
 
@@ -140,7 +141,8 @@ def _require_every_value_to_be_used(settings: Sequence[_Setting]) -> None:
 
 
 def _batch_size(total: str, flags: Values) -> str:
-    slots = int(program.resolve(flags)["slots"])
+    job = program.resolve(flags)
+    slots = int(job["workers" if program.COMMAND in job else "slots"])
     batch_size, rest = divmod(whole_number(TOTAL_BATCH_SIZE, total, least=1), slots)
     if rest:
         raise InputError(
@@ -154,7 +156,9 @@ def _merge_equal(settings: Sequence[_Setting]) -> list[_Setting]:
     distinct: dict[object, _Setting] = {}
     for setting in settings:
         # Any optimizer takes a momentum of 0, which is the same as having it left out.
-        job = frozenset(setting.job.items()) - {("momentum", "0")}
+        job = frozenset(setting.job.items())
+        if program.COMMAND not in setting.job:
+            job -= {("momentum", "0")}
         first = distinct.setdefault(job or id(setting), setting)
         if first is not setting:
             first.combinations += setting.combinations

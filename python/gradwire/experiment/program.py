@@ -4,6 +4,7 @@ import ctypes
 import json
 import math
 import os
+import shlex
 import signal
 import subprocess
 import tempfile
@@ -17,6 +18,12 @@ from gradwire.errors import Error, InputError, JobError, StoppedError, reason
 
 # Flags or settings by name, each value spelled as on a command line.
 Values = Mapping[str, str]
+
+# Among the flags of a user's program, its command has this name, and is quoted as for a shell.
+COMMAND = "command"
+# The name of `--set NAME=VALUE` is "set NAME", which reads right after two dashes.
+SET = "set "
+EXPORT = "export "  # likewise; its value is NAME or NAME=VALUE
 
 SECONDS_TO_INSPECT = 3600  # it may download a dataset
 SECONDS_TO_STOP = 15  # more than a job allows itself
@@ -33,22 +40,39 @@ class Flag:
 
 
 def to_arguments(flags: Values) -> list[str]:
-    return [f"--{name}={value}" for name, value in flags.items()]
+    arguments = []
+    for name, value in flags.items():
+        if name.startswith(SET):
+            arguments.append(f"--set={bare(name)}={value}")
+        elif name != COMMAND:
+            arguments.append(f"--{name.partition(' ')[0]}={value}")
+    return [*arguments, "--", *shlex.split(flags[COMMAND])] if COMMAND in flags else arguments
+
+
+def bare(name: str) -> str:
+    """A flag's name as the job knows it."""
+    return name.removeprefix(SET)
 
 
 @cache
-def train_flags() -> list[Flag]:
-    return [Flag(**flag) for flag in _inspect("flags", {})]
+def train_flags(*, of_program: bool = False) -> list[Flag]:
+    return [Flag(**flag) for flag in _inspect("program_flags" if of_program else "flags", {})]
 
 
 def resolve(flags: Values, *, open_data: bool = False) -> dict[str, str]:
-    """The job that `gradwire train` would run, with its hosts. Raises its InputError."""
+    """The job that `gradwire train` would run, with its hosts. Raises its InputError.
+
+    Of a program, whose defaults and data are its own: what it is given, and the count of workers.
+    """
+    if COMMAND in flags:
+        own = {k: v for k, v in flags.items() if k == COMMAND or k.startswith((SET, EXPORT))}
+        return {"seed": "0", **_inspect("program", flags), **own}
     return dict(_inspect("data" if open_data else "job", flags))
 
 
 def unused(flags: Values) -> list[str]:
     """Those of the flags that the job's optimizer and schedule would ignore, and so refuse."""
-    return list(_inspect("unused", flags))
+    return [] if COMMAND in flags else list(_inspect("unused", flags))
 
 
 def train(flags: Values, on_progress: Callable[[str], None]) -> str:
@@ -57,7 +81,7 @@ def train(flags: Values, on_progress: Callable[[str], None]) -> str:
     The wait needs no deadline of its own: the job has --start_timeout and --stall_timeout.
     """
     with tempfile.TemporaryFile() as log:
-        job = _start(["train", "--progress=lines", *to_arguments(flags)], subprocess.DEVNULL, log)
+        job = _start(_job_arguments(flags), subprocess.DEVNULL, log)
         try:
             while not _has_ended(job, within=0.25):
                 on_progress(_last_line(_tail(log.fileno())))
@@ -71,8 +95,7 @@ class Training:
 
     def __init__(self, flags: Values) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        arguments = ["train", "--progress=lines", *to_arguments(flags)]
-        self._child = _start(arguments, subprocess.DEVNULL, self._log)
+        self._child = _start(_job_arguments(flags), subprocess.DEVNULL, self._log)
         self._kill_at = math.inf
 
     def interrupt(self) -> None:
@@ -105,6 +128,10 @@ def steps_of(flags: Values) -> int:
 def evaluate(run: str) -> dict[str, Any]:
     """What `gradwire eval` finds on the run's test split."""
     return dict(_ask(["eval", run, "--json"]))
+
+
+def _job_arguments(flags: Values) -> list[str]:
+    return ["run" if COMMAND in flags else "train", "--progress=lines", *to_arguments(flags)]
 
 
 def _inspect(what: str, flags: Values) -> Any:

@@ -3,13 +3,15 @@
 import difflib
 import itertools
 import os
+import shlex
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from gradwire.errors import InputError
 from gradwire.experiment.console import WIDTH, printable
-from gradwire.experiment.program import Flag, train_flags
+from gradwire.experiment.program import COMMAND, EXPORT, SET, Flag, train_flags
 
 TOTAL_BATCH_SIZE = "total_batch_size"
 OWN = "Experiment flags"
@@ -39,6 +41,8 @@ OWN_FLAGS = [
     Flag("progress", "string", "bar, lines, none, or auto (default): a bar on a terminal", OWN),
 ]
 
+SHORT_FLAGS = {"H": "hosts", "x": "export"}
+
 # What one might try out of habit, and why there is no need.
 NEEDLESS_FLAGS = {
     "run_dir": "names its runs' folders itself; give their parent with --out",
@@ -53,7 +57,7 @@ OPTIONAL_FLAGS = ("slow_worker", "init_weights")
 @dataclass(frozen=True)
 class Request:
     lists: dict[str, list[str]]  # job flags with several values, in the order given
-    fixed: dict[str, str]  # the other flags, for `gradwire train`
+    fixed: dict[str, str]  # the other flags, for `gradwire train`, or with a COMMAND for `run`
     out: str | None
     repeat: int | None
     target_accuracy: float | None
@@ -61,9 +65,7 @@ class Request:
 
 
 def parse(command: str, arguments: Sequence[str]) -> Request:
-    """Of a flag that is given twice, the last counts, so that a script's defaults give way."""
-    flags = {flag.name: flag for flag in OWN_FLAGS + train_flags()}
-    given = dict(split_arguments(command, arguments, flags))
+    given, flags = read_arguments(command, arguments, OWN_FLAGS)
     out, repeat, target = (given.pop(name, None) for name in ("out", "repeat", "target_accuracy"))
     progress = given.pop("progress", "auto")
     if out == "":
@@ -91,8 +93,10 @@ def whole_number(flag: str, value: str, least: int) -> int:
 
 
 def help_text(command: str, description: str, own: Sequence[Flag] = tuple(OWN_FLAGS)) -> str:
-    lines = [f"Usage: gradwire {command} [flags]", "", description]
-    for group, flags in itertools.groupby([*own, *train_flags()], lambda flag: flag.group):
+    lines = [f"Usage: gradwire {command} [flags] [-- COMMAND...]", "", description]
+    for group, flags in itertools.groupby(
+        [*own, *train_flags(), *_program_flags()], lambda flag: flag.group
+    ):
         lines += ["", f"{group}:"]
         for flag in flags:
             name = f"  --{flag.name:<16} "
@@ -102,7 +106,59 @@ def help_text(command: str, description: str, own: Sequence[Flag] = tuple(OWN_FL
     return "\n".join(lines)
 
 
-def split_arguments(
+def _program_flags() -> list[Flag]:
+    shared = {flag.name for flag in train_flags()}
+    return [flag for flag in train_flags(of_program=True) if flag.name not in shared]
+
+
+def before_command(arguments: Sequence[str]) -> list[str]:
+    return list(itertools.takewhile(lambda argument: argument != "--", arguments))
+
+
+def asks_for_help(arguments: Sequence[str]) -> bool:
+    return bool({"--help", "-h"} & set(before_command(arguments)))
+
+
+def command_line(kind: str, arguments: Sequence[str], new_out: Path | None) -> str:
+    """What repeats the command on the same folder, quoted for a shell."""
+    flags = before_command(arguments)
+    out = ["--out", str(new_out)] if new_out else []
+    return shlex.join(["gradwire", kind, *flags, *out, *arguments[len(flags) :]])
+
+
+def read_arguments(
+    command: str, arguments: Sequence[str], own: Sequence[Flag]
+) -> tuple[dict[str, str], dict[str, Flag]]:
+    """The values given, and a Flag for each of their names.
+
+    Of a flag that is given twice, the last counts, so that a script's defaults give way.
+    """
+    before = before_command(arguments)
+    words = arguments[len(before) + 1 :]
+    if "--" in arguments and not words:
+        raise InputError("nothing follows --; name a command, as in -- python train.py")
+    flags = {flag.name: flag for flag in (*own, *train_flags(of_program=bool(words)))}
+    given = {}
+    for flag, value in _split_arguments(command, before, flags):
+        name, given_value = _setting(value, flags) if flag == "set" else (flag, value)
+        given[EXPORT + value.partition("=")[0] if flag == "export" else name] = given_value
+    if words:
+        given[COMMAND] = shlex.join(words)
+    for name in given.keys() - flags.keys():
+        flags[name] = Flag(name, "string", "", "", of_job=name.startswith(SET))
+    return given, flags
+
+
+def _setting(text: str, flags: dict[str, Flag]) -> tuple[str, str]:
+    """A program sees no difference between `--set lr=1` and `--lr 1`, so neither do we."""
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise InputError(f"--set is '{printable(text)}'; write NAME=VALUE, as in --set width=32,64")
+    is_job_flag = name in flags and flags[name].of_job and flags[name].group != OWN
+    return name if is_job_flag else SET + name, value
+
+
+def _split_arguments(
     command: str, arguments: Sequence[str], flags: dict[str, Flag]
 ) -> Iterator[tuple[str, str]]:
     rest = list(arguments)
@@ -114,7 +170,7 @@ def split_arguments(
                 "as in --batch_size 10,50, and --name=true,false for a switch"
             )
         spelling, equals, value = argument.lstrip("-").partition("=")
-        name = "hosts" if spelling == "H" else spelling.replace("-", "_")
+        name = SHORT_FLAGS.get(spelling, spelling.replace("-", "_"))
         if name not in flags:
             raise InputError(_no_such_flag(command, name, list(flags)))
         value_follows = bool(rest) and not rest[0].startswith("--")
@@ -132,8 +188,12 @@ def split_arguments(
 def _no_such_flag(command: str, name: str, known: list[str]) -> str:
     if name in NEEDLESS_FLAGS:
         return f"gradwire {command} {NEEDLESS_FLAGS[name]}"
+    if "set" not in known and name in (flag.name for flag in _program_flags()):
+        return f"--{name} is for a program of your own; end the command with -- COMMAND..."
     closest = difflib.get_close_matches(name, known, n=1, cutoff=0.7)
     fix = f"did you mean --{closest[0]}?" if closest else f"see gradwire {command} --help"
+    if "set" in known and not closest:
+        fix = f"give the program a setting of its own with --set {printable(name)}=VALUE"
     return f"there is no flag --{printable(name)}; {fix}"
 
 

@@ -3,10 +3,12 @@
 import csv
 import io
 import math
+from collections.abc import Mapping, Sequence
 
 from gradwire.experiment import measures
 from gradwire.experiment.folder import RESULTS_CSV, Experiment
 from gradwire.experiment.plan import Trial
+from gradwire.experiment.program import SET
 from gradwire.run import Run, number, text
 
 Row = dict[str, object]
@@ -15,18 +17,31 @@ Row = dict[str, object]
 FIRST_COLUMNS = ("seed", "repeat", "status", "test_accuracy", "examples_per_sec", "train_seconds")
 # Defaults that may differ from run to run, and that the summary does not give.
 JOB_COLUMNS = ("workers", "lr")
+LOGGED = "logged "
+# A program's metrics that are scalars of its summary too.
+SUMMARISED = ("train_loss", "test_loss", "test_accuracy", "validation_loss", "validation_accuracy")
 
 
 def write_results(experiment: Experiment) -> None:
     rows = _rows(experiment)
-    columns = dict.fromkeys([*experiment.swept, *FIRST_COLUMNS, *(k for row in rows for k in row)])
-    experiment.write(RESULTS_CSV, csv_text(list(columns), rows))
+    experiment.write(RESULTS_CSV, csv_text([*experiment.swept, *FIRST_COLUMNS], rows))
 
 
-def csv_text(columns: list[str], rows: list[Row]) -> str:
+def logged_cells(metrics: Mapping[str, float]) -> Row:
+    return {LOGGED + name: value for name, value in metrics.items()}
+
+
+def csv_text(first_columns: Sequence[str], rows: list[Row]) -> str:
+    """A program's setting or metric goes by its own name, unless another column has that."""
+    columns = list(dict.fromkeys([*first_columns, *(name for row in rows for name in row)]))
+    columns.sort(key=lambda name: name.startswith(LOGGED))
+    header = list(columns)
+    for place, name in enumerate(columns):
+        if (own := name.removeprefix(SET if name.startswith(SET) else LOGGED)) not in header:
+            header[place] = own
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(map(_cell, columns))
+    writer.writerow(map(_cell, header))
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
     return output.getvalue()
 
@@ -53,7 +68,7 @@ def _summary_scalars(run: Run) -> Row:
     row: Row = {k: v for k, v in run.summary.items() if not isinstance(v, list | dict)}
     row["staleness_max"] = number(run.summary, "staleness", "max")
     row["diagnoses"] = " ".join(dict.fromkeys(text(each, "kind") for each in run.diagnoses))
-    return row
+    return row | logged_cells({k: v for k, v in run.logged.items() if k not in SUMMARISED})
 
 
 def _settings(trial: Trial) -> Row:

@@ -8,6 +8,9 @@ from gradwire.experiment.folder import Experiment
 from gradwire.experiment.measures import ACCURACY, THROUGHPUT
 from gradwire.experiment.plan import Trial
 from gradwire.experiment.results_csv import write_results
+from gradwire.report.results import logged_names
+from gradwire.report.words import figure
+from gradwire.run import Run
 
 SECONDS_BETWEEN_LINES = 20
 
@@ -72,14 +75,21 @@ def _interleaved(trials: list[Trial]) -> list[Trial]:
     return [trials[place] for place in places]
 
 
+def _outcome(run: Run) -> str:
+    figures = [f"{name} {figure(run.logged[name])}" for name in logged_names([run])[:2]]
+    if not run.is_program and math.isfinite(accuracy := ACCURACY.of(run)):
+        figures.append(f"{accuracy:.2%}")
+    if math.isfinite(speed := THROUGHPUT.of(run)):
+        figures.append(f"{THROUGHPUT.text([speed])} examples/sec")
+    return ", ".join(figures) or "completed"
+
+
 def _attempt(experiment: Experiment, trial: Trial, progress: Progress) -> None:
     flags = {**trial.flags, "run_dir": str(experiment.begin_attempt(trial))}
     trial.error = program.train(flags, lambda line: progress.running(trial, line))
     run = experiment.run_of(trial)
     if run and run.status == "completed":
-        outcome = f"{THROUGHPUT.text([THROUGHPUT.of(run)])} examples/sec"
-        if math.isfinite(accuracy := ACCURACY.of(run)):
-            outcome = f"{accuracy:.2%}, {outcome}"
+        outcome = _outcome(run)
     else:
         trial.error = trial.error or "the job left no summary"
         outcome = f"failed: {trial.error}"

@@ -6,14 +6,17 @@ from dataclasses import replace
 from gradwire.experiment import charts, measures
 from gradwire.experiment.console import listed
 from gradwire.experiment.folder import Experiment
-from gradwire.experiment.measures import ABSENT, ACCURACY, THROUGHPUT, Measure, Repeats
+from gradwire.experiment.measures import ABSENT, Measure, Repeats
+from gradwire.experiment.program import bare
 from gradwire.experiment.significance import LEVEL
 from gradwire.report.content import Chart, Lead, Series, Table
 
 
 def sweep_lead(experiment: Experiment, settings: Sequence[Repeats]) -> Lead:
     flags = listed([f"--{flag}" for flag in experiment.swept])
-    answer = [_best(ACCURACY, "%", settings), _best(THROUGHPUT, " examples/sec", settings)]
+    speed = measures.speed(settings)
+    answer = [_best(score, score.unit, settings) for score in measures.scores(experiment, settings)]
+    answer.append(_best(speed, f" {speed.unit}", settings))
     return Lead(
         title=f"Sweep of {flags}" if flags else "Repeats of one job",
         answer=[sentence for sentence in answer if sentence],
@@ -36,27 +39,38 @@ def _best(measure: Measure, unit: str, settings: Sequence[Repeats]) -> str:
         f"{measure.title} is highest with {ranked[0].name} ({figures[0]}) and lowest with "
         f"{ranked[-1].name} ({figures[-1]})."
     )
-    p = measure.p_value(ranked[0].sample(measure), ranked[1].sample(measure))
+    first, second = ranked[:-3:-1] if "loss" in measure.column else ranked[:2]
+    p = measure.p_value(first.sample(measure), second.sample(measure))
     if p is not None and p >= LEVEL:
-        sentence += f" The lead over {ranked[1].name} is within the noise."
+        whose = "" if first is ranked[0] else f" of {first.name}"
+        sentence += f" The lead{whose} over {second.name} is within the noise."
     return sentence
 
 
 def _results(experiment: Experiment, settings: Sequence[Repeats]) -> Table:
-    tested = [ACCURACY] if any(s.sample(ACCURACY) for s in settings) else []
+    tested = [
+        m for m in measures.scores(experiment, settings) if any(s.sample(m) for s in settings)
+    ]
+    speed = measures.speed(settings)
+    judged = not experiment.is_of_program or any(s.bottleneck != ABSENT for s in settings)
 
     def shown(setting: Repeats) -> list[Measure]:
         scaling = measures.scaling(setting, settings) if "workers" in experiment.swept else ()
-        return [*tested, THROUGHPUT, *scaling]
+        return measures.known(experiment, settings, [*tested, speed, *scaling])
 
     note = measures.spread_note(settings)
     if "workers" in experiment.swept:
         note += " Speed-up is throughput over that with the fewest workers."
     return Table(
         "Results",
-        [*experiment.swept, "Runs", *(m.heading for m in shown(settings[0])), "Bottleneck"],
         [
-            [*_values(experiment, s), s.tally, *map(s.text, shown(s)), s.bottleneck]
+            *map(bare, experiment.swept),
+            "Runs",
+            *(m.heading for m in shown(settings[0])),
+            *["Bottleneck"] * judged,
+        ],
+        [
+            [*_values(experiment, s), s.tally, *map(s.text, shown(s)), *[s.bottleneck] * judged]
             for s in settings
         ],
         note,
@@ -65,9 +79,10 @@ def _results(experiment: Experiment, settings: Sequence[Repeats]) -> Table:
 
 def _costs(experiment: Experiment, settings: Sequence[Repeats]) -> Table:
     shown = [measures.SECONDS, *measures.time_to_target(experiment, settings), *measures.COSTS]
+    shown = measures.known(experiment, settings, shown)
     return Table(
         "Time and resources",
-        [*experiment.swept, *(measure.heading for measure in shown)],
+        [*map(bare, experiment.swept), *(measure.heading for measure in shown)],
         [[*_values(experiment, s), *map(s.text, shown)] for s in settings],
     )
 
@@ -78,9 +93,10 @@ def _values(experiment: Experiment, setting: Repeats) -> list[str]:
 
 def _charts(experiment: Experiment, settings: Sequence[Repeats]) -> list[Chart]:
     axes = charts.numeric_axes(experiment.swept, settings)
+    shown = [*measures.scores(experiment, settings), measures.speed(settings)]
     if not axes:
-        return [charts.bars(m, settings) for m in (ACCURACY, THROUGHPUT) if len(settings) > 1]
-    found = [charts.against(measure, axes[0], settings) for measure in (ACCURACY, THROUGHPUT)]
+        return [charts.bars(m, settings) for m in shown if len(settings) > 1]
+    found = [charts.against(measure, axes[0], settings) for measure in shown]
     if "workers" in axes:
         speedup = charts.lines(lambda s: measures.scaling(s, settings)[0], "workers", settings)
         counts = sorted({float(s.values["workers"]) for s in settings if "workers" in s.values})

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gradwire.report.content import Entry
-from gradwire.report.results import result
-from gradwire.report.words import amount, counted, listed, percent, sentence
+from gradwire.report.results import logged_names, result
+from gradwire.report.words import amount, counted, figure, listed, percent, sentence
 from gradwire.run import Run, number, text
 
 _DIAGNOSIS_NAMES = {"nan": "NaN or overflow"}
@@ -38,7 +38,9 @@ def answer(entries: Sequence[Entry]) -> list[str]:
         return [f"None of the {len(entries)} runs completed."]
     if len(done) == 1:
         return [f"Only {done[0].label} completed. {_outcome(done[0].run)}"]
-    return list(filter(None, [_most_accurate(done), _fastest(done), _caveats(done)]))
+    return list(
+        filter(None, [_most_accurate(done) or _first_metric(done), _fastest(done), _caveats(done)])
+    )
 
 
 def failures(entries: Sequence[Entry]) -> list[Finding]:
@@ -94,6 +96,8 @@ def bottlenecks(entries: Sequence[Entry]) -> list[Finding]:
 def _outcome(run: Run) -> str:
     ending = _ENDINGS.get(run.status, "is unfinished")
     steps, accuracy = result(run, "steps"), result(run, "test_accuracy")
+    if run.is_program:
+        return f"The program {ending}{_what_it_logged(run)}"
     if not steps > 0:
         return f"The run {ending} with no step on record."
     work = f"{counted(steps, 'step')} and {amount(result(run, 'train_seconds'), 's')} of training"
@@ -103,6 +107,25 @@ def _outcome(run: Run) -> str:
     if math.isnan(accuracy):
         return f"The run completed after {work}. It was not evaluated on test data."
     return f"The run reached {percent(accuracy)} test accuracy after {work}."
+
+
+def _what_it_logged(run: Run) -> str:
+    if not run.logged:
+        return ". It logged no metrics; gradwire.log() adds them to this page."
+    steps, seconds = result(run, "steps"), result(run, "train_seconds")
+    work = [counted(steps, "step")] * (steps > 0) + [amount(seconds, "s")] * (seconds > 0)
+    last = [f"{name} {figure(run.logged[name])}" for name in logged_names([run])]
+    return f"{' after ' * bool(work)}{listed(work)}. It last logged {listed(last, most=6)}."
+
+
+def _first_metric(entries: Sequence[Entry]) -> str:
+    for name in logged_names(entry.run for entry in entries):
+        last = ((entry.run.logged.get(name, math.nan), entry.label) for entry in entries)
+        ranked = sorted(pair for pair in last if math.isfinite(pair[0]))
+        if ranked and ranked[0][0] < ranked[-1][0]:
+            low, high = (f"{figure(value)} for {label}" for value, label in (ranked[0], ranked[-1]))
+            return f"The last {name} goes from {low} to {high}."
+    return ""
 
 
 def _ranked(entries: Sequence[Entry], key: str) -> list[tuple[float, str]]:
@@ -143,7 +166,7 @@ def _caveats(entries: Sequence[Entry]) -> str:
     sentences = []
     if any(len({run.config.get(key) for run in runs} - {None}) > 1 for key in ("model", "data")):
         sentences.append("The runs differ in model or data.")
-    if len({number(run.summary, "examples") for run in runs}) > 1:
+    if len(set(filter(math.isfinite, (number(run.summary, "examples") for run in runs)))) > 1:
         sentences.append("The runs did not all train on the same number of examples.")
     if {"sync", "async"} <= {run.config.get("mode") for run in runs}:
         sentences.append(

@@ -114,9 +114,10 @@ class _Page:
         )
 
     def _all_clear(self) -> Markup:
-        """Only for runs that were checked: older ones have no such key."""
-        healthy = all(entry.run.summary.get("diagnoses") == [] for entry in self._entries)
-        return note("No fault in training was diagnosed." if healthy and self._entries else "")
+        """Only for runs that were checked: older ones have no such key, and programs are not."""
+        runs = [entry.run for entry in self._entries]
+        healthy = all(run.summary.get("diagnoses") == [] and not run.is_program for run in runs)
+        return note("No fault in training was diagnosed." if healthy and runs else "")
 
     def _findings(self, tone: str, findings: Sequence[Finding]) -> Markup:
         cards = [self._card(tone, finding) for finding in findings[:_MOST_FINDINGS]]

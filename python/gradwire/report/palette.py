@@ -54,6 +54,7 @@ class Palette:
             spread = {ranked[round(i * stride)] for i in range(_COLOURED_IN_A_CROWD)}
             chosen = [group for group in chosen if group in spread]
         self.looks = {group: Look(_COLOURS[i], _MARKERS[i]) for i, group in enumerate(chosen)}
+        self.runs = [entry.run for entry in entries]
         self.grey_groups = [group for group in self.groups if group not in self.looks]
 
     def look_of(self, group: str) -> Look:

@@ -22,6 +22,20 @@ def result(run: Run, key: str) -> float:
     return next(filter(math.isfinite, reversed(values)), math.nan)
 
 
+def logged_names(runs: Iterable[Run]) -> list[str]:
+    """What the programs among them logged: scores on held-out data first, the rate last."""
+    names = dict.fromkeys(name for run in runs for name in run.logged)
+    return sorted(
+        names,
+        key=lambda name: (not name.startswith(("test", "val")), name == "learning_rate"),
+    )
+
+
+def only_programs(runs: Iterable[Run]) -> bool:
+    """Whether there is nothing to say of what only built-in models record, such as staleness."""
+    return {run.is_program for run in runs} == {True}
+
+
 def mean(values: Iterable[float]) -> float:
     """Of those that are finite; NaN if none is."""
     known = list(filter(math.isfinite, values))

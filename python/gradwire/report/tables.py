@@ -1,5 +1,6 @@
 """The page's tables about runs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,9 +8,11 @@ from gradwire.report.content import Entry
 from gradwire.report.events import fair_sample, kind_of, notable
 from gradwire.report.labels import setting_text
 from gradwire.report.markup import MOST_ROWS
-from gradwire.report.results import result
-from gradwire.report.words import ABSENT, amount, counted, listed, loss, percent
+from gradwire.report.results import logged_names, only_programs, result
+from gradwire.report.words import ABSENT, amount, counted, figure, listed, loss, percent
 from gradwire.run import Record, number, records, text
+
+_MOST_METRIC_COLUMNS = 24
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class RunTable:
 
 
 def results_table(entries: Sequence[Entry]) -> RunTable:
+    if only_programs(entry.run for entry in entries):
+        return _program_results(entries)
     header = ["Status", "Test accuracy", "Test loss", "Training loss", "Steps", "Time (s)"]
     header += ["Examples/s", "Mean staleness", "Bottleneck"]
     rows = []
@@ -36,6 +41,25 @@ def results_table(entries: Sequence[Entry]) -> RunTable:
         cells += [amount(number(run.summary, "staleness", "mean")), text(run.summary, "bottleneck")]
         rows.append((entry, cells))
     return RunTable("Results", header, rows)
+
+
+def _program_results(entries: Sequence[Entry]) -> RunTable:
+    names = logged_names(entry.run for entry in entries)
+    shown = names[:_MOST_METRIC_COLUMNS]
+    work = {"Steps": "steps", "Time (s)": "train_seconds", "Examples/s": "examples_per_sec"}
+    rows = [
+        (
+            entry,
+            [
+                entry.run.status,
+                *(figure(entry.run.logged.get(name, math.nan)) for name in shown),
+                *(amount(result(entry.run, key)) for key in work.values()),
+            ],
+        )
+        for entry in entries
+    ]
+    note = f"summary.json has {len(names) - len(shown):,} more metrics." if names != shown else ""
+    return RunTable("Results", ["Status", *shown, *work], rows, note)
 
 
 def processes_table(entries: Sequence[Entry]) -> RunTable:

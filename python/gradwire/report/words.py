@@ -35,6 +35,11 @@ def loss(value: float) -> str:
     return f"{value:.4f}" if 0.001 <= abs(value) < 100 else amount(value)
 
 
+def figure(value: float) -> str:
+    """A metric of unknown meaning and size."""
+    return f"{value:.5g}" if abs(value) < 1e4 else amount(value)
+
+
 def percent(share: float, decimals: int = 2) -> str:
     return f"{100 * share:.{decimals}f}%" if math.isfinite(share) else ABSENT
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from gradwire.errors import InputError, JobError, StoppedError, how_to_install
 from gradwire.experiment import console, folder, program
 from gradwire.experiment.conduct import raise_on_stop_signals, report_or_say_why
-from gradwire.experiment.request import help_text
-from gradwire.run import number
+from gradwire.experiment.request import asks_for_help, command_line, help_text
+from gradwire.run import Run, number
 from gradwire.tune import findings, places
 from gradwire.tune.jobs import Job, Jobs, rate_search
 from gradwire.tune.request import OWN_FLAGS, Request, parse
-from gradwire.tune.search import BEST_CONFIG, BEST_RUN, FAILED, Search, claimed
+from gradwire.tune.search import BEST_RUN, FAILED, Search, claimed
 from gradwire.tune.space import Dimension, Point
 
 DESCRIPTION = """\
@@ -22,6 +22,10 @@ data, and scores that one on the test data. Without any, it searches the learnin
 
   gradwire tune --data mnist --lr 0.0001
   gradwire tune --lr 1e-4..1 --batch_size 16..256 --optimizer sgd,adam --method hyperband --time 10m
+  gradwire tune --lr 1e-4..1 --set width=16..256 -- python train.py
+
+With a COMMAND, each trial is `gradwire run` of that program, which finds its flags and each --set
+in gradwire.config(), and gives validation_accuracy or validation_loss to gradwire.log().
 
 A range LOW..HIGH is on a log scale if LOW is above 0 and HIGH is over ten times LOW. To choose,
 write LOW..HIGH:log or LOW..HIGH:linear."""
@@ -29,7 +33,7 @@ write LOW..HIGH:log or LOW..HIGH:linear."""
 
 def main(arguments: list[str]) -> int:
     raise_on_stop_signals()
-    if {"--help", "-h"} & set(arguments):
+    if asks_for_help(arguments):
         console.print_result(help_text("tune", DESCRIPTION, OWN_FLAGS))
         return 0
     request = parse(arguments)
@@ -53,9 +57,9 @@ def main(arguments: list[str]) -> int:
         ) from None
 
     path = Path(request.out) if request.out else folder.new_path("tune")
-    command = ["gradwire", "tune", *arguments, *([] if request.out else ["--out", str(path)])]
+    command = command_line("tune", arguments, None if request.out else path)
     identity = _identity(request, space, start, example)
-    search = Search(path, request.method, request.metric, space, identity, [shlex.join(command)])
+    search = Search(path, request.method, request.metric, space, identity, [command])
     with claimed(search):
         if request.progress != "none":
             _announce(search, where, hosts)
@@ -108,8 +112,12 @@ def _score_winner(search: Search) -> None:
     best = search.best
     if not best or best.test:
         return
+    run = (search.path / best.folder).absolute()
     try:
-        answer = program.evaluate(str((search.path / best.folder).absolute()))
+        if search.is_of_program:
+            answer = {key: Run.load(run).summary.get(f"test_{key}") for key in ("accuracy", "loss")}
+        else:
+            answer = program.evaluate(str(run))
     except (InputError, JobError) as error:
         console.say(f"The best trial was not scored on test data: {error}")
         return
@@ -126,6 +134,6 @@ def _publish(search: Search) -> None:
     files = [f"Results in     {path / folder.RESULTS_CSV}"]
     if search.best:
         parts.append(console.table_text(lead.tables[0]))
-        files[:0] = f"Best config in {path / BEST_CONFIG}", f"Best run in    {path / BEST_RUN}"
+        files[:0] = f"Best config in {search.best_settings}", f"Best run in    {path / BEST_RUN}"
     console.print_result("\n\n".join([*parts, "\n".join(files)]))
     report_or_say_why(findings.entries(search), path, lead)

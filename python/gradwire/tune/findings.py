@@ -9,10 +9,12 @@ from pathlib import Path
 from gradwire.experiment import console
 from gradwire.experiment.folder import RESULTS_CSV, write_whole
 from gradwire.experiment.plan import describe
-from gradwire.experiment.results_csv import Row, csv_text
+from gradwire.experiment.program import bare
+from gradwire.experiment.results_csv import Row, csv_text, logged_cells
 from gradwire.report.content import Chart, Entry, Lead, Series, Table
-from gradwire.report.words import loss, percent
+from gradwire.report.words import figure, loss, percent
 from gradwire.run import Run
+from gradwire.tune import metric
 from gradwire.tune.search import COMPLETED, FAILED, PRUNED, UNFINISHED, Evaluation, Search, Trial
 from gradwire.tune.space import Dimension, suits_log_scale
 
@@ -45,7 +47,7 @@ def lead(search: Search) -> Lead:
     if len(search.trials) > len(ranking[:_LEADERS_SHOWN]):
         tables.append(_table(search, "All trials", search.trials))
     return Lead(
-        title=f"Tuning {console.listed([each.name for each in search.space])}",
+        title=f"Tuning {console.listed([bare(each.name) for each in search.space])}",
         answer=[*_verdict(search), _effort(search), *_caveats(search)],
         tables=tables,
         charts=[_progress(search), *(_against(search, each) for each in search.space)],
@@ -59,7 +61,8 @@ def news(search: Search, trial: Trial) -> str:
         return f"{describe(trial.values)}: failed: {trial.error}"
     line = f"{describe(trial.values)}: {_score_text(search, trial.score)}"
     if trial.status == PRUNED:
-        return f"{line}, stopped early at step {trial.steps:,} of {trial.planned_steps:,}"
+        whole = f" of {trial.planned_steps:,}" if trial.planned_steps else ""
+        return f"{line}, stopped early at step {trial.steps:,}{whole}"
     return f"{line}, the best so far" if trial is search.best else line
 
 
@@ -80,15 +83,27 @@ def write_results(search: Search) -> None:
             "hosts": trial.hosts,
             "run_dir": trial.folder,
             "error": trial.error,
+            **logged_cells(trial.logged),
         }
         for trial in search.trials
     ]
-    write_whole(search.path / RESULTS_CSV, csv_text(list(rows[0]) if rows else ["trial"], rows))
+    write_whole(search.path / RESULTS_CSV, csv_text(["trial"], rows))
 
 
 def _score_text(search: Search, score: Evaluation) -> str:
-    figure = percent(score.accuracy) if search.metric == "accuracy" else loss(score.loss)
-    return f"validation {search.metric} {figure}"
+    if search.is_of_program:  # whose units are its own
+        return f"{metric.column(search.metric)} {figure(score.of(search.metric))}"
+    shown = percent(score.accuracy) if search.metric == metric.ACCURACY else loss(score.loss)
+    return f"validation {search.metric} {shown}"
+
+
+def _score_cells(search: Search, score: Evaluation | None) -> dict[str, str]:
+    score = score or Evaluation(0)
+    if search.is_of_program:
+        return {metric.column(search.metric): figure(score.of(search.metric))}
+    if math.isnan(score.loss):
+        return {"Validation accuracy": "", "Loss": ""}
+    return {"Validation accuracy": percent(score.accuracy), "Loss": loss(score.loss)}
 
 
 def _verdict(search: Search) -> Iterator[str]:
@@ -97,7 +112,9 @@ def _verdict(search: Search) -> Iterator[str]:
         yield "No trial has completed."
         return
     flags = " ".join(f"--{name}={value}" for name, value in best.values.items())
-    test = f", test accuracy {percent(best.test['accuracy'])}" if best.test else ""
+    test = "".join(f", test_{name} {figure(value)}" for name, value in best.test.items())
+    if best.test and not search.is_of_program:
+        test = f", test accuracy {percent(best.test['accuracy'])}"
     yield f"Trial {best.number} is the best, with {flags}: {_score_text(search, best.score)}{test}."
     first = search.trials[0]
     if "first_trial" in search.identity and first is not best and first.status != UNFINISHED:
@@ -134,24 +151,27 @@ def _table(search: Search, title: str, trials: Sequence[Trial]) -> Table:
         [
             str(trial.number),
             *(trial.values.get(name, "-") or "none" for name in names),
-            percent(trial.score.accuracy) if trial.score else "",
-            loss(trial.score.loss) if trial.score else "",
+            *_score_cells(search, trial.score).values(),
             f"{trial.steps:,}",
             f"{_FATES[trial.status]}: {trial.error}" if trial.error else _FATES[trial.status],
         ]
         for trial in trials
     ]
-    return Table(title, ["Trial", *names, "Validation accuracy", "Loss", "Steps", "Status"], rows)
+    header = ["Trial", *map(bare, names), *_score_cells(search, None), "Steps", "Status"]
+    return Table(title, header, rows)
 
 
 def _height(search: Search, trial: Trial) -> float:
     if not trial.score:
         return math.nan
-    return 100 * trial.score.accuracy if search.metric == "accuracy" else trial.score.loss
+    in_percent = search.metric == metric.ACCURACY and not search.is_of_program
+    return (100 if in_percent else 1) * trial.score.of(search.metric)
 
 
 def _y_label(search: Search) -> str:
-    return "Validation accuracy (%)" if search.metric == "accuracy" else "Validation loss"
+    if search.is_of_program:
+        return metric.column(search.metric)
+    return "Validation accuracy (%)" if search.metric == metric.ACCURACY else "Validation loss"
 
 
 def _dots(
@@ -178,7 +198,7 @@ def _dots(
 
 
 def _progress(search: Search) -> Chart:
-    better = max if search.metric == "accuracy" else min
+    better = max if metric.sign(search.metric) > 0 else min
     x: list[float] = []
     y: list[float] = []
     for trial in search.trials:
@@ -206,4 +226,7 @@ def _against(search: Search, dimension: Dimension) -> Chart:
 
     log = suits_log_scale(ends[0], ends[-1]) if ends and dimension.choices else dimension.log
     series = _dots(search, trials, places)
-    return Chart(f"score_vs_{name}", f"Score by {name}", name, _y_label(search), series, log_x=log)
+    label = bare(name)
+    return Chart(
+        f"score_vs_{label}", f"Score by {label}", label, _y_label(search), series, log_x=log
+    )

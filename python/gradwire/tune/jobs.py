@@ -1,5 +1,6 @@
 """Turns a point of the space into a job, and refuses a search that holds a mistake."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -20,7 +21,7 @@ _LENGTH_SETTINGS = (*_SPLIT_SETTINGS, "epochs", "slots", "batch_size")
 
 @dataclass(frozen=True)
 class Job:
-    flags: dict[str, str]  # for `gradwire train`
+    flags: dict[str, str]  # for `gradwire train` or `gradwire run`
     settings: dict[str, str] = field(default_factory=dict)  # as resolved; empty if refused
     unused: frozenset[str] = frozenset()  # flags that were left out
     refusal: str = ""
@@ -78,10 +79,12 @@ class Jobs:
         )
 
     def _resolve(self, flags: dict[str, str]) -> Job:
+        if program.COMMAND in flags:
+            return _program_job(flags)
         flags["eval_examples"] = "0"
         unused: frozenset[str] = frozenset()
         try:
-            unused = frozenset(program.unused(flags | self._instead_of_zeros(flags)))
+            unused = self._unused(flags)
             flags = {name: value for name, value in flags.items() if name not in unused}
             settings = program.resolve(flags)
             if "validation_share" not in settings:
@@ -94,10 +97,14 @@ class Jobs:
         cause = self._open_data(flags, settings)
         return Job(flags, {} if cause else settings, unused, cause)
 
-    def _instead_of_zeros(self, flags: Values) -> Point:
+    def _unused(self, flags: dict[str, str]) -> frozenset[str]:
         """Every optimizer accepts --momentum 0, which would make two jobs of one."""
         zeros = [each for each in self._space if flags[each.name] in ("0", "0.0")]
-        return {e.name: next(v for v in e.extremes if v != flags[e.name]) for e in zeros}
+        others = {e.name: next(v for v in e.extremes if v != flags[e.name]) for e in zeros}
+        if others:
+            with contextlib.suppress(InputError):  # which is the fault of the trials that have them
+                return frozenset(program.unused(flags | others))
+        return frozenset(program.unused(flags))
 
     def _open_data(self, flags: Values, settings: Values) -> str:
         key = tuple(map(settings.get, _SPLIT_SETTINGS))
@@ -110,15 +117,31 @@ class Jobs:
         return self._data_refusals[key]
 
 
+def _program_job(flags: dict[str, str]) -> Job:
+    """A program gets no flag that the user has not given, and holds out its own data."""
+    try:
+        settings = program.resolve(flags)
+    except InputError as refusal:
+        return Job(flags, refusal=str(refusal))
+    settings.pop("hosts", None)
+    return Job(flags, settings)
+
+
 def rate_search(fixed: Values) -> tuple[Dimension, Point, dict[str, str]]:
     """For a command that varies nothing: the rate's range, the first trial and the other flags."""
     others = {name: value for name, value in fixed.items() if name != "lr"}
     asked = program.resolve(fixed)
-    start = float(asked["lr"])
-    default = float(program.resolve({**others, "lr_schedule": asked["lr_schedule"]})["lr"])
+    if "lr" not in asked:
+        raise InputError(
+            "there is nothing to search; give a range or a list, as in --lr 1e-4..1 or "
+            "--set width=32,64"
+        )
+    start = default = float(asked["lr"])
+    if program.COMMAND not in fixed:
+        # A given rate changes the default schedule, and the first trial is to be the job as asked.
+        others["lr_schedule"] = asked["lr_schedule"]
+        default = float(program.resolve(others)["lr"])
     low, high = (float(f"{rate:.3g}") for rate in (default / RATE_SPAN, default * RATE_SPAN))
-    # A given rate changes the default schedule, and the first trial is to be the job as asked.
-    others["lr_schedule"] = asked["lr_schedule"]
     start = float(f"{start:.15g}")
     rates = Dimension("lr", low=min(low, start), high=max(high, start), log=True)
     return rates, {"lr": f"{start:.15g}"}, others

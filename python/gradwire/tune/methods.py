@@ -54,7 +54,7 @@ class Hyperband:
     """Judges each trial against those of its bracket that came as far before it."""
 
     def __init__(self, search: Search) -> None:
-        self._metric = search.metric
+        self._search = search
         pruner = optuna.pruners.HyperbandPruner(1, STAGES, reduction_factor=3)
         # The name decides which trial goes into which bracket.
         self._study = optuna.create_study(study_name="tune", direction="maximize", pruner=pruner)
@@ -67,15 +67,23 @@ class Hyperband:
 
     def is_poor(self, trial: Trial, evaluation: Evaluation) -> bool:
         """To be asked of each evaluation of a trial, in order."""
-        stage = evaluation.step * STAGES // trial.planned_steps
+        stage = _stage(self._search, trial, evaluation)
         if not self._stages.get(trial.number, 0) < stage < STAGES:
             return False
         self._stages[trial.number] = stage
         while len(self._entries) < trial.number:
             self._entries.append(self._study.ask())
         entry = self._entries[trial.number - 1]
-        entry.report(evaluation.value(self._metric), stage)
+        entry.report(evaluation.value(self._search.metric), stage)
         return entry.should_prune()
+
+
+def _stage(search: Search, trial: Trial, evaluation: Evaluation) -> int:
+    """A program does not tell its length, so its evaluations are counted, not its steps."""
+    if not search.is_of_program:
+        return evaluation.step * STAGES // trial.planned_steps
+    so_far = sum(each.step <= evaluation.step for each in trial.curve)
+    return so_far * STAGES // search.evaluations if search.evaluations else 0
 
 
 def _observations(search: Search) -> list[tuple[Point, float]]:
@@ -114,7 +122,7 @@ def _frozen(search: Search, trial: Trial) -> FrozenTrial:
     value = trial.score.value(search.metric) if trial.score else None
     stages = {}
     if trial.score and trial.status == PRUNED:
-        stages[trial.score.step * STAGES // trial.planned_steps] = trial.score.value(search.metric)
+        stages[_stage(search, trial, trial.score)] = trial.score.value(search.metric)
     used = [each for each in search.space if each.name in trial.used]
     return optuna.trial.create_trial(
         state=state,

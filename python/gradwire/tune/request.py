@@ -7,20 +7,21 @@ from dataclasses import dataclass
 
 from gradwire.errors import InputError
 from gradwire.experiment.console import listed, printable
-from gradwire.experiment.program import Flag, train_flags
-from gradwire.experiment.request import list_items, split_arguments, whole_number
+from gradwire.experiment.program import COMMAND, Flag
+from gradwire.experiment.request import list_items, read_arguments, whole_number
+from gradwire.tune import metric
 from gradwire.tune.space import Dimension, grid, is_range, parse_range
 
 MOST_TRIALS = 1000
 MOST_PARALLEL = 256
 METHODS = ("tpe", "bayesian", "hyperband", "random", "grid")
-METRICS = ("accuracy", "loss")
 
 OWN_FLAGS = [
     Flag(name, "string", text, "Search flags")
     for name, text in {
         "method": "tpe (default), bayesian, hyperband, random or grid",
-        "metric": "what to select on: the validation split's accuracy (default) or loss",
+        "metric": "what to select on: the validation split's accuracy (default) or loss; with a "
+        "COMMAND, also NAME:min or NAME:max for anything else that it logs",
         "trials": "how many to run (default: 20; a whole grid; with --time, as many as fit)",
         "time": "how long to search, as in 90s, 20m or 1.5h; trials still running are stopped",
         "parallel": "trials at a time, which share out the hosts (default: 1, or one on each host)",
@@ -38,7 +39,7 @@ _YARDSTICK = ("validation_share", "split_seed", "test_share", "test_data")
 @dataclass(frozen=True)
 class Request:
     space: list[Dimension]
-    fixed: dict[str, str]  # the other flags, for `gradwire train`
+    fixed: dict[str, str]  # the other flags, for `gradwire train`, or with a COMMAND for `run`
     method: str
     metric: str
     trials: int | None  # None: until the time or the grid ends
@@ -50,15 +51,14 @@ class Request:
 
 
 def parse(arguments: Sequence[str]) -> Request:
-    flags = {flag.name: flag for flag in OWN_FLAGS + train_flags()}
-    given = dict(split_arguments("tune", arguments, flags))
+    given, flags = read_arguments("tune", arguments, OWN_FLAGS)
     own = {flag.name: given.pop(flag.name) for flag in OWN_FLAGS if flag.name in given}
     method = _one_of("method", own, METHODS)
     if own.get("out") == "":
         raise InputError("--out is empty; name a folder, or leave it out")
     if "grid_points" in own and method != "grid":
         raise InputError("--grid_points is for --method grid; add that, or leave it out")
-    if given.pop("eval_examples", "0") != "0":
+    if COMMAND not in given and given.pop("eval_examples", "0") != "0":
         raise InputError(
             "trials never see the test split, and the winner is scored on all of it; leave out "
             "--eval_examples"
@@ -80,7 +80,7 @@ def parse(arguments: Sequence[str]) -> Request:
         space=space,
         fixed=fixed,
         method=method,
-        metric=_one_of("metric", own, METRICS),
+        metric=metric.parse(own.get("metric"), of_program=COMMAND in given),
         trials=_count("trials", own, 1, MOST_TRIALS) or (None if open_ended else 20),
         seconds=_seconds(own["time"]) if "time" in own else math.inf,
         parallel=_count("parallel", own, 1, MOST_PARALLEL),

@@ -3,26 +3,25 @@
 import contextlib
 import hashlib
 import math
+import shlex
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gradwire import run_files
 from gradwire.errors import Error, InputError, JobError
 from gradwire.experiment import console, program
 from gradwire.run import Run, number
-from gradwire.tune import findings, methods
+from gradwire.tune import findings, methods, metric, scores
 from gradwire.tune.jobs import Job, Jobs
 from gradwire.tune.places import Place
 from gradwire.tune.request import MOST_TRIALS, Request
-from gradwire.tune.search import COMPLETED, FAILED, PRUNED, UNFINISHED, Evaluation, Search, Trial
+from gradwire.tune.search import COMPLETED, FAILED, PRUNED, UNFINISHED, Search, Trial
 from gradwire.tune.space import Point
 
 _SECONDS_BETWEEN_POLLS = 0.01
 _SECONDS_BETWEEN_SAVES = 5
 _SECONDS_BETWEEN_LINES = 20
-_COLUMNS = ("step", "validation_loss", "validation_accuracy")
 
 
 @dataclass
@@ -126,6 +125,11 @@ class Runner:
         job = self._jobs.at(trial.point)
         if job.refusal:
             raise InputError(job.refusal)
+        trial.hosts = place.hosts
+        if self._search.is_of_program:
+            flags = {**job.flags, **place.flags}
+            trial.command = shlex.join(["gradwire", "run", *program.to_arguments(flags)])
+            return flags
         extra = {}
         if "checkpoint_seconds" not in job.settings:
             extra["checkpoint_every"] = "0"
@@ -138,7 +142,6 @@ class Runner:
         # With early stopping, how often a job evaluates decides where it ends.
         matters = "eval_every" if "early_stopping" in job.settings else ""
         trial.added = ["eval_examples", *(name for name in extra if name != matters)]
-        trial.hosts = place.hosts
         return {**job.flags, **extra, **place.flags}
 
     def _poll(self) -> None:
@@ -161,7 +164,7 @@ class Runner:
         """Goes by the rows alone, so that the verdict is the same however late they are read."""
         if not self._hyperband or trial.status == PRUNED:
             return
-        for evaluation in _evaluations(self._metrics_of(trial)):
+        for evaluation in scores.so_far(self._search, self._metrics_of(trial)):
             if trial.curve and evaluation.step <= trial.curve[-1].step:
                 continue
             trial.curve.append(evaluation)
@@ -170,16 +173,31 @@ class Runner:
                 return
 
     def _conclude(self, trial: Trial, failure: Error | None) -> None:
-        summary = self._run_of(trial).summary
-        trial.steps = int(max(0, number(summary, "steps")))
-        loss, accuracy = (number(summary, key) for key in _COLUMNS[1:])
+        search, run = self._search, self._run_of(trial)
+        trial.steps = int(max(0, number(run.summary, "steps")))
+        trial.logged = scores.others(run)
         if trial.status == PRUNED:
             pass
-        elif failure or math.isnan(loss + accuracy):
-            trial.error, trial.status = str(failure or "the job left no validation score"), FAILED
+        elif failure:
+            trial.error, trial.status = str(failure), FAILED
+        elif score := scores.final(search, run, trial.steps):
+            trial.score, trial.status = score, COMPLETED
+            self._learn_length(trial)
+        elif not search.best and (refusal := scores.never_logged(search, run)):
+            trial.folder = ""  # so that it is run again, once the program is put right
+            raise refusal
         else:
-            trial.score, trial.status = Evaluation(trial.steps, loss, accuracy), COMPLETED
+            trial.error, trial.status = f"the job left no {metric.column(search.metric)}", FAILED
         self._record(trial)
+
+    def _learn_length(self, completed: Trial) -> None:
+        """Hyperband can judge a program's trials only once it has seen a whole one."""
+        search = self._search
+        if self._hyperband and search.is_of_program and not search.evaluations:
+            search.evaluations = len(completed.curve)
+            self._hyperband = methods.Hyperband(search)
+            if search.evaluations == 1:
+                self._say("The program logs its score only once, so no trial can be stopped early")
 
     def _end_if_hopeless(self, place: int, trial: Trial, failure: Error | None) -> None:
         """A lost host or a missing GPU would use up the budget in no time.
@@ -187,9 +205,11 @@ class Runner:
         An error that strikes before the first step, and stays while each flag changes, is such.
         """
         streak = self._false_starts.pop(place, [])
-        if trial.status != FAILED or self._metrics_size(trial):
+        began = trial.steps if self._search.is_of_program else self._metrics_size(trial)
+        if trial.status != FAILED or began:
             return
-        streak = self._false_starts[place] = [*(t for t in streak if t.error == trial.error), trial]
+        alike = [each for each in streak if _cause(each) == _cause(trial)]
+        streak = self._false_starts[place] = [*alike, trial]
         if all(len({each.point[name] for each in streak}) > 1 for name in trial.point):
             for each in streak:
                 each.reopen()
@@ -253,10 +273,9 @@ class Runner:
             return 0
 
 
-def _evaluations(metrics: Path) -> list[Evaluation]:
-    columns = run_files.read_columns(metrics, "step", _COLUMNS, lambda _: None, finished=False)
-    rows = zip(*(columns.get(name, []) for name in _COLUMNS), strict=False)
-    return [Evaluation(int(step), *score) for step, *score in rows if math.isfinite(sum(score))]
+def _cause(trial: Trial) -> str:
+    """A program's error names its log, which differs from trial to trial."""
+    return trial.error.replace(trial.folder, "")
 
 
 def _used(point: Point, job: Job) -> list[str]:

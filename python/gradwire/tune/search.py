@@ -14,6 +14,8 @@ from pathlib import Path
 from gradwire.errors import InputError, reason
 from gradwire.experiment.console import printable
 from gradwire.experiment.folder import locked, unwritable, write_whole
+from gradwire.experiment.program import COMMAND
+from gradwire.tune import metric as metrics
 from gradwire.tune.space import Dimension, Point
 
 FORMAT_VERSION = 1
@@ -21,6 +23,7 @@ MANIFEST = "search.json"
 TRIALS = "trials"
 BEST_RUN = "best"
 BEST_CONFIG = "best.pbtxt"
+BEST_COMMAND = "best.sh"  # in its place, for a program
 
 COMPLETED, PRUNED, FAILED, UNFINISHED = "completed", "pruned", "failed", "unfinished"
 
@@ -29,15 +32,21 @@ _BULKY = ("model.safetensors", "checkpoints", "tensorboard", "trace.json")
 
 @dataclass(frozen=True)
 class Evaluation:
-    """On the validation split."""
+    """On the validation split. NaN stands for what a program has not logged."""
 
     step: int
-    loss: float
-    accuracy: float
+    loss: float = math.nan
+    accuracy: float = math.nan
+    own: float = math.nan  # the user's --metric
+
+    def of(self, metric: str) -> float:
+        if metrics.is_own(metric):
+            return self.own
+        return self.accuracy if metric == metrics.ACCURACY else self.loss
 
     def value(self, metric: str) -> float:
         """Higher is better."""
-        return self.accuracy if metric == "accuracy" else -self.loss
+        return metrics.sign(metric) * self.of(metric)
 
 
 @dataclass
@@ -57,6 +66,8 @@ class Trial:
     curve: list[Evaluation] = field(default_factory=list)  # what Hyperband has judged
     score: Evaluation | None = None  # of the model, or the one for which it was pruned
     test: dict[str, float] = field(default_factory=dict)  # accuracy and loss, once it has won
+    command: str = ""  # a program's `gradwire run`, quoted for a shell
+    logged: dict[str, float] = field(default_factory=dict)  # its other metrics, at its end
 
     @property
     def values(self) -> Point:
@@ -76,6 +87,15 @@ class Search:
     commands: list[str]  # each that has worked here, quoted for a shell
     seconds: float = 0  # spent on trials by all of them
     trials: list[Trial] = field(default_factory=list)
+    evaluations: int = 0  # that a program makes in a whole trial; 0 until Hyperband has seen one
+
+    @property
+    def is_of_program(self) -> bool:
+        return COMMAND in self.identity
+
+    @property
+    def best_settings(self) -> Path:
+        return self.path / (BEST_COMMAND if self.is_of_program else BEST_CONFIG)
 
     @classmethod
     def load(cls, path: Path) -> "Search":
@@ -98,14 +118,14 @@ class Search:
         return search
 
     def save(self) -> None:
-        fields = {"format_version": FORMAT_VERSION, **asdict(self)}
+        fields = {"format_version": FORMAT_VERSION, **asdict(self, dict_factory=_without_nan)}
         del fields["path"]
         write_whole(self.path / MANIFEST, json.dumps(fields) + "\n")
 
     def ranking(self) -> list[Trial]:
         """The completed trials, best first. Ties go to the lower loss, then to the earlier one."""
         keys = {
-            trial.number: (-trial.score.value(self.metric), trial.score.loss)
+            trial.number: (-trial.score.value(self.metric), _or_infinity(trial.score.loss))
             for trial in self.trials
             if trial.status == COMPLETED and trial.score
         }
@@ -129,7 +149,7 @@ class Search:
         return self.path / trial.folder
 
     def keep_only_best(self) -> None:
-        """Points best and best.pbtxt at the leader, then takes the bulk out of the others' runs."""
+        """Points best and its settings at the leader, then takes the bulk out of the other runs."""
         best = self.best
         if best:
             self._crown(best)
@@ -142,16 +162,9 @@ class Search:
         link, partial = self.path / BEST_RUN, self.path / f".{BEST_RUN}.partial"
         if os.path.lexists(link) and not link.is_symlink():
             raise InputError(f"{link} is no longer a link to the best trial; move it away")
-        config = self.path / best.folder / "config.pbtxt"
-        try:
-            lines = config.read_text(errors="replace").split("\n")
-        except OSError as error:
-            raise InputError(
-                f"cannot read {config} ({reason(error)}); restore it, or choose another --out"
-            ) from None
-        kept = [line for line in lines if line.partition(":")[0] not in best.added]
+        lines = [best.command, ""] if self.is_of_program else self._config_lines(best)
         heading = f"# Trial {best.number} of gradwire tune, the best on the validation split."
-        write_whole(self.path / BEST_CONFIG, "\n".join([heading, *kept]))
+        write_whole(self.best_settings, "\n".join([heading, *lines]))
         try:
             partial.unlink(missing_ok=True)
             partial.symlink_to(best.folder)
@@ -159,11 +172,22 @@ class Search:
         except OSError as error:
             raise unwritable(self.path, error) from None
 
+    def _config_lines(self, trial: Trial) -> list[str]:
+        config = self.path / trial.folder / "config.pbtxt"
+        try:
+            lines = config.read_text(errors="replace").split("\n")
+        except OSError as error:
+            raise InputError(
+                f"cannot read {config} ({reason(error)}); restore it, or choose another --out"
+            ) from None
+        return [line for line in lines if line.partition(":")[0] not in trial.added]
+
     def take_over(self, earlier: "Search") -> None:
         theirs, ours = earlier.identity, self.identity
         differing = [name for name in {**theirs, **ours} if theirs.get(name) != ours.get(name)]
         if not differing:
             self.trials, self.seconds = earlier.trials, earlier.seconds
+            self.metric, self.evaluations = earlier.metric, earlier.evaluations
             self.commands = list(dict.fromkeys(earlier.commands + self.commands))
         elif any(trial.status != UNFINISHED for trial in earlier.trials):
             apart = ", ".join(f"{name} {theirs.get(name, 'unset')[:60]}" for name in differing[:3])
@@ -175,12 +199,19 @@ class Search:
     def _is_sound(self) -> bool:
         names = {dimension.name for dimension in self.space}
         texts = [self.method, self.metric, *self.commands, *self.identity.values()]
-        numbers = [self.seconds]
+        numbers = [self.seconds, self.evaluations]
         for number, trial in enumerate(self.trials, start=1):
-            texts += [trial.error, trial.hosts, *trial.point.values(), *trial.values]
-            numbers += [trial.steps, trial.planned_steps, trial.seconds, *trial.test.values()]
+            texts += [trial.error, trial.hosts, trial.command, *trial.point.values(), *trial.values]
+            numbers += [
+                trial.steps,
+                trial.planned_steps,
+                trial.seconds,
+                *trial.test.values(),
+                *trial.logged.values(),
+            ]
             for each in [*trial.curve, *filter(None, [trial.score])]:
-                numbers += [each.step, each.loss, each.accuracy]
+                numbers += [each.step, each.of(self.metric)]
+                numbers += [x for x in (each.loss, each.accuracy) if not math.isnan(x)]
             if (
                 trial.number != number
                 or set(trial.point) != names
@@ -198,11 +229,20 @@ def is_search(path: Path) -> bool:
 @contextlib.contextmanager
 def claimed(search: Search) -> Iterator[None]:
     """Makes the folder this search's alone, with the trials that it has run there before."""
-    with locked(search.path, MANIFEST, "search", outputs=(TRIALS, BEST_RUN, BEST_CONFIG)):
+    outputs = TRIALS, BEST_RUN, search.best_settings.name
+    with locked(search.path, MANIFEST, "search", outputs):
         if is_search(search.path):
             search.take_over(Search.load(search.path))
         search.save()
         yield
+
+
+def _without_nan(fields: list[tuple[str, object]]) -> dict[str, object]:
+    return {k: v for k, v in fields if not (isinstance(v, float) and math.isnan(v))}
+
+
+def _or_infinity(loss: float) -> float:
+    return math.inf if math.isnan(loss) else loss
 
 
 def _remove(path: Path) -> None:

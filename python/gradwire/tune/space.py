@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from gradwire.errors import InputError
 from gradwire.experiment.console import printable
-from gradwire.experiment.program import Flag
+from gradwire.experiment.program import SET, Flag
 
 # A value for each dimension, spelled as on a command line.
 Point = dict[str, str]
@@ -72,6 +72,8 @@ def suits_log_scale(low: float, high: float) -> bool:
 
 def is_range(flag: Flag, value: str) -> bool:
     """Only numbers have ranges, so a path may hold two dots."""
+    if flag.name.startswith(SET):
+        return bool(re.match(rf"\s*{_NUMBER}\s*\.\.", value, re.ASCII))
     return flag.of_job and flag.type not in ("string", "bool") and ".." in value
 
 
@@ -85,6 +87,8 @@ def parse_range(flag: Flag, value: str) -> Dimension:
         )
     low, high, scale = float(match[1]), float(match[2]), match[3]
     whole = flag.type != "double"
+    if flag.name.startswith(SET):  # which has no type but its spelling
+        whole = not re.search("[.eE]", match[1] + match[2])
     if any(end != 0 and not 1e-100 <= abs(end) < _LARGEST for end in (low, high)):
         raise InputError(f"{given}; each end must be 0, or between 1e-100 and {_LARGEST:g} in size")
     if low >= high:

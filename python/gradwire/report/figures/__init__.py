@@ -45,7 +45,7 @@ def draw_figures(lead: Lead | None, palette: Palette, signature: str) -> Figures
 
 
 def _file_name(wish: str, taken: Container[str]) -> str:
-    name = re.sub(r"[^\w.+-]", "_", wish, flags=re.ASCII)[:80]
+    name = re.sub(r"[^\w.+-]", "_", wish, flags=re.ASCII).lstrip(".-")[:80]
     while name in taken:
         name += "_"
     return name

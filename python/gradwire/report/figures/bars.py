@@ -12,7 +12,15 @@ from gradwire.report.figures.lettering import distinct
 from gradwire.report.figures.lines import Values
 from gradwire.report.figures.sheet import Sheet, legend_name
 from gradwire.report.palette import Palette
-from gradwire.report.results import ACTIVITIES, completed, mean, result, time_shares, timed_workers
+from gradwire.report.results import (
+    ACTIVITIES,
+    completed,
+    mean,
+    only_programs,
+    result,
+    time_shares,
+    timed_workers,
+)
 from gradwire.report.tables import process_name
 from gradwire.report.words import amount, listed
 from gradwire.run import Run, finite, items
@@ -23,10 +31,13 @@ _MOST_WORKER_ROWS = 12
 
 
 def speed(palette: Palette) -> Iterator[Sheet | str]:
-    if len(palette.groups) > 1:
+    built_in = not only_programs(palette.runs)
+    if len(palette.groups) > 1 and (built_in or _known_speeds(palette.runs)):
         yield _mean_throughput(palette)
-    yield _time_split(palette)
-    yield _staleness(palette)
+    if built_in or any(map(timed_workers, palette.runs)):
+        yield _time_split(palette)
+    if built_in:
+        yield _staleness(palette)
 
 
 def _bar_sheet(name: str, title: str, x_label: str, rows: Sequence[str]) -> tuple[Sheet, Axes]:

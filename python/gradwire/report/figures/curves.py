@@ -13,10 +13,16 @@ from gradwire.report.figures import lines
 from gradwire.report.figures.lines import Values
 from gradwire.report.figures.sheet import Sheet, legend_name, plain_numbers
 from gradwire.report.palette import GREY, Palette
+from gradwire.report.results import logged_names, only_programs
 from gradwire.report.words import listed
 from gradwire.run import Run, number
 
-_X_LABELS = {"time": "Training time, without evaluation (s)", "examples": "Examples trained on"}
+_X_LABELS = {
+    "time": "Training time, without evaluation (s)",
+    "examples": "Examples trained on",
+    "step": "Step",
+}
+_MOST_METRICS = 12
 _SPAN_FOR_LOG_SCALE = 40
 
 
@@ -35,12 +41,23 @@ _THROUGHPUT = _Quantity("throughput", "examples_per_sec", "Throughput", "example
 
 
 def learning(palette: Palette) -> Iterator[Sheet | str]:
-    for quantity in (_TEST_ERROR, _TRAIN_LOSS, _TEST_LOSS):
-        yield from _sheets(palette, quantity, "time", "examples")
+    programs = only_programs(palette.runs)
+    if not programs:
+        for quantity in (_TEST_ERROR, _TRAIN_LOSS, _TEST_LOSS):
+            yield from _sheets(palette, quantity, "time", "examples")
+    names = logged_names(palette.runs)
+    # Between runs, a step need not be the same work, but time is.
+    x_columns = ("step", "time") if programs and len(palette.groups) > 1 else ("step",)
+    for name in names[:_MOST_METRICS]:
+        yield from _sheets(palette, _Quantity(name, name, name, ""), *x_columns)
+    if rest := names[_MOST_METRICS:]:
+        yield f"Only {_MOST_METRICS} metrics are drawn, and not {listed(rest)}."
 
 
 def throughput(palette: Palette) -> Iterator[Sheet | str]:
-    return _sheets(palette, _THROUGHPUT, "time")
+    for drawing in _sheets(palette, _THROUGHPUT, "time"):
+        if isinstance(drawing, Sheet) or not only_programs(palette.runs):
+            yield drawing
 
 
 def _sheets(palette: Palette, quantity: _Quantity, *x_columns: str) -> Iterator[Sheet | str]:
@@ -52,6 +69,8 @@ def _sheets(palette: Palette, quantity: _Quantity, *x_columns: str) -> Iterator[
 
 def _pieces(run: Run, quantity: _Quantity, x_column: str) -> list[tuple[Values, Values]]:
     """A new piece begins wherever the run went back to a checkpoint."""
+    if quantity.column not in run.metrics:
+        return []
     went_back = np.diff(run.metrics["step"]) <= 0
     pieces = lines.drawable_pieces(run.metrics[x_column], run.metrics[quantity.column], went_back)
     return [(x, 100 * (1 - y) if quantity == _TEST_ERROR else y) for x, y in pieces]
@@ -68,7 +87,9 @@ def _sheet(palette: Palette, quantity: _Quantity, x_column: str) -> Sheet | None
     if not curves:
         return None
     sheet = Sheet(f"{quantity.name}_vs_{x_column}", f"{quantity.title} against {x_column}")
-    axes = sheet.axes(_X_LABELS[x_column], f"{quantity.title} ({quantity.unit})")
+    axes = sheet.axes(
+        _X_LABELS[x_column], f"{quantity.title} ({quantity.unit})".removesuffix(" ()")
+    )
     for group, x, y in curves:
         look = palette.look_of(group)
         lines.draw_line(axes, x, y, look, width=1.5 if len(courses) <= 4 else 1.1)
@@ -103,7 +124,7 @@ def _sheet(palette: Palette, quantity: _Quantity, x_column: str) -> Sheet | None
 
 
 def _rows_without_loss(palette: Palette) -> int:
-    columns = (run.metrics["train_loss"] for runs in palette.groups.values() for run in runs)
+    columns = (run.metrics["train_loss"] for run in palette.runs if not run.is_program)
     return sum(len(column) - sum(map(math.isfinite, column)) for column in columns)
 
 

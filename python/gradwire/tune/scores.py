@@ -1,0 +1,71 @@
+"""Reads a trial's validation scores from its run."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+from gradwire import run_files
+from gradwire.errors import InputError
+from gradwire.experiment.console import printable
+from gradwire.report.words import listed
+from gradwire.run import MOST_LOGGED, Run, number
+from gradwire.tune import metric
+from gradwire.tune.search import Evaluation, Search
+
+_LOSS, _ACCURACY = map(metric.column, (metric.LOSS, metric.ACCURACY))
+
+
+def so_far(search: Search, metrics_csv: Path) -> list[Evaluation]:
+    """Of a run that may still be going."""
+    columns = run_files.read_columns(
+        metrics_csv,
+        "step",
+        ("step", "time"),
+        lambda _: None,
+        finished=False,
+        most_others=MOST_LOGGED,
+    )
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    return [each for row in rows if (each := _evaluation(search, int(row["step"]), row))]
+
+
+def final(search: Search, run: Run, steps: int) -> Evaluation | None:
+    scores = {name: number(run.summary, name) for name in (_LOSS, _ACCURACY)}
+    return _evaluation(search, steps, scores | run.logged)
+
+
+def others(run: Run) -> dict[str, float]:
+    """A program's further metrics, but for its test scores, which are to tempt no one."""
+    return {
+        name: value
+        for name, value in run.logged.items()
+        if math.isfinite(value) and name not in (_LOSS, _ACCURACY) and not metric.is_test(name)
+    }
+
+
+def never_logged(search: Search, run: Run) -> InputError | None:
+    """For a program that has completed, but cannot be scored whatever its settings."""
+    name = metric.column(search.metric)
+    wanted = {_LOSS, _ACCURACY} if search.metric == metric.EITHER else {name}
+    if not run.is_program or wanted & run.logged.keys():
+        return None
+    others = f"only {listed(list(run.logged), most=6)}" if run.logged else "nothing"
+    return InputError(
+        printable(
+            f"trials are scored on {name}, but the program logged {others}; pass that score to "
+            "gradwire.log(), or choose another with --metric"
+        )
+    )
+
+
+def _evaluation(search: Search, step: int, scores: Mapping[str, float]) -> Evaluation | None:
+    """None if it lacks the search's metric. The first score of a program settles which that is."""
+    own = metric.column(search.metric) if metric.is_own(search.metric) else ""
+    values = (scores.get(name, math.nan) for name in (_LOSS, _ACCURACY, own))
+    evaluation = Evaluation(step, *(x if math.isfinite(x) else math.nan for x in values))
+    if not search.is_of_program and math.isnan(evaluation.loss):
+        return None
+    if search.metric == metric.EITHER:
+        logged = (m for m in (metric.ACCURACY, metric.LOSS) if not math.isnan(evaluation.of(m)))
+        search.metric = next(logged, metric.EITHER)
+    return None if math.isnan(evaluation.of(search.metric)) else evaluation
