@@ -32,14 +32,6 @@ def tiny_data(folder, test_shift=0):
     return folder
 
 
-@pytest.fixture(scope="module")
-def no_pages(tmp_path_factory):
-    """An environment in which matplotlib does not load, and so no slow page is drawn."""
-    folder = tmp_path_factory.mktemp("no_pages")
-    (folder / "matplotlib.py").write_text("raise ImportError('hidden')\n")
-    return {"PYTHONPATH": str(folder)}
-
-
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
@@ -204,7 +196,11 @@ def test_a_mistake_is_refused_before_the_first_trial(tune, out, flags, complaint
 
 
 def test_from_a_poor_rate_it_finds_92_percent_on_mnist(gradwire, mnist, no_pages, out):
-    flags = "--data", mnist, "--mode=single", "--threads=1", "--lr=0.0001", "--out", out
+    # Neither packing the data nor leaving out the looks along the way changes a weight.
+    packed = out.parent / "mnist.gwpack"
+    assert gradwire("data", "import", mnist, "--out", packed).returncode == 0
+    quick = "--data", packed, "--eval_every=0", "--histogram_every=0"
+    flags = *quick, "--mode=single", "--threads=1", "--lr=0.0001", "--out", out
     done = gradwire("tune", *flags, env=no_pages, timeout=900)
     assert done.returncode == 0, done.stderr
     assert len(results(out)) == 20

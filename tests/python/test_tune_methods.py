@@ -1,6 +1,7 @@
 """The ranges and the methods of `gradwire tune`, without any training."""
 
 import math
+from functools import cache
 from pathlib import Path
 from statistics import mean
 
@@ -49,6 +50,7 @@ def test_hosts_are_shared_out_in_equal_groups(parallel, groups):
     assert [place.hosts for place in share_out(list("abcde"), parallel, {})] == groups
 
 
+@cache
 def closest(method, seed):
     """How near 20 trials come to the optimum. A rate above 1 fails."""
     space = [parse_range(RATE, "1e-6..100"), Dimension("optimizer", ["a", "b"])]
