@@ -26,7 +26,7 @@ _gradwire_values() {
   local flag=$1 help word='[a-z][a-z0-9_-]*'
   shift
   if [[ $flag == --framework ]]; then
-    "$1" run --list_frameworks 2>/dev/null </dev/null | sed -nE "s/^ *($word)  .*/\1/p"
+    "$1" run --list_frameworks 2>/dev/null </dev/null | cut -d' ' -f1
     return
   fi
   help=$(_gradwire_entries "$@" | awk -v flag="$flag" '$1 == flag { $1 = ""; print }')

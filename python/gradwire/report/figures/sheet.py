@@ -76,10 +76,10 @@ class Sheet:
 
     def picture(self, name: str, signature: str) -> Picture:
         """Finishes the figure. Its files carry their name, so a renamed copy can be told apart."""
-        self._draw_legend()
+        legend_top = self._draw_legend()
         creator = f"{signature} {name};"
         # Laid out once for both files. With an engine set, each would be drawn twice.
-        ConstrainedLayoutEngine().execute(self.figure)
+        ConstrainedLayoutEngine(rect=(0, legend_top, 1, 1 - legend_top)).execute(self.figure)
         self.figure.set_layout_engine(None)
         png = self._saved("png", {"Software": creator})
         pdf = self._saved("pdf", {"Creator": creator, "CreationDate": None})
@@ -90,9 +90,10 @@ class Sheet:
         self.figure.savefig(buffer, format=kind, metadata=metadata)
         return buffer.getvalue()
 
-    def _draw_legend(self) -> None:
+    def _draw_legend(self) -> float:
+        """Returns the share of the height that it takes."""
         if not self._keys:
-            return
+            return 0
         width, height = self.figure.get_size_inches()
         labels = distinct(list(self._keys), 64)
         longest = max(len(line) for label in labels for line in label.split("\n"))
@@ -101,7 +102,7 @@ class Sheet:
         legend = self.figure.legend(
             list(self._keys.values()),
             ["?"] * len(labels),  # set afterwards, or one that begins with "_" would be dropped
-            loc="outside lower center",
+            loc="lower center",  # Debian 12's matplotlib has no "outside"
             ncols=math.ceil(len(labels) / rows),
             columnspacing=1.4,
         )
@@ -109,6 +110,7 @@ class Sheet:
             text.set_text(label)
         extra_lines = sum(label.count("\n") for label in labels)
         self.figure.set_size_inches(width, height + 0.18 * (rows + extra_lines))
+        return float(legend.get_window_extent().y1 / self.figure.bbox.height)
 
 
 def plain_numbers(axis: Axis) -> None:
