@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from experiments import wait_until
-from rank_jobs import Checked, alone, checks_of, with_module
+from rank_jobs import ROOT, Checked, alone, checks_of, with_module
 
 import gradwire as api
 
@@ -49,9 +49,12 @@ print(g.rank(), g.size(), g.broadcast("a"), g.grads_reduce([numpy.ones(2)]))"""
     assert done.stdout == "[]\n0 1 a [array([1., 1.])]\n", done.stderr
 
 
-def test_without_the_module_the_error_says_how_to_build_it():
-    with pytest.raises(ImportError, match=r"scripts/build_python\.sh"):
-        api.init()
+def test_without_the_module_the_error_says_how_to_get_it(program, python):
+    command, source = [python, "-S", "-c", "import gradwire; gradwire.init()"], ROOT / "python"
+    done = alone(program, *command, env={"PYTHONPATH": str(source)})
+    assert f"run scripts/build_python.sh {python}" in done.stderr
+    both = f"{source}:{program.parents[1] / 'site'}"
+    assert alone(program, *command, env={"PYTHONPATH": both}).returncode == 0
 
 
 def failing(body):
