@@ -34,7 +34,7 @@ def measure(wrapper: str, steps: int, transport: str) -> tuple[float, str]:
 def main() -> bool:
     parser = argparse.ArgumentParser(prog="bench/programs.sh", description=__doc__)
     parser.add_argument("--pairs", type=int, default=5, help="runs of each side (default: 5)")
-    parser.add_argument("--steps", type=int, default=40, help="timed steps a run (default: 40)")
+    parser.add_argument("--steps", type=int, default=25, help="timed steps a run (default: 25)")
     parser.add_argument("--transport", choices=["auto", "tcp"], default="auto", help="gradwire's")
     arguments = parser.parse_args()
     if min(arguments.pairs, arguments.steps) < 1:
