@@ -1,5 +1,5 @@
 gradwire_library(gradwire_cli
-  FOLDERS . agent cluster run single stat use
+  FOLDERS . agent cluster jobs run single stat use
   PUBLIC gradwire_ps gradwire_worker
   PRIVATE OpenMP::OpenMP_CXX PkgConfig::sodium PNG::PNG nlohmann_json::nlohmann_json)
 

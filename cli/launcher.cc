@@ -8,6 +8,7 @@
 #include "cli/agent/channel.h"
 #include "cli/agent/run_mirror.h"
 #include "cli/job_layout.h"
+#include "cli/jobs/job_record.h"
 #include "cli/lead_notes.h"
 #include "cli/process_keeper.h"
 #include "common/base/clock.h"
@@ -116,6 +117,8 @@ class Launcher {
     if (event.has_reply()) gathered_ = true;
     if (const std::string& note = event.lead_note(); !note.empty()) {
       if (note == lead_notes::kSaving || note == lead_notes::kBusy) BePatient();
+      // The lead has found nothing wrong with the job, and has made the run its own.
+      if (!std::exchange(recorded_, true)) RecordJob(run_.path(), getpid());
       keeper_.OnNote(note);
     }
     if (!event.has_exited()) return;
@@ -219,6 +222,7 @@ class Launcher {
   const bool lead_is_remote_;
   const std::string lead_run_dir_;
   MirrorTarget mirror_;
+  bool recorded_ = false;
   bool gathered_ = false;
   bool model_made_ = false;  // on another host
   std::optional<Error> trouble_;

@@ -1,5 +1,5 @@
 // The lines that a job's lead sends its launcher with TellLauncher(). In single mode it sends only
-// kSaving.
+// kBusy, once, and kSaving.
 #pragma once
 
 #include <optional>

@@ -19,6 +19,9 @@ struct Subcommand {
 constexpr std::array kSubcommands = {
     Subcommand{"train", "train a model through a parameter server", TrainCommand},
     Subcommand{"run", "start copies of your own program, with servers for them", RunCommand},
+    Subcommand{"jobs", "list runs, and which are still running", JobsCommand},
+    Subcommand{"logs", "print or follow a run's output", LogsCommand},
+    Subcommand{"stop", "stop a running job", StopCommand},
     Subcommand{"data", "get, list, inspect or import data", DataCommand},
     Subcommand{"eval", "give a run's accuracy and confusion matrix", EvalCommand},
     Subcommand{"predict", "give a run's classes and probabilities for new data", PredictCommand},

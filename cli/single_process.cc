@@ -1,9 +1,13 @@
 #include "cli/single_process.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <memory>
 #include <utility>
 
+#include "cli/jobs/job_record.h"
+#include "cli/lead_notes.h"
 #include "cli/single/updater.h"
 #include "common/base/host.h"
 #include "common/base/program.h"
@@ -40,6 +44,8 @@ class SingleProcess : private NetworkHooks {
         writer_(job_, recorder_, job.start.step()),
         done_(job.start.step()),
         evaluated_(job.start.evaluated()) {
+    // The run is claimed by now. A launcher records the job itself, on its lead's first note.
+    options.launched ? TellLauncher(lead_notes::kBusy) : RecordJob(options.run_dir, getpid());
     std::copy_n(job.start.values.data(), std::min(job.start.values.size(), values_.size()),
                 values_.data());
     job.start = {};

@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/job_layout.h"
+#include "cli/jobs/detach.h"
 #include "cli/launcher.h"
 #include "cli/python_commands.h"
 #include "cli/scheduled_task.h"
@@ -40,7 +41,8 @@ int TrainCommand(Arguments arguments) {
       {JobFlags(),
        ClusterFlagGroup(),
        {"Launcher flags",
-        {"run_dir", "resume", "report", "progress", "encrypt", "start_timeout", "max_restarts"}},
+        {"run_dir", "resume", "detach", "report", "progress", "encrypt", "start_timeout",
+         "max_restarts"}},
        {"Under srun or mpirun", {"ps_hosts", "token_file", "no_auth"}},
        {"", {"launcher_fd", "host_name", "local_data", "local_test_data", "local_init_weights"}}},
       {"--data mnist --model mnist_cnn --run_dir runs/first --report",
@@ -59,6 +61,7 @@ int TrainCommand(Arguments arguments) {
           "the scheduler has placed this job's tasks; leave out the hosts, --deploy_mode and "
           "--interface, and give any address with --ps_hosts");
     }
+    if (DetachRequested()) throw InputError("the scheduler keeps this job; leave out --detach");
     if (FLAGS_report && task->rank == 0) {
       Say("A scheduler's tasks make no report; run gradwire report on the run's folder afterwards");
       FlushConsole();
@@ -74,6 +77,7 @@ int TrainCommand(Arguments arguments) {
   const JobConfig job = WithDefaults(options.resume ? ResumedJob(placed, options.run_dir) : placed);
   if (options.run_dir.empty()) options.run_dir = RunDirectory::NewPath();
   if (!options.resume) RunDirectory::RequireUnused(options.run_dir);
+  if (DetachRequested()) return Detach("train", arguments, options.run_dir);
   int status = 0;
   const std::optional<Error> error = ErrorFrom([&] { status = Train(job, options, cluster); });
   std::error_code unreadable;

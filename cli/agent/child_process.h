@@ -51,6 +51,8 @@ class ChildProcess {
   ~ChildProcess();
 
   pid_t pid() const { return pid_; }
+  // Lets it outlive this object, which is of no further use.
+  void Disown() { pid_ = 0; }
   void Signal(int signal);
   // As by SIGSTOP.
   bool Suspended() const;

@@ -12,6 +12,7 @@
 #include "cli/job_layout.h"
 #include "cli/resources.h"
 #include "common/base/console.h"
+#include "common/base/program.h"
 #include "common/base/text.h"
 #include "common/config/job_config.h"
 
@@ -251,7 +252,7 @@ std::vector<std::string> ProgramHosts::GpusOf(int host, const agent::Survey& sur
         NameOf(host), Counted(std::ssize(gpus), "GPU"), needed, kGpuVariable);
   }
   request.mutable_watch_gpus();
-  hosts_[host]->Ask(request);
+  ErrorFrom([&] { hosts_[host]->Ask(request); });  // without NVML the job only goes unwatched
   return gpus;
 }
 

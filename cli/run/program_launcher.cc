@@ -5,6 +5,7 @@
 #include <csignal>
 #include <thread>
 
+#include "cli/jobs/job_record.h"
 #include "cli/run/program_hosts.h"
 #include "cli/run/program_output.h"
 #include "cli/run/program_recorder.h"
@@ -42,6 +43,7 @@ class ProgramLauncher {
   }
 
   void Run() {
+    RecordJob(job_.options.run_dir, getpid());
     StartAll();
     while (verdict_.AnyRankRuns() && !trouble_ && !verdict_.Culprit()) Watch();
     if (verdict_.Culprit()) Judge();

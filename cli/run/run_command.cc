@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/job_layout.h"
+#include "cli/jobs/detach.h"
 #include "cli/run/framework.h"
 #include "cli/run/program_launcher.h"
 #include "common/base/console.h"
@@ -146,7 +147,7 @@ std::optional<ProgramJob> ProgramJobFrom(Arguments arguments) {
       "The job flags that you give reach the program as its config; their defaults are its own.",
       {{"Program flags", {"set", "export", "gpus_per_worker", "framework", "list_frameworks"}},
        ClusterFlagGroup(),
-       {"Launcher flags", {"run_dir", "progress", "encrypt", "start_timeout"}},
+       {"Launcher flags", {"run_dir", "detach", "progress", "encrypt", "start_timeout"}},
        JobFlags()},
       {"--workers 4 --lr 0.1 --set hidden=128 -- python3 train.py",
        "-H node0,node1 --framework pytorch-ddp -- python3 ddp.py"}};
@@ -186,6 +187,7 @@ int RunCommand(Arguments arguments) {
     throw InputError("{} already holds a run; choose another --run_dir",
                      job.options.run_dir.string());
   }
+  if (DetachRequested()) return Detach("run", arguments, job.options.run_dir);
   LaunchProgram(job);
   return 0;
 }

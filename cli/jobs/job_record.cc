@@ -1,0 +1,128 @@
+#include "cli/jobs/job_record.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+
+#include "cli/agent/process_table.h"
+#include "common/base/clock.h"
+#include "common/base/host.h"
+#include "common/base/program.h"
+#include "common/files/run_directory.h"
+#include "common/files/whole_file.h"
+#include "common/telemetry/json.h"
+
+namespace gradwire {
+namespace {
+
+constexpr const char* kJobRecordName = "job.json";
+
+std::string BootId() {
+  std::string id;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+  return id;
+}
+
+std::string PidNamespace() {
+  std::error_code absent;
+  return std::filesystem::read_symlink("/proc/self/ns/pid", absent);
+}
+
+// Throws if it is no JSON.
+Json ReadShallowJson(const std::filesystem::path& file) {
+  const auto shallow = [](int depth, Json::parse_event_t, const Json&) { return depth < 3; };
+  return Json::parse(ReadTextFile(file, "run's file", 64 << 20), shallow);
+}
+
+}  // namespace
+
+bool JobRecord::IsOfThisHost() const {
+  // After a reboot the name is all that is left to go by.
+  return boot_id == BootId() ? pid_namespace == PidNamespace() : host == HostName();
+}
+
+bool JobRecord::Runs() const {
+  if (pid <= 0 || boot_id != BootId() || !IsOfThisHost()) return false;
+  const std::optional<ProcessEntry> process = LookUpProcess(pid);
+  return process && !process->ended && process->start_ticks == start_ticks;
+}
+
+void JobRecord::Signal(int signal) const {
+  // Opened before the look, so the id cannot change hands between the look and the signal.
+  const FileDescriptor handle(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  if (!Runs()) return;
+  const auto failed = handle.is_open()
+                          ? syscall(SYS_pidfd_send_signal, handle.get(), signal, nullptr, 0)
+                          : kill(pid, signal);  // before Linux 5.3
+  if (failed != 0 && errno == EPERM)
+    throw JobError("the job's launcher, pid {}, is another user's; ask them to stop it", pid);
+}
+
+std::filesystem::path LauncherLog(const std::filesystem::path& run_dir) {
+  return run_dir / "logs/launcher.log";
+}
+
+void RecordJob(const std::filesystem::path& run_dir, pid_t pid) {
+  ErrorFrom([&] {
+    const std::filesystem::path proc = fmt::format("/proc/{}", pid);
+    std::error_code ignored;
+    JobRecord record{.host = HostName(),
+                     .boot_id = BootId(),
+                     .pid_namespace = PidNamespace(),
+                     .pid = pid,
+                     .start_ticks = LookUpProcess(pid).value_or(ProcessEntry()).start_ticks,
+                     .started = EpochSeconds(),
+                     .detached = equivalent(proc / "fd/1", LauncherLog(run_dir), ignored)};
+    std::ifstream words(proc / "cmdline");
+    std::string word;
+    for (std::getline(words, word, '\0'); std::getline(words, word, '\0');)
+      record.arguments.push_back(word);
+    create_directories(run_dir, ignored);
+    WriteJobRecord(run_dir, record);
+  });
+}
+
+void WriteJobRecord(const std::filesystem::path& run_dir, const JobRecord& record) {
+  const Json json = {{"host", record.host},
+                     {"boot_id", record.boot_id},
+                     {"pid_namespace", record.pid_namespace},
+                     {"pid", record.pid},
+                     {"start_ticks", record.start_ticks},
+                     {"started", record.started},
+                     {"arguments", record.arguments},
+                     {"detached", record.detached},
+                     {"stopped", record.stopped}};
+  WriteFileAtomically(run_dir / kJobRecordName, {JsonText(json, 2), "\n"});
+}
+
+std::optional<JobRecord> ReadJobRecord(const std::filesystem::path& run_dir) {
+  std::optional<JobRecord> record;
+  ErrorFrom([&] {
+    const Json json = ReadShallowJson(run_dir / kJobRecordName);
+    // Throws for a real number, which a plain conversion would cast whatever its size.
+    const auto whole = [&](const char* key) {
+      return json.at(key).get_ref<const Json::number_unsigned_t&>();
+    };
+    record = JobRecord{json.at("host"),          json.at("boot_id"),
+                       json.at("pid_namespace"), static_cast<pid_t>(whole("pid")),
+                       whole("start_ticks"),     json.at("started"),
+                       json.at("arguments"),     json.at("detached"),
+                       json.at("stopped")};
+  });
+  return record;
+}
+
+std::string StateOfJob(const std::filesystem::path& run_dir) {
+  const std::optional<JobRecord> record = ReadJobRecord(run_dir);
+  if (record && record->Runs())
+    return "running";  // first, since it may be about to write a summary
+  std::string status;
+  ErrorFrom([&] { status = ReadShallowJson(RunDirectory(run_dir).summary()).at("status"); });
+  if (status == "completed" || status == "failed" || status == "stopped") return status;
+  if (!record || !record->IsOfThisHost()) return "unknown";
+  return record->stopped ? "stopped" : "died";
+}
+
+}  // namespace gradwire
