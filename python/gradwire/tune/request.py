@@ -20,7 +20,7 @@ OWN_FLAGS = [
     Flag(name, "string", text, "Search flags")
     for name, text in {
         "method": "tpe (default), bayesian, hyperband, random or grid",
-        "metric": "what to select on: the validation split's accuracy (default) or loss; with a "
+        "metric": "accuracy (default) or loss: what to select on, of the validation split; with a "
         "COMMAND, also NAME:min or NAME:max for anything else that it logs",
         "trials": "how many to run (default: 20; a whole grid; with --time, as many as fit)",
         "time": "how long to search, as in 90s, 20m or 1.5h; trials still running are stopped",
