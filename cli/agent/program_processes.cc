@@ -54,7 +54,8 @@ void OfferPythonPackage(agent::Program& program) {
     std::error_code unreadable;
     if (!std::filesystem::exists(folder + "/gradwire/__init__.py", unreadable)) continue;
     const std::string others = VariableFor(program, "PYTHONPATH").value_or("");
-    (*program.mutable_environment())["PYTHONPATH"] = (others.empty() ? "" : others + ":") + folder;
+    (*program.mutable_environment())["PYTHONPATH"] =
+        others.empty() ? folder : fmt::format("{}:{}", others, folder);
     return;
   }
 }
