@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +20,9 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from gradwire.report.figures.lettering import distinct, drawable, font_families
 from gradwire.report.output import Picture
 from gradwire.report.palette import Look, Palette
+
+# matplotlib 3.6 says this of an error bar without a length, which it rightly leaves out.
+warnings.filterwarnings("ignore", "Warning: converting a masked element to nan")
 
 _WIDTH_INCHES = 5.4
 _LETTERS_PER_INCH = 14
