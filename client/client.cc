@@ -8,8 +8,8 @@
 #include "client/guarded.h"
 #include "client/tables.h"
 #include "common/base/arithmetic.h"
-#include "common/wire/table.h"
 #include "common/base/program.h"
+#include "common/wire/table.h"
 
 namespace gradwire {
 namespace {
@@ -18,8 +18,8 @@ class RankClient : public Client {
  public:
   explicit RankClient(std::function<void()> interrupt) : here_(Surroundings::FromEnvironment()) {
     if (here_.shards.empty()) return;
-    session_.emplace(here_, std::move(interrupt), [this] { return StepsByTable(); }, [this] { TellUsage(); });
-    here_.Tell("connected");
+    session_.emplace(
+        here_, std::move(interrupt), [this] { return StepsByTable(); }, [this] { TellUsage(); });
   }
 
   ~RankClient() override {
@@ -35,7 +35,8 @@ class RankClient : public Client {
   int local_rank() const override { return here_.local_rank; }
 
   Table& Declare(const std::vector<Tensor>& tensors, const std::string& settings) override {
-    return Guarded([&]() -> Table& { return Add(DeclarationOf(tensors, settings, here_), tensors); });
+    return Guarded(
+        [&]() -> Table& { return Add(DeclarationOf(tensors, settings, here_), tensors); });
   }
   Table& DeclareReduction(const std::vector<Tensor>& tensors, bool average) override {
     return Guarded([&]() -> Table& { return Add(ReductionOf(tensors, average, here_), tensors); });
@@ -49,7 +50,8 @@ class RankClient : public Client {
 
   void Broadcast(std::span<std::byte> bytes, int root, const std::string& what) override {
     if (root < 0 || root >= size())
-      throw ClientError(fmt::format("there is no rank {} to broadcast from; count from 0 to {}", root, size() - 1));
+      throw ClientError(fmt::format("there is no rank {} to broadcast from; count from 0 to {}",
+                                    root, size() - 1));
     if (!IsServed()) return;
     wire::Call call;
     call.set_kind(wire::Call::BROADCAST);
@@ -59,10 +61,13 @@ class RankClient : public Client {
     Guarded([&] {
       session_->Ask(call);
       for (size_t done = 0; done < bytes.size(); done += kPieceBytes) {
-        const std::span<std::byte> piece = bytes.subspan(done, std::min(kPieceBytes, bytes.size() - done));
+        const std::span<std::byte> piece =
+            bytes.subspan(done, std::min(kPieceBytes, bytes.size() - done));
         root == rank() ? SendBytes(piece) : ReceiveBytes(piece);
       }
     });
+    // Or a root that then exits might take the last pieces with it.
+    if (bytes.size() > kPieceBytes) Barrier();
   }
 
   void Reduce(std::span<float> values, bool average) override {
@@ -82,15 +87,21 @@ class RankClient : public Client {
  private:
   static constexpr size_t kPieceBytes = kMaxChunkFloats * sizeof(float);
 
-  bool IsServed() const {
+  // For a collective call. From the first on, the launcher knows that this rank needs the others.
+  bool IsServed() {
+    if (session_ && !std::exchange(takes_part_, true)) here_.Tell("connected");
     if (session_ || size() == 1) return session_.has_value();
-    throw ClientError("this job has no gradwire server; start it with gradwire run, without this --framework");
+    throw ClientError(
+        "this job has no gradwire server; start it with gradwire run, without this --framework");
   }
 
   Table& Add(const Declaration& declaration, const std::vector<Tensor>& tensors) {
     if (tables_.size() == kMaxTables)
-      throw InputError("a job has at most {} tables; exchange the same few sets of shapes in every step", kMaxTables);
-    tables_.push_back(IsServed() ? MakeServedTable(declaration, tensors, *session_, tables_.size()) : MakeLocalTable(declaration, tensors));
+      throw InputError(
+          "a job has at most {} tables; exchange the same few sets of shapes in every step",
+          kMaxTables);
+    tables_.push_back(IsServed() ? MakeServedTable(declaration, tensors, *session_, tables_.size())
+                                 : MakeLocalTable(declaration, tensors));
     if (tables_.size() == 1 && session_) {
       began_at_ = Now();
       waited_before_ = session_->seconds_waited();
@@ -110,7 +121,8 @@ class RankClient : public Client {
   void ReceiveBytes(std::span<std::byte> piece) {
     Payload payload = session_->ReceiveBytes();
     if (payload.size() != DivideRoundingUp(piece.size(), sizeof(float)))
-      throw JobError("a broadcast has arrived in other pieces; run one version of gradwire everywhere");
+      throw JobError(
+          "a broadcast has arrived in other pieces; run one version of gradwire everywhere");
     std::memcpy(piece.data(), payload.floats().data(), piece.size());
   }
 
@@ -132,9 +144,10 @@ class RankClient : public Client {
 
   const Surroundings here_;
   std::optional<Session> session_;
+  bool takes_part_ = false;
   std::vector<std::unique_ptr<SteppedTable>> tables_;
   std::map<std::pair<size_t, bool>, Table*> reductions_;  // for Reduce(), by its arguments
-  double began_at_ = 0;  // when the first table was ready
+  double began_at_ = 0;                                   // when the first table was ready
   double waited_before_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "client/declaration.h"
 
 #include "common/base/error.h"
+#include "common/base/text.h"
 #include "common/config/command_line.h"
 #include "common/config/config_file.h"
 #include "common/config/job_config.h"
@@ -8,7 +9,6 @@
 #include "common/wire/conversions.h"
 #include "common/wire/table.h"
 #include "ps/optimizers/settings.h"
-#include "common/base/text.h"
 
 namespace gradwire {
 namespace {
@@ -17,20 +17,25 @@ size_t SizeOf(const Tensor& tensor) { return TensorSpec{.shape = tensor.shape}.s
 
 // The ranks send the rate with their gradients, so the servers need no schedule.
 void ClearRate(JobConfig& settings) {
-  for (const char* flag : {"lr", "lr_schedule", "warmup_steps", "steps"}) ClearSetting(settings, flag);
+  for (const char* flag : {"lr", "lr_schedule", "warmup_steps", "steps"})
+    ClearSetting(settings, flag);
   for (const char* flag : kScheduleFlags) ClearSetting(settings, flag);
 }
 
 void RefuseOtherSettings(JobConfig settings) {
   ClearRate(settings);
   for (const char* flag : kOptimizerFlags) ClearSetting(settings, flag);
-  for (const char* flag : {"mode", "staleness", "max_staleness", "damp_stale", "optimizer", "weight_decay"}) ClearSetting(settings, flag);
+  for (const char* flag :
+       {"mode", "staleness", "max_staleness", "damp_stale", "optimizer", "weight_decay"})
+    ClearSetting(settings, flag);
   std::vector<const google::protobuf::FieldDescriptor*> left;
   JobConfig::GetReflection()->ListFields(settings, &left);
-  if (!left.empty()) throw InputError("a table takes no {}; leave it out of its settings", left[0]->name());
+  if (!left.empty())
+    throw InputError("a table takes no {}; leave it out of its settings", left[0]->name());
 }
 
-wire::JobSpec SpecOf(const std::vector<Tensor>& tensors, const JobConfig& settings, const Surroundings& here) {
+wire::JobSpec SpecOf(const std::vector<Tensor>& tensors, const JobConfig& settings,
+                     const Surroundings& here) {
   wire::JobSpec spec;
   JobConfig& config = *spec.mutable_config() = settings;
   config.set_model(kUsersProgram);
@@ -49,21 +54,25 @@ wire::JobSpec SpecOf(const std::vector<Tensor>& tensors, const JobConfig& settin
   CheckTable(spec, here.size, config.servers());
   for (int i = 0; i < spec.tensors_size(); ++i) {
     if (tensors[i].initial.empty() || tensors[i].initial.size() == SizeOf(tensors[i])) continue;
-    throw InputError("tensor {} has {} initial values; give it all or none", DescribeTensor(spec.tensors(i)), tensors[i].initial.size());
+    throw InputError("tensor {} has {} initial values; give it all or none",
+                     DescribeTensor(spec.tensors(i)), tensors[i].initial.size());
   }
   return spec;
 }
 
 }  // namespace
 
-Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string& text, const Surroundings& here) {
+Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string& text,
+                          const Surroundings& here) {
   JobConfig settings;
   ParseConfigText(text, "the table's settings", settings);
   LowerCaseOfChoices(settings);
   RefuseOtherSettings(settings);
   if (!settings.has_mode()) settings.set_mode("sync");
   RequireOneOf("mode", settings.mode(), {"sync", "async", "ssp"});
-  settings.set_staleness(settings.mode() != "ssp" ? 0 : settings.has_staleness() ? settings.staleness() : 3);
+  settings.set_staleness(settings.mode() != "ssp"   ? 0
+                         : settings.has_staleness() ? settings.staleness()
+                                                    : 3);
   if (!settings.has_lr()) settings.set_lr(DefaultRateOf(settings));
   CheckJob(settings);
   FillInOptimizer(settings);
@@ -79,10 +88,12 @@ Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string&
   schedule.mutable_train()->set_examples(schedule.config().steps());
   ClearRate(settings);
   settings.set_lr(1);
-  return {SpecOf(tensors, settings, here), LearningRateOf(schedule), settings.mode() == "sync" ? 1 / static_cast<float>(here.size) : 1};
+  return {SpecOf(tensors, settings, here), LearningRateOf(schedule),
+          settings.mode() == "sync" ? 1 / static_cast<float>(here.size) : 1};
 }
 
-Declaration ReductionOf(const std::vector<Tensor>& tensors, bool average, const Surroundings& here) {
+Declaration ReductionOf(const std::vector<Tensor>& tensors, bool average,
+                        const Surroundings& here) {
   JobConfig settings;
   settings.set_mode("sync");
   settings.set_optimizer(kReduction);

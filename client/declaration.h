@@ -15,11 +15,15 @@ struct Declaration {
   LearningRate rate;
   float gradient_scale = 1;  // of each rank's, before it leaves
 
-  double RateAt(int64_t step) const { return rate.At(rate.schedule == LearningRate::Schedule::kFixed ? step : std::min(step, rate.steps)); }
+  double RateAt(int64_t step) const {
+    return rate.At(rate.schedule == LearningRate::Schedule::kFixed ? step
+                                                                   : std::min(step, rate.steps));
+  }
 };
 
 // Both throw an InputError.
-Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string& settings, const Surroundings& here);
+Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string& settings,
+                          const Surroundings& here);
 Declaration ReductionOf(const std::vector<Tensor>& tensors, bool average, const Surroundings& here);
 
 // The flat values, from each tensor's `initial`, in memory that is zero.

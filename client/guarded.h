@@ -1,5 +1,7 @@
 #pragma once
 
+#include <zmq.hpp>
+
 #include "common/base/error.h"
 #include "gradwire/client.h"
 
@@ -12,6 +14,9 @@ decltype(auto) Guarded(const Work& work) {
     return work();
   } catch (const Error& error) {
     throw ClientError(error.what());
+  } catch (const zmq::error_t& error) {
+    throw ClientError(
+        fmt::format("a socket has failed ({}); raise the limit with ulimit -n", error.what()));
   }
 }
 

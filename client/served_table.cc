@@ -19,12 +19,14 @@ wire::Welcome WelcomeOf(const wire::JobSpec& table, int rank) {
 // A worker's client, which leases itself its rank's slot of each step.
 class ServedTable : public SteppedTable {
  public:
-  ServedTable(const Declaration& declaration, ParameterArrays& arrays, Session& session, uint32_t number)
+  ServedTable(const Declaration& declaration, ParameterArrays& arrays, Session& session,
+              uint32_t number)
       : SteppedTable(declaration, arrays.gradient(), arrays.weights()),
         session_(session),
         number_(number),
         plan_(PlanOf(spec())),
-        client_(session.transport(), session, ledger_, session.here().shards, WelcomeOf(spec(), session.here().rank), arrays, number) {
+        client_(session.transport(), session, ledger_, session.here().shards,
+                WelcomeOf(spec(), session.here().rank), arrays, number) {
     client_.Grant(LeaseOf(0));
     BeginStep(0);
     AwaitAll();
@@ -62,7 +64,8 @@ class ServedTable : public SteppedTable {
       call.set_kind(plan_.AppliesOnArrival() ? wire::Call::NEED : wire::Call::STEP);
       call.set_table(number_);
       call.set_amount(steps() - plan_.staleness);
-      call.set_what(spec().tensors_size() == 1 ? DescribeTensor(spec().tensors(0)) : Counted(spec().tensors_size(), "tensor"));
+      call.set_what(spec().tensors_size() == 1 ? DescribeTensor(spec().tensors(0))
+                                               : Counted(spec().tensors_size(), "tensor"));
       session_.Tell(call);
     }
     AwaitAll();
@@ -87,7 +90,8 @@ void OpenOnShards(wire::Call call, ParameterArrays& arrays, Session& session) {
     session.Ask(call, shard);
     for (int chunk = 0; chunk < std::ssize(arrays.chunks()); ++chunk) {
       const Chunk& place = arrays.chunks()[chunk];
-      if (place.shard == shard) session.SendPiece(shard, call.table(), chunk, place.Of(arrays.weights()));
+      if (place.shard == shard)
+        session.SendPiece(shard, call.table(), chunk, place.Of(arrays.weights()));
     }
     session.Ask(call, shard);
   }
@@ -95,8 +99,9 @@ void OpenOnShards(wire::Call call, ParameterArrays& arrays, Session& session) {
 
 }  // namespace
 
-std::unique_ptr<SteppedTable> MakeServedTable(const Declaration& declaration, const std::vector<Tensor>& tensors,
-                                              Session& session, uint32_t number) {
+std::unique_ptr<SteppedTable> MakeServedTable(const Declaration& declaration,
+                                              const std::vector<Tensor>& tensors, Session& session,
+                                              uint32_t number) {
   wire::Call call;
   call.set_kind(wire::Call::DECLARE);
   call.set_table(number);

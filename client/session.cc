@@ -6,12 +6,18 @@
 
 namespace gradwire {
 
-Session::Session(const Surroundings& here, std::function<void()> interrupt, std::function<std::vector<int64_t>()> steps, std::function<void()> now_and_then)
-    : here_(here), interrupt_(std::move(interrupt)), steps_(std::move(steps)), now_and_then_(std::move(now_and_then)), transport_(here.credentials) {
+Session::Session(const Surroundings& here, std::function<void()> interrupt,
+                 std::function<std::vector<int64_t>()> steps, std::function<void()> now_and_then)
+    : here_(here),
+      interrupt_(std::move(interrupt)),
+      steps_(std::move(steps)),
+      now_and_then_(std::move(now_and_then)),
+      transport_(here.credentials) {
   wire::Header header;
   header.mutable_hello()->set_version(GRADWIRE_VERSION);
   header.mutable_hello()->set_rank(here.rank);
-  for (const Address& shard : here.shards) sockets_.emplace_back(Socket::Connect(transport_, shard, /*watched=*/true)).Send(header);
+  for (const Address& shard : here.shards)
+    sockets_.emplace_back(Socket::Connect(transport_, shard, /*watched=*/true)).Send(header);
   AwaitAnswers(static_cast<int>(sockets_.size()));
 }
 
@@ -76,14 +82,16 @@ bool Session::JobRuns() {
   if (failure_) throw Error(*failure_);
   if (!waiting_ || !checks_.Due()) return true;
   for (int shard = 0; shard < std::ssize(sockets_); ++shard) Hear(shard);
-if (interrupt_) {
-    failure_ = JobError("a wait was interrupted, so the ranks are out of step; start the job again");
+  if (interrupt_) {
+    failure_ =
+        JobError("a wait was interrupted, so the ranks are out of step; start the job again");
     interrupt_();
     failure_.reset();
   }
   if (waiting_->Waited() > here_.timeout) {
-    Fail(JobError("rank {} has waited {:g} s for {}; look for a stuck process, or raise --stall_timeout",
-                  here_.rank, here_.timeout, awaited_));
+    Fail(JobError(
+        "rank {} has waited {:g} s for {}; look for a stuck process, or raise --stall_timeout",
+        here_.rank, here_.timeout, awaited_));
   }
   return true;
 }
@@ -95,12 +103,17 @@ void Session::Hear(int shard) {
     if (header.has_abort()) Fail(FromWire(header.abort()));
     if (header.has_done()) ++answers_;
     if (header.has_call()) bytes_.push_back(std::move(message->payload));
-    if (header.has_beat() && shard == 0) awaited_ = header.beat().waiting_for().empty() ? "the servers" : header.beat().waiting_for();
+    if (header.has_beat() && shard == 0)
+      awaited_ = header.beat().waiting_for().empty() ? "the servers" : header.beat().waiting_for();
   }
   while (const std::optional<Socket::Event> event = sockets_[shard].NextEvent()) {
     const std::string where = here_.shards[shard].ToString();
-    if (event == Socket::Event::kClosed) Fail(JobError("ps {} at {} has gone; see the launcher's output for the cause", shard, where));
-    if (event != Socket::Event::kConnected) Fail(JobError("ps {} at {} refuses this rank; give both the same GRADWIRE_TOKEN and encryption", shard, where));
+    if (event == Socket::Event::kClosed)
+      Fail(JobError("ps {} at {} has gone; see the launcher's output for the cause", shard, where));
+    if (event != Socket::Event::kConnected)
+      Fail(JobError(
+          "ps {} at {} refuses this rank; give both the same GRADWIRE_TOKEN and encryption", shard,
+          where));
   }
 }
 

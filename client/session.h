@@ -16,18 +16,21 @@
 
 namespace gradwire {
 
-// A rank's control connections to the shards, and the deadline of its waits. Once a call has thrown,
-// all do.
+// A rank's control connections to the shards, and the deadline of its waits. Once a call has
+// thrown, all do.
 class Session : public JobLink {
  public:
   // Waits for every shard. `steps` gives, by table, those that this rank has pushed. It calls
   // `now_and_then` after some of its waits.
-  Session(const Surroundings& here, std::function<void()> interrupt, std::function<std::vector<int64_t>()> steps, std::function<void()> now_and_then);
+  Session(const Surroundings& here, std::function<void()> interrupt,
+          std::function<std::vector<int64_t>()> steps, std::function<void()> now_and_then);
 
   const Surroundings& here() const { return here_; }
   Transport& transport() { return transport_; }
   // They last as long as the transport, whose queues borrow from them.
-  ParameterArrays& NewArrays(const wire::JobSpec& table) { return arrays_.emplace_back(table, here_.shards); }
+  ParameterArrays& NewArrays(const wire::JobSpec& table) {
+    return arrays_.emplace_back(table, here_.shards);
+  }
 
   void Tell(wire::Call call, int shard = 0, Payload payload = {});
   void Ask(const wire::Call& call, int shard = 0);

@@ -10,15 +10,22 @@
 
 namespace gradwire {
 
-SteppedTable::SteppedTable(Declaration declaration, std::span<float> gradient, std::span<const float> values)
-    : declaration_(std::move(declaration)), gradient_(gradient), values_(values), offsets_(1),
-      pushed_(spec().tensors_size()), unsent_(spec().tensors_size()) {
-  for (const TensorSpec& tensor : TensorsOf(spec())) offsets_.push_back(offsets_.back() + tensor.size());
+SteppedTable::SteppedTable(Declaration declaration, std::span<float> gradient,
+                           std::span<const float> values)
+    : declaration_(std::move(declaration)),
+      gradient_(gradient),
+      values_(values),
+      offsets_(1),
+      pushed_(spec().tensors_size()),
+      unsent_(spec().tensors_size()) {
+  for (const TensorSpec& tensor : TensorsOf(spec()))
+    offsets_.push_back(offsets_.back() + tensor.size());
 }
 
 size_t SteppedTable::Checked(int tensor) const {
   if (tensor >= 0 && tensor < spec().tensors_size()) return tensor;
-  throw ClientError(fmt::format("the table has no tensor {}; count from 0 to {}", tensor, spec().tensors_size() - 1));
+  throw ClientError(fmt::format("the table has no tensor {}; count from 0 to {}", tensor,
+                                spec().tensors_size() - 1));
 }
 
 std::span<float> SteppedTable::gradient(int tensor) {
@@ -33,7 +40,9 @@ std::span<const float> SteppedTable::values(int tensor) {
 
 void SteppedTable::Push(int tensor) {
   if (pushed_[Checked(tensor)] || awaits_) {
-    throw ClientError(fmt::format("tensor {} is pushed again too soon; push each tensor once, and then wait", DescribeTensor(spec().tensors(tensor))));
+    throw ClientError(
+        fmt::format("tensor {} is pushed again too soon; push each tensor once, and then wait",
+                    DescribeTensor(spec().tensors(tensor))));
   }
   if (pushes_++ == 0) rate_of_step_ = rate_.value_or(declaration_.RateAt(steps_));
   pushed_[tensor] = true;
@@ -51,9 +60,11 @@ void SteppedTable::Push(int tensor) {
 
 void SteppedTable::RequireBetweenSteps(const char* call) const {
   if (pushes_ == 0) return;
-  const auto missing = static_cast<int>(std::find(pushed_.begin(), pushed_.end(), false) - pushed_.begin());
-  throw ClientError(fmt::format("tensor {} has not been pushed; push every tensor before {}",
-                                DescribeTensor(spec().tensors(std::min(missing, spec().tensors_size() - 1))), call));
+  const auto missing =
+      static_cast<int>(std::find(pushed_.begin(), pushed_.end(), false) - pushed_.begin());
+  throw ClientError(fmt::format(
+      "tensor {} has not been pushed; push every tensor before {}",
+      DescribeTensor(spec().tensors(std::min(missing, spec().tensors_size() - 1))), call));
 }
 
 void SteppedTable::Pull() {
@@ -68,8 +79,11 @@ void SteppedTable::Wait() {
 }
 
 void SteppedTable::SetLearningRate(double rate) {
-  if (spec().config().optimizer() == kReduction) throw ClientError("a reduction has no learning rate; set that of its optimizer");
-  if (!(rate >= 0 && std::isfinite(rate))) throw ClientError(fmt::format("a learning rate of {} is out of range; use a finite number from 0", rate));
+  if (spec().config().optimizer() == kReduction)
+    throw ClientError("a reduction has no learning rate; set that of its optimizer");
+  if (!(rate >= 0 && std::isfinite(rate)))
+    throw ClientError(
+        fmt::format("a learning rate of {} is out of range; use a finite number from 0", rate));
   rate_ = rate;
 }
 

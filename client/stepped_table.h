@@ -46,7 +46,7 @@ class SteppedTable : public Table {
   int64_t steps_ = 0;
   std::vector<bool> pushed_;  // by tensor, in this step
   int pushes_ = 0;
-  int unsent_;  // the first so many tensors
+  int unsent_;            // the first so many tensors
   bool stepped_ = false;  // since the last Wait()
   bool awaits_ = false;
 };

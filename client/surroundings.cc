@@ -27,7 +27,9 @@ double NumberVariable(const char* name, double unset, double least, double most)
   char* end = nullptr;
   const double value = std::strtod(text.c_str(), &end);
   if (*end == 0 && value >= least && value <= most) return value;
-  throw InputError("{} is '{}', not a number from {} to {}; unset it, or start the program with gradwire run", name, Printable(text), least, most);
+  throw InputError(
+      "{} is '{}', not a number from {} to {}; unset it, or start the program with gradwire run",
+      name, Printable(text), least, most);
 }
 
 }  // namespace
@@ -38,13 +40,16 @@ Surroundings Surroundings::FromEnvironment() {
   here.size = static_cast<int>(NumberVariable("GRADWIRE_SIZE", 1, 1, kMaxWorkers));
   here.rank = static_cast<int>(NumberVariable("GRADWIRE_RANK", 0, 0, here.size - 1));
   here.local_rank = static_cast<int>(NumberVariable("GRADWIRE_LOCAL_RANK", 0, 0, here.rank));
-  if (const std::string hosts = Variable("GRADWIRE_PS_HOSTS"); !hosts.empty()) here.shards = ParseAddresses(hosts);
-  here.credentials = {.token = Variable(kTokenVariable), .encrypt = Variable("GRADWIRE_ENCRYPT") == "1"};
+  if (const std::string hosts = Variable("GRADWIRE_PS_HOSTS"); !hosts.empty())
+    here.shards = ParseAddresses(hosts);
+  here.credentials = {.token = Variable(kTokenVariable),
+                      .encrypt = Variable("GRADWIRE_ENCRYPT") == "1"};
   if (Variable("GRADWIRE_TRANSPORT") == "tcp") here.transport = "tcp";
   here.timeout = NumberVariable("GRADWIRE_TIMEOUT", here.timeout, 1, 86'400);
   // A wrapper may have closed it, and the number may since name a file of the program's.
   const auto events = static_cast<int>(NumberVariable("GRADWIRE_EVENTS_FD", -1, 3, 1 << 20));
-  if (struct stat status{}; fstat(events, &status) == 0 && S_ISFIFO(status.st_mode)) here.events = events;
+  if (struct stat status{}; fstat(events, &status) == 0 && S_ISFIFO(status.st_mode))
+    here.events = events;
   return here;
 }
 
@@ -53,9 +58,11 @@ void Surroundings::Tell(const char* event, const std::map<std::string, double>& 
   if (events < 0) return;
   nlohmann::json json = {{"event", event}};
   for (const auto& [name, number] : numbers)
-    json[name] = number == std::floor(number) ? nlohmann::json(std::llround(number)) : nlohmann::json(number);
+    json[name] = number == std::floor(number) ? nlohmann::json(std::llround(number))
+                                              : nlohmann::json(number);
   if (!metrics.empty()) json["metrics"] = metrics;
-  const std::string line = json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  const std::string line =
+      json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
   for (size_t done = 0; done < line.size();) {
     const ssize_t written = write(events, &line[done], line.size() - done);
     if (written < 0 && errno != EINTR) return;

@@ -9,10 +9,12 @@
 namespace gradwire {
 
 // For a rank that is alone. It runs the optimizer itself.
-std::unique_ptr<SteppedTable> MakeLocalTable(const Declaration& declaration, const std::vector<Tensor>& tensors);
+std::unique_ptr<SteppedTable> MakeLocalTable(const Declaration& declaration,
+                                             const std::vector<Tensor>& tensors);
 
 // Declares table `number` with the other ranks, and waits for its first values.
-std::unique_ptr<SteppedTable> MakeServedTable(const Declaration& declaration, const std::vector<Tensor>& tensors,
-                                              Session& session, uint32_t number);
+std::unique_ptr<SteppedTable> MakeServedTable(const Declaration& declaration,
+                                              const std::vector<Tensor>& tensors, Session& session,
+                                              uint32_t number);
 
 }  // namespace gradwire

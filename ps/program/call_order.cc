@@ -19,14 +19,17 @@ std::string Doing(const Call& call) {
   const std::string what = call.what().empty() ? "" : fmt::format(" ({})", Printable(call.what()));
   switch (call.kind()) {
     case Call::DECLARE:
-      return fmt::format("declares {}", call.declared().tensors_size() == 1 ? DescribeTensor(call.declared().tensors(0))
-                                                                            : Counted(call.declared().tensors_size(), "tensor"));
+      return fmt::format("declares {}", call.declared().tensors_size() == 1
+                                            ? DescribeTensor(call.declared().tensors(0))
+                                            : Counted(call.declared().tensors_size(), "tensor"));
     case Call::BARRIER:
       return "is at a barrier" + what;
     case Call::BROADCAST:
-      return fmt::format("is in a broadcast of {}{} from rank {}", Counted(call.amount(), "byte"), what, call.root());
+      return fmt::format("is in a broadcast of {}{} from rank {}", Counted(call.amount(), "byte"),
+                         what, call.root());
     default:
-      return fmt::format("waits for step {} of the exchange of {}", WithCommas(call.amount()), Printable(call.what()));
+      return fmt::format("waits for step {} of the exchange of {}", WithCommas(call.amount()),
+                         Printable(call.what()));
   }
 }
 
@@ -41,18 +44,26 @@ std::string SettingsOf(const Call& call) {
 std::string Disagreement(int rank, const Call& call, int first_rank, const Call& first) {
   const auto& ours = call.declared().tensors();
   const auto& theirs = first.declared().tensors();
-  if (call.kind() != first.kind() || call.table() != first.table() || call.amount() != first.amount() ||
-      call.root() != first.root() || call.what() != first.what() || ours.size() != theirs.size()) {
-    return fmt::format("rank {} {}, but rank {} {}; make the same calls in the same order on every rank",
-                       rank, Doing(call), first_rank, Doing(first));
+  if (call.kind() != first.kind() || call.table() != first.table() ||
+      call.amount() != first.amount() || call.root() != first.root() ||
+      call.what() != first.what() || ours.size() != theirs.size()) {
+    return fmt::format(
+        "rank {} {}, but rank {} {}; make the same calls in the same order on every rank", rank,
+        Doing(call), first_rank, Doing(first));
   }
   for (int i = 0; i < ours.size(); ++i) {
-    if (ours[i].name() == theirs[i].name() && std::ranges::equal(ours[i].shape(), theirs[i].shape())) continue;
-    return fmt::format("rank {} has tensor {} where rank {} has {}; give every rank the same tensors",
-                       rank, DescribeTensor(ours[i]), first_rank, DescribeTensor(theirs[i]));
+    if (ours[i].name() == theirs[i].name() &&
+        std::ranges::equal(ours[i].shape(), theirs[i].shape()))
+      continue;
+    return fmt::format(
+        "rank {} has tensor {} where rank {} has {}; give every rank the same tensors", rank,
+        DescribeTensor(ours[i]), first_rank, DescribeTensor(theirs[i]));
   }
   if (SettingsOf(call) == SettingsOf(first)) return "";
-  return fmt::format("ranks {} and {} differ in a table's mode, optimizer or averaging; give every rank the same settings", first_rank, rank);
+  return fmt::format(
+      "ranks {} and {} differ in a table's mode, optimizer or averaging; give every rank the same "
+      "settings",
+      first_rank, rank);
 }
 
 }  // namespace
@@ -78,7 +89,8 @@ bool CallOrder::Arrive(int rank, const Call& call) {
   const int64_t index = ranks_[rank].calls++ - rounds_done_;
   if (index == std::ssize(rounds_)) rounds_.push_back({rank, call});
   Round& round = rounds_[index];
-  if (const std::string why = Disagreement(rank, call, round.first_rank, round.call); !why.empty()) Fail(why);
+  if (const std::string why = Disagreement(rank, call, round.first_rank, round.call); !why.empty())
+    Fail(why);
   if (++round.arrived < ranks_.size()) return false;
   rounds_.pop_front();
   ++rounds_done_;
@@ -105,10 +117,13 @@ void CallOrder::LookForEndlessWaits() {
       const Rank& waiter = ranks_[rank];
       if (!Lags(still, waiter)) continue;
       if (still.left) {
-        Fail(fmt::format("rank {} has exited while rank {} {}; see its output, and give every rank the same count of steps",
-                         other, rank, Doing(*waiter.last)), other);
+        Fail(fmt::format("rank {} has exited while rank {} {}; see its output, and give every rank "
+                         "the same count of steps",
+                         other, rank, Doing(*waiter.last)),
+             other);
       } else if (!waiter.held) {
-        Fail(fmt::format("rank {} {} while rank {} {}; give every rank the same count of steps", other, Doing(*still.last), rank, Doing(*waiter.last)));
+        Fail(fmt::format("rank {} {} while rank {} {}; give every rank the same count of steps",
+                         other, Doing(*still.last), rank, Doing(*waiter.last)));
       }
     }
   }

@@ -1,5 +1,7 @@
 // A shard for a user's program: it serves the tables that the ranks declare. Shard 0 also keeps the
 // ranks' calls in step, and passes on broadcasts.
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -24,8 +26,8 @@ class ProgramServer {
         order_(ranks),
         members_(ranks) {}
 
-  // It has no deadline of its own, as ranks may compute for any time: they have, and the launcher ends
-  // it with them.
+  // It has no deadline of its own, as ranks may compute for any time: they have, and the launcher
+  // ends it with them.
   void Run() {
     for (Metronome beat(kSecondsBetweenBeats); !std::ranges::all_of(members_, &Member::gone);) {
       ThrowIfStopped();
@@ -67,13 +69,17 @@ class ProgramServer {
     const wire::Hello& hello = message.header.hello();
     const std::optional<Error> refusal = ErrorFrom([&] {
       if (message.header.protocol() != kProtocolVersion) {
-        throw InputError("the program has gradwire {} and the server " GRADWIRE_VERSION " of another protocol; install one version for both",
+        throw InputError("the program has gradwire {} and the server " GRADWIRE_VERSION
+                         " of another protocol; install one version for both",
                          Printable(hello.version()));
       }
       if (hello.rank() < 0 || hello.rank() >= std::ssize(members_))
-        throw InputError("the job has no rank {}; start the program with gradwire run", hello.rank());
+        throw InputError("the job has no rank {}; start the program with gradwire run",
+                         hello.rank());
       if (!members_[hello.rank()].control.empty())
-        throw InputError("rank {} has connected before; connect once, from one process of each rank", hello.rank());
+        throw InputError(
+            "rank {} has connected before; connect once, from one process of each rank",
+            hello.rank());
     });
     wire::Header answer;
     answer.mutable_done();
@@ -102,7 +108,8 @@ class ProgramServer {
     const size_t size = bytes.size();
     const std::shared_ptr<const float> shared = std::move(bytes).ToShared();
     for (int rank = 0; rank < std::ssize(members_); ++rank) {
-      if (rank != root && !members_[rank].control.empty()) socket_.SendTo(members_[rank].control, header, Payload::Share(shared, size));
+      if (rank != root && !members_[rank].control.empty())
+        socket_.SendTo(members_[rank].control, header, Payload::Share(shared, size));
     }
   }
 
@@ -120,7 +127,8 @@ class ProgramServer {
 
   void BuryClosed() {
     for (int rank = 0; rank < std::ssize(members_); ++rank) {
-      if (members_[rank].closed && !std::exchange(members_[rank].gone, true) && shard_ == 0) order_.OnGone(rank);
+      if (members_[rank].closed && !std::exchange(members_[rank].gone, true) && shard_ == 0)
+        order_.OnGone(rank);
     }
   }
 
@@ -149,6 +157,11 @@ class ProgramServer {
 }  // namespace
 
 void RunProgramServer(const ProcessOptions& options, FileDescriptor listener, int ranks) {
+  // Each table has connections of its own from every rank.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
   ProgramServer(options, std::move(listener), ranks).Run();
 }
 

@@ -12,7 +12,9 @@ namespace gradwire {
 namespace {
 
 Error Unfit(const char* what) {
-  return JobError("a server was sent {} that does not fit its table; run one version of gradwire everywhere", what);
+  return JobError(
+      "a server was sent {} that does not fit its table; run one version of gradwire everywhere",
+      what);
 }
 
 }  // namespace
@@ -27,7 +29,8 @@ void TableSet::Open(uint32_t table, const wire::JobSpec& declared) {
   auto shard = std::make_unique<Shard>(declared, shard_, UpdateThreads(), no_trace_);
   epoll_event readable{.events = EPOLLIN};
   if (epoll_ctl(updates_.get(), EPOLL_CTL_ADD, shard->descriptor(), &readable) != 0)
-    throw JobError("a server cannot watch another table ({}); raise the limit with ulimit -n", ErrnoText(errno));
+    throw JobError("a server cannot watch another table ({}); raise the limit with ulimit -n",
+                   ErrnoText(errno));
   tables_[table] = {std::move(shard), std::vector<std::array<Route, kLanes>>(ranks_)};
 }
 
@@ -38,13 +41,15 @@ TableSet::Served& TableSet::Find(uint32_t table) {
 }
 
 void TableSet::Load(Message& piece) {
-  if (!Find(piece.header.table()).shard->Load({piece.header.piece(), std::move(piece.payload)})) throw Unfit("a value");
+  if (!Find(piece.header.table()).shard->Load({piece.header.piece(), std::move(piece.payload)}))
+    throw Unfit("a value");
 }
 
 void TableSet::OnRequest(Message& request) {
   const wire::Header& header = request.header;
   Served& table = Find(header.table());
-  if (!table.shard->OnRequest(static_cast<int>(header.rank()), header.request(), std::move(request.payload)))
+  if (!table.shard->OnRequest(static_cast<int>(header.rank()), header.request(),
+                              std::move(request.payload)))
     throw Unfit("a request");
   table.routes[header.rank()][table.shard->chunks()[header.request().chunk()].lane] = request.route;
 }

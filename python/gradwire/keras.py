@@ -62,6 +62,7 @@ def _prepare(model: Any) -> None:
     if optimizer is None:
         raise ValueError("the model has no optimizer; give one to compile() before fit()")
     broadcast(model)
+    model.jit_compile = False  # XLA cannot call out to the exchange
     if "apply" in vars(optimizer):
         return
     apply = optimizer.apply
@@ -70,9 +71,7 @@ def _prepare(model: Any) -> None:
         return apply(grads_reduce([_dense(gradient) for gradient in grads]), trainable_variables)
 
     optimizer.apply = apply_mean
-    # XLA cannot call out to the exchange, and a step that was traced before would not.
-    model.jit_compile = False
-    model.train_function = None
+    model.train_function = None  # a step that was traced before would not call the exchange
 
 
 def _dense(gradient: Any) -> Any:

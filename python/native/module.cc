@@ -96,6 +96,7 @@ auto WithClient(const Call& call) {
     const nb::gil_scoped_release no_gil;
     Session& session = TheSession();
     const Turn turn(session);
+    if (session.python_has_ended) throw ClientError("this rank has left; end threads before exit");
     if (!session.client) {
       session.process = getpid();
       session.client = Client::Connect(RunSignalHandlers);

@@ -57,7 +57,16 @@ def grads_reduce(grads: Any, average: bool = True) -> Any:
 def _is_pair(item: object) -> bool:
     if not isinstance(item, tuple | list) or len(item) != 2:
         return False
-    return not isinstance(item[0], int | float)
+    if isinstance(item[0], int | float):
+        return False
+    # Such as a layer's two gradients, of which the second would go unreduced.
+    shapes = [tuple(part.shape) for part in item if getattr(part, "ndim", None) is not None]
+    if len(shapes) == 2 and shapes[0] != shapes[1] and None not in (*shapes[0], *shapes[1]):
+        raise TypeError(
+            "a pair is a gradient and its variable, but their shapes differ;"
+            " put the gradients in one flat list"
+        )
+    return True
 
 
 def _is_symbolic(gradient: object) -> bool:

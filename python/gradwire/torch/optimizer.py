@@ -97,6 +97,8 @@ class DistributedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         self.optimizer.zero_grad(set_to_none)
+        if self.mode == "sync":
+            self._exchange.note_gradient()  # whatever is assigned next has not been averaged
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         self._require_sync("take another parameter group")
