@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/job_layout.h"
 #include "cli/jobs/detach.h"
+#include "cli/python_commands.h"
 #include "cli/run/framework.h"
 #include "cli/run/program_launcher.h"
 #include "common/base/console.h"
@@ -22,6 +23,7 @@ DEFINE_string(export, "", "or -x: NAME or NAME=VALUE, a variable for every rank;
 DEFINE_int32(gpus_per_worker, 0, "each rank's own GPUs (default: a share, with --device cuda)");
 DEFINE_string(framework, "", "a plug-in that sets another framework's variables and command");
 DEFINE_bool(list_frameworks, false, "list the plug-ins");
+DECLARE_bool(report);
 
 namespace gradwire {
 namespace {
@@ -147,7 +149,7 @@ std::optional<ProgramJob> ProgramJobFrom(Arguments arguments) {
       "The job flags that you give reach the program as its config; their defaults are its own.",
       {{"Program flags", {"set", "export", "gpus_per_worker", "framework", "list_frameworks"}},
        ClusterFlagGroup(),
-       {"Launcher flags", {"run_dir", "detach", "progress", "encrypt", "start_timeout"}},
+       {"Launcher flags", {"run_dir", "detach", "report", "progress", "encrypt", "start_timeout"}},
        JobFlags()},
       {"--workers 4 --lr 0.1 --set hidden=128 -- python3 train.py",
        "-H node0,node1 --framework pytorch-ddp -- python3 ddp.py"}};
@@ -188,7 +190,12 @@ int RunCommand(Arguments arguments) {
                      job.options.run_dir.string());
   }
   if (DetachRequested()) return Detach("run", arguments, job.options.run_dir);
-  LaunchProgram(job);
+  const std::optional<Error> error = ErrorFrom([&] { LaunchProgram(job); });
+  std::error_code unreadable;
+  if (FLAGS_report && exists(RunDirectory(job.options.run_dir).config(), unreadable)) {
+    TryToReportOn(job.options.run_dir);
+  }
+  if (error) throw Error(*error);
   return 0;
 }
 

@@ -147,10 +147,9 @@ def test_a_test_metric_or_one_without_a_direction_is_refused(given):
     assert metric.parse("latest_loss", of_program=True) == "latest_loss:min"
 
 
-def test_a_report_draws_what_was_logged_and_nothing_of_built_in_models(conduct, gradwire, out):
-    conduct("run", "--set=width=3", logs=f"{{'loss': 1 / step, {ODD_NAME!r}: step}}")
-    done = gradwire("report", out)
-    assert done.returncode == 0, done.stderr
+def test_a_report_draws_what_was_logged_and_nothing_of_built_in_models(conduct, out):
+    logs = f"{{'loss': 1 / step, {ODD_NAME!r}: step}}"
+    conduct("run", "--set=width=3", "--report", logs=logs, env={})
     page = Page((out / "report.html").read_text())
     assert f"{ODD_NAME} 2" in page.text
     assert "<b>F1" not in page.html
