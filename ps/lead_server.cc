@@ -222,7 +222,8 @@ void LeadServer::OnRequest(Roster::Member& worker, Message& message) {
 
 void LeadServer::OnEvaluated(const Lease& lease, const Score& score) {
   const bool possible = score.correct >= 0 && score.correct <= score.examples &&
-                        score.examples > 0 && score.examples <= std::max(plan_.eval_examples, plan_.validation_examples);
+                        score.examples > 0 &&
+                        score.examples <= std::max(plan_.eval_examples, plan_.validation_examples);
   if (!possible || !coordinator_.OnEvaluated(lease)) return;
   const auto sum = scoreboard_.OnEvaluated(lease.number, score);
   if (sum && recorder_.OnEvaluation(*sum)) TellWhetherTraining(true);

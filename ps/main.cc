@@ -80,14 +80,17 @@ int ServerMain(Arguments arguments) {
         {"ps_hosts", "task_index", "run_dir", "resume", "token_file", "no_auth", "encrypt",
          "start_timeout", "progress", "host_name"}},
        JobFlags(),
-       {"", {"program", "listen_fd", "launcher_fd", "local_data", "local_test_data", "local_init_weights"}}}};
+       {"",
+        {"program", "listen_fd", "launcher_fd", "local_data", "local_test_data",
+         "local_init_weights"}}}};
   if (!ParseFlags(command, arguments)) return 0;
   ProcessOptions options = ProcessOptionsFromFlags();
   JobConfig asked = JobFromFlags();
   RequireEnoughToJoin(options);
   const auto shards = static_cast<int>(options.ps_hosts.size());
   if (FLAGS_program) {
-    RunProgramServer(options, OpenListener(options, options.task_index.value_or(0)), std::max(1, asked.workers()));
+    RunProgramServer(options, OpenListener(options, options.task_index.value_or(0)),
+                     std::max(1, asked.workers()));
     return 0;
   }
   if (const auto task = SchedulerTaskFromEnvironment(); task && !options.task_index) {

@@ -16,7 +16,8 @@ std::optional<Evaluation> Scoreboard::OnEvaluated(int64_t part, const Score& sco
   evaluated_[part] = score;
   if (std::ssize(evaluated_) < plan_.EvalParts()) return std::nullopt;
   Evaluation sums;
-  for (const auto& [number, each] : std::exchange(evaluated_, {})) (plan_.Validates(number) ? sums.validation : sums.test) += each;
+  for (const auto& [number, each] : std::exchange(evaluated_, {}))
+    (plan_.Validates(number) ? sums.validation : sums.test) += each;
   return sums;
 }
 

@@ -4,9 +4,9 @@
 #include <map>
 #include <optional>
 
+#include "common/job/evaluation.h"
 #include "common/job/plan.h"
 #include "common/tensors/batch.h"
-#include "common/job/evaluation.h"
 
 namespace gradwire {
 

@@ -73,7 +73,8 @@ class Shard::UpdateTask : public TaskPool::Task {
     is_new_ = ZeroWhatIsApplied(holding_.applied_before, update_.first_slot, chunk_, first);
 
     const size_t size = chunk_.size;
-    const double rate = gradients_[0].learning_rate.value_or(shard_.learning_rate_.At(shard_.plan_.StepOf(update_.first_slot)));
+    const double rate = gradients_[0].learning_rate.value_or(
+        shard_.learning_rate_.At(shard_.plan_.StepOf(update_.first_slot)));
     const auto step = [&](const ParameterStore::Pin& current, float* next) {
       fate_ = shard_.FateOf(gradients_.front(), current.version());
       // The version still grows, for it counts the slots that are dealt with.
@@ -209,7 +210,8 @@ std::optional<Shard::Gradient> Shard::GradientOf(int worker, const wire::Request
   const Chunk& chunk = chunks_[request.chunk()];
   PeerArrays* shared = request.has_shared() ? replies_.Attach(worker, request.shared()) : nullptr;
   Gradient gradient{.base_version = request.base_version()};
-  if (config_.model() == kUsersProgram && request.has_learning_rate()) gradient.learning_rate = request.learning_rate();
+  if (config_.model() == kUsersProgram && request.has_learning_rate())
+    gradient.learning_rate = request.learning_rate();
   if (request.slot() == kNoSlot)
     return payload.empty() ? std::optional(std::move(gradient)) : std::nullopt;
 

@@ -93,7 +93,7 @@ class Shard {
     int64_t slots = 1;     // how many, from its own on, are summed in it
     int64_t base_version = 0;
     std::optional<double> learning_rate;  // in place of the job's
-    int lender = -1;  // the worker in whose shared memory the values lie
+    int lender = -1;                      // the worker in whose shared memory the values lie
 
     void CopyIfLent();
   };

@@ -2,12 +2,12 @@
 
 #include <array>
 #include <condition_variable>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
 #include <vector>
-#include <exception>
 
 #include "common/job/plan.h"
 #include "common/tensors/batch.h"
@@ -23,16 +23,17 @@ class BatchLoader {
     int max_batch = 1;
     uint64_t seed = 0;
     bool shuffle = false;
-    int threads = 1;  // that fill a large batch
-    bool varied = false;  // see Dataset::ReadVaried()
+    int threads = 1;       // that fill a large batch
+    bool varied = false;   // see Dataset::ReadVaried()
     double timeout = 600;  // seconds to wait for a batch
   };
 
   BatchLoader(std::shared_ptr<const Dataset> data, const Options& options);
   ~BatchLoader();
 
-  // Starts to fill the spare buffer on another thread. A small batch in memory is left to Load(): that takes
-  // less than waking a thread, and a worker does it while it waits for its weights anyway.
+  // Starts to fill the spare buffer on another thread. A small batch in memory is left to Load():
+  // that takes less than waking a thread, and a worker does it while it waits for its weights
+  // anyway.
   void Prefetch(const ExampleRange& range);
 
   // The batch is valid until the next call. Throws what reading it threw.

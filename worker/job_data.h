@@ -15,6 +15,7 @@ DataRequest DataRequestOf(const JobConfig& job, const ModelFile& file, const Loc
 ImageShape ModelInputOf(const JobConfig& job, const ModelFile& file, ImageShape data);
 
 // `data` resized to `loaded`, which is its LoadedShape(), and augmented. Null stays null.
-std::shared_ptr<const Dataset> AsModelInput(std::shared_ptr<const Dataset> data, const JobConfig& job, ImageShape loaded);
+std::shared_ptr<const Dataset> AsModelInput(std::shared_ptr<const Dataset> data,
+                                            const JobConfig& job, ImageShape loaded);
 
 }  // namespace gradwire

@@ -6,8 +6,8 @@
 
 namespace gradwire {
 
-// Puts the text of a --model that is a file into the job, unless it is there. So neither other hosts,
-// nor a resume, nor a later use of the model depend on that file.
+// Puts the text of a --model that is a file into the job, unless it is there. So neither other
+// hosts, nor a resume, nor a later use of the model depend on that file.
 void KeepModelText(JobConfig& job);
 
 // After KeepModelText().

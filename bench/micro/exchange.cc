@@ -7,12 +7,12 @@
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
+#include "client/exchange/chunk_codec.h"
 #include "common/base/program.h"
 #include "common/transport/transport.h"
 #include "common/wire/conversions.h"
 #include "ps/server.h"
 #include "ps/shard.h"
-#include "client/exchange/chunk_codec.h"
 
 namespace gradwire {
 namespace {

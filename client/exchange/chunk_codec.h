@@ -3,10 +3,10 @@
 #include <span>
 #include <vector>
 
-#include "common/tensors/factors.h"
-#include "common/wire/compression.h"
 #include "client/exchange/parameter_arrays.h"
 #include "client/exchange/replica.h"
+#include "common/tensors/factors.h"
+#include "common/wire/compression.h"
 
 namespace gradwire {
 

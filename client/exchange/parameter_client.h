@@ -4,13 +4,13 @@
 #include <span>
 #include <vector>
 
+#include "client/exchange/chunk_codec.h"
+#include "client/exchange/client_rules.h"
 #include "common/job/chunks.h"
 #include "common/telemetry/time_ledger.h"
 #include "common/tensors/batch.h"
 #include "common/transport/job_link.h"
 #include "common/transport/transport.h"
-#include "client/exchange/chunk_codec.h"
-#include "client/exchange/client_rules.h"
 
 namespace gradwire {
 

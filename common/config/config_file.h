@@ -12,7 +12,8 @@ namespace gradwire {
 void ReadConfigFile(const std::filesystem::path& path, google::protobuf::Message& settings);
 
 // The same for the text of the file `origin`. It notes where each setting stands in any `places`.
-void ParseConfigText(const std::string& text, const std::string& origin, google::protobuf::Message& settings,
+void ParseConfigText(const std::string& text, const std::string& origin,
+                     google::protobuf::Message& settings,
                      google::protobuf::TextFormat::ParseInfoTree* places = nullptr);
 
 }  // namespace gradwire

@@ -201,13 +201,15 @@ void ReadSafetensors(const std::filesystem::path& path, std::span<const TensorSp
   }
   header.erase(kMetadataKey);
   for (const auto& [name, entry] : header.items()) {
-    if (!name.ends_with(".num_batches_tracked") && std::ranges::count(unwanted, name, &TensorSpec::name) == 0)
+    if (!name.ends_with(".num_batches_tracked") &&
+        std::ranges::count(unwanted, name, &TensorSpec::name) == 0)
       throw ForeignWeights(file, fmt::format("it has an extra tensor '{}'", Printable(name)));
     const std::vector<uint64_t> offsets = SizeList(file, entry, "data_offsets", {Printable(name)});
-    if (offsets.size() != 2 || offsets[1] < offsets[0]) throw DamagedWeights(file, "a tensor's offsets are no range");
+    if (offsets.size() != 2 || offsets[1] < offsets[0])
+      throw DamagedWeights(file, "a tensor's offsets are no range");
     stored.push_back({nullptr, offsets[0], offsets[1]});
   }
-CheckTensorsFillFile(file, stored, file.size() - data_start);
+  CheckTensorsFillFile(file, stored, file.size() - data_start);
 
   for (size_t i = 0; i < tensors.size(); ++i) {
     const std::span<float> values = weights.first(tensors[i].size());
@@ -223,10 +225,13 @@ CheckTensorsFillFile(file, stored, file.size() - data_start);
 
 bool HoldsOtherShapes(const std::filesystem::path& path, std::span<const TensorSpec> tensors) {
   const InputFile file(path, "weights file");
-  const auto header = nlohmann::json::parse(ReadHeaderText(file), nullptr, /*allow_exceptions=*/false);
+  const auto header =
+      nlohmann::json::parse(ReadHeaderText(file), nullptr, /*allow_exceptions=*/false);
   return std::ranges::any_of(tensors, [&](const TensorSpec& tensor) {
     const auto entry = header.find(tensor.name);
-    return entry == header.end() || SizeList(file, *entry, "shape", tensor) != std::vector<uint64_t>(tensor.shape.begin(), tensor.shape.end());
+    return entry == header.end() ||
+           SizeList(file, *entry, "shape", tensor) !=
+               std::vector<uint64_t>(tensor.shape.begin(), tensor.shape.end());
   });
 }
 

@@ -60,7 +60,9 @@ bool JobPlan::SavesAfter(int64_t done) const {
   return checkpoint_every > 0 && done % checkpoint_every == 0;
 }
 
-int64_t JobPlan::EvalParts() const { return PartsOf(eval_examples, batch_size) + PartsOf(validation_examples, batch_size); }
+int64_t JobPlan::EvalParts() const {
+  return PartsOf(eval_examples, batch_size) + PartsOf(validation_examples, batch_size);
+}
 
 bool JobPlan::Validates(int64_t part) const { return part >= PartsOf(eval_examples, batch_size); }
 

@@ -14,7 +14,8 @@ namespace gradwire {
 namespace {
 
 std::string CellsOf(const Score& score) {
-  return score.examples > 0 ? fmt::format("{:.7g},{:.7g}", score.mean_loss(), score.accuracy()) : ",";
+  return score.examples > 0 ? fmt::format("{:.7g},{:.7g}", score.mean_loss(), score.accuracy())
+                            : ",";
 }
 
 // A resume may change the count of columns.
@@ -29,7 +30,8 @@ std::string WithCommasOf(std::string row, const std::string& header) {
 
 MetricsFile::MetricsFile(std::filesystem::path path, int64_t step, const JobConfig& job)
     : path_(std::move(path)), wide_(job.validation_share() > 0 || job.loss_includes_decay()) {
-  std::string header = "step,time,examples,train_loss,test_loss,test_accuracy,learning_rate,examples_per_sec";
+  std::string header =
+      "step,time,examples,train_loss,test_loss,test_accuracy,learning_rate,examples_per_sec";
   if (wide_) header += ",train_cross_entropy,validation_loss,validation_accuracy";
   std::string kept = header + '\n';
   std::ifstream earlier(path_);
@@ -37,16 +39,17 @@ MetricsFile::MetricsFile(std::filesystem::path path, int64_t step, const JobConf
     const int64_t row_step = std::strtoll(row.c_str(), nullptr, 10);
     if (row_step > 0 && row_step <= step) kept += WithCommasOf(row, header) + '\n';
   }
-WriteFileAtomically(path_, {kept});
+  WriteFileAtomically(path_, {kept});
   file_.open(path_, std::ios::app);
 }
 
 void MetricsFile::Append(const Row& row) {
   file_ << fmt::format("{},{:.6f},{},{:.7g},{},{:.6g},{:.1f}", row.step, row.seconds, row.examples,
-                       row.train_loss, CellsOf(row.scores.test), row.learning_rate, row.examples_per_sec);
+                       row.train_loss, CellsOf(row.scores.test), row.learning_rate,
+                       row.examples_per_sec);
   if (wide_) file_ << fmt::format(",{:.7g},{}", row.cross_entropy, CellsOf(row.scores.validation));
   file_ << std::endl;
-if (!file_) throw RunFileError(path_, errno);
+  if (!file_) throw RunFileError(path_, errno);
 }
 
 void MetricsFile::Summarize(const std::filesystem::path& path, Summary& summary) {

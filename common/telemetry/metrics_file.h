@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "common/telemetry/summary.h"
 #include "common/job/evaluation.h"
+#include "common/telemetry/summary.h"
 
 namespace gradwire {
 

@@ -7,9 +7,9 @@
 
 #include <glog/logging.h>
 
+#include <fmt/ranges.h>
 #include <set>
 #include <vector>
-#include <fmt/ranges.h>
 
 #include "common/base/console.h"
 #include "common/base/program.h"
@@ -70,7 +70,8 @@ RunRecorder::RunRecorder(const ProcessOptions& options, const std::string& proce
   const bool had_ended =
       remove(directory_.summary());  // readers take one to mean that the job has ended
   directory_.StartLog(process);
-  if (!job.data_schema().empty()) WriteFileAtomically(directory_.data_schema(), {job.data_schema()});
+  if (!job.data_schema().empty())
+    WriteFileAtomically(directory_.data_schema(), {job.data_schema()});
   if (const int shards = job.config().servers(); shards > 0) {
     summary_.shard_parameters.resize(shards);
     for (const Chunk& chunk : SplitIntoChunks(TensorsOf(job), shards)) {
@@ -124,7 +125,7 @@ void RunRecorder::Restore(const checkpoint::Manifest& start) {
   summary_.train_loss = totals.has_train_loss() ? std::optional(totals.train_loss()) : std::nullopt;
   summary_.train_penalty = totals.train_penalty();
   ShowTotals();
-row_score_ = FromWire(totals.since_row());
+  row_score_ = FromWire(totals.since_row());
   row_steps_ = totals.has_since_row() ? start.step() - totals.row_step() : 0;
   row_seconds_ = totals.seconds_since_row();
   earlier_row_ = {};
@@ -221,31 +222,38 @@ bool RunRecorder::OnStep(const Score& score) {
 
 bool RunRecorder::OnEvaluation(const Evaluation& scores) {
   std::vector<std::string> parts;
-  for (const auto& [split, score] : {std::pair{"test", scores.test}, {"validation", scores.validation}}) {
+  for (const auto& [split, score] :
+       {std::pair{"test", scores.test}, {"validation", scores.validation}}) {
     if (score.examples == 0) continue;
-    if (!std::isfinite(score.loss_sum)) throw Diverged(fmt::format("the {} loss", split), score.loss_sum, summary_.steps);
-    parts.push_back(fmt::format("{0} accuracy {1:.2f}%, {0} loss {2:.4f}", split, 100 * score.accuracy(), score.mean_loss()));
+    if (!std::isfinite(score.loss_sum))
+      throw Diverged(fmt::format("the {} loss", split), score.loss_sum, summary_.steps);
+    parts.push_back(fmt::format("{0} accuracy {1:.2f}%, {0} loss {2:.4f}", split,
+                                100 * score.accuracy(), score.mean_loss()));
     board_.AddEvaluation(summary_.steps, score, split);
   }
   if (scores.test.examples > 0) *last_.mutable_test() = ToWire(scores.test);
   if (scores.validation.examples > 0) OnValidation(scores.validation);
   last_.set_evaluated_step(summary_.steps);
   ShowTotals();
-  if (row_steps_ > 0) CloseRow(scores);  // a resume may add an evaluation to a step that has its row
+  if (row_steps_ > 0)
+    CloseRow(scores);  // a resume may add an evaluation to a step that has its row
   Tell(fmt::format("After {}: {}", Counted(summary_.steps, "step"), fmt::join(parts, "; ")));
   if (summary_.stopped_early) {
-    OnEvent("early_stop", fmt::format("stopping early, as the validation loss has not fallen in the {} since step {}",
-                                      Counted(last_.evaluations_since_best(), "evaluation"), last_.best_step()));
+    OnEvent(
+        "early_stop",
+        fmt::format("stopping early, as the validation loss has not fallen in the {} since step {}",
+                    Counted(last_.evaluations_since_best(), "evaluation"), last_.best_step()));
   }
   diagnostician_.OnEvaluation(scores.test.examples > 0 ? scores.test : scores.validation);
-AnnounceDiagnoses();
+  AnnounceDiagnoses();
   clock_read_at_ = Now();
   return summary_.steps < plan_.steps && !stops_early();
 }
 
 void RunRecorder::OnValidation(const Score& score) {
   *last_.mutable_validation() = ToWire(score);
-  if (last_.has_best_step() && score.mean_loss() >= last_.best_validation_loss() - summary_.config.min_improvement())
+  if (last_.has_best_step() &&
+      score.mean_loss() >= last_.best_validation_loss() - summary_.config.min_improvement())
     return last_.set_evaluations_since_best(last_.evaluations_since_best() + 1);
   last_.set_best_validation_loss(score.mean_loss());
   last_.set_best_step(summary_.steps);
@@ -254,7 +262,8 @@ void RunRecorder::OnValidation(const Score& score) {
 
 void RunRecorder::ShowTotals() {
   summary_.test = last_.has_test() ? std::optional(TestOf(FromWire(last_.test()))) : std::nullopt;
-  summary_.validation = last_.has_validation() ? std::optional(TestOf(FromWire(last_.validation()))) : std::nullopt;
+  summary_.validation =
+      last_.has_validation() ? std::optional(TestOf(FromWire(last_.validation()))) : std::nullopt;
   summary_.best_step = last_.has_best_step() ? std::optional(last_.best_step()) : std::nullopt;
   const int patience = summary_.config.early_stopping();
   summary_.stopped_early = patience > 0 && last_.evaluations_since_best() >= patience &&
@@ -324,7 +333,8 @@ void RunRecorder::CloseRow(const Evaluation& scores) {
   row_seconds_ = 0;
   summary_.train_loss = progress.loss;
   last_.set_row_step(summary_.steps);
-  metrics_.Append({summary_.steps, summary_.train_seconds, summary_.examples, progress.loss, scores, rate, progress.examples_per_sec, progress.loss - summary_.train_penalty});
+  metrics_.Append({summary_.steps, summary_.train_seconds, summary_.examples, progress.loss, scores,
+                   rate, progress.examples_per_sec, progress.loss - summary_.train_penalty});
   if (style_ == ProgressStyle::kLines) {
     Say(Timestamp() + ": " + ProgressLine(progress));
   } else {

@@ -10,6 +10,7 @@
 #include "common/checkpoint/checkpoint.pb.h"
 #include "common/config/process_flags.h"
 #include "common/files/run_directory.h"
+#include "common/job/evaluation.h"
 #include "common/job/learning_rate.h"
 #include "common/job/plan.h"
 #include "common/telemetry/diagnoses.h"
@@ -22,7 +23,6 @@
 #include "common/tensorboard/board.h"
 #include "common/tensors/batch.h"
 #include "common/tensors/tensor_spec.h"
-#include "common/job/evaluation.h"
 
 namespace gradwire {
 
@@ -48,7 +48,8 @@ class RunRecorder {
   bool OnStep(const Score& score);
   // Returns whether the clock starts again. Throws an Error if the loss is not finite.
   bool OnEvaluation(const Evaluation& scores);
-  // Whether the validation loss has gone too long without improving, so that the job is to end here.
+  // Whether the validation loss has gone too long without improving, so that the job is to end
+  // here.
   bool stops_early() const { return summary_.stopped_early; }
   int64_t steps() const { return summary_.steps; }
 

@@ -162,7 +162,8 @@ std::string SummaryJson(const Summary& summary) {
   for (const auto& [kind, plural] : kCountedEvents) json[plural] = summary.history.Count(kind);
   json["events"] = summary.history.latest;
   json["factored"] = summary.factored;
-  json["train_cross_entropy"] = summary.train_loss ? Json(*summary.train_loss - summary.train_penalty) : Json();
+  json["train_cross_entropy"] =
+      summary.train_loss ? Json(*summary.train_loss - summary.train_penalty) : Json();
   json["validation_loss"] = summary.validation ? Json(summary.validation->loss) : Json();
   json["validation_accuracy"] = summary.validation ? Json(summary.validation->accuracy) : Json();
   json["best_step"] = summary.best_step ? Json(*summary.best_step) : Json();
@@ -192,13 +193,17 @@ std::string SummaryText(const Summary& summary) {
                   rate < 1000 ? fmt::format("{:.1f}", rate) : WithCommas(std::llround(rate)));
   if (summary.train_loss) {
     text += fmt::format("Train loss     {:.4f}", *summary.train_loss);
-    if (summary.train_penalty > 0) text += fmt::format(", of which cross-entropy {:.4f}", *summary.train_loss - summary.train_penalty);
+    if (summary.train_penalty > 0)
+      text += fmt::format(", of which cross-entropy {:.4f}",
+                          *summary.train_loss - summary.train_penalty);
     text += "\n";
   }
   if (summary.validation) {
-    text += fmt::format("Validation     {:.2f}% of {} (loss {:.4f}); best at step {}{}\n", 100 * summary.validation->accuracy,
+    text += fmt::format("Validation     {:.2f}% of {} (loss {:.4f}); best at step {}{}\n",
+                        100 * summary.validation->accuracy,
                         Counted(summary.validation->examples, "example"), summary.validation->loss,
-                        WithCommas(summary.best_step.value_or(0)), summary.stopped_early ? ", so it stopped early" : "");
+                        WithCommas(summary.best_step.value_or(0)),
+                        summary.stopped_early ? ", so it stopped early" : "");
   }
   if (summary.test) {
     text +=

@@ -14,8 +14,8 @@
 #include "common/base/error.h"
 #include "common/config/process_flags.h"
 #include "common/telemetry/process_monitor.h"
-#include "common/transport/transport.h"
 #include "common/transport/job_link.h"
+#include "common/transport/transport.h"
 
 namespace gradwire {
 
@@ -58,7 +58,7 @@ class Membership : public JobLink {
   bool JobRuns() override;
   bool AwaitShards() override;
 
-private:
+ private:
   // What the thread knows of the shard at the other end of one of sockets_.
   struct Link {
     bool connected = false;

@@ -2,10 +2,10 @@
 
 #include <fmt/ranges.h>
 
+#include <utility>
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/config/job_config.h"
-#include <utility>
 
 namespace gradwire {
 
@@ -13,23 +13,30 @@ void CheckTable(const wire::JobSpec& table, int ranks, int shards) {
   const JobConfig& config = table.config();
   CheckJob(config);
   if (config.workers() != ranks || config.slots() != ranks || config.servers() != shards ||
-      config.batch_size() != 1 || table.train().examples() != ranks || config.steps() != kStepsOfATable) {
-    throw InputError("a table is for another count of ranks or servers; start the job with gradwire run");
+      config.batch_size() != 1 || table.train().examples() != ranks ||
+      config.steps() != kStepsOfATable) {
+    throw InputError(
+        "a table is for another count of ranks or servers; start the job with gradwire run");
   }
   if (table.tensors().empty() || std::cmp_greater(table.tensors_size(), kMaxTensors))
-    throw InputError("a table has {}; give it from 1 to {}", Counted(table.tensors_size(), "tensor"), WithCommas(kMaxTensors));
+    throw InputError("a table has {}; give it from 1 to {}",
+                     Counted(table.tensors_size(), "tensor"), WithCommas(kMaxTensors));
   double values = 0;
   for (const wire::JobSpec::Tensor& tensor : table.tensors()) {
     double size = 1;
-    for (const int64_t extent : tensor.shape()) size *= static_cast<double>(std::max<int64_t>(extent, 0));
-    if (size == 0 || tensor.factored()) throw InputError("tensor {} has no values; leave it out", DescribeTensor(tensor));
+    for (const int64_t extent : tensor.shape())
+      size *= static_cast<double>(std::max<int64_t>(extent, 0));
+    if (size == 0 || tensor.factored())
+      throw InputError("tensor {} has no values; leave it out", DescribeTensor(tensor));
     values += size;
   }
-  if (values > kMaxParameters) throw InputError("a table has over {} values; make it smaller", WithCommas(kMaxParameters));
+  if (values > kMaxParameters)
+    throw InputError("a table has over {} values; make it smaller", WithCommas(kMaxParameters));
 }
 
 std::string DescribeTensor(const wire::JobSpec::Tensor& tensor) {
-  return fmt::format("'{}' of shape ({})", Printable(tensor.name()), fmt::join(tensor.shape(), ", "));
+  return fmt::format("'{}' of shape ({})", Printable(tensor.name()),
+                     fmt::join(tensor.shape(), ", "));
 }
 
 }  // namespace gradwire

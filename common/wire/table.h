@@ -15,7 +15,8 @@ inline constexpr const char* kReduction = "(reduction)";
 inline constexpr int kMaxTables = 256;
 inline constexpr int64_t kStepsOfATable = 1'000'000'000'000;
 
-// Throws an InputError unless it is such a job of `ranks` ranks and `shards` shards, within the limits.
+// Throws an InputError unless it is such a job of `ranks` ranks and `shards` shards, within the
+// limits.
 void CheckTable(const wire::JobSpec& table, int ranks, int shards);
 
 // "'fc.weight' of shape (10, 784)"

@@ -10,7 +10,8 @@ GRADWIRE_UPDATE_RULE(ReductionRule, 0, (float rate), { weight = rate * gradient;
 }  // namespace
 
 std::unique_ptr<Optimizer> MakeReduction() {
-  return OptimizerOf<ReductionRule>([](const OptimizerStep& step) { return std::tuple(step.learning_rate); });
+  return OptimizerOf<ReductionRule>(
+      [](const OptimizerStep& step) { return std::tuple(step.learning_rate); });
 }
 
 }  // namespace gradwire

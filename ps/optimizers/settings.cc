@@ -8,8 +8,8 @@
 #include "common/config/command_line.h"
 #include "common/config/optimizer_flags.h"
 #include "common/job/learning_rate.h"
-#include "ps/optimizers/makers.h"
 #include "common/wire/table.h"
+#include "ps/optimizers/makers.h"
 
 namespace gradwire {
 namespace {

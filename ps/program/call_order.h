@@ -16,8 +16,8 @@ class CallOrder {
  public:
   explicit CallOrder(int ranks) : ranks_(ranks) {}
 
-  // Takes a DECLARE, BARRIER, BROADCAST, STEP, NEED or LEAVE. Returns true if every rank has now made
-  // this call, and waits for its answer.
+  // Takes a DECLARE, BARRIER, BROADCAST, STEP, NEED or LEAVE. Returns true if every rank has now
+  // made this call, and waits for its answer.
   bool OnCall(int rank, const wire::Call& call);
   // Its connection has closed.
   void OnGone(int rank);

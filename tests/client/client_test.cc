@@ -97,7 +97,8 @@ TEST(Client, AnAsyncTableAppliesEveryGradientOfRanksThatDoUnequalWork) {
 TEST(Client, AnSspTableKeepsAFastRankWithinItsStaleness) {
   std::atomic<int> begun_by_slow = 0;
   const auto errors = RunRanks({}, [&](Client& client) {
-    Table& table = client.Declare({{"w", {4}}}, "mode: 'ssp' staleness: 2 lr: 1 lr_schedule: 'step' steps: 30");
+    Table& table = client.Declare({{"w", {4}}},
+                                  "mode: 'ssp' staleness: 2 lr: 1 lr_schedule: 'step' steps: 30");
     for (int step = 1; step <= 30; ++step) {
       if (client.rank() == 1) {
         std::this_thread::sleep_for(std::chrono::milliseconds(2));
@@ -118,8 +119,12 @@ TEST(Client, RanksThatDisagreeAreAllToldHow) {
   const auto expect = [](const char* words, const std::function<void(Client&)>& program) {
     EXPECT_THAT(RunRanks({}, program), Each(HasSubstr(words)));
   };
-  expect("'w' of shape (3, 2)", [](Client& c) { c.DeclareReduction({{"w", {2 + c.rank(), 3 - c.rank()}}}); });
-  expect("differ in a table's mode", [](Client& c) { c.Declare({{"w", {1}}}, c.rank() ? "mode: 'async'" : ""); });
+  expect("'w' of shape (3, 2)", [](Client& c) {
+    c.DeclareReduction({{"w", {2 + c.rank(), 3 - c.rank()}}});
+  });
+  expect("differ in a table's mode", [](Client& c) {
+    c.Declare({{"w", {1}}}, c.rank() ? "mode: 'async'" : "");
+  });
   expect("broadcast of 0 bytes from rank 1", [](Client& c) { c.Broadcast({}, c.rank()); });
   for (const char* settings : {"", "mode: 'ssp' staleness: 0"}) {
     expect("rank 1 is at a barrier", [&](Client& c) {
@@ -136,10 +141,15 @@ TEST(Client, ARankThatLeavesIsNamedOnlyIfItIsNeeded) {
       for (int step = 2 * client.rank(); step < 5; ++step) Step(table, 1);
     });
   };
-  EXPECT_THAT(after_fewer_steps(""), ElementsAre(HasSubstr("rank 1 has exited while rank 0 waits for step 4"), ""));
-  EXPECT_THAT(after_fewer_steps("mode: 'ssp' staleness: 1"), ElementsAre(HasSubstr("rank 1 has exited"), ""));
+  EXPECT_THAT(after_fewer_steps(""),
+              ElementsAre(HasSubstr("rank 1 has exited while rank 0 waits for step 4"), ""));
+  EXPECT_THAT(after_fewer_steps("mode: 'ssp' staleness: 1"),
+              ElementsAre(HasSubstr("rank 1 has exited"), ""));
   EXPECT_THAT(after_fewer_steps("mode: 'ssp' staleness: 2"), Each(IsEmpty()));
-  EXPECT_THAT(RunRanks({}, [](Client& client) { if (client.rank() == 1) client.Barrier(); }),
+  EXPECT_THAT(RunRanks({},
+                       [](Client& client) {
+                         if (client.rank() == 1) client.Barrier();
+                       }),
               ElementsAre("", HasSubstr("rank 0 has exited while rank 1 is at a barrier")));
 }
 
@@ -147,7 +157,8 @@ TEST(SlowClient, AWaitForAStuckRankEndsAndNamesIt) {
   std::atomic<bool> given_up = false;
   const auto errors = RunRanks({.ranks = 2, .timeout = "2"}, [&](Client& client) {
     if (client.rank() == 1) return given_up.wait(false);
-    EXPECT_THAT([&] { client.Barrier(); }, testing::ThrowsMessage<ClientError>(HasSubstr("waited 2 s for rank 1")));
+    EXPECT_THAT([&] { client.Barrier(); },
+                testing::ThrowsMessage<ClientError>(HasSubstr("waited 2 s for rank 1")));
     given_up = true;
     given_up.notify_all();
     client.Barrier();
@@ -157,11 +168,25 @@ TEST(SlowClient, AWaitForAStuckRankEndsAndNamesIt) {
 
 TEST(Client, AMistakenCallIsRefusedAndChangesNothing) {
   const auto errors = RunRanks({1, 1}, [](Client& client) {
-    const auto refused = [](const char* words) { return testing::ThrowsMessage<ClientError>(HasSubstr(words)); };
+    const auto refused = [](const char* words) {
+      return testing::ThrowsMessage<ClientError>(HasSubstr(words));
+    };
     EXPECT_THAT([&] { client.Declare({{"w", {2, 0}}}, ""); }, refused("has no values"));
-    EXPECT_THAT([&] { client.Declare({{"w", {1 << 30, 1 << 30}}}, ""); }, refused("make it smaller"));
-    EXPECT_THAT([&] { client.Declare({{"w", {2}}}, "optimizer: 'adam' momentum: 0.5"); }, refused("takes no --momentum"));
-    EXPECT_THAT([&] { client.Declare({{"w", {2}}}, "clip_norm: 1"); }, refused("takes no clip_norm"));
+    EXPECT_THAT(
+        [&] {
+          client.Declare({{"w", {1 << 30, 1 << 30}}}, "");
+        },
+        refused("make it smaller"));
+    EXPECT_THAT(
+        [&] {
+          client.Declare({{"w", {2}}}, "optimizer: 'adam' momentum: 0.5");
+        },
+        refused("takes no --momentum"));
+    EXPECT_THAT(
+        [&] {
+          client.Declare({{"w", {2}}}, "clip_norm: 1");
+        },
+        refused("takes no clip_norm"));
     EXPECT_THAT([&] { client.Broadcast({}, 1); }, refused("no rank 1"));
     Table& table = client.DeclareReduction({{"a", {1}}, {"b", {1}}});
     EXPECT_THAT([&] { table.Push(2); }, refused("no tensor 2"));

@@ -12,7 +12,8 @@
 
 namespace gradwire {
 
-std::vector<std::string> RunRanks(const RanksOptions& options, const std::function<void(Client&)>& program) {
+std::vector<std::string> RunRanks(const RanksOptions& options,
+                                  const std::function<void(Client&)>& program) {
   std::vector<FileDescriptor> listeners;
   std::vector<std::string> addresses;
   for (int shard = 0; shard < options.servers; ++shard) {
@@ -24,8 +25,9 @@ std::vector<std::string> RunRanks(const RanksOptions& options, const std::functi
   servers.reserve(options.servers);
   for (int shard = 0; shard < options.servers; ++shard) {
     servers.emplace_back(ChildProcess::Options{
-        .command = {GRADWIRE_BIN "/gradwire-ps", "--program", "--listen_fd=3", "--ps_hosts=" + hosts,
-                    fmt::format("--task_index={}", shard), fmt::format("--workers={}", options.ranks)},
+        .command = {GRADWIRE_BIN "/gradwire-ps", "--program", "--listen_fd=3",
+                    "--ps_hosts=" + hosts, fmt::format("--task_index={}", shard),
+                    fmt::format("--workers={}", options.ranks)},
         .descriptors = {{3, listeners[shard].get()}}});
   }
 
@@ -54,7 +56,8 @@ std::vector<std::string> RunRanks(const RanksOptions& options, const std::functi
     }
   }
   for (ChildProcess& server : servers) {
-    for (WaitTimer timer; !server.Poll() && timer.Waited() < 30;) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    for (WaitTimer timer; !server.Poll() && timer.Waited() < 30;)
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
     EXPECT_EQ(server.Poll().value_or(ChildProcess::Exit{-1}).status, 0);
   }
   return errors;

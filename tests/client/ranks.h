@@ -16,7 +16,9 @@ struct RanksOptions {
   const char* timeout = "60";
 };
 
-// Returns, by rank, the ClientError that ended it, or nothing. The servers must then end by themselves.
-std::vector<std::string> RunRanks(const RanksOptions& options, const std::function<void(Client&)>& program);
+// Returns, by rank, the ClientError that ended it, or nothing. The servers must then end by
+// themselves.
+std::vector<std::string> RunRanks(const RanksOptions& options,
+                                  const std::function<void(Client&)>& program);
 
 }  // namespace gradwire

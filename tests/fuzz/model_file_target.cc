@@ -28,7 +28,8 @@ void MutateModelFile(std::string& input, std::mt19937_64& random) {
   input = model.DebugString();
 }
 
-const bool kModelFileAdded = AddFuzzTarget("model_file", {ReadModelFile, ModelFileSeeds, MutateModelFile});
+const bool kModelFileAdded =
+    AddFuzzTarget("model_file", {ReadModelFile, ModelFileSeeds, MutateModelFile});
 
 }  // namespace
 }  // namespace gradwire

@@ -9,10 +9,10 @@
 
 #include <memory>
 #include <set>
+#include "client/exchange/client_rules.h"
 #include "common/base/random.h"
 #include "ps/coordinator.h"
 #include "ps/shard_rules.h"
-#include "client/exchange/client_rules.h"
 
 namespace gradwire {
 namespace {

@@ -22,7 +22,8 @@ struct Augmentation {
 };
 
 // ReadVaried() makes the random changes. Read() only takes the central crop and standardises it.
-std::shared_ptr<const Dataset> Augment(std::shared_ptr<const Dataset> source, const Augmentation& how);
+std::shared_ptr<const Dataset> Augment(std::shared_ptr<const Dataset> source,
+                                       const Augmentation& how);
 
 // The same values under another shape.
 std::shared_ptr<const Dataset> Reshape(std::shared_ptr<const Dataset> source, ImageShape shape);

@@ -108,7 +108,9 @@ class RepeatedExample : public Dataset {
   int64_t size() const override { return size_; }
   ImageShape shape() const override { return shape_; }
   int classes() const override { return classes_; }
-  uint64_t fingerprint() const override { return Fingerprint(shape_, {key_, static_cast<uint64_t>(classes_)}); }
+  uint64_t fingerprint() const override {
+    return Fingerprint(shape_, {key_, static_cast<uint64_t>(classes_)});
+  }
 
   int32_t Read(int64_t /*index*/, std::span<float> values) const override {
     std::ranges::copy(values_, values.begin());
