@@ -144,7 +144,7 @@ BENCHMARK(Dense)->DenseRange(0, 1)->ArgName("backward")->Unit(benchmark::kMillis
 void UpdateFromFactors(benchmark::State& state) {
   JobConfig job;
   job.set_momentum(0.9);
-  const auto optimizer = MakeSgd(job);
+  const auto optimizer = MakeOptimizer(job);
   const auto [inputs, outputs, relu] = kFirstDense;
   Arrays arrays;
   float* values = arrays.Take(2 * kDenseWeights);

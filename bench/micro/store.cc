@@ -20,7 +20,7 @@ constexpr int kMostThreads = 4;
 // Calls push(chunk, step) over and over, where step(from, to) is plain SGD.
 template <typename Push>
 void TimePushes(benchmark::State& state, Push push) {
-  const auto optimizer = MakeSgd({});
+  const auto optimizer = MakeOptimizer({});
   const std::vector<float> gradient(kMaxChunkFloats, 1);
   const auto step = [&](const float* from, float* to) {
     const float* term = gradient.data();
