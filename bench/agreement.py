@@ -141,7 +141,7 @@ def prediction_error(case: Case) -> float:
         ) as run_dir:
             predict = [os.environ["GRADWIRE_PROGRAM"], "predict", "--top=10", "--json", run_dir]
             printed = subprocess.run(
-                [*predict, *files], stdout=subprocess.PIPE, check=True, timeout=600
+                [*map(str, predict), *files], stdout=subprocess.PIPE, check=True, timeout=600
             ).stdout
             arrays = load_file(run_dir / "model.safetensors")
     ours = torch.zeros(len(files), 10)
