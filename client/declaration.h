@@ -21,8 +21,8 @@ struct Declaration {
   }
 };
 
-// Both throw an InputError.
-Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string& settings,
+// Both throw an InputError. `text` holds the settings.
+Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string& text,
                           const Surroundings& here);
 Declaration ReductionOf(const std::vector<Tensor>& tensors, bool average, const Surroundings& here);
 

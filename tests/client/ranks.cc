@@ -25,8 +25,8 @@ std::vector<std::string> RunRanks(const RanksOptions& options,
   servers.reserve(options.servers);
   for (int shard = 0; shard < options.servers; ++shard) {
     servers.emplace_back(ChildProcess::Options{
-        .command = {GRADWIRE_BIN "/gradwire-ps", "--program", "--listen_fd=3",
-                    "--ps_hosts=" + hosts, fmt::format("--task_index={}", shard),
+        .command = {std::filesystem::path(GRADWIRE_BIN) / "gradwire-ps", "--program",
+                    "--listen_fd=3", "--ps_hosts=" + hosts, fmt::format("--task_index={}", shard),
                     fmt::format("--workers={}", options.ranks)},
         .descriptors = {{3, listeners[shard].get()}}});
   }

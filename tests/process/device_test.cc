@@ -85,7 +85,7 @@ TEST_F(MissingDevice, FailsTheJobInsteadOfUsingTheCpu) {
     for (const std::string mode : {"single", "sync"}) {
       Program train(folder_,
                     {"gradwire", "train", "--data=synthetic", "--device=" + kind, "--mode=" + mode,
-                     "--run_dir=" + kind + mode},
+                     "--run_dir", kind + mode},
                     none);
       EXPECT_TRUE(train.EndsWith(2, kind == "cuda" ? "" : "OpenCL"));
       EXPECT_THAT(train.err(), testing::ContainsRegex("(CUDA|NVIDIA|OpenCL).*; "));
