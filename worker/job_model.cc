@@ -109,8 +109,9 @@ void TakeModelDefaults(const ModelFile& file, double rate_divisor, JobConfig& jo
   const std::string own = OptimizerNameOf(defaults);
   const std::string optimizer = job.has_optimizer() ? OptimizerNameOf(job) : own;
   if (optimizer != own && !(IsSgd(optimizer) && IsSgd(own))) ClearOptimizer(defaults);
-  if (const auto rate = file.model().rates().find(optimizer); rate != file.model().rates().end())
-    defaults.set_lr(rate->second);
+  for (const model_file::Rate& rate : file.model().rates()) {
+    if (rate.key() == optimizer) defaults.set_lr(rate.value());
+  }
   if (defaults.has_lr()) defaults.set_lr(defaults.lr() / rate_divisor);
   // A given rate is constant unless a schedule is asked for.
   if (job.has_lr_schedule() ? job.lr_schedule() != defaults.lr_schedule() : job.has_lr())
