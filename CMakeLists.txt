@@ -9,6 +9,7 @@ endif()
 project(gradwire VERSION 0.1.0 LANGUAGES C CXX)
 
 option(GRADWIRE_TESTS "Build the tests" OFF)
+option(GRADWIRE_PROCESS_TESTS "With the tests, build those that run whole jobs" ON)
 option(GRADWIRE_WERROR "Treat compiler warnings in the source as errors" OFF)
 option(GRADWIRE_BENCHMARKS "Build bench/micro; needs Google Benchmark" OFF)
 option(GRADWIRE_FUZZ "Build tests/fuzz for libFuzzer, with ASan and UBSan; needs Clang" OFF)
