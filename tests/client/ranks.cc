@@ -31,6 +31,10 @@ std::vector<std::string> RunRanks(const RanksOptions& options,
         .descriptors = {{3, listeners[shard].get()}}});
   }
 
+  // Protobuf makes its default strings on first use, in an order that ThreadSanitizer cannot see.
+  unsetenv("GRADWIRE_RANK");
+  Client::Connect()->Declare({{"first", {1}}}, "mode: 'sync'");
+
   std::vector<std::unique_ptr<Client>> clients;
   setenv("GRADWIRE_PS_HOSTS", hosts.c_str(), 1);
   setenv("GRADWIRE_SIZE", std::to_string(options.ranks).c_str(), 1);
