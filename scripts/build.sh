@@ -13,7 +13,7 @@ packages=(
   libgflags-dev libgoogle-glog-dev libfmt-dev nlohmann-json3-dev zlib1g-dev
   libarchive-dev libjpeg-dev liblmdb-dev libpng-dev
   libcurl4-openssl-dev libsodium-dev libxxhash-dev dataset-fashion-mnist
-  libclblast-dev ocl-icd-opencl-dev libarchive-dev libjpeg-dev libpng-dev liblmdb-dev
+  libclblast-dev ocl-icd-opencl-dev
 )
 # Ubuntu 22.04 has zmq.hpp in libzmq3-dev.
 grep -qs 'CODENAME=jammy' /etc/os-release || packages+=(cppzmq-dev)
