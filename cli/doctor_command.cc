@@ -14,8 +14,8 @@
 #include "common/base/text.h"
 #include "common/config/job_config.h"
 #include "common/config/job_flags.h"
-#include "worker/recipes.h"
-#include "worker/workload.h"
+#include "setup/recipes.h"
+#include "setup/workload.h"
 
 namespace gradwire {
 namespace {

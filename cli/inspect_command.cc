@@ -20,10 +20,10 @@
 #include "common/config/job_flags.h"
 #include "common/config/optimizer_flags.h"
 #include "common/wire/conversions.h"
+#include "data/open_data.h"
 #include "ps/optimizers/settings.h"
-#include "worker/data/open_data.h"
-#include "worker/recipes.h"
-#include "worker/workload.h"
+#include "setup/recipes.h"
+#include "setup/workload.h"
 
 namespace gradwire {
 namespace {

@@ -10,7 +10,7 @@
 #include "cli/job_layout.h"
 #include "common/base/console.h"
 #include "common/config/job_config.h"
-#include "worker/workload.h"
+#include "setup/workload.h"
 
 namespace gradwire {
 namespace {

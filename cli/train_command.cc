@@ -13,7 +13,7 @@
 #include "common/config/process_flags.h"
 #include "common/files/run_directory.h"
 #include "common/telemetry/run_recorder.h"
-#include "worker/recipes.h"
+#include "setup/recipes.h"
 
 DEFINE_bool(report, false, "draw the run in report.html afterwards, if Python is at hand");
 DEFINE_int32(max_restarts, 10, "how often a dead or frozen ps is started again (default: 10)");

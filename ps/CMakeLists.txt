@@ -6,4 +6,4 @@ target_compile_options(gradwire_optimizers PRIVATE -fopenmp-simd -fno-math-errno
 gradwire_library(gradwire_ps FOLDERS . program PUBLIC gradwire_optimizers)
 
 # Only main() knows models and data: shard 0 sizes the job from them.
-gradwire_program(gradwire-ps gradwire_ps gradwire_worker)
+gradwire_program(gradwire-ps gradwire_ps gradwire_setup)

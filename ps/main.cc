@@ -16,8 +16,8 @@
 #include "common/wire/conversions.h"
 #include "ps/optimizers/optimizer.h"
 #include "ps/server.h"
-#include "worker/recipes.h"
-#include "worker/workload.h"
+#include "setup/recipes.h"
+#include "setup/workload.h"
 
 DEFINE_int32(listen_fd, -1, "a listening socket from the launcher, in place of binding one");
 DEFINE_bool(program, false, "serve a user's program, for gradwire run");

@@ -7,9 +7,9 @@
 #include "common/telemetry/time_ledger.h"
 #include "models/network.h"
 #include "ps/optimizers/restraints.h"
+#include "setup/workload.h"
 #include "worker/batch_loader.h"
 #include "worker/inspector.h"
-#include "worker/workload.h"
 
 namespace gradwire {
 

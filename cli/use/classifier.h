@@ -10,7 +10,7 @@
 #include "cli/use/operand_command.h"
 #include "common/tensors/float_buffer.h"
 #include "models/kernels/gpu/device.h"
-#include "worker/trained_model.h"
+#include "setup/trained_model.h"
 
 namespace gradwire {
 

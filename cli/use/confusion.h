@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "worker/data/schema.pb.h"
+#include "data/schema.pb.h"
 
 namespace gradwire {
 

@@ -10,9 +10,9 @@
 #include "common/base/text.h"
 #include "common/config/job_config.h"
 #include "common/files/sha256.h"
-#include "worker/data/named/named_data.h"
-#include "worker/data/named/published_archives.h"
-#include "worker/data/packed/packed_file.h"
+#include "data/named/named_data.h"
+#include "data/named/published_archives.h"
+#include "data/packed/packed_file.h"
 
 namespace gradwire {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "cli/use/operand_command.h"
 #include "common/config/job.pb.h"
-#include "worker/data/open_data.h"
+#include "data/open_data.h"
 
 namespace gradwire {
 

@@ -7,8 +7,8 @@
 #include "common/base/stop.h"
 #include "common/base/text.h"
 #include "common/config/job_flags.h"
-#include "worker/data/fit_images.h"
-#include "worker/data/packed/packed_file.h"
+#include "data/fit_images.h"
+#include "data/packed/packed_file.h"
 
 DEFINE_string(out, "", "the packed file");
 DEFINE_bool(round_pixels, false, "store resized images in 8 bits too");

@@ -5,7 +5,7 @@
 #include "common/base/console.h"
 #include "common/base/text.h"
 #include "common/config/command_line.h"
-#include "worker/data/data_format.h"
+#include "data/data_format.h"
 
 DEFINE_string(split, "", "test, validation or train");
 

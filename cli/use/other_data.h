@@ -7,7 +7,7 @@
 
 #include <gflags/gflags_declare.h>
 
-#include "worker/trained_model.h"
+#include "setup/trained_model.h"
 
 DECLARE_string(split);
 

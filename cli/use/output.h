@@ -10,7 +10,7 @@
 #include <gflags/gflags_declare.h>
 
 #include "common/tensors/batch.h"
-#include "worker/data/schema.pb.h"
+#include "data/schema.pb.h"
 
 DECLARE_bool(json);
 

@@ -12,7 +12,7 @@
 #include "common/base/console.h"
 #include "common/config/job_flags.h"
 #include "common/telemetry/json.h"
-#include "worker/data/data_limits.h"
+#include "data/data_limits.h"
 
 DEFINE_int32(top, 1, "how many classes to give for each example");
 

@@ -9,9 +9,9 @@
 #include "common/base/text.h"
 #include "common/config/command_line.h"
 #include "common/files/file_tree.h"
-#include "worker/data/data_limits.h"
-#include "worker/data/idx/idx_reader.h"
-#include "worker/data/images/image_files.h"
+#include "data/data_limits.h"
+#include "data/idx/idx_reader.h"
+#include "data/images/image_files.h"
 
 namespace gradwire {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/trained_model.h"
+#include "setup/trained_model.h"
 
 namespace gradwire {
 

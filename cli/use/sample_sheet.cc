@@ -8,7 +8,7 @@
 
 #include "cli/use/output.h"
 #include "common/base/error.h"
-#include "worker/data/fit_images.h"
+#include "data/fit_images.h"
 
 namespace gradwire {
 namespace {

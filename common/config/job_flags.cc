@@ -7,7 +7,7 @@
 #include "common/config/optimizer_flags.h"
 
 // A flag that is not given leaves its field unset, so the values here are never read. The defaults
-// depend on one another and are in worker/recipes.cc.
+// depend on one another and are in setup/recipes.cc.
 DEFINE_string(config, "", "a Protobuf text file with any job flags; the command line overrides it");
 DEFINE_string(
     model, "",

@@ -2,8 +2,8 @@
 #include <filesystem>
 #include <map>
 
+#include "data/tables/table.h"
 #include "tests/data/table_helpers.h"
-#include "worker/data/tables/table.h"
 
 namespace gradwire {
 namespace {

@@ -1,10 +1,10 @@
-#include "worker/data/fit_images.h"
+#include "data/fit_images.h"
 
 #include <gmock/gmock.h>
 
+#include "data/memory_dataset.h"
 #include "tests/data/helpers.h"
 #include "tests/support/errors.h"
-#include "worker/data/memory_dataset.h"
 
 namespace gradwire {
 namespace {

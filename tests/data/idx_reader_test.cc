@@ -1,4 +1,4 @@
-#include "worker/data/idx/idx_reader.h"
+#include "data/idx/idx_reader.h"
 
 #include <sys/resource.h>
 #include <sys/stat.h>

@@ -1,5 +1,5 @@
 // Most of these use two tiny sets that, like MNIST and Fashion-MNIST, share their file names.
-#include "worker/data/named/named_data.h"
+#include "data/named/named_data.h"
 
 #include <cstdlib>
 #include <future>

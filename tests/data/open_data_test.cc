@@ -1,4 +1,4 @@
-#include "worker/data/open_data.h"
+#include "data/open_data.h"
 
 #include <gmock/gmock.h>
 

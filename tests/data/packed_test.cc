@@ -3,11 +3,11 @@
 
 #include <gmock/gmock.h>
 
+#include "data/memory_dataset.h"
+#include "data/packed/packed_file.h"
+#include "data/packed/packed_layout.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
-#include "worker/data/memory_dataset.h"
-#include "worker/data/packed/packed_file.h"
-#include "worker/data/packed/packed_layout.h"
 
 namespace gradwire {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <gmock/gmock.h>
 
+#include "data/open_data.h"
 #include "tests/data/helpers.h"
 #include "tests/support/errors.h"
-#include "worker/data/open_data.h"
 
 namespace gradwire {
 namespace {

@@ -8,10 +8,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "data/data_format.h"
 #include "tests/data/helpers.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
-#include "worker/data/data_format.h"
 
 namespace gradwire {
 

@@ -1,4 +1,4 @@
-#include "worker/data/tables/table.h"
+#include "data/tables/table.h"
 
 #include <array>
 #include <functional>

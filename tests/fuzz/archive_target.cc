@@ -1,6 +1,6 @@
 // A tar or zip archive, which is unpacked.
+#include "data/data_archive.h"
 #include "tests/fuzz/image_data.h"
-#include "worker/data/data_archive.h"
 
 namespace gradwire {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <glog/logging.h>
 
+#include "data/idx/idx_reader.h"
 #include "tests/fuzz/target.h"
-#include "worker/data/idx/idx_reader.h"
 
 namespace gradwire {
 namespace {

@@ -7,9 +7,9 @@
 
 #include <glog/logging.h>
 
+#include "data/data_format.h"
 #include "tests/fuzz/target.h"
 #include "tests/images/makers.h"
-#include "worker/data/data_format.h"
 
 namespace gradwire {
 

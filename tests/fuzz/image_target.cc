@@ -1,6 +1,6 @@
 // One JPEG or PNG.
+#include "data/images/stored_image.h"
 #include "tests/fuzz/image_data.h"
-#include "worker/data/images/stored_image.h"
 
 namespace gradwire {
 namespace {

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "data/memory_dataset.h"
+#include "data/packed/packed_file.h"
+#include "data/packed/packed_layout.h"
 #include "tests/fuzz/target.h"
-#include "worker/data/memory_dataset.h"
-#include "worker/data/packed/packed_file.h"
-#include "worker/data/packed/packed_layout.h"
 
 namespace gradwire {
 namespace {

@@ -7,8 +7,8 @@
 
 #include <glog/logging.h>
 
+#include "data/data_format.h"
 #include "tests/fuzz/target.h"
-#include "worker/data/data_format.h"
 
 namespace gradwire {
 

@@ -1,10 +1,10 @@
 #include <future>
 
 #include "common/files/sha256.h"
+#include "data/data_archive.h"
+#include "data/named/published_archives.h"
+#include "data/unpacked_file.h"
 #include "tests/images/fixture.h"
-#include "worker/data/data_archive.h"
-#include "worker/data/named/published_archives.h"
-#include "worker/data/unpacked_file.h"
 
 namespace gradwire {
 namespace {

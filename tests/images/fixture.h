@@ -7,11 +7,11 @@
 #include <gmock/gmock.h>
 
 #include "common/files/tfrecord.h"
+#include "data/open_data.h"
 #include "tests/data/helpers.h"
 #include "tests/images/makers.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
-#include "worker/data/open_data.h"
 
 namespace gradwire {
 

@@ -3,10 +3,10 @@
 
 #include <zlib.h>
 
+#include "data/fit_images.h"
+#include "data/images/image_files.h"
+#include "data/images/image_set.h"
 #include "tests/images/fixture.h"
-#include "worker/data/fit_images.h"
-#include "worker/data/images/image_files.h"
-#include "worker/data/images/image_set.h"
 
 namespace gradwire {
 namespace {

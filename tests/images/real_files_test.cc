@@ -1,8 +1,8 @@
 // Files that other programs wrote.
 #include <array>
 
+#include "data/images/image_files.h"
 #include "tests/images/fixture.h"
-#include "worker/data/images/image_files.h"
 
 namespace gradwire {
 namespace {

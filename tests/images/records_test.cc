@@ -1,9 +1,9 @@
 // TFRecord, LMDB and CIFAR's binary files.
 #include <fmt/core.h>
 
+#include "data/images/record_scan.h"
+#include "data/images/stored_image.h"
 #include "tests/images/fixture.h"
-#include "worker/data/images/record_scan.h"
-#include "worker/data/images/stored_image.h"
 
 namespace gradwire {
 namespace {

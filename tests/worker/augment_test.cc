@@ -1,11 +1,11 @@
-#include "worker/data/augment.h"
+#include "data/augment.h"
 
 #include <numeric>
 #include <set>
 
+#include "data/hold_out.h"
+#include "data/memory_dataset.h"
 #include "tests/support/errors.h"
-#include "worker/data/hold_out.h"
-#include "worker/data/memory_dataset.h"
 
 namespace gradwire {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <numeric>
 #include "common/tensors/random_weights.h"
+#include "setup/job_data.h"
+#include "setup/job_model.h"
+#include "setup/recipes.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
-#include "worker/job_data.h"
-#include "worker/job_model.h"
-#include "worker/recipes.h"
 
 namespace gradwire {
 namespace {

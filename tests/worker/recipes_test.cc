@@ -1,4 +1,4 @@
-#include "worker/recipes.h"
+#include "setup/recipes.h"
 
 #include <gtest/gtest.h>
 

@@ -1,0 +1,159 @@
+#include "data/augment.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "common/base/error.h"
+#include "common/base/random.h"
+
+namespace gradwire {
+namespace {
+
+// In several sums, as one would make each addition wait for the last.
+template <typename Term>
+double MeanOf(std::span<const float> values, const Term& term) {
+  constexpr size_t kLanes = 8;
+  double sums[kLanes] = {};
+  size_t i = 0;
+  for (; i + kLanes <= values.size(); i += kLanes) {
+    for (size_t lane = 0; lane < kLanes; ++lane) sums[lane] += term(values[i + lane]);
+  }
+  for (; i < values.size(); ++i) sums[0] += term(values[i]);
+  return std::accumulate(std::begin(sums), std::end(sums), 0.0) /
+         static_cast<double>(values.size());
+}
+
+// As TensorFlow's per_image_standardization, whose floor on the deviation suits pixels of 0 to 255.
+void Standardize(std::span<float> values) {
+  const auto mean = static_cast<float>(MeanOf(values, [](float value) { return value; }));
+  const double variance =
+      MeanOf(values, [=](float value) { return (value - mean) * (value - mean); });
+  const double floor = 1 / (255 * std::sqrt(static_cast<double>(values.size())));
+  const auto scale = static_cast<float>(1 / std::max(std::sqrt(variance), floor));
+  for (float& value : values) value = (value - mean) * scale;
+}
+
+// Around each channel's mean.
+void ScaleContrast(std::span<float> values, size_t channels, float factor) {
+  for (size_t channel = 0; channel < channels; ++channel) {
+    double sum = 0;
+    for (size_t i = channel; i < values.size(); i += channels) sum += values[i];
+    const auto mean = static_cast<float>(sum * static_cast<double>(channels) /
+                                         static_cast<double>(values.size()));
+    for (size_t i = channel; i < values.size(); i += channels)
+      values[i] = mean + (values[i] - mean) * factor;
+  }
+}
+
+class Reshaped : public Dataset {
+ public:
+  Reshaped(std::shared_ptr<const Dataset> source, ImageShape shape)
+      : source_(std::move(source)), shape_(shape) {}
+
+  int64_t size() const override { return source_->size(); }
+  ImageShape shape() const override { return shape_; }
+  int classes() const override { return source_->classes(); }
+  uint64_t fingerprint() const override { return source_->fingerprint(); }
+  bool streams() const override { return source_->streams(); }
+  int32_t Read(int64_t index, std::span<float> values) const override {
+    return source_->Read(index, values);
+  }
+  void Anticipate(int64_t index) const override { source_->Anticipate(index); }
+
+ protected:
+  const Dataset& source() const { return *source_; }
+
+ private:
+  const std::shared_ptr<const Dataset> source_;
+  const ImageShape shape_;
+};
+
+class Augmented : public Reshaped {
+ public:
+  Augmented(const std::shared_ptr<const Dataset>& images, const Augmentation& how)
+      : Reshaped(images, how.OutputFor(images->shape())), how_(how), whole_(images->shape()) {}
+
+  int32_t Read(int64_t index, std::span<float> values) const override {
+    const int32_t label = ReadWindow(index, (whole_.height - shape().height) / 2,
+                                     (whole_.width - shape().width) / 2, false, values);
+    if (how_.standardize) Standardize(values);
+    return label;
+  }
+
+  int32_t ReadVaried(int64_t index, uint64_t key, std::span<float> values) const override {
+    key = Scramble(~key);  // dropout draws from the key itself
+    const auto offset = [&](int draw, int spare) {
+      return static_cast<int>(RandomBits(key, draw) % (spare + 2 * how_.crop_padding + 1)) -
+             how_.crop_padding;
+    };
+    const auto either_way = [&](int draw, float most) {
+      return most * (2 * UnitFloat(RandomBits(key, draw)) - 1);
+    };
+    const int32_t label = ReadWindow(index, offset(0, whole_.height - shape().height),
+                                     offset(1, whole_.width - shape().width),
+                                     how_.flip && either_way(2, 1) < 0, values);
+    if (how_.brightness > 0) {
+      const float shift = either_way(3, how_.brightness);
+      for (float& value : values) value += shift;
+    }
+    if (how_.contrast > 0) ScaleContrast(values, whole_.channels, 1 + either_way(4, how_.contrast));
+    if (how_.standardize) Standardize(values);
+    return label;
+  }
+
+ private:
+  // Whatever lies outside the image is black.
+  int32_t ReadWindow(int64_t index, int top, int left, bool mirrored,
+                     std::span<float> values) const {
+    thread_local std::vector<float> image;
+    image.resize(whole_.size());
+    const int32_t label = source().Read(index, image);
+    const auto [height, width, channels] = shape();
+    if (how_.crop_padding > 0) std::ranges::fill(values, 0.0F);
+    const int first = std::max(0, -left);
+    const int end = std::min(width, whole_.width - left);
+    for (int y = std::max(0, -top); y < std::min(height, whole_.height - top) && first < end; ++y) {
+      const float* from =
+          &image[(static_cast<size_t>(top + y) * whole_.width + left + first) * channels];
+      float* row = &values[static_cast<size_t>(y) * width * channels];
+      if (!mirrored) std::copy_n(from, (end - first) * channels, row + first * channels);
+      for (int x = first; mirrored && x < end; ++x) {
+        for (int c = 0; c < channels; ++c) row[(width - 1 - x) * channels + c] = *from++;
+      }
+    }
+    return label;
+  }
+
+  const Augmentation how_;
+  const ImageShape whole_;
+};
+
+}  // namespace
+
+ImageShape Augmentation::OutputFor(ImageShape images) const {
+  if (*this != Augmentation() && images.height * images.width == 1) {
+    throw InputError(
+        "the examples are rows, not images; leave out --crop, --flip, --brightness, --contrast and "
+        "--standardize_images");
+  }
+  if (crop > std::min(images.height, images.width)) {
+    throw InputError("--crop {} does not fit images of {}x{}; lower it, or raise --image_size",
+                     crop, images.height, images.width);
+  }
+  return crop > 0 ? ImageShape{crop, crop, images.channels} : images;
+}
+
+std::shared_ptr<const Dataset> Augment(std::shared_ptr<const Dataset> source,
+                                       const Augmentation& how) {
+  if (how == Augmentation()) return source;
+  return std::make_shared<Augmented>(source, how);
+}
+
+std::shared_ptr<const Dataset> Reshape(std::shared_ptr<const Dataset> source, ImageShape shape) {
+  return std::make_shared<Reshaped>(std::move(source), shape);
+}
+
+}  // namespace gradwire

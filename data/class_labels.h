@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/reading.h"
+
+namespace gradwire {
+
+// Gives one split's classes their labels: as a settled schema has them, or else by their order.
+// Names are ordered by their bytes, or by value if all are whole numbers.
+class ClassLabels {
+ public:
+  explicit ClassLabels(Reading& reading);
+
+  // Each returns a provisional label, or throws a BadExample. A split uses only one of the two.
+  int32_t OfName(std::string_view name);
+  int32_t OfNumber(int64_t number);
+
+  // Makes `labels` final, and puts any names in a schema that is not settled. With
+  // `may_start_at_1`, numbers among which there is no 0 are taken to count from 1.
+  void Finish(std::vector<int32_t>& labels, bool may_start_at_1 = false);
+
+ private:
+  Reading& reading_;
+  std::map<std::string, int32_t, std::less<>> by_name_;
+  bool names_are_numbers_ = true;  // of the settled schema
+};
+
+}  // namespace gradwire

@@ -1,0 +1,26 @@
+// tar and zip archives, which are unpacked into the cache once.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "data/data_limits.h"
+
+namespace gradwire {
+
+struct ArchiveLimits {
+  uint64_t bytes = kMaxUnpackedBytes;
+  int64_t entries = 5'000'000;
+};
+
+// By content; the tar may be packed. Office documents, though zips, do not count.
+bool IsDataArchive(const std::filesystem::path& path);
+
+// Returns the archive's top folder, or its only file. Its place in `cache` follows from its
+// content, and any number of processes may ask at once. Nothing is written outside that place: an
+// archive with a path that leaves it, or with a symbolic link, is refused. Throws an Error.
+std::filesystem::path UnpackIntoCache(const std::filesystem::path& path,
+                                      const std::filesystem::path& cache,
+                                      const ArchiveLimits& limits = {});
+
+}  // namespace gradwire

@@ -1,0 +1,34 @@
+// Setting some of the training examples aside.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "data/dataset.h"
+
+namespace gradwire {
+
+// Which examples go where follows from these and their count alone. The test examples do not depend
+// on the validation share.
+struct HoldOut {
+  enum Use : uint8_t { kTraining, kValidation, kTest };
+
+  double test_share = 0;
+  double validation_share = 0;
+  uint64_t seed = 0;
+
+  // By example. A share above 0 gets at least one, unless that would leave none to train on.
+  std::vector<Use> UsesOf(int64_t examples) const;
+};
+
+// Those of `all` with that use, in their order. Null if there are none; `all` if there are no
+// others.
+std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> all,
+                                      const std::vector<HoldOut::Use>& uses, HoldOut::Use use);
+
+// `data` in a fixed shuffled order if it looks sorted by class, so that its first examples are a
+// fair sample. Otherwise `data` itself.
+std::shared_ptr<const Dataset> Unsorted(std::shared_ptr<const Dataset> data);
+
+}  // namespace gradwire

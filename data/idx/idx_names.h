@@ -1,0 +1,36 @@
+// Which IDX files belong together, going by their names.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "data/data_format.h"
+
+namespace gradwire {
+
+// A path is empty where there is no such file.
+struct IdxPair {
+  std::filesystem::path images;
+  std::filesystem::path labels;
+
+  bool empty() const { return images.empty() && labels.empty(); }
+};
+
+struct IdxSet {
+  IdxPair train;
+  IdxPair test;
+};
+
+// The sets in `folder` or, if it has none, in its `raw` and `*/raw`, as torchvision lays them out.
+// Of two copies of a file, the unpacked one is taken. Throws an Error if `folder` is unreadable.
+std::vector<IdxSet> FindIdxSets(const std::filesystem::path& folder);
+
+// The set around one images file, which is its `train.images`. It has a test split only if the file
+// is named as training data. Nothing if the name speaks of neither images nor labels.
+std::optional<IdxSet> FindIdxSetOf(const std::filesystem::path& images);
+
+// Reading a split throws an Error if one of its two files is missing.
+DataSource IdxSource(const IdxSet& set);
+
+}  // namespace gradwire

@@ -1,0 +1,24 @@
+// The IDX format: two zero bytes, the element type and the number of dimensions; each dimension's
+// size in four bytes; then the elements, row-major. All is big-endian.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "data/dataset.h"
+
+namespace gradwire {
+
+// Reads N x F, N x H x W or N x H x W x C examples and their N labels, gzipped or not. A vector of
+// F values gets the shape (1, 1, F). Throws an Error that names the file at fault.
+std::shared_ptr<const Dataset> ReadIdx(const std::filesystem::path& images,
+                                       const std::filesystem::path& labels);
+
+// The same without a labels file: every example gets the label 0.
+std::shared_ptr<const Dataset> ReadIdxWithoutLabels(const std::filesystem::path& images);
+
+// Whether the content of the file at `path` starts as IDX does. Throws an Error if it is
+// unreadable.
+bool StartsLikeIdx(const std::filesystem::path& path);
+
+}  // namespace gradwire

@@ -1,0 +1,32 @@
+// JPEG and PNG files, whatever their names.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "data/dataset.h"
+#include "data/reading.h"
+
+namespace gradwire {
+
+// For messages: "image 'a.png'".
+std::string ImageFileName(const std::filesystem::path& path);
+
+// Throws an Error if the file is unreadable.
+bool StartsLikeImage(const std::filesystem::path& path);
+
+// An example for each of `files`, in their order and with these labels; with `skip_bad`, bad ones
+// are left out. They get the settled schema's shape, or settle it. Throws an Error, also if no
+// image is left.
+std::shared_ptr<const Dataset> OpenImageFiles(std::vector<std::filesystem::path> files,
+                                              std::vector<int32_t> labels, Reading& reading);
+
+// The same for `folder` / each of `names`, which take a fraction of the memory of paths.
+std::shared_ptr<const Dataset> OpenImagesIn(const std::filesystem::path& folder,
+                                            std::vector<std::string> names,
+                                            std::vector<int32_t> labels, Reading& reading);
+
+}  // namespace gradwire

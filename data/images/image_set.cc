@@ -1,0 +1,222 @@
+#include "data/images/image_set.h"
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include <glog/logging.h>
+#include <xxhash.h>
+
+#include "common/base/text.h"
+#include "data/data_limits.h"
+#include "data/fingerprint.h"
+#include "data/fit_images.h"
+#include "data/images/scratch_file.h"
+#include "data/memory_dataset.h"
+
+namespace gradwire {
+namespace {
+
+// By ITU-R 601's weights.
+void ColourToGrey(StoredImage& image) {
+  image.shape.channels = 1;
+  const auto* rgb = reinterpret_cast<const uint8_t*>(image.bytes.data());
+  for (size_t i = 0; i < image.shape.size(); ++i, rgb += 3) {
+    image.bytes[i] = static_cast<char>((299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000);
+  }
+}
+
+// `image` is decoded.
+void ImageToValues(StoredImage image, ImageShape shape, std::span<float> values) {
+  if (image.shape.channels == 3 && shape.channels == 1) ColourToGrey(image);
+  const auto convert = [&](size_t first, std::span<float> part) {
+    if (image.kind == StoredImage::kFloats) {
+      std::memcpy(part.data(), &image.bytes[first * sizeof(float)], part.size_bytes());
+    } else {
+      PixelsToFloats({reinterpret_cast<const uint8_t*>(&image.bytes[first]), part.size()},
+                     part.data());
+    }
+  };
+  if (image.shape == shape) return convert(0, values);
+  std::vector<float> row(image.shape.size() / image.shape.height);
+  const auto input_row = [&](int y) {
+    convert(y * row.size(), row);
+    return row.data();
+  };
+  ImageResizer(image.shape, shape).Resize(input_row, values);
+}
+
+bool IsGreyOrRgb(int channels) { return channels == 1 || channels == 3; }
+
+// Vectors are not resized, and only pixels can change between grey and colour.
+bool CanBecome(StoredImage::Kind kind, ImageShape from, ImageShape to) {
+  return from.channels == to.channels ||
+         (kind != StoredImage::kFloats && IsGreyOrRgb(from.channels) && IsGreyOrRgb(to.channels));
+}
+
+}  // namespace
+
+class ImageSetBuilder::Images : public Dataset {
+ public:
+  int64_t size() const override { return std::ssize(entries_); }
+  ImageShape shape() const override { return shape_; }
+  int classes() const override { return classes_; }
+  uint64_t fingerprint() const override { return checksum_; }
+  bool streams() const override { return true; }
+
+  int32_t Read(int64_t index, std::span<float> values) const override {
+    CHECK(index >= 0 && index < size() && values.size() == shape_.size());
+    const Entry& entry = entries_[index];
+    try {
+      ImageToValues(Decoded(Load(entry)), shape_, values);
+    } catch (const BadExample& bad) {
+      throw InputError("{}, or pass --skip_bad",
+                       BadExampleError(origin_.name(entry.position), bad).what());
+    }
+    return labels_[index];
+  }
+
+ private:
+  friend class ImageSetBuilder;
+
+  struct Entry {
+    uint64_t position;
+    uint64_t kept_at;
+    uint32_t kept_bytes;  // 0 if it is not kept
+    ImageShape shape;
+    StoredImage::Kind kind;
+  };
+
+  StoredImage Load(const Entry& entry) const {
+    if (entry.kept_bytes > 0) {
+      return {entry.kind, entry.shape, kept_.Read(entry.kept_at, entry.kept_bytes)};
+    }
+    StoredImage image = origin_.load(entry.position);
+    if (CheckedShape(image) != entry.shape || !CanBecome(image.kind, entry.shape, shape_)) {
+      throw BadExample("has changed since the job began");
+    }
+    return image;
+  }
+
+  ImageOrigin origin_;
+  ScratchFile kept_;
+  std::deque<Entry> entries_;
+  std::vector<int32_t> labels_;
+  ImageShape shape_;
+  int classes_ = 0;
+  uint64_t checksum_ = 0;  // of the bytes as stored, as two hosts' JPEG libraries may round apart
+};
+
+Error BadExampleError(std::string_view name, const BadExample& bad) {
+  return InputError("{} {}; replace or remove it", name, bad.what());
+}
+
+Error BadRecordError(int64_t number, uint64_t offset, std::string_view file,
+                     const BadExample& bad) {
+  return InputError("record {} (at byte {}) of {} {}; replace the file", number, offset, file,
+                    bad.what());
+}
+
+ImageSetBuilder::ImageSetBuilder(ImageOrigin origin, Reading& reading, uint64_t bytes_kept)
+    : reading_(reading), bytes_kept_(bytes_kept), images_(std::make_unique<Images>()) {
+  images_->origin_ = std::move(origin);
+}
+
+ImageSetBuilder::~ImageSetBuilder() = default;
+
+void ImageSetBuilder::Add(uint64_t position, StoredImage image) {
+  Images& set = *images_;
+  if (set.entries_.size() == kMaxExamples) {
+    throw InputError("{} is past the limit of {} examples; use a smaller set",
+                     set.origin_.name(position), kMaxExamples);
+  }
+  const ImageShape shape = CheckedShape(image);
+  const DataSchema& schema = reading_.schema;
+  const ImageShape others = reading_.settled
+                                ? ImageShape{schema.height(), schema.width(), schema.channels()}
+                            : set.entries_.empty() ? shape
+                                                   : set.entries_.front().shape;
+  const bool floats = image.kind == StoredImage::kFloats;
+  if (!set.entries_.empty() && floats != (set.entries_.front().kind == StoredImage::kFloats)) {
+    throw BadExample(floats ? "holds floats, unlike the first" : "holds pixels, unlike the first");
+  }
+  if (!CanBecome(image.kind, shape, others)) {
+    throw BadExample(fmt::format("is {}, which cannot be made {} like the {}", ShapeText(shape),
+                                 ShapeText(others), reading_.settled ? "training data" : "first"));
+  }
+  const uint64_t checksum = Fingerprint(
+      shape, {set.checksum_, image.kind, XXH3_64bits(image.bytes.data(), image.bytes.size())});
+
+  const bool fits = set.kept_.size() + shape.size() * (floats ? sizeof(float) : 1) <= bytes_kept_;
+  if (fits) {
+    image = Decoded(std::move(image));
+  } else if (reading_.skip_bad) {
+    Decoded(image);
+  }
+  const bool comes_once = !set.origin_.load;
+  const std::optional<uint64_t> kept_at =
+      fits || comes_once ? set.kept_.Append(image.bytes) : std::nullopt;
+  if (comes_once && !kept_at) {
+    throw JobError(
+        "there is no room in the cache to unpack {}; unpack the file, or set GRADWIRE_CACHE to a "
+        "folder with room",
+        set.origin_.name(position));
+  }
+  set.entries_.push_back({position, kept_at.value_or(0),
+                          static_cast<uint32_t>(kept_at ? image.bytes.size() : 0), shape,
+                          image.kind});
+  set.checksum_ = checksum;
+}
+
+ImageShape ImageSetBuilder::ChooseShape() const {
+  const DataSchema& schema = reading_.schema;
+  if (reading_.settled) return {schema.height(), schema.width(), schema.channels()};
+  std::map<std::pair<int, int>, int64_t> counts;
+  ImageShape shape = images_->entries_.front().shape;
+  const ImageShape wanted = reading_.wanted;
+  bool mixed_channels = false;
+  for (const Images::Entry& entry : images_->entries_) {
+    ++counts[{entry.shape.height, entry.shape.width}];
+    mixed_channels = mixed_channels || entry.shape.channels != shape.channels;
+  }
+  if (mixed_channels) shape.channels = wanted.channels == 1 ? 1 : 3;
+  if (counts.size() == 1 && shape.size() <= kMaxExampleValues) return shape;
+  if (wanted.height > 0 && wanted.width > 0) return {wanted.height, wanted.width, shape.channels};
+  const auto commonest =
+      std::ranges::max_element(counts, {}, &decltype(counts)::value_type::second);
+  std::tie(shape.height, shape.width) = commonest->first;
+  while (shape.size() > kMaxExampleValues) {
+    shape = {(shape.height + 1) / 2, (shape.width + 1) / 2, shape.channels};
+  }
+  return shape;
+}
+
+std::shared_ptr<const Dataset> ImageSetBuilder::Finish(std::vector<int32_t> labels) && {
+  Images& set = *images_;
+  CHECK(!labels.empty() && labels.size() == set.entries_.size());
+  const ImageShape shape = ChooseShape();
+  CheckExampleSize(shape);
+  const auto say = [&](auto differs, const std::string& change) {
+    if (const int64_t count = std::ranges::count_if(set.entries_, differs, &Images::Entry::shape)) {
+      reading_.notes.push_back(fmt::format("{} of {} {} {}", WithCommas(count),
+                                           Counted(set.size(), "image"), count == 1 ? "is" : "are",
+                                           change));
+    }
+  };
+  say([&](ImageShape own) { return own.height != shape.height || own.width != shape.width; },
+      fmt::format("resized to {}x{}", shape.height, shape.width));
+  say([&](ImageShape own) { return own.channels != shape.channels; },
+      shape.channels == 1 ? "turned from colour to grey" : "turned from grey to colour");
+  reading_.Settle(shape);
+  set.shape_ = shape;
+  set.classes_ = std::max(std::ranges::max(labels) + 1, reading_.schema.class_names_size());
+  set.checksum_ = Fingerprint(
+      shape, {set.checksum_, XXH3_64bits(labels.data(), std::span(labels).size_bytes())});
+  set.labels_ = std::move(labels);
+  return std::move(images_);
+}
+
+}  // namespace gradwire

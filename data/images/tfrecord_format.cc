@@ -1,0 +1,257 @@
+// TFRecord files of tf.train.Examples, which hold images or a table's rows.
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/text.h"
+#include "data/class_labels.h"
+#include "data/data_format.h"
+#include "data/images/image_set.h"
+#include "data/images/record_scan.h"
+#include "data/images/tf_example.h"
+#include "data/split_names.h"
+#include "data/tables/table.h"
+#include "data/unpacked_file.h"
+
+namespace gradwire {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A position is a file's index above a record's offset.
+constexpr int kRecordOffsetBits = 44;
+constexpr uint64_t kRecordOffsetMask = (uint64_t{1} << kRecordOffsetBits) - 1;
+
+std::string RecordFilesName(const SplitFiles& files) {
+  const std::string first = fmt::format("data file '{}'", files.front().string());
+  return files.size() == 1 ? first : fmt::format("{} and the {} after it", first, files.size() - 1);
+}
+
+Error NoGoodRecord(const SplitFiles& files) {
+  return InputError("there is no good record in {}; give TFRecord files of tf.train.Examples",
+                    RecordFilesName(files));
+}
+
+// Bad records before it are left for the full reading to count.
+ExampleFeatures FirstExample(const SplitFiles& files, Reading reading) {
+  struct Found {};
+  std::optional<ExampleFeatures> first;
+  const auto take = [&](const ScannedRecord& record) {
+    first.emplace(record.bytes);
+    throw Found();
+  };
+  try {
+    for (const fs::path& file : files) {
+      ScanRecords(file, take, [&](const Error& error) { reading.OnBad(error); });
+    }
+  } catch (const Found&) {
+    if (first) return *std::move(first);
+  }
+  throw NoGoodRecord(files);
+}
+
+// Empty if there is none, and none is needed.
+std::string ChooseLabelKey(const SplitFiles& files, const ExampleFeatures& first,
+                           const Reading& reading) {
+  if (!reading.needs_labels) return "";
+  const std::string& settled = reading.schema.label();
+  if (reading.settled && first.Find(settled) != nullptr) return settled;
+  // Another key in its place may well hold other classes.
+  const bool follows_records = reading.settled && reading.schema.format() == "TFRecord";
+  std::string key = follows_records         ? settled
+                    : reading.label.empty() ? first.LikelyLabelKey()
+                                            : reading.label;
+  if (first.Find(key) != nullptr) return key;
+  throw InputError("{} has no label{}; give --label one of its keys, which are {}",
+                   RecordFilesName(files), key.empty() ? "" : fmt::format(" '{}'", Printable(key)),
+                   first.KeysText());
+}
+
+int32_t LabelAt(const ExampleFeatures& example, const std::string& key, bool is_text,
+                ClassLabels& classes) {
+  const ExampleFeatures::Feature* label = example.Find(key);
+  if (label == nullptr || ValueCount(*label) != 1 || label->has_texts() != is_text) {
+    throw BadExample(
+        fmt::format("does not have one {} in '{}'", is_text ? "name" : "number", Printable(key)));
+  }
+  if (is_text) return classes.OfName(label->texts().value(0));
+  if (label->has_integers()) return classes.OfNumber(label->integers().value(0));
+  const float number = label->floats().value(0);
+  if (!(std::abs(number) < 1e9F) || number != std::floor(number)) {
+    throw BadExample(fmt::format("has the label {}, which is no whole number", number));
+  }
+  return classes.OfNumber(static_cast<int64_t>(number));
+}
+
+ImageOrigin RecordsOrigin(const SplitFiles& files, const std::string& image_key) {
+  ImageOrigin origin{.name = [files](uint64_t position) {
+    return fmt::format("the record at byte {} of data file '{}'", position & kRecordOffsetMask,
+                       files[position >> kRecordOffsetBits].string());
+  }};
+  const auto is_packed = [](const fs::path& file) { return UnpackedFile(file).is_packed(); };
+  if (std::ranges::any_of(files, is_packed)) return origin;
+  origin.load = [files, image_key](uint64_t position) {
+    return ExampleFeatures(
+               RecordAt(files[position >> kRecordOffsetBits], position & kRecordOffsetMask))
+        .ImageAt(image_key);
+  };
+  return origin;
+}
+
+std::shared_ptr<const Dataset> ReadImageRecords(const SplitFiles& files,
+                                                const ExampleFeatures& first, Reading& reading) {
+  const std::string image_key = first.LikelyImageKey();
+  const std::string label_key = ChooseLabelKey(files, first, reading);
+  const bool text_labels = !label_key.empty() && first.Find(label_key)->has_texts();
+  ImageSetBuilder images(RecordsOrigin(files, image_key), reading);
+  ClassLabels classes(reading);
+  std::vector<int32_t> labels;
+  std::string guess;
+  for (uint64_t i = 0; i < files.size(); ++i) {
+    const auto take = [&](const ScannedRecord& record) {
+      const ExampleFeatures example(record.bytes);
+      const int32_t label =
+          label_key.empty() ? 0 : LabelAt(example, label_key, text_labels, classes);
+      StoredImage image = example.ImageAt(image_key);
+      if (labels.empty() && image.kind != StoredImage::kEncoded && !example.StatesSize()) {
+        guess = fmt::format(", taken as {} {} as no keys state a size,", ShapeText(image.shape),
+                            image.kind == StoredImage::kFloats ? "floats" : "pixels");
+      }
+      images.Add(i << kRecordOffsetBits | record.offset, std::move(image));
+      labels.push_back(label);
+    };
+    ScanRecords(files[i], take, [&](const Error& error) { reading.OnBad(error); });
+  }
+  if (labels.empty()) throw NoGoodRecord(files);
+  if (!reading.settled && !label_key.empty()) {
+    reading.schema.set_label(label_key);
+    reading.notes.push_back(fmt::format("The examples are in '{}'{} and the labels in '{}'",
+                                        Printable(image_key), guess, Printable(label_key)));
+  }
+  classes.Finish(labels, /*may_start_at_1=*/label_key == "image/class/label");
+  return std::move(images).Finish(std::move(labels));
+}
+
+Cell CellOf(const ExampleFeatures::Feature* feature, int index) {
+  if (feature == nullptr || index >= ValueCount(*feature)) return {};
+  if (feature->has_texts()) return std::string_view(feature->texts().value(index));
+  return feature->has_floats() ? double{feature->floats().value(index)}
+                               : static_cast<double>(feature->integers().value(index));
+}
+
+// A record may lack any key, so a first pass finds the columns. A list gets one for each place.
+std::shared_ptr<const Dataset> ReadTableRecords(const SplitFiles& files, Reading& reading) {
+  const std::string name = RecordFilesName(files);
+  std::map<std::string, int> widths;
+  uint64_t rows = 0;
+  uint64_t width = 0;
+  const auto measure = [&](const ScannedRecord& record) {
+    const ExampleFeatures example(record.bytes);
+    for (const auto& [key, feature] : example.by_key()) {
+      const int more = std::max({ValueCount(feature), widths[key], 1}) - widths[key];
+      widths[key] += more;
+      width += more;
+    }
+    Table::CheckSize(name, ++rows, width);
+  };
+  for (const fs::path& file : files) {
+    ScanRecords(file, measure, [&](const Error& error) { reading.OnBad(error); });
+  }
+  std::vector<std::string> columns;
+  for (const auto& [key, count] : widths) {
+    for (int i = 0; i < count; ++i)
+      columns.push_back(count == 1 ? key : fmt::format("{}[{}]", key, i));
+  }
+  Table table({.name = name, .unit = "record"}, std::move(columns));
+  for (const fs::path& file : files) {
+    const auto before = static_cast<int64_t>(table.rows());
+    const auto add = [&](const ScannedRecord& record) {
+      const ExampleFeatures example(record.bytes);
+      std::vector<Cell> cells;
+      for (const auto& [key, count] : widths) {
+        for (int i = 0; i < count; ++i) cells.push_back(CellOf(example.Find(key), i));
+      }
+      table.AddRow(cells, before + record.number);
+    };
+    ScanRecords(file, add, [](const Error& /*counted above*/) {});
+  }
+  return EncodeTable(table, reading);
+}
+
+std::shared_ptr<const Dataset> ReadRecordFiles(const SplitFiles& files, Reading& reading) {
+  const ExampleFeatures first = FirstExample(files, reading);
+  if (!reading.settled) reading.schema.set_format("TFRecord");
+  if (reading.schema.has_table() || first.LikelyImageKey().empty()) {
+    return ReadTableRecords(files, reading);
+  }
+  return ReadImageRecords(files, first, reading);
+}
+
+// One with the ending counts whatever it holds, so that a damaged start is reported.
+bool IsRecordFile(const fs::path& path) {
+  const std::string name = LowerCaseName(path);
+  if (!IsRegularFile(path) || name.find("tfevents") != std::string::npos) return false;
+  if (name.ends_with(".tfrecord") || name.ends_with(".tfrecords") ||
+      (name.find("-of-") != std::string::npos && name.find(".tfrecord-") != std::string::npos)) {
+    return true;
+  }
+  return StartsLikeRecords(path);
+}
+
+// A name such as "train-00002-of-00016.gz".
+struct ShardName {
+  static std::optional<ShardName> Of(const fs::path& file) {
+    constexpr const char* kDigits = "0123456789";
+    const std::string name = file.filename();
+    const size_t of = name.rfind("-of-");
+    if (of == std::string::npos || of == 0) return std::nullopt;
+    const size_t first = name.find_last_not_of(kDigits, of - 1) + 1;
+    const size_t count_digits = (name + '.').find_first_not_of(kDigits, of + 4) - (of + 4);
+    if (first == of || count_digits == 0 || count_digits > 6) return std::nullopt;
+    return ShardName{name.substr(0, first) + '*' + name.substr(of),
+                     std::stoi(name.substr(of + 4, count_digits))};
+  }
+
+  std::string pattern;
+  int count;
+};
+
+std::shared_ptr<const Dataset> ReadRecordShards(const SplitFiles& files, Reading& reading) {
+  std::map<std::string, std::pair<int, int>> found_and_named;
+  for (const fs::path& file : files) {
+    if (const std::optional<ShardName> shard = ShardName::Of(file)) {
+      auto& [found, named] = found_and_named[shard->pattern];
+      ++found;
+      named = shard->count;
+    }
+  }
+  for (const auto& [pattern, counts] : found_and_named) {
+    reading.notes.push_back(fmt::format("Reading {}{} of the {} shards '{}'",
+                                        counts.first < counts.second ? "only " : "", counts.first,
+                                        counts.second, Printable(pattern)));
+  }
+  return ReadRecordFiles(files, reading);
+}
+
+}  // namespace
+
+std::optional<DataSource> FindTfRecordData(const fs::path& path) {
+  if (IsFolder(path)) return SplitsOfParts(path, PartsIn(path, IsRecordFile), ReadRecordShards);
+  if (!IsRecordFile(path)) return std::nullopt;
+  SplitFiles files = {path};
+  if (const std::optional<ShardName> shard = ShardName::Of(path)) {
+    files = VisibleEntries(path.parent_path());
+    std::erase_if(files, [&](const fs::path& file) {
+      const std::optional<ShardName> other = ShardName::Of(file);
+      return !other || other->pattern != shard->pattern;
+    });
+    if (files.empty()) files = {path};  // it is hidden
+  }
+  const auto read = [files](Reading& reading) { return ReadRecordShards(files, reading); };
+  return DataSource{.train = SplitSource{path, read, files}};
+}
+
+}  // namespace gradwire

@@ -1,0 +1,24 @@
+// Datasets that are held in memory, for any format's reader to fill.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "data/dataset.h"
+
+namespace gradwire {
+
+// Divides by 255, exactly as such a dataset does.
+void PixelsToFloats(std::span<const uint8_t> pixels, float* values);
+
+// A dataset with one example for each of `labels`, which are not negative. `fill` is called for one
+// run of whole examples after another, so memory grows only as fast as real data arrives.
+// `Value` is float, or uint8_t or int8_t for pixels, which are divided by 255 as they are read.
+template <typename Value>
+std::shared_ptr<const Dataset> LoadIntoMemory(ImageShape shape, std::vector<int32_t> labels,
+                                              const std::function<void(std::span<Value>)>& fill);
+
+}  // namespace gradwire

@@ -1,0 +1,35 @@
+// Finding a published set on this host, or else downloading it.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+
+#include "data/named/download.h"
+#include "data/named/published_sets.h"
+#include "data/open_data.h"
+
+namespace gradwire {
+
+// Where to look, in order.
+struct DataPlaces {
+  std::filesystem::path local;   // the user's folder, which may hold any set
+  std::filesystem::path system;  // has a subfolder for each set
+  std::filesystem::path cache;   // the same; empty if there is none
+  std::string mirror;            // if not empty, MIRROR/NAME replaces a set's own URLs
+  DownloadLimits download_limits;
+
+  static DataPlaces FromEnvironment();
+};
+
+// `known` lists the sets that `wanted` must not be confused with, and may include it. Any number of
+// processes may share the cache. Throws an Error for a damaged copy or a failed download.
+DataSplits OpenNamedData(const PublishedSet& wanted, std::span<const PublishedSet> known,
+                         const DataPlaces& places);
+
+// The folder in which OpenNamedData() would find the set without a download, going by the files'
+// names and labels alone. Empty if there is none.
+std::filesystem::path FindNamedData(const PublishedSet& wanted, std::span<const PublishedSet> known,
+                                    const DataPlaces& places);
+
+}  // namespace gradwire

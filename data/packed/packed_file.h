@@ -1,0 +1,39 @@
+// gradwire's own data format: any source's examples as they were read, ready to be mapped.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "data/open_data.h"
+#include "data/packed.pb.h"
+
+namespace gradwire {
+
+inline constexpr char kPackedExtension[] = ".gwpack";
+
+struct PackOptions {
+  PackedManifest::Source source;
+  bool round_pixels = false;  // values from 0 to 1 become 8-bit even if that changes them
+  int threads = 1;
+};
+
+// Writes the training and test splits, the schema and the notes, in constant memory. `path` is
+// replaced whole or not at all. Returns what it wrote. Throws an Error.
+PackedManifest WritePackedFile(const std::filesystem::path& path, const DataSplits& data,
+                               const PackOptions& options);
+
+// Whether it is a regular file that begins like one.
+bool IsPackedFile(const std::filesystem::path& path);
+
+// Checked against the file's size and the limits. Throws an InputError.
+PackedManifest ReadPackedManifest(const std::filesystem::path& path);
+
+// A split of up to this size is checked when it is opened, and a larger one as it is read.
+inline constexpr uint64_t kPackedBytesCheckedAtOnce = 1 << 30;
+
+// One of the manifest's splits, with the labels of the `reading`'s schema. Throws an InputError.
+std::shared_ptr<const Dataset> ReadPackedSplit(
+    const std::filesystem::path& path, int split, Reading& reading,
+    uint64_t checked_at_once = kPackedBytesCheckedAtOnce);
+
+}  // namespace gradwire

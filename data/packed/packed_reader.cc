@@ -1,0 +1,343 @@
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <glog/logging.h>
+#include <google/protobuf/util/message_differencer.h>
+
+#include "common/base/file_descriptor.h"
+#include "common/base/program.h"
+#include "common/base/random.h"
+#include "common/base/stop.h"
+#include "common/base/text.h"
+#include "common/base/vectorized.h"
+#include "common/files/input_file.h"
+#include "data/data_format.h"
+#include "data/data_limits.h"
+#include "data/packed/packed_file.h"
+#include "data/packed/packed_layout.h"
+
+namespace gradwire {
+namespace {
+
+constexpr std::string_view kPackedFix = "copy or import it again";
+
+ImageShape PackedShape(const PackedManifest& manifest) {
+  return {manifest.schema().height(), manifest.schema().width(), manifest.schema().channels()};
+}
+
+// Where a split's records begin; for the count of splits, where the last ones end.
+uint64_t PackedSplitOffset(const PackedManifest& manifest, int split) {
+  uint64_t offset = sizeof(PackedHeader);
+  for (int i = 0; i < split; ++i) {
+    offset += manifest.splits(i).examples() *
+              PackedRecordBytes(PackedShape(manifest), manifest.splits(i).floats());
+  }
+  return offset;
+}
+
+bool PackedManifestIsSound(const PackedManifest& manifest) {
+  const ImageShape shape = PackedShape(manifest);
+  const int names = manifest.schema().class_names_size();
+  const auto sound = [&](const PackedManifest::Split& split) {
+    return split.examples() >= 1 && split.examples() <= kMaxExamples && split.classes() >= 1 &&
+           split.classes() <= (names > 0 ? names : kMaxClasses);
+  };
+  return !ErrorFrom([&] { CheckExampleSize(shape); }) && names <= kMaxClasses &&
+         manifest.splits_size() >= 1 && manifest.splits_size() <= 2 &&
+         std::ranges::all_of(manifest.splits(), sound);
+}
+
+// One version of a file, whatever takes its name later.
+class PackedFile {
+ public:
+  explicit PackedFile(const std::filesystem::path& path)
+      : name_(InputFile(path, "packed data file").name()) {
+    const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    struct stat status {};
+    const bool opened = file.is_open() && fstat(file.get(), &status) == 0;
+    const auto size = static_cast<size_t>(status.st_size);
+    if (opened && size < sizeof(PackedHeader))
+      throw InputError("{} is cut short within its header; {}", name_, kPackedFix);
+    void* start = opened ? mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0) : MAP_FAILED;
+    if (start == MAP_FAILED) {
+      throw InputError("cannot map {}: {}; copy it to a local disk", name_, ErrnoText(errno));
+    }
+    mapping_.reset(start, [size](void* mapped) { munmap(mapped, size); });
+    bytes_ = {static_cast<const char*>(start), size};
+    ReadManifest();
+  }
+
+  const std::string& name() const { return name_; }
+  const PackedManifest& manifest() const { return manifest_; }
+  std::string_view RecordsOf(int split) const {
+    const uint64_t begin = PackedSplitOffset(manifest_, split);
+    return bytes_.substr(begin, PackedSplitOffset(manifest_, split + 1) - begin);
+  }
+  size_t OffsetOf(std::string_view part) const { return part.data() - bytes_.data(); }
+
+  // A hint that is of no consequence if it fails.
+  void Advise(std::string_view part, int advice) const {
+    const size_t slack = OffsetOf(part) % getpagesize();
+    madvise(static_cast<char*>(mapping_.get()) + OffsetOf(part) - slack, part.size() + slack,
+            advice);
+  }
+
+ private:
+  void ReadManifest() {
+    const auto require = [&](bool sound, std::string_view part) {
+      if (!sound) throw InputError("{} is damaged in its {}; {}", name_, part, kPackedFix);
+    };
+    PackedHeader header;
+    std::memcpy(&header, bytes_.data(), sizeof(header));
+    require(header.magic == kPackedMagic && header.version == ~header.version_complement &&
+                header.version > 0,
+            "header");
+    if (header.version > kPackedVersion) {
+      throw InputError("{} has format version {}, and this gradwire reads up to {}; upgrade it",
+                       name_, header.version, kPackedVersion);
+    }
+    require(header.manifest_bytes <= kMaxPackedManifestBytes && header.manifest_offset >> 62 == 0,
+            "header");
+    const auto size = static_cast<int64_t>(header.manifest_offset + header.manifest_bytes);
+    if (std::ssize(bytes_) != size) {
+      throw InputError("{} {}: it has {} bytes of {}; {}", name_,
+                       std::ssize(bytes_) < size ? "is cut short" : "is too long",
+                       WithCommas(std::ssize(bytes_)), WithCommas(size), kPackedFix);
+    }
+    const std::string_view stored = bytes_.substr(header.manifest_offset);
+    require(PackedChecksum(stored) == header.manifest_checksum &&
+                manifest_.ParseFromArray(stored.data(), static_cast<int>(stored.size())) &&
+                PackedManifestIsSound(manifest_) &&
+                PackedSplitOffset(manifest_, manifest_.splits_size()) == header.manifest_offset,
+            "manifest");
+  }
+
+  std::string name_;
+  std::shared_ptr<void> mapping_;
+  std::string_view bytes_;
+  PackedManifest manifest_;
+};
+
+GRADWIRE_VECTORIZED void UnpackPixels(const uint8_t* __restrict pixels, size_t count,
+                                      float* __restrict values) {
+  for (size_t i = 0; i < count; ++i) values[i] = static_cast<float>(pixels[i]) / 255;
+}
+
+// What each label of a split is under the `settled` schema.
+std::vector<int32_t> PackedLabelsIn(const DataSchema& settled, const PackedFile& file, int split) {
+  const DataSchema& own = file.manifest().schema();
+  std::map<std::string, int32_t> known;
+  for (int32_t label = 0; label < settled.class_names_size(); ++label)
+    known.emplace(settled.class_names(label), label);
+  const bool both_named = !known.empty() && !own.class_names().empty();
+  std::vector<int32_t> labels(file.manifest().splits(split).classes());
+  for (int32_t label = 0; label < std::ssize(labels); ++label) {
+    const std::string name =
+        own.class_names().empty() ? std::to_string(label) : own.class_names(label);
+    int32_t number = -1;
+    const char* end = name.data() + name.size();
+    const bool numbered = !both_named && std::from_chars(name.data(), end, number).ptr == end &&
+                          number >= 0 && number < (known.empty() ? kMaxClasses : std::ssize(known));
+    const auto found = known.find(name);
+    if (found == known.end() && !numbered) {
+      throw InputError(
+          "{} has the class '{}', which the training data lacks; give data with the same classes",
+          file.name(), Printable(name));
+    }
+    labels[label] = found != known.end() ? found->second : number;
+  }
+  return labels;
+}
+
+// Takes the file's schema, or checks that its examples suit the one that is settled.
+void AgreeOnPackedSchema(const PackedFile& file, Reading& reading) {
+  const PackedManifest& manifest = file.manifest();
+  const PackedManifest::Source& source = manifest.source();
+  if (reading.settled) {
+    if (google::protobuf::util::MessageDifferencer::Equals(manifest.schema().table(),
+                                                           reading.schema.table()))
+      return;
+    throw InputError(
+        "{} is not encoded as the training data was; give the data that it was imported from",
+        file.name());
+  }
+  if (!reading.label.empty() && reading.label != source.label() &&
+      reading.label != manifest.schema().label()) {
+    throw InputError("{} was not imported with --label '{}'; import it again with that",
+                     file.name(), Printable(reading.label));
+  }
+  reading.schema = manifest.schema();
+  reading.schema.set_format(fmt::format("packed, from {}", Printable(manifest.schema().format())));
+  for (const std::string& note : manifest.notes())
+    reading.notes.push_back("When imported: " + Printable(note, 1000));
+  if (!manifest.schema().has_table()) return;
+  const auto scaling = [](const std::string& flag) { return flag.empty() ? "standard" : flag; };
+  const HoldOut& wanted = reading.hold_out;
+  if ((!reading.feature_scaling.empty() &&
+       reading.feature_scaling != scaling(source.feature_scaling())) ||
+      wanted.seed != source.split_seed() || wanted.validation_share != source.validation_share() ||
+      (wanted.test_share != source.test_share() && manifest.splits_size() == 1)) {
+    reading.notes.push_back(fmt::format(
+        "The table keeps the encoding that was fitted on import, with --feature_scaling {} "
+        "--test_share {} --validation_share {} --split_seed {}",
+        Printable(scaling(source.feature_scaling())), source.test_share(),
+        source.validation_share(), source.split_seed()));
+  }
+}
+
+class PackedDataset : public Dataset {
+ public:
+  PackedDataset(PackedFile file, int split, Reading& reading, uint64_t checked_at_once)
+      : file_(std::move(file)),
+        split_name_(split == 0 ? "training" : "test"),
+        records_(file_.RecordsOf(split)),
+        shape_(PackedShape(file_.manifest())),
+        floats_(file_.manifest().splits(split).floats()),
+        record_bytes_(PackedRecordBytes(shape_, floats_)),
+        streams_(records_.size() > checked_at_once),
+        labels_(reading.needs_labels
+                    ? PackedLabelsIn(reading.schema, file_, split)
+                    : std::vector<int32_t>(file_.manifest().splits(split).classes())),
+        classes_(std::ranges::max(labels_) + 1),
+        fingerprint_(file_.manifest().splits(split).fingerprint()) {
+    for (const int32_t label : labels_) fingerprint_ = RandomBits(fingerprint_, label);
+    if (!streams_ || reading.skip_bad) CheckAll(reading);
+    if (streams_) file_.Advise(records_, MADV_RANDOM);
+  }
+
+  int64_t size() const override { return stored() - std::ssize(good_before_bad_); }
+  ImageShape shape() const override { return shape_; }
+  int classes() const override { return classes_; }
+  uint64_t fingerprint() const override { return fingerprint_; }
+  bool streams() const override { return streams_; }
+
+  int32_t Read(int64_t index, std::span<float> values) const override {
+    CHECK(index >= 0 && index < size() && values.size() == shape_.size());
+    const int64_t place = PlaceOf(index);
+    const std::string_view record = RecordAt(place);
+    if (streams_) {
+      file_.Advise(record, MADV_WILLNEED);  // one request to the disk, not one for each page
+      if (!IsIntact(place)) throw Damaged(place);
+    }
+    const char* stored = &record[kPackedValuesOffset];
+    if (floats_) {
+      std::memcpy(values.data(), stored, values.size_bytes());
+    } else {
+      UnpackPixels(reinterpret_cast<const uint8_t*>(stored), values.size(), values.data());
+    }
+    // Somebody may have written into the file since it was checked.
+    return labels_[std::min<size_t>(LabelOf(record), labels_.size() - 1)];
+  }
+
+  void Anticipate(int64_t index) const override {
+    constexpr size_t kLineBytes = 64;
+    constexpr size_t kBytesAhead = 1024;
+    const std::string_view record = RecordAt(PlaceOf(index));
+    if (streams_) return file_.Advise(record, MADV_WILLNEED);
+    for (size_t i = 0; i < std::min(record.size(), kBytesAhead); i += kLineBytes)
+      __builtin_prefetch(&record[i]);
+  }
+
+ private:
+  int64_t stored() const { return static_cast<int64_t>(records_.size() / record_bytes_); }
+  int64_t PlaceOf(int64_t index) const {
+    return index + (std::ranges::upper_bound(good_before_bad_, index) - good_before_bad_.begin());
+  }
+  std::string_view RecordAt(int64_t place) const {
+    return records_.substr(place * record_bytes_, record_bytes_);
+  }
+  static uint32_t LabelOf(std::string_view record) {
+    uint32_t label = 0;
+    std::memcpy(&label, &record[kPackedLabelOffset], sizeof(label));
+    return label;
+  }
+
+  bool IsIntact(int64_t place) const {
+    const std::string_view record = RecordAt(place);
+    uint64_t checksum = 0;
+    std::memcpy(&checksum, record.data(), sizeof(checksum));
+    return checksum == PackedChecksum(record.substr(kPackedLabelOffset), place) &&
+           LabelOf(record) < labels_.size();
+  }
+
+  Error Damaged(int64_t place) const {
+    return InputError("{} is damaged in the {} example at index {}, from byte {}; {}", file_.name(),
+                      split_name_, place, file_.OffsetOf(RecordAt(place)), kPackedFix);
+  }
+
+  void CheckAll(Reading& reading) {
+    for (int64_t place = 0; place < stored(); ++place) {
+      ThrowIfStopped();
+      if (IsIntact(place)) continue;
+      reading.OnBad(Damaged(place));
+      good_before_bad_.push_back(place - std::ssize(good_before_bad_));
+      fingerprint_ = RandomBits(fingerprint_, place);
+    }
+    if (size() == 0)
+      throw InputError("{} has no intact {} example; {}", file_.name(), split_name_, kPackedFix);
+  }
+
+  const PackedFile file_;
+  const char* const split_name_;
+  const std::string_view records_;
+  const ImageShape shape_;
+  const bool floats_;
+  const size_t record_bytes_;
+  const bool streams_;
+  const std::vector<int32_t> labels_;  // by the label that is stored
+  const int classes_;
+  uint64_t fingerprint_;
+  std::vector<int64_t> good_before_bad_;  // for each record that is skipped
+};
+
+}  // namespace
+
+uint64_t PackedChecksum(std::string_view bytes, uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+bool IsPackedFile(const std::filesystem::path& path) {
+  std::array<char, kPackedMagic.size()> start{};
+  ErrorFrom([&] { InputFile(path, "file").ReadAt(0, std::as_writable_bytes(std::span(start))); });
+  return start == kPackedMagic;
+}
+
+PackedManifest ReadPackedManifest(const std::filesystem::path& path) {
+  return PackedFile(path).manifest();
+}
+
+std::shared_ptr<const Dataset> ReadPackedSplit(const std::filesystem::path& path, int split,
+                                               Reading& reading, uint64_t checked_at_once) {
+  PackedFile file(path);
+  if (split >= file.manifest().splits_size())
+    throw InputError("{} was replaced while it was read; try again", file.name());
+  AgreeOnPackedSchema(file, reading);
+  return std::make_shared<PackedDataset>(std::move(file), split, reading, checked_at_once);
+}
+
+std::optional<DataSource> FindPackedData(const std::filesystem::path& path) {
+  // A file of that name but other content is claimed too, to be called damaged.
+  if (!IsPackedFile(path) && (path.extension() != kPackedExtension || is_directory(path)))
+    return std::nullopt;
+  const auto source = [&](int split) {
+    const auto read = [=](Reading& reading) { return ReadPackedSplit(path, split, reading); };
+    return SplitSource{path, read, {path}};
+  };
+  DataSource found{.train = source(0)};
+  if (ReadPackedManifest(path).splits_size() > 1) found.test = source(1);
+  return found;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,23 @@
+#include "data/reading.h"
+
+#include <string_view>
+#include <utility>
+
+namespace gradwire {
+
+void Reading::Settle(ImageShape shape) {
+  if (std::exchange(settled, true)) return;
+  schema.set_height(shape.height);
+  schema.set_width(shape.width);
+  schema.set_channels(shape.channels);
+}
+
+void Reading::OnBad(const Error& error) {
+  constexpr int kMostNamed = 5;
+  const std::string_view words = error.what();
+  if (!skip_bad) throw InputError("{}, or pass --skip_bad", words);
+  if (++skipped <= kMostNamed)
+    notes.push_back(fmt::format("Skipped: {}", words.substr(0, words.rfind("; "))));
+}
+
+}  // namespace gradwire

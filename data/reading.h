@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/base/error.h"
+#include "common/tensors/batch.h"
+#include "data/hold_out.h"
+#include "data/schema.pb.h"
+
+namespace gradwire {
+
+// What a format's reader is asked for, and what it finds. One serves all splits of some data, the
+// training split first.
+struct Reading {
+  // The flags of the same names.
+  std::string label;
+  std::string feature_scaling;
+  bool skip_bad = false;
+  // The model's, or 0 where it takes any. Only a hint, for data whose images differ among
+  // themselves.
+  ImageShape wanted{0, 0, 0};
+  // Of the training split. A table's encoding is fitted to the examples that are trained on.
+  HoldOut hold_out;
+  // If not, data without labels is read too, and its examples get label 0.
+  bool needs_labels = true;
+
+  // The first split's reader fills it in. Once it is settled, readers follow it: they give the same
+  // class the same label and encode a table alike, and refuse what does not fit.
+  DataSchema schema;
+  bool settled = false;
+
+  std::vector<std::string> notes;  // sentences for the log: what was assumed, converted or left out
+  int64_t skipped = 0;
+
+  // Unless it is settled already.
+  void Settle(ImageShape shape);
+  // For a corrupt record: `error` names the file and the position, and ends in its fix. Throws it
+  // with a word on --skip_bad, or counts it.
+  void OnBad(const Error& error);
+};
+
+}  // namespace gradwire

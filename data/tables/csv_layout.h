@@ -1,0 +1,29 @@
+// Telling from a CSV file's first rows how it is laid out.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/schema.pb.h"
+
+namespace gradwire {
+
+struct CsvLayout {
+  char separator = ',';
+  size_t width = 0;                 // without empty, unnamed columns at the end
+  size_t padded_width = 0;          // with them
+  std::vector<std::string> header;  // `width` names, some maybe empty; or none
+  int64_t first_data_line = 1;
+  std::vector<int64_t> passed_over;  // the lines of titles and units
+};
+
+// `known` is the training data's schema, whose names mark a header; it may be empty.
+CsvLayout FindCsvLayout(std::string_view text, const TableSchema& known);
+
+// Whether it is regular enough to be taken for a table whatever the file's name.
+bool LooksLikeCsv(std::string_view text);
+
+}  // namespace gradwire

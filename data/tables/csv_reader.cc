@@ -1,0 +1,199 @@
+#include "data/tables/csv_reader.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "data/tables/csv_layout.h"
+#include "data/tables/csv_records.h"
+#include "data/tables/table_cells.h"
+
+namespace gradwire {
+namespace {
+
+// What the numbers of a column or file say about their decimal mark.
+struct DecimalVotes {
+  int64_t points = 0;
+  int64_t commas = 0;
+  // The first that can be read both ways, such as 1,234.
+  std::string doubtful;
+  int64_t doubtful_line = 0;
+
+  void Add(const std::string& cell, int64_t line) {
+    if (cell.find_first_of(".,") == std::string::npos) return;
+    const bool by_point = CellNumber(cell, '.').has_value();
+    const bool by_comma = CellNumber(cell, ',').has_value();
+    if (by_point != by_comma) ++(by_point ? points : commas);
+    if (by_point && by_comma && doubtful.empty()) {
+      doubtful = cell;
+      doubtful_line = line;
+    }
+  }
+};
+
+// By column. One that does not show its own mark follows the others.
+std::string DecimalMarks(const TableText& file, const CsvLayout& layout, Reading& reading) {
+  std::string marks(layout.width, '.');
+  const char needed_for_commas = layout.separator == ',' ? '"' : ',';
+  if (layout.separator != ';' && file.text.find(needed_for_commas) == std::string::npos)
+    return marks;
+
+  std::vector<DecimalVotes> votes(layout.width);
+  CsvRecords records(file.text, layout.separator);
+  for (CsvRecord record; records.Next(record);) {
+    if (record.line < layout.first_data_line) continue;
+    for (size_t column = 0; column < std::min(layout.width, record.cells.size()); ++column)
+      votes[column].Add(record.cells[column], record.line);
+  }
+  const bool any_points =
+      std::ranges::any_of(votes, [](const auto& v) { return v.points > v.commas; });
+  const bool any_commas =
+      std::ranges::any_of(votes, [](const auto& v) { return v.commas > v.points; });
+  bool parts_thousands = false;
+  for (size_t column = 0; column < layout.width; ++column) {
+    const DecimalVotes& own = votes[column];
+    const bool has_comma = own.doubtful.find(',') != std::string::npos;
+    if (own.points != own.commas) {
+      marks[column] = own.commas > own.points ? ',' : '.';
+    } else if (any_points != any_commas) {
+      marks[column] = any_commas ? ',' : '.';
+    } else if (!own.doubtful.empty() &&
+               (any_commas || layout.separator == ';' || (has_comma && layout.separator != ','))) {
+      throw InputError(
+          "line {} of {} has {}, where the mark may part either decimals or thousands; save the "
+          "file with commas between cells, decimal points and no thousands marks",
+          own.doubtful_line, file.name, QuotedCell(own.doubtful));
+    }
+    parts_thousands =
+        parts_thousands || (!own.doubtful.empty() && has_comma == (marks[column] == '.'));
+  }
+  if (any_commas) reading.notes.push_back(fmt::format("The {} has decimal commas", file.name));
+  if (parts_thousands)
+    reading.notes.push_back(fmt::format("The {} has marks between thousands", file.name));
+  return marks;
+}
+
+std::vector<std::string> CsvColumnNames(const TableText& file, const CsvLayout& layout) {
+  std::vector<std::string> names = layout.header;
+  names.resize(layout.width);
+  if (!layout.header.empty() && names[0].empty()) names[0] = "Unnamed: 0";  // as pandas calls it
+  std::set<std::string_view> seen;
+  for (size_t column = 0; column < names.size(); ++column) {
+    if (names[column].empty()) names[column] = std::to_string(column + 1);
+    if (!seen.insert(names[column]).second) {
+      throw InputError("{} has two columns named {}; rename one", file.name,
+                       QuotedCell(names[column]));
+    }
+  }
+  return names;
+}
+
+// Without names, an empty last column may be a feature's, or only a separator too many.
+void SettleEmptyLastColumn(const TableText& file, CsvLayout& layout, const Reading& reading) {
+  const TableSchema& known = reading.schema.table();
+  const auto known_width = static_cast<size_t>(known.width());
+  if (!reading.settled || !layout.header.empty() || layout.width >= known_width) return;
+  const bool label_is_last = known.label_position() + 1 == known.width();
+  if (layout.padded_width >= known_width && !reading.needs_labels && !label_is_last) {
+    throw InputError(
+        "{} has no header and an empty last column, so its columns cannot be matched; "
+        "add a header",
+        file.name);
+  }
+  layout.width = std::min(layout.padded_width, known_width);
+}
+
+void NoteCsvLayout(const TableText& file, const CsvLayout& layout, Reading& reading) {
+  std::vector<std::string> lines;
+  lines.reserve(layout.passed_over.size());
+  for (const int64_t line : layout.passed_over) lines.push_back(std::to_string(line));
+  if (!lines.empty()) {
+    reading.notes.push_back(
+        fmt::format("Left out: line {} of {} (titles or units)", Listed(lines), file.name));
+  }
+  if (layout.header.empty()) {
+    reading.notes.push_back(
+        fmt::format("The {} has no header, so its columns go by number", file.name));
+  } else if (std::ranges::any_of(layout.header,
+                                 [](const auto& name) { return CellNumber(name).has_value(); })) {
+    reading.notes.push_back(
+        fmt::format("The first row of {} is read as names, although it has numbers", file.name));
+  }
+}
+
+// Finds a spreadsheet's totals: one of the last rows, with such a word where no earlier row has
+// one.
+class TotalsWatch {
+ public:
+  bool IsTotals(const CsvRecord& record, CsvRecords rest) {
+    constexpr int kMostRowsBelow = 3;
+    if (word_is_data_ || std::ranges::none_of(record.cells, IsWordForTotals)) return false;
+    int below = 0;
+    for (CsvRecord next; below <= kMostRowsBelow && rest.Next(next); ++below) {
+      if (std::ranges::none_of(next.cells, IsWordForTotals)) below = kMostRowsBelow;
+    }
+    word_is_data_ = below > kMostRowsBelow;
+    return !word_is_data_;
+  }
+
+ private:
+  static bool IsWordForTotals(const std::string& cell) {
+    constexpr std::array kWords = {"total",   "totals", "total:", "grand total", "sum",
+                                   "average", "mean",   "summe",  "gesamt"};
+    return cell.size() >= 3 && cell[0] > '9' && std::ranges::count(kWords, Lowercase(cell)) > 0;
+  }
+
+  bool word_is_data_ = false;
+};
+
+}  // namespace
+
+Table ReadCsv(const TableText& file, Reading& reading) {
+  CsvLayout layout = FindCsvLayout(
+      file.text, reading.settled ? reading.schema.table() : TableSchema::default_instance());
+  SettleEmptyLastColumn(file, layout, reading);
+  if (!reading.settled) reading.schema.set_format(layout.separator == '\t' ? "TSV" : "CSV");
+  NoteCsvLayout(file, layout, reading);
+  const std::string marks = DecimalMarks(file, layout, reading);
+
+  Table table({.name = file.name, .named = !layout.header.empty()}, CsvColumnNames(file, layout));
+  std::vector<Cell> cells(layout.width);
+  TotalsWatch totals;
+  CsvRecords records(file.text, layout.separator);
+  for (CsvRecord record; records.Next(record);) {
+    if (record.line < layout.first_data_line) continue;
+    if (totals.IsTotals(record, records)) {
+      reading.notes.push_back(
+          fmt::format("Left out: line {} of {} (totals)", record.line, file.name));
+      continue;
+    }
+    while (record.cells.size() > layout.width && record.cells.back().empty())
+      record.cells.pop_back();
+    if (record.cells.size() != layout.width && record.problem.empty()) {
+      const bool is_comment =
+          record.is_remark() && (record.cells.size() == 1 || record.cells[0].starts_with("# "));
+      if (is_comment) continue;
+      record.problem = fmt::format("has {} where other rows have {}; {}",
+                                   Counted(std::ssize(record.cells), "cell"), layout.width,
+                                   record.cells.size() < layout.width
+                                       ? "complete or remove it"
+                                       : "put quotes around cells that hold the separator");
+    }
+    if (!record.problem.empty()) {
+      reading.OnBad(InputError("line {} of {} {}", record.line, file.name, record.problem));
+      continue;
+    }
+    // Joined files repeat their header. One of numbers could be data as well.
+    if (record.cells == layout.header && !CellNumber(record.cells.back())) continue;
+    for (size_t column = 0; column < cells.size(); ++column)
+      cells[column] = ParseCell(record.cells[column], marks[column]);
+    table.AddRow(cells, record.line);
+  }
+  return table;
+}
+
+}  // namespace gradwire

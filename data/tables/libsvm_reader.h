@@ -1,0 +1,18 @@
+// LIBSVM and SVMlight text: a line is "label index:value ...", and a value that is absent is 0.
+#pragma once
+
+#include <string_view>
+
+#include "data/reading.h"
+#include "data/tables/table.h"
+#include "data/tables/table_text.h"
+
+namespace gradwire {
+
+bool LooksLikeLibsvm(std::string_view text);
+
+// The columns are "label" and the indices. Sets the format in a schema that is not settled. Throws
+// an InputError.
+Table ReadLibsvm(const TableText& file, Reading& reading);
+
+}  // namespace gradwire

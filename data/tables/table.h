@@ -1,0 +1,74 @@
+// Rows of numbers and text, from any format, and how they become examples. docs/tables.md states
+// the rules.
+//
+//   Table table({.name = file.name(), .unit = "record"}, {"mass", "island", "species"});
+//   table.AddRow(std::array<Cell, 3>{3750.0, "Dream", "Adelie"}, 1);
+//   return EncodeTable(table, reading);
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "data/dataset.h"
+#include "data/reading.h"
+
+namespace gradwire {
+
+inline constexpr size_t kMaxTableColumns = 100'000;
+inline constexpr size_t kMaxCellBytes = 1 << 16;
+inline constexpr size_t kMaxCategories = 10'000;  // of one column
+
+// Missing, a number or text. NaN and empty text count as missing.
+using Cell = std::variant<std::monostate, double, std::string_view>;
+
+// Every failure is an InputError. For one thread.
+class Table {
+ public:
+  struct Origin {
+    std::string name;           // for messages: "data file 'a.csv'"
+    std::string unit = "line";  // what a row's position counts
+    bool named = true;          // false if the columns' names are only their numbers, from 1
+    std::string label;          // the label column, if the format fixes it
+  };
+
+  Table(Origin origin, std::vector<std::string> columns);
+  Table(Table&&) = default;
+  Table& operator=(Table&&) = default;
+
+  // Throws unless a table of this size is within the limits.
+  static void CheckSize(const std::string& name, uint64_t rows, uint64_t columns);
+
+  // One cell for each column. Text is copied.
+  void AddRow(std::span<const Cell> cells, int64_t position);
+
+  const Origin& origin() const { return origin_; }
+  const std::vector<std::string>& columns() const { return columns_; }
+  size_t rows() const { return positions_.size(); }
+  // Its text lasts as long as the table.
+  Cell At(size_t row, size_t column) const;
+  // "line 7 of data file 'a.csv'"
+  std::string Where(size_t row) const;
+
+ private:
+  Origin origin_;
+  std::vector<std::string> columns_;
+  std::vector<int64_t> positions_;
+  // Row after row. A NaN's payload is 0 for a missing cell, or 1 + an index into `texts_`.
+  std::deque<double> cells_;
+  std::vector<std::string_view> texts_;  // the keys of `text_indices_`
+  std::map<std::string, uint32_t, std::less<>> text_indices_;
+};
+
+// Finds the label and fits the encoding, which goes into `reading.schema` (but for its `format`),
+// or follows that schema if it is settled. Bad rows go to Reading::OnBad.
+std::shared_ptr<const Dataset> EncodeTable(const Table& table, Reading& reading);
+
+}  // namespace gradwire

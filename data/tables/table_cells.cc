@@ -1,0 +1,172 @@
+#include "data/tables/table_cells.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "common/base/text.h"
+
+namespace gradwire {
+namespace {
+
+constexpr std::string_view kCellDigits = "0123456789";
+
+bool DropPrefix(std::string_view& text, std::string_view prefix) {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+std::string_view TakeDigits(std::string_view& text) {
+  const std::string_view digits = text.substr(0, text.find_first_not_of(kCellDigits));
+  text.remove_prefix(digits.size());
+  return digits;
+}
+
+std::optional<double> PlainNumber(std::string_view text) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error == std::errc::invalid_argument || end != text.data() + text.size()) return std::nullopt;
+  // strtod tells too small from too large.
+  return error == std::errc() ? number : std::strtod(std::string(text).c_str(), nullptr);
+}
+
+// `text` has no sign.
+std::optional<double> LocalNumber(std::string_view text, char decimal_mark) {
+  std::string plain(TakeDigits(text));
+  const bool may_group = !plain.empty() && plain.size() <= 3 && plain[0] != '0';
+  for (const std::string_view mark :
+       {decimal_mark == '.' ? "," : ".", " ", "'", "\u00a0", "\u202f"}) {
+    if (!may_group || !text.starts_with(mark)) continue;
+    while (DropPrefix(text, mark)) {
+      const std::string_view group = TakeDigits(text);
+      if (group.size() != 3) return std::nullopt;
+      plain += group;
+    }
+    break;
+  }
+  if (DropPrefix(text, {&decimal_mark, 1})) plain.append(".").append(TakeDigits(text));
+  if (!text.empty() && text[0] != 'e' && text[0] != 'E') return std::nullopt;
+  return PlainNumber(plain.append(text));
+}
+
+// The Latin-1 letter for a small ASCII letter and the combining accent U+0300 + `accent`, less
+// U+00C0; or 0.
+int ComposedLetter(char letter, int accent) {
+  // Both describe U+00E0 to U+00FF.
+  constexpr std::string_view kLetters = "aaaaaa ceeeeiiii nooooo  uuuuy y";
+  constexpr int kAccents[] = {0,  1, 2, 3, 8, 10, -1, 39, 0,  1, 2, 8, 0, 1, 2,  8,
+                              -1, 3, 0, 1, 2, 3,  8,  -1, -1, 0, 1, 2, 8, 1, -1, 8};
+  for (int i = 0; i < std::ssize(kLetters); ++i) {
+    if (kLetters[i] == letter && kAccents[i] == accent) return 0x20 + i;
+  }
+  return 0;
+}
+
+// The ASCII character whose full-width form, U+FF01 to U+FF5E, starts `text`; or 0.
+char FromFullWidth(std::string_view text) {
+  if (text.size() < 3 || text[0] != '\xef' || (text[1] & 0xfe) != 0xbc) return 0;
+  const int code = 0x20 + (text[1] & 1) * 0x40 + (text[2] & 0x3f);
+  return static_cast<char>(code > 0x20 && code < 0x7f ? code : 0);
+}
+
+}  // namespace
+
+std::string_view TrimmedCell(std::string_view text) {
+  constexpr std::string_view kNoBreakSpace = "\u00a0";
+  const auto is_space = [](char letter) {
+    return letter == ' ' || letter == '\t' || letter == '\n';
+  };
+  while (!text.empty()) {
+    if (is_space(text.front())) {
+      text.remove_prefix(1);
+    } else if (is_space(text.back())) {
+      text.remove_suffix(1);
+    } else if (text.ends_with(kNoBreakSpace)) {
+      text.remove_suffix(kNoBreakSpace.size());
+    } else if (!DropPrefix(text, kNoBreakSpace)) {
+      break;
+    }
+  }
+  return text;
+}
+
+std::optional<double> CellNumber(std::string_view text, char decimal_mark) {
+  const bool negative = DropPrefix(text, "-") || DropPrefix(text, "\u2212");
+  if (!negative) DropPrefix(text, "+");
+  if (text.empty() || text[0] == '-') return std::nullopt;
+  std::optional<double> number;
+  if (decimal_mark == '.' || text.find('.') == std::string_view::npos) number = PlainNumber(text);
+  if (!number) number = LocalNumber(text, decimal_mark);
+  if (!number) return std::nullopt;
+  return negative ? 0 - *number : *number;  // never -0, which would be a class of its own
+}
+
+Cell ParseCell(std::string_view text, char decimal_mark) {
+  if (text.empty()) return {};
+  if (const std::optional<double> number = CellNumber(text, decimal_mark))
+    return std::isnan(*number) ? Cell() : Cell(*number);
+  constexpr std::string_view kMissingWords[] = {"?", "na", "n/a", "#n/a", "<na>", "null", "\\n"};
+  if (text.size() <= 4 && std::ranges::count(kMissingWords, FoldedText(text)) > 0) return {};
+  return text;
+}
+
+bool IsDecoratedNumber(std::string_view text) {
+  const size_t first = text.find_first_of(kCellDigits);
+  if (first == std::string_view::npos) return false;
+  const size_t end = text.find_last_of(kCellDigits) + 1;
+  const std::string_view digits = text.substr(first, end - first);
+  if (!CellNumber(digits, '.') && !CellNumber(digits, ',')) return false;
+  const auto is_letter = [](char letter) {
+    return (letter | 0x20) >= 'a' && (letter | 0x20) <= 'z';
+  };
+  const std::string_view before = text.substr(0, first);
+  const std::string_view after = text.substr(end);
+  // "C85" is a name, and "3+" and "5more" are ranges.
+  return before.size() <= 4 && std::ranges::none_of(before, is_letter) && after.size() <= 5 &&
+         after != "+" && (after.size() <= 2 || !is_letter(after[0]));
+}
+
+std::string CellText(const Cell& cell) {
+  if (const auto* number = std::get_if<double>(&cell)) return fmt::format("{}", *number);
+  const auto* text = std::get_if<std::string_view>(&cell);
+  return text == nullptr ? "" : std::string(*text);
+}
+
+std::string FoldedText(std::string_view text) {
+  std::string folded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const int byte = static_cast<unsigned char>(text[i]);
+    const int next = i + 1 < text.size() ? static_cast<unsigned char>(text[i + 1]) - 0x80 : -1;
+    if (const char plain = FromFullWidth(text.substr(i)); plain != 0) {
+      folded += FoldedText({&plain, 1});
+      i += 2;
+      continue;
+    }
+    int latin = 0;
+    if (byte == 0xc3 && next >= 0 && next < 0x1f && next != 0x17) latin = next + 0x20;
+    if (byte == 0xcc && next >= 0 && !folded.empty()) {
+      latin = ComposedLetter(folded.back(), next);
+      if (latin != 0) folded.pop_back();
+    }
+    if (latin == 0) {
+      folded += static_cast<char>(byte >= 'A' && byte <= 'Z' ? byte + 0x20 : byte);
+    } else {
+      folded += {'\xc3', static_cast<char>(0x80 + latin)};
+      ++i;
+    }
+  }
+  return folded;
+}
+
+std::string QuotedCell(std::string_view text) {
+  size_t length = 40;
+  while (length > 37 && length < text.size() && (text[length] & 0xc0) == 0x80) --length;
+  return "'" + Printable(text, length) + "'";
+}
+
+}  // namespace gradwire

@@ -1,0 +1,224 @@
+#include "data/tables/table_features.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <string>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "data/tables/table_cells.h"
+#include "data/tables/vocabulary.h"
+
+namespace gradwire {
+namespace {
+
+constexpr size_t kFewValues = 20;
+
+bool AreMostlyDistinct(size_t distinct, size_t cells) {
+  return distinct > 10 && 2 * distinct > cells;
+}
+
+// For a column that has text: is that a slip among numbers, or are any numbers just names?
+ColumnKind KindOfColumnWithText(const Table& table, size_t column) {
+  size_t numbers = 0;
+  size_t texts = 0;
+  size_t decorated = 0;
+  bool whole = true;
+  // Both stop growing once they are more than a few.
+  std::set<double> distinct_numbers;
+  std::set<std::string_view> distinct_texts;
+  for (size_t row = 0; row < table.rows(); ++row) {
+    const Cell cell = table.At(row, column);
+    if (const auto* number = std::get_if<double>(&cell)) {
+      ++numbers;
+      whole = whole && *number == std::floor(*number);
+      if (distinct_numbers.size() <= kFewValues) distinct_numbers.insert(*number);
+    } else if (const auto* text = std::get_if<std::string_view>(&cell)) {
+      ++texts;
+      if (IsDecoratedNumber(*text)) ++decorated;
+      if (distinct_texts.size() <= kFewValues) distinct_texts.insert(*text);
+    }
+  }
+  const bool many_texts = distinct_texts.size() > kFewValues;
+  if (2 * decorated > texts &&
+      (numbers > 0 || many_texts || AreMostlyDistinct(distinct_texts.size(), texts))) {
+    return ColumnKind::kNumbers;
+  }
+  const bool codes = distinct_numbers.size() <= kFewValues && whole;
+  const bool is_text = numbers == 0 || (many_texts && 10 * texts >= numbers) ||
+                       (codes && texts >= 3 && 20 * texts >= numbers) ||
+                       (distinct_numbers.size() <= kFewValues && texts > numbers);
+  return is_text ? ColumnKind::kText : ColumnKind::kNumbers;
+}
+
+bool IsNamedLikeId(const std::string& name) {
+  const std::string folded = FoldedText(name);
+  return folded == "id" || folded == "index" || folded == "row" || folded == "unnamed: 0" ||
+         folded.ends_with("_id") || folded.ends_with(" id") || name.ends_with("Id") ||
+         name.ends_with("ID");
+}
+
+// In a file that is sorted by class, such a column would give the label away.
+bool HoldsRowIds(const Table& table, size_t column) {
+  const bool counts_up = !table.origin().named && column == 0 && table.rows() > kFewValues;
+  if (!counts_up && !IsNamedLikeId(table.columns()[column])) return false;
+  std::set<double> seen;
+  for (size_t row = 0; row < table.rows(); ++row) {
+    const Cell cell = table.At(row, column);
+    const auto* number = std::get_if<double>(&cell);
+    if (number == nullptr) continue;
+    if (*number != std::floor(*number)) return false;
+    if (counts_up && !seen.empty() && *number != *seen.rbegin() + 1) return false;
+    seen.insert(*number);
+  }
+  return 10 * seen.size() > 9 * table.rows();
+}
+
+// Welford's method, which gives a constant column a variance of exactly 0.
+struct ColumnMoments {
+  double count = 0;
+  double mean = 0;
+  double squares = 0;
+
+  void Add(double number) {
+    const double step = number - mean;
+    mean += step / ++count;
+    squares += step * (number - mean);
+  }
+};
+
+class FeatureFitter {
+ public:
+  FeatureFitter(const Table& table, std::span<const size_t> rows, Reading& reading)
+      : table_(table),
+        rows_(rows),
+        reading_(reading),
+        scaling_(reading.feature_scaling.empty() ? "standard" : reading.feature_scaling) {
+    if (scaling_ != "standard" && scaling_ != "none" && scaling_ != "pixels") {
+      throw InputError("--feature_scaling {} is not known; give standard, none or pixels",
+                       QuotedCell(scaling_));
+    }
+  }
+
+  void AddNumbers(size_t column, const ColumnMoments& moments) {
+    if (moments.count == 0) return LeaveOut(column, "no values");
+    TableSchema::Column& fitted = Add(column);
+    fitted.set_missing(moments.mean);
+    if (scaling_ == "pixels") fitted.set_scale(255);
+    if (scaling_ == "standard") {
+      fitted.set_mean(moments.mean);
+      const double deviation = std::sqrt(moments.squares / moments.count);
+      if (deviation > 0) fitted.set_scale(deviation);
+    }
+    ++number_columns_;
+  }
+
+  void AddText(size_t column) {
+    const std::string& name = table_.columns()[column];
+    Vocabulary categories;
+    size_t filled = 0;
+    for (const size_t row : rows_) {
+      const Cell cell = table_.At(row, column);
+      categories.Add(cell);
+      if (!std::holds_alternative<std::monostate>(cell)) ++filled;
+    }
+    if (categories.size() == 1) return LeaveOut(column, "the same in every row");
+    if (AreMostlyDistinct(categories.size(), filled))
+      return LeaveOut(column, "text that seldom repeats, as in names or ids");
+    if (categories.size() > kMaxCategories) {
+      throw InputError(
+          "column {} of {} has {} categories, over the limit of {}; group or remove them",
+          QuotedCell(name), table_.origin().name, WithCommas(std::ssize(categories)),
+          WithCommas(kMaxCategories));
+    }
+    TableSchema::Column& fitted = Add(column);
+    for (const std::string& category : categories.Names()) fitted.add_categories(category);
+    one_hot_.push_back(fmt::format("{} ({})", QuotedCell(name), categories.size()));
+    categories.NoteOddities(name, oddities_);
+  }
+
+  void LeaveOut(size_t column, const std::string& why) {
+    left_out_[why].push_back(table_.columns()[column]);
+  }
+
+  void Finish() {
+    std::vector<std::string>& notes = reading_.notes;
+    if (number_columns_ > 0) {
+      notes.push_back(fmt::format(
+          "Numbers, in {}, are {}", Counted(number_columns_, "column"),
+          scaling_ == "standard"
+              ? "standardised by the mean and deviation of " +
+                    Counted(std::ssize(rows_), "training row")
+              : std::string(scaling_ == "pixels" ? "divided by 255" : "used as they are")));
+    }
+    if (!one_hot_.empty()) notes.push_back("One-hot categories: " + Listed(one_hot_));
+    constexpr size_t kMostOddities = 3;
+    oddities_.resize(std::min(oddities_.size(), kMostOddities));
+    notes.insert(notes.end(), oddities_.begin(), oddities_.end());
+    for (const auto& [why, names] : left_out_)
+      notes.push_back(fmt::format("Left out: {} ({})", ListedCells(names), why));
+    if (reading_.schema.table().columns().empty()) {
+      throw InputError(
+          "{} has no column to learn from{}; add columns of numbers or categories",
+          table_.origin().name,
+          left_out_.empty() ? " beside the label" : ", only " + left_out_.begin()->first);
+    }
+  }
+
+ private:
+  TableSchema::Column& Add(size_t column) {
+    TableSchema::Column& fitted = *reading_.schema.mutable_table()->add_columns();
+    fitted.set_name(table_.columns()[column]);
+    fitted.set_position(static_cast<int>(column));
+    return fitted;
+  }
+
+  const Table& table_;
+  const std::span<const size_t> rows_;
+  Reading& reading_;
+  const std::string scaling_;
+  int64_t number_columns_ = 0;
+  std::vector<std::string> one_hot_;
+  std::vector<std::string> oddities_;
+  std::map<std::string, std::vector<std::string>> left_out_;  // by reason
+};
+
+}  // namespace
+
+std::vector<ColumnKind> KindsOfColumns(const Table& table) {
+  std::vector<ColumnKind> kinds(table.columns().size(), ColumnKind::kNumbers);
+  for (size_t row = 0; row < table.rows(); ++row) {
+    for (size_t column = 0; column < kinds.size(); ++column) {
+      if (std::holds_alternative<std::string_view>(table.At(row, column)))
+        kinds[column] = ColumnKind::kText;
+    }
+  }
+  for (size_t column = 0; column < kinds.size(); ++column) {
+    ColumnKind& kind = kinds[column];
+    if (kind == ColumnKind::kText) kind = KindOfColumnWithText(table, column);
+    if (kind == ColumnKind::kNumbers && HoldsRowIds(table, column)) kind = ColumnKind::kRowIds;
+  }
+  return kinds;
+}
+
+void FitFeatures(const Table& table, std::span<const ColumnKind> kinds,
+                 std::span<const size_t> rows, Reading& reading) {
+  FeatureFitter fitter(table, rows, reading);
+  std::vector<ColumnMoments> moments(kinds.size());
+  for (const size_t row : rows) {
+    for (size_t column = 0; column < kinds.size(); ++column) {
+      const Cell cell = table.At(row, column);
+      if (const auto* number = std::get_if<double>(&cell)) moments[column].Add(*number);
+    }
+  }
+  for (size_t column = 0; column < kinds.size(); ++column) {
+    if (kinds[column] == ColumnKind::kNumbers) fitter.AddNumbers(column, moments[column]);
+    if (kinds[column] == ColumnKind::kText) fitter.AddText(column);
+    if (kinds[column] == ColumnKind::kRowIds) fitter.LeaveOut(column, "row numbers or ids");
+  }
+  fitter.Finish();
+}
+
+}  // namespace gradwire

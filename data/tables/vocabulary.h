@@ -1,0 +1,57 @@
+// The distinct values of a column of classes or categories.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/tables/table.h"
+
+namespace gradwire {
+
+// Spellings with the same FoldedText() are one value, with or without a last full stop. Single
+// letters keep their case: "a" is not "A".
+class Vocabulary {
+ public:
+  void Add(const Cell& cell);
+
+  size_t size() const { return values_.size(); }
+  // Each value in its commonest spelling: numbers by size, and then text in alphabetical order.
+  std::vector<std::string> Names() const;
+  // Notes on values that have several spellings, or are rare enough to be slips.
+  void NoteOddities(const std::string& column, std::vector<std::string>& notes) const;
+
+ private:
+  struct Value {
+    std::optional<double> number;
+    std::map<std::string, int64_t> spellings;  // with their counts
+
+    const std::string& name() const;
+  };
+
+  std::map<std::string, Value> values_;
+  int64_t cells_ = 0;
+};
+
+// Finds cells among the Names() of a Vocabulary.
+class NameIndex {
+ public:
+  template <typename Names>
+  explicit NameIndex(const Names& names) {
+    for (int index = 0; const std::string& name : names) Add(name, index++);
+  }
+
+  std::optional<int> Find(const Cell& cell) const;
+
+ private:
+  void Add(const std::string& name, int index);
+
+  std::map<std::string, int> indices_;
+};
+
+// QuotedCell() of each, as a list.
+std::string ListedCells(std::vector<std::string> texts, std::string_view last = "and");
+
+}  // namespace gradwire

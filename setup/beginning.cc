@@ -1,0 +1,69 @@
+#include "setup/beginning.h"
+
+#include <algorithm>
+
+#include "common/base/console.h"
+#include "common/base/text.h"
+#include "common/files/run_directory.h"
+#include "common/files/safetensors.h"
+#include "common/tensors/random_weights.h"
+#include "setup/trained_model.h"
+
+namespace gradwire {
+
+void FitToEarlierRun(const DataSchema& schema, JobConfig& config) {
+  const RunDirectory run(std::filesystem::path(config.init_weights()).parent_path());
+  if (std::error_code unreadable;
+      config.init_weights() != run.model() || !exists(run.data_schema(), unreadable))
+    return;
+  const DataSchema earlier = ReadSchemaOfRun(run.path());
+  const auto same_column = [](const TableSchema::Column& a, const TableSchema::Column& b) {
+    return Lowercase(a.name()) == Lowercase(b.name()) &&
+           std::ranges::equal(a.categories(), b.categories());
+  };
+  if (schema.has_table() && earlier.has_table() &&
+      !std::ranges::equal(schema.table().columns(), earlier.table().columns(), same_column)) {
+    throw InputError(
+        "the run in {} was trained on other columns or categories, or in another order; give the "
+        "table those of its data.pbtxt",
+        Printable(run.path().string()));
+  }
+  const bool named = !schema.class_names().empty() && !earlier.class_names().empty();
+  if (!named || config.new_last_layer() ||
+      std::ranges::equal(schema.class_names(), earlier.class_names()))
+    return;
+  Say(fmt::format("The run in {} had other classes", Printable(run.path().string())));
+  config.set_new_last_layer(true);
+}
+
+Checkpoint BeginningOf(const JobConfig& config, const ModelSpec& model, const LocalFiles& local) {
+  const std::vector<TensorSpec> tensors = TensorsOf(model);
+  Checkpoint start{.values = FloatBuffer(TotalSize(tensors))};
+  start.manifest.set_arrays(1);
+  if (config.init_weights().empty()) {
+    DrawRandomWeights(tensors, config.seed(), start.values.span());
+    return start;
+  }
+  // From the last layer that has a matrix or filters, on.
+  size_t head = tensors.size() - 1;
+  while (head > 0 && tensors[head].shape.size() < 2) --head;
+  if (head == 0 && config.new_last_layer())
+    throw InputError(
+        "the model has one layer, so a new last layer leaves nothing of --init_weights; leave that "
+        "out");
+  const std::string& path = local.init_weights.empty() ? config.init_weights() : local.init_weights;
+  const std::span<const TensorSpec> last_layer = std::span(tensors).subspan(head);
+  if (head == 0 || (!config.new_last_layer() && !HoldsOtherShapes(path, last_layer))) {
+    ReadSafetensors(path, tensors, start.values.span());
+    return start;
+  }
+  const size_t kept = TotalSize(tensors) - TotalSize(last_layer);
+  ReadSafetensors(path, std::span(tensors).first(head), start.values.span().first(kept),
+                  last_layer);
+  DrawRandomWeights(last_layer, config.seed(), start.values.span().subspan(kept));
+  Say(fmt::format("Fine-tuning with a new last layer: {} is drawn afresh for {} classes",
+                  last_layer[0].name, config.classes()));
+  return start;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,18 @@
+// The weights that a job starts from.
+#pragma once
+
+#include "common/checkpoint/checkpoint_file.h"
+#include "common/config/process_flags.h"
+#include "data/schema.pb.h"
+#include "models/model_spec.h"
+
+namespace gradwire {
+
+// If --init_weights is a run's model, compares how that run read its data with `schema`. Other
+// classes set --new_last_layer, and other columns are an InputError.
+void FitToEarlierRun(const DataSchema& schema, JobConfig& config);
+
+// The state before the first step.
+Checkpoint BeginningOf(const JobConfig& config, const ModelSpec& model, const LocalFiles& local);
+
+}  // namespace gradwire

@@ -1,0 +1,153 @@
+#include "setup/job_model.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "common/base/program.h"
+#include "common/base/text.h"
+#include "common/config/job_config.h"
+#include "common/config/optimizer_flags.h"
+#include "common/files/whole_file.h"
+#include "data/augment.h"
+#include "ps/optimizers/settings.h"
+
+namespace gradwire {
+namespace {
+
+// With those of the optimizer and the schedule, these are what a model file may set.
+constexpr std::array kOtherDefaults = {"optimizer",
+                                       "batch_size",
+                                       "steps",
+                                       "epochs",
+                                       "weight_decay",
+                                       "dropout",
+                                       "clip_norm",
+                                       "clip_value",
+                                       "loss_includes_decay",
+                                       "image_size",
+                                       "crop",
+                                       "crop_padding",
+                                       "flip",
+                                       "brightness",
+                                       "contrast",
+                                       "standardize_images",
+                                       "feature_scaling",
+                                       "log_every",
+                                       "eval_every"};
+
+void ClearOptimizer(JobConfig& job) {
+  job.clear_lr();
+  for (const char* flag : kOptimizerFlags) ClearSetting(job, flag);
+}
+
+void ClearSchedule(JobConfig& job) {
+  job.clear_lr_schedule();
+  job.clear_warmup_steps();
+  for (const char* flag : kScheduleFlags) ClearSetting(job, flag);
+}
+
+void CheckDefaults(const ModelFile& file) {
+  JobConfig others = file.model().defaults();
+  const std::optional<Error> error = ErrorFrom([&] {
+    JobConfig alone = others;
+    CheckJob(alone);
+    if (!alone.has_lr()) alone.set_lr(DefaultRateOf(alone));
+    FillInOptimizer(alone);
+    if (alone.has_image_size())
+      Augmentation{alone.crop()}.OutputFor({alone.image_size(), alone.image_size()});
+  });
+  if (error) throw file.InDefaults(error->what());
+  ClearOptimizer(others);
+  ClearSchedule(others);
+  for (const char* flag : kOtherDefaults) ClearSetting(others, flag);
+  std::vector<const google::protobuf::FieldDescriptor*> left;
+  JobConfig::GetReflection()->ListFields(others, &left);
+  if (!left.empty())
+    throw file.InDefaults(fmt::format(
+        "{} belongs to a job; give it as a flag or in a --config file", left[0]->name()));
+}
+
+bool IsSgd(const std::string& optimizer) {
+  return optimizer == "sgd" || optimizer == "momentum" || optimizer == "nesterov";
+}
+
+// It ends the text, so that a config whose `model` has been edited does not keep the old one's.
+std::string MarkOfFile(const JobConfig& job) {
+  return fmt::format("\n# read from {}", Printable(job.model(), 4096));
+}
+
+}  // namespace
+
+void KeepModelText(JobConfig& job) {
+  const std::vector<std::string> names = ModelFile::BuiltInNames();
+  if (std::ranges::count(names, Lowercase(job.model())) > 0) {
+    job.set_model(Lowercase(job.model()));
+    return job.clear_model_text();
+  }
+  if (job.model_text().ends_with(MarkOfFile(job))) return;
+  if (std::error_code error; !std::filesystem::exists(job.model(), error) && !error) {
+    throw InputError("--model is '{}', which is neither a file nor built in; use a model file, {}",
+                     Printable(job.model()), Listed(names, "or"));
+  }
+  job.set_model_text(ReadTextFile(job.model(), "model file", kMaxModelFileBytes) + MarkOfFile(job));
+}
+
+ModelFile ModelFileOf(const JobConfig& job) {
+  if (std::optional<ModelFile> file = ModelFile::BuiltIn(job.model())) return *std::move(file);
+  return {job.model_text(), Printable(job.model())};
+}
+
+void TakeModelDefaults(const ModelFile& file, double rate_divisor, JobConfig& job) {
+  CheckDefaults(file);
+  if (job.dropout() != 0 && !file.HasDropout())
+    throw InputError("{} has no dropout; leave --dropout out", Printable(job.model()));
+  JobConfig defaults = file.model().defaults();
+  if (!defaults.has_optimizer()) defaults.set_optimizer("sgd");
+  if (file.Classes()) defaults.set_classes(*file.Classes());
+
+  const std::string own = OptimizerNameOf(defaults);
+  const std::string optimizer = job.has_optimizer() ? OptimizerNameOf(job) : own;
+  if (optimizer != own && !(IsSgd(optimizer) && IsSgd(own))) ClearOptimizer(defaults);
+  for (const model_file::Rate& rate : file.model().rates()) {
+    if (rate.key() == optimizer) defaults.set_lr(rate.value());
+  }
+  if (defaults.has_lr()) defaults.set_lr(defaults.lr() / rate_divisor);
+  // A given rate is constant unless a schedule is asked for.
+  if (job.has_lr_schedule() ? job.lr_schedule() != defaults.lr_schedule() : job.has_lr())
+    ClearSchedule(defaults);
+  defaults.MergeFrom(job);
+  job = defaults;
+}
+
+ImageShape LoadedShape(const JobConfig& job, const ModelFile& file, ImageShape data) {
+  ImageShape shape = data;
+  if (job.has_image_size()) {
+    shape.height = shape.width = job.image_size();
+    // A table's row may hold a grey image.
+    if (data == ImageShape{1, 1, shape.height * shape.width}) shape.channels = 1;
+  }
+  if (file.model().has_channels()) shape.channels = file.model().channels();
+  return shape;
+}
+
+ModelSpec BuildModel(const JobConfig& job, const ModelFile& file, ImageShape input) {
+  ModelSpec model;
+  const auto build = [&](ImageShape shape) {
+    return ErrorFrom([&] {
+      model = file.Build(shape, job.classes(),
+                         job.has_dropout() ? std::optional<float>(job.dropout()) : std::nullopt);
+    });
+  };
+  const std::optional<Error> error = build(input);
+  if (!error) return model;
+  // A built-in model is right, so its images are too small.
+  for (int side = input.height; !job.has_model_text() && side <= 1024; ++side) {
+    if (build({side, side, input.channels})) continue;
+    throw InputError("--{} {} is too small for {}; use at least {}",
+                     job.crop() > 0 ? "crop" : "image_size", input.height, job.model(), side);
+  }
+  throw Error(*error);
+}
+
+}  // namespace gradwire

@@ -1,0 +1,108 @@
+#include "setup/recipes.h"
+
+#include <algorithm>
+
+#include "common/base/console.h"
+#include "common/base/error.h"
+#include "common/config/job_config.h"
+#include "data/open_data.h"
+#include "ps/optimizers/settings.h"
+#include "setup/job_model.h"
+
+namespace gradwire {
+namespace {
+
+bool HasLength(const JobConfig& job) { return job.length_case() != JobConfig::LENGTH_NOT_SET; }
+
+// An async gradient is applied about this many updates after the weights it was computed on, and a
+// step that large overshoots unless the rate is lowered to match.
+double AsyncOverlap(const JobConfig& job) {
+  return AppliesOnArrival(job) && !job.damp_stale() ? job.slots() : 1;
+}
+
+// These are no error, so that one command line can compare the modes.
+void DropFlagsOfOtherModes(JobConfig& job) {
+  const auto drop = [&](const char* flag, bool applies) {
+    const auto* field = JobConfig::descriptor()->FindFieldByName(flag);
+    if (applies || !JobConfig::GetReflection()->HasField(job, field)) return;
+    JobConfig::GetReflection()->ClearField(&job, field);
+    Say(fmt::format("--{} has no effect in {} mode", flag, job.mode()));
+  };
+  drop("backup_workers", job.mode() == "sync");
+  drop("staleness", job.mode() == "ssp");
+  drop("max_staleness", AppliesOnArrival(job));
+  drop("damp_stale", AppliesOnArrival(job));
+  drop("compress", job.mode() != "single");
+  if (job.has_topk() && job.compress() != "topk")
+    Say("--topk has no effect without --compress topk");
+  if (job.compress() != "topk") job.clear_topk();
+  if (job.tf32() && !UsesDevice(job, "cuda")) Say("--tf32 has no effect without --device cuda");
+}
+
+// What a model file cannot say, as it depends on the slots.
+void FillInLogreg(JobConfig& job) {
+  // An epoch of many slots is few sync updates. Async gets as long, so that the two compare.
+  if (!HasLength(job)) job.set_epochs(std::clamp(job.slots() * 5 / 2, 10, 80));
+  if (job.has_lr() || job.optimizer() != "sgd") return;
+  // Momentum m makes the steps 1 / (1 - m) times as long.
+  job.set_lr(std::min(0.2, 0.4 / AsyncOverlap(job)) * (1 - job.momentum()));
+  if (!job.has_lr_schedule()) job.set_lr_schedule("cosine");
+}
+
+void FillInHoldOut(JobConfig& job) {
+  if (job.early_stopping() > 0 && !job.has_validation_share()) job.set_validation_share(0.1);
+  if (job.early_stopping() > 0 && job.validation_share() == 0)
+    throw InputError("--early_stopping needs a validation split; raise --validation_share above 0");
+  if (job.early_stopping() > 0 && job.has_eval_every() && job.eval_every() == 0)
+    throw InputError("--early_stopping needs evaluations on the way; raise --eval_every above 0");
+  if (job.has_min_improvement() && job.early_stopping() == 0)
+    Say("--min_improvement has no effect without --early_stopping");
+  // A job that is judged by validation may be tested later.
+  const bool never_tested =
+      job.has_eval_examples() && job.eval_examples() == 0 && job.validation_share() == 0;
+  if (never_tested && !job.has_test_share()) job.set_test_share(0);
+}
+
+}  // namespace
+
+JobConfig WithDefaults(JobConfig job) {
+  if (!job.has_model()) job.set_model("logreg");
+  if (!job.has_data()) job.set_data("fashion-mnist");
+  if (!job.has_mode()) job.set_mode("sync");
+  if (!job.has_workers()) job.set_workers(AllowedWorkers(job, 2));
+  if (!job.has_servers()) job.set_servers(1);
+  if (job.mode() == "single") {
+    job.clear_workers();
+    job.clear_min_workers();
+    job.clear_max_workers();
+    job.clear_servers();
+    job.clear_slow_worker();
+  }
+  if (!job.has_slots()) job.set_slots(std::max(1, MaxWorkers(job)));
+
+  CheckJob(job);
+  DropFlagsOfOtherModes(job);
+  if (job.mode() == "ssp" && !job.has_staleness()) job.set_staleness(3);
+  KeepModelText(job);
+  TakeModelDefaults(ModelFileOf(job), AsyncOverlap(job), job);
+  if (job.model() == "logreg") FillInLogreg(job);
+  if (!job.has_batch_size()) job.set_batch_size(32);
+  if (!HasLength(job)) job.set_epochs(10);
+  FillInHoldOut(job);
+  if (job.new_last_layer() && job.init_weights().empty())
+    Say("--new_last_layer has no effect without --init_weights");
+  if (!job.has_lr()) job.set_lr(DefaultRateOf(job));
+  if (!job.has_lr_schedule()) job.set_lr_schedule("fixed");
+  FillInOptimizer(job);
+  if (!job.has_weight_decay()) job.set_weight_decay(0);
+  if (!job.has_seed()) job.set_seed(0);
+  if (!job.has_shuffle()) job.set_shuffle(true);
+  if (!job.has_device()) job.set_device("cpu");
+  if (!job.has_transport()) job.set_transport("auto");
+  if (!job.has_worker_timeout()) job.set_worker_timeout(10);
+  if (!job.has_stall_timeout()) job.set_stall_timeout(600);
+  CheckJob(job);
+  return job;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,78 @@
+#include "setup/trained_model.h"
+
+#include <utility>
+
+#include "common/base/text.h"
+#include "common/config/config_file.h"
+#include "common/config/job_config.h"
+#include "common/files/run_directory.h"
+#include "common/files/safetensors.h"
+#include "common/files/whole_file.h"
+#include "data/data_limits.h"
+#include "setup/job_data.h"
+#include "setup/job_model.h"
+
+namespace gradwire {
+namespace {
+
+ImageShape ShapeIn(const DataSchema& schema) {
+  return {schema.height(), schema.width(), schema.channels()};
+}
+
+}  // namespace
+
+DataSchema ReadSchemaOfRun(const std::filesystem::path& run_dir) {
+  constexpr size_t kMostBytes = 256 << 20;
+  const std::filesystem::path file = RunDirectory(run_dir).data_schema();
+  DataSchema schema;
+  ParseConfigText(ReadTextFile(file, "data schema", kMostBytes), file, schema);
+  CheckExampleSize(ShapeIn(schema));
+  return schema;
+}
+
+DataRequest TrainedModel::OwnData() const {
+  DataRequest request = DataRequestOf(job, ModelFileOf(job), {});
+  request.reading.schema = schema;
+  request.reading.settled = true;
+  return request;
+}
+
+Reading TrainedModel::ReadingOfOtherData() const {
+  Reading reading = OwnData().reading;
+  reading.hold_out = {};
+  return reading;
+}
+
+std::shared_ptr<const Dataset> TrainedModel::Prepare(std::shared_ptr<const Dataset> data) const {
+  return AsModelInput(std::move(data), job, LoadedShape(job, ModelFileOf(job), ShapeIn(schema)));
+}
+
+TrainedModel OpenTrainedModel(const std::filesystem::path& run_dir) {
+  const RunDirectory run(run_dir);
+  std::error_code unreadable;
+  if (!exists(run.config(), unreadable))
+    throw InputError("{} holds no run; give a folder that gradwire train has made",
+                     Printable(run_dir.string()));
+  if (!exists(run.model(), unreadable)) {
+    throw InputError(
+        "the run in {0} has not completed, so it has no model; finish it with gradwire train "
+        "--resume --run_dir {0}",
+        Printable(run_dir.string()));
+  }
+  TrainedModel trained{.job = ReadJobFile(run.config())};
+  CheckJob(trained.job);
+  KeepModelText(trained.job);
+  const ModelFile file = ModelFileOf(trained.job);
+  // Runs of releases that read only IDX files have no schema, so their data has to tell its shape.
+  trained.schema = exists(run.data_schema())
+                       ? ReadSchemaOfRun(run_dir)
+                       : OpenData(DataRequestOf(trained.job, file, {})).schema;
+  trained.model =
+      BuildModel(trained.job, file, ModelInputOf(trained.job, file, ShapeIn(trained.schema)));
+  const std::vector<TensorSpec> tensors = TensorsOf(trained.model);
+  trained.weights = FloatBuffer(TotalSize(tensors));
+  ReadSafetensors(run.model(), tensors, trained.weights.span());
+  return trained;
+}
+
+}  // namespace gradwire
