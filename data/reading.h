@@ -16,7 +16,12 @@ namespace gradwire {
 struct Reading {
   // The flags of the same names.
   std::string label;
+  std::string drop_columns;
+  std::string categorical;
+  std::string encoding;
   std::string feature_scaling;
+  std::string channel_order;
+  std::string value_type;
   bool skip_bad = false;
   // The model's, or 0 where it takes any. Only a hint, for data whose images differ among
   // themselves.

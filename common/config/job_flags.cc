@@ -102,6 +102,13 @@ DEFINE_double(min_improvement, 0, "by how much it must be lower to count (defaul
 DEFINE_bool(loss_includes_decay, false,
             "add the weight decay's penalty to the training loss shown");
 DEFINE_bool(new_last_layer, false, "draw it afresh, even if that of --init_weights would fit");
+DEFINE_string(encoding, "",
+              "of data in text files, by iconv's name, such as cp1250 (default: UTF-8)");
+DEFINE_string(drop_columns, "", "a table's columns to leave out, as A:B");
+DEFINE_string(categorical, "", "a table's columns whose numbers are categories, as A:B");
+DEFINE_string(channel_order, "", "of the colours in a Caffe database: bgr (default) or rgb");
+DEFINE_string(value_type, "",
+              "of a TFRecord's raw values: uint8, int32, int64, float32 or float64");
 
 namespace gradwire {
 namespace {
