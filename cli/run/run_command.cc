@@ -120,6 +120,24 @@ void CheckProgramFlags(JobConfig flags) {
   }
 }
 
+// The client applies it to every table of gradients.
+void PassOnCompression(ProgramJob& job) {
+  if (job.flags.has_topk() && job.flags.compress() != "topk")
+    Say("--topk has no effect without --compress topk");
+  job.passed_variables["GRADWIRE_COMPRESS"] = job.flags.compress();
+  job.passed_variables["GRADWIRE_TOPK"] = fmt::format("{}", job.flags.topk());
+}
+
+// Each host keeps its count of ranks, but they are consecutive. Scripts for torchrun and mpirun
+// rely on that, as in device = RANK % GPUS.
+void NumberRanksHostByHost(ProgramJob& job) {
+  if (job.cluster.worker_hosts.empty()) return;
+  std::vector<int> hosts(job.workers);
+  for (int rank = 0; rank < job.workers; ++rank) hosts[rank] = HostOfWorker(job.cluster, rank);
+  std::ranges::sort(hosts);
+  job.cluster.worker_hosts = hosts;
+}
+
 void CountProcesses(ProgramJob& job) {
   const Framework& framework = job.framework;
   const int most = framework.has_max_workers() ? framework.max_workers() : kMaxWorkers;
@@ -135,6 +153,7 @@ void CountProcesses(ProgramJob& job) {
   counts.set_workers(job.workers);
   counts.set_servers(job.servers);
   DropIdleHosts(counts, job.cluster);
+  if (framework.has_name()) NumberRanksHostByHost(job);
   RequireInRange("gpus_per_worker", FLAGS_gpus_per_worker, 0, 64);
   job.gpus_per_worker =
       FlagGiven("gpus_per_worker") ? FLAGS_gpus_per_worker : framework.gpus_per_worker();
@@ -175,6 +194,7 @@ std::optional<ProgramJob> ProgramJobFrom(Arguments arguments) {
   }
   CheckProgramFlags(job.flags);
   job.config_json = ConfigJson(job.flags, split.settings);
+  PassOnCompression(job);
   CountProcesses(job);
   return job;
 }
