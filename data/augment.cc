@@ -56,6 +56,7 @@ class Reshaped : public Dataset {
   int64_t size() const override { return source_->size(); }
   ImageShape shape() const override { return shape_; }
   int classes() const override { return source_->classes(); }
+  int32_t LabelOf(int64_t index) const override { return source_->LabelOf(index); }
   uint64_t fingerprint() const override { return source_->fingerprint(); }
   bool streams() const override { return source_->streams(); }
   int32_t Read(int64_t index, std::span<float> values) const override {

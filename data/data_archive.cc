@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -56,11 +57,13 @@ Error CannotUnpack(const fs::path& target, int number) {
                   Printable(target.string(), 400), ErrnoText(number));
 }
 
+// It only saves others the work, so on a file system that has no locks it is returned closed.
 FileDescriptor LockForUnpacking(const fs::path& path) {
-  FileDescriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  FileDescriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (!lock.is_open()) throw CannotUnpack(path.parent_path(), errno);
   const auto deadline = std::chrono::steady_clock::now() + kLongestUnpacking;
-  while (!lock.is_open() || flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK) throw CannotUnpack(path.parent_path(), errno);
+  while (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) return {};
     if (std::chrono::steady_clock::now() > deadline) {
       throw JobError(
           "another process has held '{}' for an hour; end it, or unpack the data by hand",
@@ -177,7 +180,7 @@ class Extraction {
       if (error) throw Refused(fmt::format("holds '{}', a link to nothing", Printable(name)));
       return;
     }
-    const FileDescriptor file(open(place.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    const FileDescriptor file(open(place.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     if (!file.is_open()) throw CannotUnpack(place, error ? error.value() : errno);
     while (const la_ssize_t count =
                archive_read_data(archive_.get(), output_.data(), output_.size())) {
@@ -203,17 +206,21 @@ class Extraction {
 void UnpackOnce(const fs::path& path, const fs::path& folder, const ArchiveLimits& limits) {
   std::error_code error;
   fs::create_directories(folder.parent_path(), error);
+  if (!error) fs::permissions(folder.parent_path(), fs::perms::owner_all, error);
   if (error) throw CannotUnpack(folder, error.value());
   const FileDescriptor lock = LockForUnpacking(folder.string() + ".lock");
   if (IsFolder(folder)) return;
   Say(fmt::format("Unpacking '{}' into '{}'", path.string(), folder.string()));
-  const fs::path partial = folder.string() + ".partial";
-  fs::remove_all(partial, error);  // a killed process's
+  // Whoever holds the lock clears away a killed holder's work. Without it, each has its own folder.
+  std::string partial = folder.string() + (lock.is_open() ? ".partial" : ".partial-XXXXXX");
+  if (lock.is_open()) fs::remove_all(partial, error);
+  if (lock.is_open() ? mkdir(partial.c_str(), 0700) != 0 : mkdtemp(partial.data()) == nullptr)
+    throw CannotUnpack(partial, errno);
   try {
-    if (!fs::create_directory(partial, error)) throw CannotUnpack(partial, error.value());
     Extraction(path, partial, limits).Run();
     fs::rename(partial, folder, error);
-    if (error) throw CannotUnpack(folder, error.value());
+    if (error && !IsFolder(folder)) throw CannotUnpack(folder, error.value());
+    fs::remove_all(partial, error);  // if another process was first
   } catch (const Error&) {
     fs::remove_all(partial, error);
     throw;

@@ -18,7 +18,8 @@ bool IsDataArchive(const std::filesystem::path& path);
 
 // Returns the archive's top folder, or its only file. Its place in `cache` follows from its
 // content, and any number of processes may ask at once. Nothing is written outside that place: an
-// archive with a path that leaves it, or with a symbolic link, is refused. Throws an Error.
+// archive with a path that leaves it, or with a symbolic link, is refused. Only this user can read
+// the copy. Throws an Error.
 std::filesystem::path UnpackIntoCache(const std::filesystem::path& path,
                                       const std::filesystem::path& cache,
                                       const ArchiveLimits& limits = {});

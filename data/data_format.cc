@@ -1,8 +1,13 @@
 #include "data/data_format.h"
 
+#include <set>
+#include <utility>
+
 #include "common/base/error.h"
 #include "data/data_archive.h"
+#include "data/images/stored_image.h"
 #include "data/named/named_data.h"
+#include "data/split_names.h"
 
 namespace gradwire {
 
@@ -25,14 +30,41 @@ constexpr DataFormat kDataFormats[] = {
     {"", FindFewImagesData},
 };
 
-void CreditToArchive(DataSource& source, const std::filesystem::path& archive) {
-  if (source.train) source.train->files = {archive};
-  if (source.test) source.test->files = {archive};
+// Fills in what the formats leave to FindDataAt().
+void CompleteSource(DataSource& source, const std::filesystem::path& content,
+                    const std::optional<std::filesystem::path>& archive) {
+  if (IsFolder(content)) source.folder = content;
+  SplitFiles all_files;
+  for (std::optional<SplitSource>* found : {&source.train, &source.test, &source.validation}) {
+    if (!*found) continue;
+    SplitSource& split = **found;
+    if (split.parts.empty()) split.parts = split.files;
+    all_files.insert(all_files.end(), split.files.begin(), split.files.end());
+    if (archive) split.files = {*archive};
+  }
+  // Another host finds the validation split only where it lies beside the other two.
+  if (source.train && source.validation && !archive)
+    source.train->files = source.folder.empty() ? all_files : SplitFiles{content};
+}
+
+void ListUnused(const std::filesystem::path& folder, const std::filesystem::path& below,
+                const std::set<std::filesystem::path>& used, std::vector<std::string>& unused) {
+  for (const std::filesystem::path& entry : VisibleEntries(folder / below)) {
+    const std::filesystem::path name = below / entry.filename();
+    const auto next = used.lower_bound(name);
+    if (next != used.end() && *next == name) continue;
+    if (next != used.end() && next->native().starts_with((name / "").native())) {
+      ListUnused(folder, name, used, unused);
+    } else {
+      unused.push_back(name);
+    }
+  }
 }
 
 }  // namespace
 
-DataSource FindDataAt(const std::string& path, std::string_view flag, std::string_view choices) {
+DataSource FindDataAt(const std::string& path, std::string_view flag, std::string_view choices,
+                      const Reading& reading) {
   std::error_code error;
   if (!std::filesystem::exists(path, error)) {
     if (!error) throw InputError("{} '{}' does not exist; give {}", flag, path, choices);
@@ -45,7 +77,11 @@ DataSource FindDataAt(const std::string& path, std::string_view flag, std::strin
   std::string formats;
   for (const DataFormat& format : kDataFormats) {
     if (std::optional<DataSource> source = format.find(content)) {
-      if (is_archive) CreditToArchive(*source, path);
+      if (reading.FollowsVersion1()) {
+        if (source->version_1) source = DataSource(*source->version_1);
+        source->validation.reset();
+      }
+      CompleteSource(*source, content, is_archive ? std::optional(path) : std::nullopt);
       return *std::move(source);
     }
     if (format.description.empty()) continue;
@@ -59,24 +95,40 @@ bool StandsForTestSplit(const std::filesystem::path& path, const DataSource& sou
          (!source.train || is_directory(path) || source.test->files == SplitFiles{path});
 }
 
-DataSplits ReadTrainingSplit(const SplitSource& source, const std::string& origin,
-                             Reading& reading) {
-  DataSplits splits{.train = source.read(reading), .origin = origin, .train_files = source.files};
-  reading.Settle(splits.train->shape());
-  return splits;
+std::shared_ptr<const Dataset> ReadHeldSplit(const SplitSource& source, HoldOut::Use use,
+                                             ImageShape train, Reading& reading) {
+  const HoldOut of_training = std::exchange(reading.hold_out, {});
+  std::shared_ptr<const Dataset> data = source.read(reading);
+  if (reading.hold_out.Marks(use)) data = PartOf(data, reading.hold_out.marked, use);
+  reading.hold_out = of_training;
+  if (const ImageShape own = data->shape(); own != train) {
+    throw InputError(
+        "the {0} examples in '{1}' are {2} but the training examples are {3}; give {0} data of the "
+        "same shape",
+        use == HoldOut::kTest ? "test" : "validation", source.path.string(), ShapeText(own),
+        ShapeText(train));
+  }
+  return data;
 }
 
-void AddTestSplit(const SplitSource& source, DataSplits& splits, Reading& reading) {
-  splits.test = source.read(reading);
-  splits.test_files = source.files;
-  const ImageShape train = splits.train->shape();
-  if (const ImageShape test = splits.test->shape(); test != train) {
-    throw InputError(
-        "the test examples in '{}' are {}x{}x{} but the training examples are {}x{}x{}; give test "
-        "data of the same shape",
-        source.path.string(), test.height, test.width, test.channels, train.height, train.width,
-        train.channels);
+void NoteUnused(const DataSource& source, const std::vector<std::optional<SplitSource>>& used,
+                Reading& reading) {
+  if (source.folder.empty()) return;
+  const auto plain = [](const std::filesystem::path& path) {
+    return absolute(path).lexically_normal();
+  };
+  std::set<std::filesystem::path> names;
+  for (const std::optional<SplitSource>& split : used) {
+    if (!split) continue;
+    for (const std::filesystem::path& part : split->parts) {
+      if (!part.empty())
+        names.insert((plain(part) / "").parent_path().lexically_relative(plain(source.folder)));
+    }
   }
+  if (names.contains(".")) return;  // its reader accounts for what is in it
+  std::vector<std::string> unused;
+  ListUnused(source.folder, {}, names, unused);
+  NoteUnusedIn(source.folder, unused, "", reading);
 }
 
 }  // namespace gradwire

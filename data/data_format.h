@@ -15,27 +15,36 @@ namespace gradwire {
 struct SplitSource {
   std::filesystem::path path;  // for messages
   std::function<std::shared_ptr<const Dataset>(Reading&)> read;
-  SplitFiles files;
+  SplitFiles files;  // what another host needs
+  SplitFiles parts;  // what `read` reads; FindDataAt() makes it `files` if it is left empty
 };
 
-// The splits at a path: at least one. A lone file counts as `train`, whatever its name.
+// The splits at a path: `train`, `test` or both. A lone file counts as `train`, whatever its name.
 struct DataSource {
   std::optional<SplitSource> train;
   std::optional<SplitSource> test;
+  std::optional<SplitSource> validation;
+  // What the readers of version 1 found instead, if that may differ.
+  std::shared_ptr<const DataSource> version_1;
+  std::filesystem::path folder;  // set by FindDataAt(), unless the data is one file
 };
 
 // `flag` and `choices`, what it takes, are for messages. Throws an InputError if there is no data.
-DataSource FindDataAt(const std::string& path, std::string_view flag, std::string_view choices);
+DataSource FindDataAt(const std::string& path, std::string_view flag, std::string_view choices,
+                      const Reading& reading);
+
+// Adds a note that names all that is in the source's folder but in none of the `used` splits.
+void NoteUnused(const DataSource& source, const std::vector<std::optional<SplitSource>>& used,
+                Reading& reading);
 
 // Whether `path`, where `source` was found, means its test split when one split is wanted. It does
 // not if it names a training file that has the test files beside it.
 bool StandsForTestSplit(const std::filesystem::path& path, const DataSource& source);
 
-// It settles the schema.
-DataSplits ReadTrainingSplit(const SplitSource& source, const std::string& origin,
-                             Reading& reading);
-// Throws an Error unless the examples have the training examples' shape.
-void AddTestSplit(const SplitSource& source, DataSplits& splits, Reading& reading);
+// Reads a test or validation split; of a file whose rows are marked, those for that `use` if there
+// are any. Throws an Error unless the examples have the shape of those to `train` on.
+std::shared_ptr<const Dataset> ReadHeldSplit(const SplitSource& source, HoldOut::Use use,
+                                             ImageShape train, Reading& reading);
 
 // The formats. Each returns nothing unless the existing file or folder at `path` is in its format,
 // and throws an Error if it is but cannot be used.

@@ -26,6 +26,9 @@ class Dataset {
   // A checksum of the examples and labels, whatever their files' names or compression.
   virtual uint64_t fingerprint() const = 0;
 
+  // It reads and decodes nothing.
+  virtual int32_t LabelOf(int64_t index) const = 0;
+
   // Whether Read() goes to the disk or decodes, and so is best called ahead on other threads.
   virtual bool streams() const { return false; }
 

@@ -65,6 +65,7 @@ class FittedImages : public Dataset {
   int64_t size() const override { return source_->size(); }
   ImageShape shape() const override { return output_; }
   int classes() const override { return source_->classes(); }
+  int32_t LabelOf(int64_t index) const override { return source_->LabelOf(index); }
   uint64_t fingerprint() const override { return Fingerprint(output_, {source_->fingerprint()}); }
   bool streams() const override { return source_->streams(); }
 

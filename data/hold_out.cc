@@ -5,6 +5,9 @@
 #include <functional>
 #include <utility>
 
+#include <glog/logging.h>
+#include <xxhash.h>
+
 #include "common/base/random.h"
 #include "common/job/example_order.h"
 
@@ -15,12 +18,14 @@ class Part : public Dataset {
  public:
   Part(std::shared_ptr<const Dataset> all, std::vector<int32_t> indices)
       : all_(std::move(all)), indices_(std::move(indices)), fingerprint_(all_->fingerprint()) {
+    if (std::ssize(indices_) == all_->size()) return;
     for (const int32_t index : indices_) fingerprint_ = RandomBits(fingerprint_, index);
   }
 
   int64_t size() const override { return std::ssize(indices_); }
   ImageShape shape() const override { return all_->shape(); }
   int classes() const override { return all_->classes(); }
+  int32_t LabelOf(int64_t index) const override { return all_->LabelOf(indices_[index]); }
   uint64_t fingerprint() const override { return fingerprint_; }
   bool streams() const override { return all_->streams(); }
   int32_t Read(int64_t index, std::span<float> values) const override {
@@ -34,18 +39,38 @@ class Part : public Dataset {
   uint64_t fingerprint_;
 };
 
+uint64_t SumOfExampleHashes(const Dataset& data) {
+  std::vector<float> values(data.shape().size());
+  uint64_t sum = 0;
+  for (int64_t index = 0; index < data.size(); ++index) {
+    const int32_t label = data.Read(index, values);
+    sum += XXH3_64bits_withSeed(values.data(), std::span(values).size_bytes(), label);
+  }
+  return sum;
+}
+
 }  // namespace
 
+bool HoldOut::Marks(Use use) const { return std::ranges::find(marked, use) != marked.end(); }
+
 std::vector<HoldOut::Use> HoldOut::UsesOf(int64_t examples) const {
-  std::vector<Use> uses(examples, kTraining);
-  const ExampleOrder order(examples, RandomKey(seed, RandomUse::kHoldOut), 0);
+  CHECK(marked.empty() || std::ssize(marked) == examples);
+  const int64_t pool = marked.empty() ? examples : std::ranges::count(marked, kTraining);
+  if (pool == 0) return marked;
+  std::vector<Use> drawn(pool, kTraining);
+  const ExampleOrder order(pool, RandomKey(seed, RandomUse::kHoldOut), 0);
   int64_t taken = 0;
   for (const auto& [share, use] : {std::pair{test_share, kTest}, {validation_share, kValidation}}) {
-    if (share == 0) continue;
-    const int64_t wanted =
-        std::max<int64_t>(1, std::llround(share * static_cast<double>(examples)));
-    for (const int64_t end = std::min(taken + wanted, examples - 1); taken < end; ++taken)
-      uses[order[taken]] = use;
+    if (share == 0 || Marks(use)) continue;
+    const int64_t wanted = std::max<int64_t>(1, std::llround(share * static_cast<double>(pool)));
+    for (const int64_t end = std::min(taken + wanted, pool - 1); taken < end; ++taken)
+      drawn[order[taken]] = use;
+  }
+  if (marked.empty()) return drawn;
+  std::vector<Use> uses = marked;
+  auto next = drawn.begin();
+  for (Use& use : uses) {
+    if (use == kTraining) use = *next++;
   }
   return uses;
 }
@@ -63,10 +88,9 @@ std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> all,
 
 std::shared_ptr<const Dataset> Unsorted(std::shared_ptr<const Dataset> data) {
   constexpr int64_t kProbes = 32;
-  std::vector<float> values(data->shape().size());
   std::vector<int32_t> labels(kProbes);
   for (int64_t i = 0; i < kProbes; ++i)
-    labels[i] = data->Read(i * (data->size() - 1) / (kProbes - 1), values);
+    labels[i] = data->LabelOf(i * (data->size() - 1) / (kProbes - 1));
   const bool sorted =
       std::ranges::is_sorted(labels) || std::ranges::is_sorted(labels, std::greater());
   if (!sorted || labels.front() == labels.back()) return data;
@@ -74,6 +98,11 @@ std::shared_ptr<const Dataset> Unsorted(std::shared_ptr<const Dataset> data) {
   std::vector<int32_t> indices(data->size());
   for (int32_t i = 0; i < std::ssize(indices); ++i) indices[i] = static_cast<int32_t>(order[i]);
   return std::make_shared<Part>(std::move(data), std::move(indices));
+}
+
+bool HoldSameExamples(const Dataset& a, const Dataset& b) {
+  return a.size() == b.size() &&
+         (a.fingerprint() == b.fingerprint() || SumOfExampleHashes(a) == SumOfExampleHashes(b));
 }
 
 }  // namespace gradwire

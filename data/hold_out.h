@@ -17,8 +17,12 @@ struct HoldOut {
   double test_share = 0;
   double validation_share = 0;
   uint64_t seed = 0;
+  // By example, where the data itself says what each is for. Its reader fills this in.
+  std::vector<Use> marked;
 
-  // By example. A share above 0 gets at least one, unless that would leave none to train on.
+  bool Marks(Use use) const;
+  // By example. A share is drawn from the training examples, unless some are marked for that use.
+  // One above 0 gets at least one, unless that would leave none to train on.
   std::vector<Use> UsesOf(int64_t examples) const;
 };
 
@@ -28,7 +32,11 @@ std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> all,
                                       const std::vector<HoldOut::Use>& uses, HoldOut::Use use);
 
 // `data` in a fixed shuffled order if it looks sorted by class, so that its first examples are a
-// fair sample. Otherwise `data` itself.
+// fair sample. Otherwise `data` itself. The fingerprint stays the same.
 std::shared_ptr<const Dataset> Unsorted(std::shared_ptr<const Dataset> data);
+
+// Whether both hold the same examples with the same labels, in any order. It reads them all if they
+// are equally many and their fingerprints differ.
+bool HoldSameExamples(const Dataset& a, const Dataset& b);
 
 }  // namespace gradwire

@@ -69,6 +69,7 @@ class MemoryDataset : public Dataset {
   int64_t size() const override { return std::ssize(labels_); }
   ImageShape shape() const override { return shape_; }
   int classes() const override { return classes_; }
+  int32_t LabelOf(int64_t index) const override { return labels_[index]; }
   uint64_t fingerprint() const override { return fingerprint_; }
 
   int32_t Read(int64_t index, std::span<float> values) const override {

@@ -38,7 +38,8 @@ std::string BuiltInNames() {
   return names.append(kSyntheticName);
 }
 
-DataSplits OpenOwnSplits(const DataRequest& request, Reading& reading) {
+// Nothing unless the data is computed, or a published set of IDX files.
+std::optional<DataSplits> OpenNamedSplits(const DataRequest& request) {
   if (request.data == kSyntheticName) {
     return MakeSyntheticData(request.synthetic_shape, request.synthetic_classes, request.seed);
   }
@@ -48,39 +49,121 @@ DataSplits OpenOwnSplits(const DataRequest& request, Reading& reading) {
   if (const PublishedSet* set = PublishedSetNamed(request.data)) {
     return OpenNamedData(*set, PublishedSets(), DataPlaces::FromEnvironment());
   }
+  return std::nullopt;
+}
+
+// Reads a source's splits. One of its own that has no labels is left out, and then all is read
+// afresh, since a table's encoding depends on which shares are held out.
+DataSplits ReadSource(DataSource own, const std::optional<SplitSource>& given_test,
+                      Reading& reading) {
+  const Reading asked = reading;
+  const std::optional<SplitSource>& test = given_test ? given_test : own.test;
+  if (test) reading.hold_out.test_share = 0;
+  if (own.validation) reading.hold_out.validation_share = 0;
+  DataSplits splits{.train = own.train->read(reading), .train_files = own.train->files};
+  const ImageShape shape = splits.train->shape();
+  reading.Settle(shape);
+  try {
+    if (test) splits.test = ReadHeldSplit(*test, HoldOut::kTest, shape, reading);
+    if (own.validation)
+      splits.validation = ReadHeldSplit(*own.validation, HoldOut::kValidation, shape, reading);
+  } catch (const NoLabels&) {
+    const bool in_test = test && !splits.test;
+    if (in_test && given_test) throw;
+    reading = asked;
+    reading.notes.push_back(
+        fmt::format("'{}' has no labels, so it is not used; gradwire predict takes it",
+                    Printable((in_test ? test : own.validation)->path.string())));
+    if (in_test) own.test = own.validation;
+    own.validation.reset();
+    splits = {};
+    return ReadSource(own, given_test, reading);
+  }
+  if (test) splits.test_files = test->files;
+  if (own.validation) {
+    reading.notes.push_back(fmt::format("The validation split is '{}'",
+                                        Printable(own.validation->path.filename().string())));
+  }
+  NoteUnused(own, {own.train, test, own.validation}, reading);
+  return splits;
+}
+
+DataSplits ReadSplits(const DataRequest& request, Reading& reading) {
+  // Found first, so that a misspelt path does not wait for a download.
+  std::optional<SplitSource> test;
+  if (!request.test_data.empty()) {
+    const DataSource other =
+        FindDataAt(request.test_data, "--test_data", "the path of a file or a folder", reading);
+    test = StandsForTestSplit(request.test_data, other) ? other.test : other.train;
+    if (request.test_data != request.data) NoteUnused(other, {test}, reading);
+  }
+  if (std::optional<DataSplits> named = OpenNamedSplits(request)) {
+    if (!reading.settled) reading.schema = named->schema;
+    reading.Settle(named->train->shape());
+    if (test) {
+      named->test = ReadHeldSplit(*test, HoldOut::kTest, named->train->shape(), reading);
+      named->test_files = test->files;
+    }
+    return *std::move(named);
+  }
   const PublishedArchive* archive = PublishedArchiveNamed(request.data);
   const std::string path = archive != nullptr
                                ? FetchArchive(*archive, DataPlaces::FromEnvironment()).string()
                                : request.data;
-  const DataSource source = FindDataAt(path, "--data", "a path or one of " + BuiltInNames());
+  const DataSource source =
+      FindDataAt(path, "--data", "a path or one of " + BuiltInNames(), reading);
   if (!source.train) {
     throw InputError("--data '{}' holds only test files; add the training files, or name one file",
                      request.data);
   }
-  if (source.test) reading.hold_out.test_share = 0;
-  DataSplits splits = ReadTrainingSplit(*source.train, path, reading);
-  if (source.test && request.test_data.empty()) AddTestSplit(*source.test, splits, reading);
+  DataSplits splits = ReadSource(source, test, reading);
+  splits.origin = path;
   return splits;
 }
 
+// A flag that no reader has acted on would otherwise pass for applied.
+void RefuseIdleFlags(const Reading& reading) {
+  const auto require = [](const char* flag, const std::string& value, bool applied,
+                          const char* kind) {
+    if (!value.empty() && !applied)
+      throw InputError("--{} is for {}, which this data is not; leave it out", flag, kind);
+  };
+  const DataSchema& schema = reading.schema;
+  require("drop_columns", reading.drop_columns, schema.has_table(), "a table");
+  require("categorical", reading.categorical, schema.has_table(), "a table");
+  require("channel_order", reading.channel_order, schema.has_channel_order(), "a Caffe database");
+  require("value_type", reading.value_type, schema.has_value_type(), "raw bytes in TFRecord files");
+}
+
+// Takes the marked examples and the shares out of the training split.
 void HoldOutParts(HoldOut hold_out, DataSplits& splits) {
   if (splits.test) hold_out.test_share = 0;
-  if (hold_out.test_share == 0 && hold_out.validation_share == 0) return;
+  if (hold_out.test_share == 0 && hold_out.validation_share == 0 && hold_out.marked.empty()) return;
   const std::shared_ptr<const Dataset> all = splits.train;
   const std::vector<HoldOut::Use> uses = hold_out.UsesOf(all->size());
   splits.train = PartOf(all, uses, HoldOut::kTraining);
-  splits.validation = PartOf(all, uses, HoldOut::kValidation);
-  const auto say = [&](const char* why, const Dataset& part, const char* use) {
-    splits.notes.push_back(fmt::format("{}{} of its {} are held out for {}, by --split_seed {}",
-                                       why, WithCommas(part.size()),
-                                       Counted(all->size(), "example"), use, hold_out.seed));
-  };
-  if (const auto test = PartOf(all, uses, HoldOut::kTest)) {
-    splits.test = test;
-    splits.test_is_held_out = true;
-    say("The data has no test split, so ", *test, "testing");
+  if (!splits.train) {
+    throw InputError("no example of '{}' is marked for training; mark some, or give other --data",
+                     Printable(splits.origin));
   }
-  if (splits.validation) say("Data: ", *splits.validation, "validation");
+  const auto take = [&](HoldOut::Use use, const char* purpose,
+                        std::shared_ptr<const Dataset>& split) {
+    const std::shared_ptr<const Dataset> part = PartOf(all, uses, use);
+    if (!part) return false;
+    const std::string count =
+        fmt::format("{} of its {} are", WithCommas(part->size()), Counted(all->size(), "example"));
+    const bool drawn = !hold_out.Marks(use);
+    splits.notes.push_back(
+        drawn ? fmt::format("{}{} held out for {}, by --split_seed {}",
+                            use == HoldOut::kTest ? "The data has no test split, so " : "Data: ",
+                            count, purpose, hold_out.seed)
+              : fmt::format("Data: {} marked for {}{}", count, purpose,
+                            split ? ", and not used, as another file serves for that" : ""));
+    if (!split) split = part;
+    return drawn;
+  };
+  splits.test_is_held_out = take(HoldOut::kTest, "testing", splits.test);
+  splits.validation_is_held_out = take(HoldOut::kValidation, "validation", splits.validation);
 }
 
 }  // namespace
@@ -91,31 +174,30 @@ bool IsBuiltInData(const std::string& data) {
 }
 
 DataSplits OpenData(const DataRequest& request) {
-  // Found first, so that a misspelt path does not wait for a download.
-  std::optional<SplitSource> test;
-  if (!request.test_data.empty()) {
-    const DataSource source =
-        FindDataAt(request.test_data, "--test_data", "the path of a file or a folder");
-    test = StandsForTestSplit(request.test_data, source) ? source.test : source.train;
-  }
   Reading reading = request.reading;
-  if (test) reading.hold_out.test_share = 0;
-  DataSplits splits = OpenOwnSplits(request, reading);
-  if (!reading.settled) reading.schema = splits.schema;  // built-in data brings its own
-  reading.Settle(splits.train->shape());
-  if (test) AddTestSplit(*test, splits, reading);
+  DataSplits splits = ReadSplits(request, reading);
+  if (!request.reading.settled) RefuseIdleFlags(reading);
   splits.schema = reading.schema;
   splits.notes = reading.notes;
   splits.skipped = reading.skipped;
   if (reading.skipped > 0)
     splits.notes.push_back(
         fmt::format("Skipped {} in all", Counted(reading.skipped, "bad record")));
-  if (!request.asks_for_shares && !splits.test && splits.schema.format().ends_with("IDX")) {
+  const std::shared_ptr<const Dataset> whole = splits.train;
+  // A run of version 1 held nothing out of IDX files unless it was asked to.
+  const bool trained_on_whole =
+      reading.FollowsVersion1() && reading.schema.trained_on() == whole->fingerprint();
+  if (request.keep_whole || trained_on_whole)
+    reading.hold_out.test_share = reading.hold_out.validation_share = 0;
+  splits.test_is_training_data = splits.test && HoldSameExamples(*splits.test, *whole);
+  HoldOutParts(reading.hold_out, splits);
+  if (splits.test_is_training_data) {
+    // Those who see only the job's description can then tell by the fingerprints.
+    if (!reading.FollowsVersion1()) splits.test = splits.train;
     splits.notes.emplace_back(
-        "The data has no test split; --test_share 0.1 would hold a tenth out for one");
-    return splits;
+        "The test examples are the training examples, so their score is a score on the training "
+        "data");
   }
-  if (!request.keep_whole) HoldOutParts(reading.hold_out, splits);
   if (splits.test && request.test_examples > 0 && request.test_examples < splits.test->size())
     splits.test = Unsorted(splits.test);
   return splits;

@@ -20,12 +20,10 @@ struct DataRequest {
   ImageShape synthetic_shape;
   int synthetic_classes = 0;
   uint64_t seed = 0;
-  // Its test share is held out only if there is no other test split.
+  // Each of its shares is held out only if the data has no such split of its own.
   Reading reading;
   int64_t test_examples = 0;  // if only so many are evaluated; see Unsorted()
-  bool keep_whole = false;    // what would be held out stays in the training split
-  // If not, IDX data is trained on whole, as scripts that are older than the shares expect.
-  bool asks_for_shares = true;
+  bool keep_whole = false;    // the shares stay in the training split
 };
 
 struct DataSplits {
@@ -35,8 +33,11 @@ struct DataSplits {
   // Empty for data that is computed.
   SplitFiles train_files;
   SplitFiles test_files;
-  std::shared_ptr<const Dataset> validation;  // null if none is held out
+  std::shared_ptr<const Dataset> validation;  // null if there is none
+  // Whether that split is a share of the training examples, and not the data's own.
   bool test_is_held_out = false;
+  bool validation_is_held_out = false;
+  bool test_is_training_data = false;  // by content
   DataSchema schema;
   std::vector<std::string> notes;  // for the log
   int64_t skipped = 0;

@@ -7,6 +7,7 @@ namespace gradwire {
 
 void Reading::Settle(ImageShape shape) {
   if (std::exchange(settled, true)) return;
+  schema.set_version(2);
   schema.set_height(shape.height);
   schema.set_width(shape.width);
   schema.set_channels(shape.channels);

@@ -11,6 +11,12 @@
 
 namespace gradwire {
 
+// A split lacks its labels altogether, as a competition's test file does.
+class NoLabels : public Error {
+ public:
+  explicit NoLabels(const Error& error) : Error(error) {}
+};
+
 // What a format's reader is asked for, and what it finds. One serves all splits of some data, the
 // training split first.
 struct Reading {
@@ -41,6 +47,8 @@ struct Reading {
 
   // Unless it is settled already.
   void Settle(ImageShape shape);
+  // Whether the schema is that of a run whose readers were of version 1.
+  bool FollowsVersion1() const { return settled && schema.version() == 1; }
   // For a corrupt record: `error` names the file and the position, and ends in its fix. Throws it
   // with a word on --skip_bad, or counts it.
   void OnBad(const Error& error);

@@ -53,10 +53,13 @@ class SyntheticDataset : public Dataset {
     return Fingerprint(shape_, {example_key_, static_cast<uint64_t>(classes_)});
   }
 
+  int32_t LabelOf(int64_t index) const override {
+    return static_cast<int32_t>(RandomBits(example_key_, index) % classes_);
+  }
   int32_t Read(int64_t index, std::span<float> values) const override {
     CHECK(index >= 0 && index < size_ && values.size() == shape_.size());
     const uint64_t key = RandomBits(example_key_, index);
-    const auto label = static_cast<int32_t>(key % classes_);
+    const int32_t label = LabelOf(index);
     DrawMosaic(label, values.data());
     for (size_t first = 0; first < values.size(); first += kNoiseRun) {
       AddNoise(&noise_[RandomBits(key, first) % kNoiseStarts],
@@ -112,9 +115,12 @@ class RepeatedExample : public Dataset {
     return Fingerprint(shape_, {key_, static_cast<uint64_t>(classes_)});
   }
 
-  int32_t Read(int64_t /*index*/, std::span<float> values) const override {
-    std::ranges::copy(values_, values.begin());
+  int32_t LabelOf(int64_t /*index*/) const override {
     return static_cast<int32_t>(key_ % classes_);
+  }
+  int32_t Read(int64_t index, std::span<float> values) const override {
+    std::ranges::copy(values_, values.begin());
+    return LabelOf(index);
   }
 
  private:

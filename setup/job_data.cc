@@ -20,25 +20,32 @@ Augmentation AugmentationOf(const JobConfig& job) {
 
 }  // namespace
 
-DataRequest DataRequestOf(const JobConfig& job, const ModelFile& file, const LocalFiles& local) {
+DataRequest DataRequestOf(const JobConfig& job, const ModelFile& file, const LocalFiles& local,
+                          const DataSchema* stored) {
+  Reading reading = ReadingOf(job);
+  reading.wanted = LoadedShape(job, file, {0, 0, 0});
+  reading.settled = stored != nullptr;
+  if (stored != nullptr) reading.schema = *stored;
   return {.data = local.data.empty() ? job.data() : local.data,
           .test_data = local.test_data.empty() ? job.test_data() : local.test_data,
           .synthetic_shape = LoadedShape(job, file, {28, 28, 1}),
           .synthetic_classes = job.has_classes() ? job.classes() : file.model().synthetic_classes(),
           .seed = job.seed(),
-          .reading = {.label = job.label(),
-                      .drop_columns = job.drop_columns(),
-                      .categorical = job.categorical(),
-                      .encoding = job.encoding(),
-                      .feature_scaling = job.feature_scaling(),
-                      .channel_order = job.channel_order(),
-                      .value_type = job.value_type(),
-                      .skip_bad = job.skip_bad(),
-                      .wanted = LoadedShape(job, file, {0, 0, 0}),
-                      .hold_out = {job.has_test_share() ? job.test_share() : kDefaultTestShare,
-                                   job.validation_share(), job.split_seed()}},
-          .test_examples = job.eval_examples(),
-          .asks_for_shares = job.has_test_share() || job.validation_share() > 0};
+          .reading = std::move(reading),
+          .test_examples = job.eval_examples()};
+}
+
+Reading ReadingOf(const JobConfig& job) {
+  return {.label = job.label(),
+          .drop_columns = job.drop_columns(),
+          .categorical = job.categorical(),
+          .encoding = job.encoding(),
+          .feature_scaling = job.feature_scaling(),
+          .channel_order = job.channel_order(),
+          .value_type = job.value_type(),
+          .skip_bad = job.skip_bad(),
+          .hold_out = {job.has_test_share() ? job.test_share() : kDefaultTestShare,
+                       job.validation_share(), job.split_seed()}};
 }
 
 ImageShape ModelInputOf(const JobConfig& job, const ModelFile& file, ImageShape data) {

@@ -9,7 +9,12 @@
 
 namespace gradwire {
 
-DataRequest DataRequestOf(const JobConfig& job, const ModelFile& file, const LocalFiles& local);
+// With the `stored` schema of a run or a job under way, the data is read as it was then.
+DataRequest DataRequestOf(const JobConfig& job, const ModelFile& file, const LocalFiles& local,
+                          const DataSchema* stored = nullptr);
+
+// What the flags say of how data is read, but for the shape that is wanted.
+Reading ReadingOf(const JobConfig& job);
 
 // What the model takes of examples that are read in the shape `data`.
 ImageShape ModelInputOf(const JobConfig& job, const ModelFile& file, ImageShape data);

@@ -29,10 +29,15 @@ std::vector<int> Classifier::Answer::Top(int count) const {
 }
 
 std::vector<OperandCommand::Flag> Classifier::Flags(std::vector<OperandCommand::Flag> own) {
-  own.insert(own.end(), {{"skip_bad", "skip and count corrupt records and images"},
-                         {"device", "cpu (default), cuda or opencl"},
-                         {"batch_size", "examples computed at once (default: the run's)"},
-                         {"threads", "to compute and decode with (default: all cores)"}});
+  own.insert(
+      own.end(),
+      {{"skip_bad", "skip and count corrupt records and images"},
+       {"encoding", "of text files, by iconv's name (default: UTF-8; the run's for its own)"},
+       {"channel_order", "of a Caffe database: bgr or rgb (default: the run's, or bgr)"},
+       {"value_type", "of a TFRecord's raw bytes, such as uint8 or float32 (default: found)"},
+       {"device", "cpu (default), cuda or opencl"},
+       {"batch_size", "examples computed at once (default: the run's)"},
+       {"threads", "to compute and decode with (default: all cores)"}});
   return own;
 }
 

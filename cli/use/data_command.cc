@@ -13,6 +13,7 @@
 #include "data/named/named_data.h"
 #include "data/named/published_archives.h"
 #include "data/packed/packed_file.h"
+#include "setup/job_data.h"
 
 namespace gradwire {
 namespace {
@@ -114,15 +115,21 @@ constexpr std::array kDataSubcommands = {
 }  // namespace
 
 std::vector<OperandCommand::Flag> DataReadingFlags(std::vector<OperandCommand::Flag> own) {
-  own.insert(own.end(),
-             {{"test_data", "a file or folder (default: the data's own test split)"},
-              {"label", "a table's label column, or a TFRecord's label key (default: found)"},
-              {"feature_scaling", "of a table's numbers: standard (default), none, or pixels"},
-              {"test_share", "a job's, as a table is scaled by the rows trained on (default: 0.1)"},
-              {"validation_share", "likewise (default: 0)"},
-              {"split_seed", "likewise (default: 0)"},
-              {"skip_bad", "skip and count corrupt records and images"},
-              {"threads", "to decode with (default: all cores)"}});
+  own.insert(
+      own.end(),
+      {{"test_data", "a file or folder (default: the data's own test split)"},
+       {"label", "a table's label column, or a TFRecord's label key (default: found)"},
+       {"drop_columns", "a table's columns to leave out, as A:B"},
+       {"categorical", "a table's columns whose numbers are categories, as A:B"},
+       {"encoding", "of text files, by iconv's name, such as cp1250 (default: UTF-8)"},
+       {"channel_order", "of the raw colours in a Caffe database: bgr (default) or rgb"},
+       {"value_type", "of a TFRecord's raw bytes, such as uint8 or float32 (default: found)"},
+       {"feature_scaling", "of a table's numbers: standard (default), none, or pixels"},
+       {"test_share", "a job's, as a table is scaled by the rows trained on (default: 0.1)"},
+       {"validation_share", "likewise (default: 0)"},
+       {"split_seed", "likewise (default: 0)"},
+       {"skip_bad", "skip and count corrupt records and images"},
+       {"threads", "to decode with (default: all cores)"}});
   return own;
 }
 
@@ -130,16 +137,9 @@ DataRequest WholeDataRequest(const std::string& data, const JobConfig& flags) {
   if (IsBuiltInData(data) && std::ranges::count(DownloadableNames(), data) == 0) {
     throw InputError("{} is computed to suit a job's model; give a path or a named set", data);
   }
-  const int side = flags.image_size();
-  return {.data = data,
-          .test_data = flags.test_data(),
-          .reading = {.label = flags.label(),
-                      .feature_scaling = flags.feature_scaling(),
-                      .skip_bad = flags.skip_bad(),
-                      .wanted = {side, side, 0},
-                      .hold_out = {flags.has_test_share() ? flags.test_share() : kDefaultTestShare,
-                                   flags.validation_share(), flags.split_seed()}},
-          .keep_whole = true};
+  Reading reading = ReadingOf(flags);
+  reading.wanted = {flags.image_size(), flags.image_size(), 0};
+  return {.data = data, .test_data = flags.test_data(), .reading = reading, .keep_whole = true};
 }
 
 int DataThreads(const JobConfig& flags) {
@@ -153,6 +153,7 @@ std::filesystem::path PathInDataCache(std::string_view folder, const std::string
   if (cache.empty()) throw InputError("there is no cache; give {}, or set GRADWIRE_CACHE", flag);
   std::error_code error;
   create_directories(cache / folder, error);
+  if (!error) permissions(cache / folder, std::filesystem::perms::owner_all, error);
   if (error) {
     throw JobError("cannot create '{}': {}; give {}, or set GRADWIRE_CACHE to a writable folder",
                    (cache / folder).string(), ErrnoText(error.value()), flag);

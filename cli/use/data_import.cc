@@ -22,7 +22,7 @@ void ResizeForImport(int side, DataSplits& data) {
     throw InputError("the examples are rows of {}, not images; leave out --image_size",
                      ExampleShapeText(shape));
   }
-  for (auto* split : {&data.train, &data.test}) {
+  for (auto* split : {&data.train, &data.test, &data.validation}) {
     if (*split) *split = FitImages(*split, {side, side, shape.channels});
   }
 }
@@ -34,6 +34,8 @@ PackOptions PackOptionsOf(const DataRequest& request, const JobConfig& flags) {
                               ? request.data
                               : std::filesystem::canonical(request.data).string());
   options.source.set_label(reading.label);
+  options.source.set_drop_columns(reading.drop_columns);
+  options.source.set_categorical(reading.categorical);
   options.source.set_feature_scaling(reading.feature_scaling);
   options.source.set_test_share(reading.hold_out.test_share);
   options.source.set_validation_share(reading.hold_out.validation_share);
@@ -75,9 +77,10 @@ int DataImportCommand(Arguments arguments) {
                             "--out")
           : std::filesystem::path(FLAGS_out);
   const ImageShape shape = data.train->shape();
-  Say(fmt::format("Packing {} of {}",
-                  Counted(data.train->size() + (data.test ? data.test->size() : 0), "example"),
-                  ExampleShapeText(shape)));
+  int64_t examples = 0;
+  for (const auto& split : {data.train, data.test, data.validation})
+    examples += split ? split->size() : 0;
+  Say(fmt::format("Packing {} of {}", Counted(examples, "example"), ExampleShapeText(shape)));
   StopGracefullyFromNowOn();  // so that Ctrl-C leaves no partial file
   const bool floats = WritePackedFile(path, data, PackOptionsOf(request, flags)).splits(0).floats();
   const bool could_round = floats && !FLAGS_round_pixels && !IsVectorShape(shape);

@@ -100,9 +100,12 @@ std::string SurveyText(const DataSurvey& survey) {
   line("Format", data.schema.format());
   line("Shape",
        ExampleShapeText(shape) + (IsVectorShape(shape) ? "" : " (height, width, channels)"));
-  line("Splits", fmt::format("{} to train on, and {}", Counted(data.train->size(), "example"),
-                             data.test ? WithCommas(data.test->size()) + " to test"
-                                       : "no test split: a job holds out --test_share of them"));
+  line("Splits",
+       fmt::format("{} to train on, {}and {}", Counted(data.train->size(), "example"),
+                   data.validation ? WithCommas(data.validation->size()) + " to validate, " : "",
+                   !data.test ? "no test split: a job holds out --test_share of them"
+                   : data.test_is_training_data ? "the same again in place of a test split"
+                                                : WithCommas(data.test->size()) + " to test"));
   line("Classes", WithCommas(survey.classes()));
   if (data.schema.has_label()) line("Label", data.schema.label());
   line("Values", fmt::format("from {:.4g} to {:.4g}", train.least, train.most));
@@ -140,7 +143,9 @@ std::string SurveyJson(const DataSurvey& survey) {
                    {"means", survey.train.means},
                    {"notes", data.notes},
                    {"sheet", survey.sheet.empty() ? Json() : Json(survey.sheet.string())},
-                   {"classes", classes}}) +
+                   {"classes", classes},
+                   {"validation", data.validation ? data.validation->size() : 0},
+                   {"test_is_training_data", data.test_is_training_data}}) +
          '\n';
 }
 

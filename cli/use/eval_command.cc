@@ -25,6 +25,7 @@ constexpr int kTopOfEval = 5;
 struct EvalResult {
   std::string data;
   std::string split;
+  bool on_training_data = false;
   Score score;
   int64_t within_top = 0;
   Confusion confusion;
@@ -33,6 +34,7 @@ struct EvalResult {
 ChosenSplit OpenOwnSplit(const TrainedModel& model, const JobConfig& flags) {
   DataRequest request = model.OwnData();
   request.reading.skip_bad |= flags.skip_bad();
+  if (flags.has_encoding()) request.reading.encoding = flags.encoding();
   DataSplits splits;
   if (const std::optional<Error> error = ErrorFrom([&] { splits = OpenData(request); })) {
     throw Error(error->exit_status(), fmt::format("for the run's own data, {}", error->what()));
@@ -43,7 +45,8 @@ ChosenSplit OpenOwnSplit(const TrainedModel& model, const JobConfig& flags) {
                      : split == "train" ? splits.train
                                         : splits.validation;
   if (!data) throw InputError("the run has no {} split; give --data, or --split train", split);
-  const bool drawn = split == "validation" || (split == "test" && splits.test_is_held_out);
+  const bool drawn = split == "test" ? splits.test_is_held_out
+                                     : split == "validation" && splits.validation_is_held_out;
   if (drawn && model.schema.has_trained_on() &&
       model.schema.trained_on() != splits.train->fingerprint()) {
     throw InputError(
@@ -51,14 +54,12 @@ ChosenSplit OpenOwnSplit(const TrainedModel& model, const JobConfig& flags) {
         "or give other examples with --data",
         Printable(splits.origin));
   }
-  return {data, split};
+  return {data, split, split == "train" || (split == "test" && splits.test_is_training_data)};
 }
 
 ChosenSplit OpenSplitToEvaluate(const TrainedModel& model, const JobConfig& flags) {
   if (!flags.has_data()) return OpenOwnSplit(model, flags);
-  Reading reading = model.ReadingOfOtherData();
-  reading.skip_bad = flags.skip_bad();
-  if (flags.has_label()) reading.label = flags.label();
+  Reading reading = ReadingOfOtherData(model, flags);
   ChosenSplit chosen = OpenOtherData(model, flags.data(), reading);
   SayWhatWasRead(reading);
   return chosen;
@@ -82,6 +83,7 @@ EvalResult EvaluateModel(const TrainedModel& model, const JobConfig& flags) {
   const int classes = model.model.classes;
   EvalResult result{.data = (flags.has_data() ? flags : model.job).data(),
                     .split = chosen.split,
+                    .on_training_data = chosen.has_training_examples,
                     .confusion = {model.schema, classes}};
   if (!flags.has_data() && chosen.split == "test" && !model.job.test_data().empty())
     result.data = model.job.test_data();
@@ -105,9 +107,12 @@ std::string EvalText(const EvalResult& result) {
     return fmt::format("{}  ({} of {})", ShareText(count, score.examples, 2), WithCommas(count),
                        WithCommas(score.examples));
   };
+  const bool names_split =
+      !result.split.empty() && !(result.on_training_data && result.split == "test");
   return fmt::format(
-      "Data      {}{}\nAccuracy  {}\nTop-5     {}\nLoss      {:.4f}\n\n{}", Printable(result.data),
-      result.split.empty() ? "" : fmt::format(", {} split", result.split), share(score.correct),
+      "Data      {}{}{}\nAccuracy  {}\nTop-5     {}\nLoss      {:.4f}\n\n{}",
+      Printable(result.data), names_split ? fmt::format(", {} split", result.split) : "",
+      result.on_training_data ? ": a score on the training data" : "", share(score.correct),
       share(result.within_top), score.mean_loss(), result.confusion.Text());
 }
 
@@ -144,7 +149,8 @@ std::string EvalJson(const EvalResult& result) {
                    {"loss", result.score.mean_loss()},
                    {"classes", classes},
                    {"confusions", mistakes},
-                   {"matrix", matrix}}) +
+                   {"matrix", matrix},
+                   {"on_training_data", result.on_training_data}}) +
          '\n';
 }
 
@@ -181,8 +187,11 @@ int EvalCommand(Arguments arguments) {
   if (!operands) return 0;
   if (FlagGiven("split")) RequireOneOf("split", FLAGS_split, {"test", "validation", "train"});
   const JobConfig flags = JobFromFlags();
-  if (flags.has_label() && !flags.has_data())
-    throw InputError("--label is for other data than the run's; give --data too, or leave it out");
+  for (const char* flag : {"label", "channel_order", "value_type"}) {
+    if (FlagGiven(flag) && !flags.has_data())
+      throw InputError("--{} is for other data than the run's; give --data too, or leave it out",
+                       flag);
+  }
   const TrainedModel model = OpenTrainedModel(operands->front());
   if (!FLAGS_matrix.empty()) RequireMatrixWritable(model.model.classes);
   const EvalResult result = EvaluateModel(model, flags);

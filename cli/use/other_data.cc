@@ -23,25 +23,64 @@ ChosenSplit OpenOtherBuiltInData(const TrainedModel& model, const std::string& n
   request.test_data.clear();
   request.reading = reading;
   const DataSplits splits = OpenData(request);
-  if (FLAGS_split == "test" && !splits.test) throw NoSuchSplit(name);
-  if (FLAGS_split == "train" || !splits.test) return {splits.train, "train"};
+  if (FLAGS_split == "train" || (FLAGS_split.empty() && !splits.test))
+    return {splits.train, "train"};
+  if (FLAGS_split == "validation" || !splits.test) throw NoSuchSplit(name);
   return {splits.test, "test"};
+}
+
+ChosenSplit OpenOtherPath(const std::string& path, Reading& reading) {
+  const DataSource source = FindDataAt(path, "data", "the path of a file or a folder", reading);
+  const std::string name = FlagGiven("split")                 ? FLAGS_split
+                           : StandsForTestSplit(path, source) ? "test"
+                                                              : "train";
+  const std::optional<SplitSource>& own = name == "test"    ? source.test
+                                          : name == "train" ? source.train
+                                                            : source.validation;
+  if (!own && !source.train) throw NoSuchSplit(path);
+  const std::shared_ptr<const Dataset> all = (own ? own : source.train)->read(reading);
+  NoteUnused(source, {source.train, source.test, source.validation}, reading);
+
+  const HoldOut& rows = reading.hold_out;
+  const std::string marked = FlagGiven("split") ? FLAGS_split : "test";
+  const HoldOut::Use use = marked == "test"    ? HoldOut::kTest
+                           : marked == "train" ? HoldOut::kTraining
+                                               : HoldOut::kValidation;
+  // A prediction is for every row, unless a split is asked for.
+  if (rows.Marks(use) && (reading.needs_labels || FlagGiven("split")))
+    return {PartOf(all, rows.marked, use), marked};
+  if (!own) throw NoSuchSplit(path);
+  return {all, name == "train" && !source.test ? "" : name};
+}
+
+// Whether `data` is the run's training split, or what that was cut from.
+bool HoldsTrainingSplit(const std::shared_ptr<const Dataset>& data, const TrainedModel& model) {
+  const HoldOut run = model.OwnData().reading.hold_out;
+  const auto leaves_it = [&](const HoldOut& hold_out) {
+    return PartOf(data, hold_out.UsesOf(data->size()), HoldOut::kTraining)->fingerprint() ==
+           model.schema.trained_on();
+  };
+  return leaves_it({}) || leaves_it(run) || leaves_it({0, run.validation_share, run.seed});
 }
 
 }  // namespace
 
 ChosenSplit OpenOtherData(const TrainedModel& model, const std::string& data, Reading& reading) {
-  if (FLAGS_split == "validation") {
-    throw InputError("only a run's own data has a validation split; give --split test or train");
-  }
-  if (FlagGiven("split")) RequireOneOf("split", FLAGS_split, {"test", "train"});
-  if (IsBuiltInData(data)) return OpenOtherBuiltInData(model, data, reading);
+  if (FlagGiven("split")) RequireOneOf("split", FLAGS_split, {"test", "validation", "train"});
+  ChosenSplit chosen = IsBuiltInData(data) ? OpenOtherBuiltInData(model, data, reading)
+                                           : OpenOtherPath(data, reading);
+  chosen.has_training_examples = HoldsTrainingSplit(chosen.data, model);
+  return chosen;
+}
 
-  const DataSource source = FindDataAt(data, "data", "the path of a file or a folder");
-  const bool test = FlagGiven("split") ? FLAGS_split == "test" : StandsForTestSplit(data, source);
-  const std::optional<SplitSource>& split = test ? source.test : source.train;
-  if (!split) throw NoSuchSplit(data);
-  return {split->read(reading), test ? "test" : source.test ? "train" : ""};
+Reading ReadingOfOtherData(const TrainedModel& model, const JobConfig& flags) {
+  Reading reading = model.ReadingOfOtherData();
+  reading.skip_bad = flags.skip_bad();
+  if (flags.has_label()) reading.label = flags.label();
+  reading.encoding = flags.encoding();
+  if (flags.has_channel_order()) reading.channel_order = flags.channel_order();
+  reading.value_type = flags.value_type();  // the schema has the run's
+  return reading;
 }
 
 void SayWhatWasRead(const Reading& reading) {

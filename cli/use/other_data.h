@@ -16,11 +16,15 @@ namespace gradwire {
 struct ChosenSplit {
   std::shared_ptr<const Dataset> data;
   std::string split;  // "test", "validation" or "train"; empty for all of data that has no others
+  bool has_training_examples = false;  // known to hold all that the model was trained on
 };
 
 // The split of a name or a path that --split asks for. Without the flag, it is the test split if
-// there is one, and else all. Nothing is held out. Throws an InputError.
+// there is one, and else all. No share is held out. Throws an InputError.
 ChosenSplit OpenOtherData(const TrainedModel& model, const std::string& data, Reading& reading);
+
+// The run's way of reading, but for what the command's `flags` say of this data.
+Reading ReadingOfOtherData(const TrainedModel& model, const JobConfig& flags);
 
 // Says a reader's notes, and how much it skipped.
 void SayWhatWasRead(const Reading& reading);

@@ -84,9 +84,10 @@ int PredictCommand(Arguments arguments) {
       SIZE_MAX,
       "Prints, as CSV, the class that the model in a run directory gives each example. FILES are\n"
       "images, folders of them, tables, or any other data. They need no labels.",
-      Classifier::Flags({{"top", "give this many classes for each example (default: 1)"},
-                         {"json", "print JSON instead"},
-                         {"split", "test (default) or train, of data that has both"}}),
+      Classifier::Flags(
+          {{"top", "give this many classes for each example (default: 1)"},
+           {"json", "print JSON instead"},
+           {"split", "test (default), validation or train, of data that has splits"}}),
       {"runs/first cat.jpg photos/ --top 3", "runs/penguins new_birds.csv > species.csv"}};
   const auto operands = ParseOperands(command, arguments);
   if (!operands) return 0;
@@ -97,9 +98,8 @@ int PredictCommand(Arguments arguments) {
   Classifier classifier(model, flags);
   PredictionPrinter printer(model.schema, std::min(FLAGS_top, model.model.classes));
   for (const PredictInput& input : inputs) {
-    Reading reading = model.ReadingOfOtherData();
+    Reading reading = ReadingOfOtherData(model, flags);
     reading.needs_labels = false;
-    reading.skip_bad = flags.skip_bad();
     const bool images = !input.images.empty();
     const auto data = classifier.Prepare(input.Open(model, reading),
                                          images ? input.images[0].string() : input.data);

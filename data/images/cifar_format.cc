@@ -231,7 +231,11 @@ std::optional<DataSource> FindCifarData(const fs::path& path) {
       return part.stem().extension() == ".bin" && IsRegularFile(part.parent_path() / part.stem());
     };
     std::erase_if(parts, is_copy);
-    if (!parts.empty()) return SplitsOfParts(folder, parts, ReadCifar);
+    std::optional<DataSource> source = SplitsOfParts(folder, parts, ReadCifar);
+    if (!source) continue;
+    for (const char* names : {"batches.meta.txt", "fine_label_names.txt", "coarse_label_names.txt"})
+      (source->train ? source->train : source->test)->parts.push_back(folder / names);
+    return source;
   }
   for (const char* name :
        {"data_batch_1", "train", "cifar-10-batches-py/data_batch_1", "cifar-100-python/train"}) {

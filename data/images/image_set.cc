@@ -64,6 +64,7 @@ class ImageSetBuilder::Images : public Dataset {
   int64_t size() const override { return std::ssize(entries_); }
   ImageShape shape() const override { return shape_; }
   int classes() const override { return classes_; }
+  int32_t LabelOf(int64_t index) const override { return labels_[index]; }
   uint64_t fingerprint() const override { return checksum_; }
   bool streams() const override { return true; }
 

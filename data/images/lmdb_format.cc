@@ -91,7 +91,7 @@ std::shared_ptr<const Dataset> ReadLmdb(const SplitFiles& paths, Reading& readin
 std::optional<DataSource> FindLmdbData(const fs::path& path) {
   if (const fs::path file = LmdbFileOf(path); !file.empty()) {
     const auto read = [path](Reading& reading) { return ReadLmdb({path}, reading); };
-    return DataSource{.train = SplitSource{path, read, {file}}};
+    return DataSource{.train = SplitSource{path, read, {file}, {path}}};
   }
   if (!IsFolder(path)) return std::nullopt;
   const auto is_database = [](const fs::path& entry) {

@@ -201,45 +201,10 @@ bool IsRecordFile(const fs::path& path) {
   return StartsLikeRecords(path);
 }
 
-// A name such as "train-00002-of-00016.gz".
-struct ShardName {
-  static std::optional<ShardName> Of(const fs::path& file) {
-    constexpr const char* kDigits = "0123456789";
-    const std::string name = file.filename();
-    const size_t of = name.rfind("-of-");
-    if (of == std::string::npos || of == 0) return std::nullopt;
-    const size_t first = name.find_last_not_of(kDigits, of - 1) + 1;
-    const size_t count_digits = (name + '.').find_first_not_of(kDigits, of + 4) - (of + 4);
-    if (first == of || count_digits == 0 || count_digits > 6) return std::nullopt;
-    return ShardName{name.substr(0, first) + '*' + name.substr(of),
-                     std::stoi(name.substr(of + 4, count_digits))};
-  }
-
-  std::string pattern;
-  int count;
-};
-
-std::shared_ptr<const Dataset> ReadRecordShards(const SplitFiles& files, Reading& reading) {
-  std::map<std::string, std::pair<int, int>> found_and_named;
-  for (const fs::path& file : files) {
-    if (const std::optional<ShardName> shard = ShardName::Of(file)) {
-      auto& [found, named] = found_and_named[shard->pattern];
-      ++found;
-      named = shard->count;
-    }
-  }
-  for (const auto& [pattern, counts] : found_and_named) {
-    reading.notes.push_back(fmt::format("Reading {}{} of the {} shards '{}'",
-                                        counts.first < counts.second ? "only " : "", counts.first,
-                                        counts.second, Printable(pattern)));
-  }
-  return ReadRecordFiles(files, reading);
-}
-
 }  // namespace
 
 std::optional<DataSource> FindTfRecordData(const fs::path& path) {
-  if (IsFolder(path)) return SplitsOfParts(path, PartsIn(path, IsRecordFile), ReadRecordShards);
+  if (IsFolder(path)) return SplitsOfParts(path, PartsIn(path, IsRecordFile), ReadRecordFiles);
   if (!IsRecordFile(path)) return std::nullopt;
   SplitFiles files = {path};
   if (const std::optional<ShardName> shard = ShardName::Of(path)) {
@@ -250,7 +215,10 @@ std::optional<DataSource> FindTfRecordData(const fs::path& path) {
     });
     if (files.empty()) files = {path};  // it is hidden
   }
-  const auto read = [files](Reading& reading) { return ReadRecordShards(files, reading); };
+  const auto read = [files](Reading& reading) {
+    RequireAllShards(files, reading);
+    return ReadRecordFiles(files, reading);
+  };
   return DataSource{.train = SplitSource{path, read, files}};
 }
 

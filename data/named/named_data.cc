@@ -44,8 +44,13 @@ DataSplits ReadCopy(const IdxSet& copy, const fs::path& folder) {
                      folder.string());
   }
   Reading reading;
-  DataSplits splits = ReadTrainingSplit(*source.train, folder, reading);
-  if (source.test) AddTestSplit(*source.test, splits, reading);
+  DataSplits splits{
+      .train = source.train->read(reading), .origin = folder, .train_files = source.train->files};
+  reading.Settle(splits.train->shape());
+  if (source.test) {
+    splits.test = ReadHeldSplit(*source.test, HoldOut::kTest, splits.train->shape(), reading);
+    splits.test_files = source.test->files;
+  }
   splits.schema = reading.schema;
   return splits;
 }

@@ -17,7 +17,7 @@ struct PackOptions {
   int threads = 1;
 };
 
-// Writes the training and test splits, the schema and the notes, in constant memory. `path` is
+// Writes the splits, the schema and the notes, in constant memory. `path` is
 // replaced whole or not at all. Returns what it wrote. Throws an Error.
 PackedManifest WritePackedFile(const std::filesystem::path& path, const DataSplits& data,
                                const PackOptions& options);

@@ -15,7 +15,8 @@ namespace gradwire {
 static_assert(std::endian::native == std::endian::little);
 
 inline constexpr std::array<char, 8> kPackedMagic = {'G', 'R', 'A', 'D', 'P', 'A', 'C', 'K'};
-inline constexpr uint32_t kPackedVersion = 1;
+// Version 2 adds the validation split. A file without one is written as version 1.
+inline constexpr uint32_t kPackedVersion = 2;
 inline constexpr uint64_t kMaxPackedManifestBytes = 64 << 20;
 
 struct PackedHeader {

@@ -55,7 +55,7 @@ bool PackedManifestIsSound(const PackedManifest& manifest) {
            split.classes() <= (names > 0 ? names : kMaxClasses);
   };
   return !ErrorFrom([&] { CheckExampleSize(shape); }) && names <= kMaxClasses &&
-         manifest.splits_size() >= 1 && manifest.splits_size() <= 2 &&
+         manifest.splits_size() >= 1 && manifest.splits_size() <= 3 &&
          std::ranges::all_of(manifest.splits(), sound);
 }
 
@@ -173,27 +173,31 @@ void AgreeOnPackedSchema(const PackedFile& file, Reading& reading) {
         "{} is not encoded as the training data was; give the data that it was imported from",
         file.name());
   }
-  if (!reading.label.empty() && reading.label != source.label() &&
-      reading.label != manifest.schema().label()) {
-    throw InputError("{} was not imported with --label '{}'; import it again with that",
-                     file.name(), Printable(reading.label));
-  }
+  const auto require = [&](const char* flag, const std::string& given, const std::string& used) {
+    if (given.empty() || given == used) return;
+    throw InputError("{} was not imported with --{} '{}'; import it again with that", file.name(),
+                     flag, Printable(given));
+  };
+  if (reading.label != manifest.schema().label()) require("label", reading.label, source.label());
+  require("drop_columns", reading.drop_columns, source.drop_columns());
+  require("categorical", reading.categorical, source.categorical());
+  require("channel_order", reading.channel_order, manifest.schema().channel_order());
+  require("value_type", reading.value_type, manifest.schema().value_type());
   reading.schema = manifest.schema();
   reading.schema.set_format(fmt::format("packed, from {}", Printable(manifest.schema().format())));
   for (const std::string& note : manifest.notes())
     reading.notes.push_back("When imported: " + Printable(note, 1000));
   if (!manifest.schema().has_table()) return;
-  const auto scaling = [](const std::string& flag) { return flag.empty() ? "standard" : flag; };
+  const std::string scaling =
+      source.feature_scaling().empty() ? "standard" : source.feature_scaling();
+  require("feature_scaling", reading.feature_scaling, scaling);
   const HoldOut& wanted = reading.hold_out;
-  if ((!reading.feature_scaling.empty() &&
-       reading.feature_scaling != scaling(source.feature_scaling())) ||
-      wanted.seed != source.split_seed() || wanted.validation_share != source.validation_share() ||
+  if (wanted.seed != source.split_seed() || wanted.validation_share != source.validation_share() ||
       (wanted.test_share != source.test_share() && manifest.splits_size() == 1)) {
     reading.notes.push_back(fmt::format(
         "The table keeps the encoding that was fitted on import, with --feature_scaling {} "
         "--test_share {} --validation_share {} --split_seed {}",
-        Printable(scaling(source.feature_scaling())), source.test_share(),
-        source.validation_share(), source.split_seed()));
+        Printable(scaling), source.test_share(), source.validation_share(), source.split_seed()));
   }
 }
 
@@ -201,7 +205,9 @@ class PackedDataset : public Dataset {
  public:
   PackedDataset(PackedFile file, int split, Reading& reading, uint64_t checked_at_once)
       : file_(std::move(file)),
-        split_name_(split == 0 ? "training" : "test"),
+        split_name_(split == 0                                    ? "training"
+                    : file_.manifest().splits(split).validation() ? "validation"
+                                                                  : "test"),
         records_(file_.RecordsOf(split)),
         shape_(PackedShape(file_.manifest())),
         floats_(file_.manifest().splits(split).floats()),
@@ -237,8 +243,12 @@ class PackedDataset : public Dataset {
     } else {
       UnpackPixels(reinterpret_cast<const uint8_t*>(stored), values.size(), values.data());
     }
+    return LabelOf(index);
+  }
+
+  int32_t LabelOf(int64_t index) const override {
     // Somebody may have written into the file since it was checked.
-    return labels_[std::min<size_t>(LabelOf(record), labels_.size() - 1)];
+    return labels_[std::min<size_t>(StoredLabel(RecordAt(PlaceOf(index))), labels_.size() - 1)];
   }
 
   void Anticipate(int64_t index) const override {
@@ -258,7 +268,7 @@ class PackedDataset : public Dataset {
   std::string_view RecordAt(int64_t place) const {
     return records_.substr(place * record_bytes_, record_bytes_);
   }
-  static uint32_t LabelOf(std::string_view record) {
+  static uint32_t StoredLabel(std::string_view record) {
     uint32_t label = 0;
     std::memcpy(&label, &record[kPackedLabelOffset], sizeof(label));
     return label;
@@ -269,7 +279,7 @@ class PackedDataset : public Dataset {
     uint64_t checksum = 0;
     std::memcpy(&checksum, record.data(), sizeof(checksum));
     return checksum == PackedChecksum(record.substr(kPackedLabelOffset), place) &&
-           LabelOf(record) < labels_.size();
+           StoredLabel(record) < labels_.size();
   }
 
   Error Damaged(int64_t place) const {
@@ -336,7 +346,9 @@ std::optional<DataSource> FindPackedData(const std::filesystem::path& path) {
     return SplitSource{path, read, {path}};
   };
   DataSource found{.train = source(0)};
-  if (ReadPackedManifest(path).splits_size() > 1) found.test = source(1);
+  const PackedManifest manifest = ReadPackedManifest(path);
+  for (int split = 1; split < manifest.splits_size(); ++split)
+    (manifest.splits(split).validation() ? found.validation : found.test) = source(split);
   return found;
 }
 

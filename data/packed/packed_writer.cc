@@ -61,7 +61,10 @@ class PackedWriter {
       throw InputError("the names of the data's classes and columns take over {} MiB; shorten them",
                        kMaxPackedManifestBytes >> 20);
     }
-    const PackedHeader header{.manifest_offset = end_,
+    const uint32_t version = manifest.splits().rbegin()->validation() ? kPackedVersion : 1;
+    const PackedHeader header{.version = version,
+                              .version_complement = ~version,
+                              .manifest_offset = end_,
                               .manifest_bytes = bytes.size(),
                               .manifest_checksum = PackedChecksum(bytes)};
     WriteAt(end_, bytes);
@@ -147,6 +150,8 @@ PackedManifest WritePackedFile(const std::filesystem::path& path, const DataSpli
     PackedWriter writer(partial, path, options);
     *manifest.add_splits() = writer.AddSplit(*data.train);
     if (data.test) *manifest.add_splits() = writer.AddSplit(*data.test);
+    if (data.validation)
+      (*manifest.add_splits() = writer.AddSplit(*data.validation)).set_validation(true);
     writer.Finish(manifest);
   });
   return manifest;

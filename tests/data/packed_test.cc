@@ -60,8 +60,8 @@ TEST_F(PackedTest, AnyChangedByteAndAnyCutIsRefused) {
     folder_.Write("a.gwpack", whole.substr(0, at));
     EXPECT_THAT(open, FailsWith(kExitBadInput, "is cut short")) << at;
   }
-  folder_.Write("a.gwpack", std::string(whole).replace(8, 8, "\2\0\0\0\xfd\xff\xff\xff", 8));
-  EXPECT_THAT(open, FailsWith(kExitBadInput, "has format version 2"));
+  folder_.Write("a.gwpack", std::string(whole).replace(8, 8, "\3\0\0\0\xfc\xff\xff\xff", 8));
+  EXPECT_THAT(open, FailsWith(kExitBadInput, "has format version 3"));
 }
 
 TEST_F(PackedTest, ALargeSplitNamesADamagedRecordWhenItIsReadOrSkipsIt) {

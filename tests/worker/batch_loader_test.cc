@@ -14,6 +14,7 @@ class NumberedExamples : public Dataset {
   ImageShape shape() const override { return {256, 256, 1}; }
   int classes() const override { return 50; }
   uint64_t fingerprint() const override { return 1; }
+  int32_t LabelOf(int64_t index) const override { return static_cast<int32_t>(index); }
   int32_t Read(int64_t index, std::span<float> values) const override {
     std::fill(values.begin(), values.end(), static_cast<float>(index));
     if (std::this_thread::get_id() != owner_) ++reads_elsewhere;
