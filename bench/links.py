@@ -1,14 +1,21 @@
-"""Times AlexNet on rehearsed hosts with shaped links, beside DDP and the model's prediction."""
+"""Times AlexNet on rehearsed hosts with shaped links, beside DDP, a model, and no cipher."""
 
 import argparse
 import json
 import os
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import median
 
-from bench.command import Finding, print_findings, print_table, progress, run_command
+from bench.command import (
+    Finding,
+    parse_with_choices,
+    print_findings,
+    print_table,
+    progress,
+    run_command,
+)
 from bench.processes import run_together, scratch_folder
 from bench.speed import pin_to_cores
 from bench.step_model import busier_direction_bytes, link_seconds
@@ -24,6 +31,9 @@ class Case:
     hosts: int
     shaped: bool = True
     factors: str = "auto"
+    batch_size: int = ALEXNET.batch_size
+    transport: str = "tcp"
+    encrypted: bool = True  # as by default
 
 
 @dataclass(frozen=True)
@@ -71,10 +81,7 @@ def model_row(case: Case, timings: list[Timing], unshaped: list[Timing]) -> list
     ]
 
 
-def main() -> bool:
-    argparse.ArgumentParser(prog="bench/links.sh", description=__doc__).parse_args()
-    pin_to_cores()
-    os.environ["GRADWIRE_BUILD_DIR"] = str(Path(os.environ["GRADWIRE_PROGRAM"]).parents[1])
+def measure_speed() -> list[Finding]:
     two, three, dense = Case("gradwire", 2), Case("gradwire", 3), Case("gradwire", 2, factors="off")
     ours, ddp = in_turn(two, Case("pytorch", 2))
     shaped, unshaped = in_turn(three, Case("gradwire", 3, shaped=False))
@@ -87,12 +94,37 @@ def main() -> bool:
     header = ["At 1 Gbit/s", "Examples/sec", "MB a step", "Predicted", "Step, s", "Predicted"]
     print_table(header, rows)
     print()
-    return print_findings(
-        [
-            speed_finding("two hosts at 1 Gbit/s, against DDP there", ours, ddp, 2),
-            speed_finding("three hosts at 1 Gbit/s, against unshaped", shaped, unshaped, 0.85),
-        ]
-    )
+    return [
+        speed_finding("two hosts at 1 Gbit/s, against DDP there", ours, ddp, 2),
+        speed_finding("three hosts at 1 Gbit/s, against unshaped", shaped, unshaped, 0.85),
+    ]
+
+
+def measure_encryption() -> list[Finding]:
+    default = Case("gradwire", 2, transport="auto")
+    encrypted, clear = in_turn(default, replace(default, encrypted=False))
+    # Whole gradients and weights around a batch of one: next to nothing but the exchange.
+    exchange = replace(default, factors="off", batch_size=1)
+    full, full_in_clear = in_turn(exchange, replace(exchange, encrypted=False))
+    share = link_seconds(2, 1e9, factors=False) / median(timing.step_seconds for timing in full)
+    return [
+        speed_finding("two hosts at 1 Gbit/s, against --encrypt=false", encrypted, clear, 0.9),
+        speed_finding("the exchange alone there, against the same", full, full_in_clear, 0.9),
+        Finding(
+            "the share of the link that it fills", f"{share:.0%}", "at least 90%", share >= 0.9
+        ),
+    ]
+
+
+MEASURES = {"speed": measure_speed, "encryption": measure_encryption}
+
+
+def main() -> bool:
+    parser = argparse.ArgumentParser(prog="bench/links.sh", description=__doc__)
+    _, measures = parse_with_choices(parser, "measure", MEASURES)
+    pin_to_cores()
+    os.environ["GRADWIRE_BUILD_DIR"] = str(Path(os.environ["GRADWIRE_PROGRAM"]).parents[1])
+    return print_findings([finding for measure in measures.values() for finding in measure()])
 
 
 if __name__ == "__main__":

@@ -29,6 +29,9 @@ def bytes_between(before: tuple[int, int], after: tuple[int, int]) -> int:
 def time_gradwire(case: Case) -> Timing:
     """Reads the counters as rows of metrics.csv appear, so that they leave the start out."""
     flags = gradwire_flags(WORKLOAD, Path()) | {"workers": case.hosts, "factors": case.factors}
+    flags |= {"batch_size": case.batch_size, "transport": case.transport}
+    if not case.encrypted:
+        flags["encrypt"] = "false"
     flags["hosts"] = ",".join(f"node{host}" for host in range(case.hosts))
     at_row: dict[int, tuple[int, int]] = {}
     with scratch_folder() as folder, ThreadPoolExecutor(1) as pool:
@@ -44,7 +47,7 @@ def time_gradwire(case: Case) -> Timing:
     last = max(at_row) - 1  # the last step of all sends no weights back
     steps = (last - 1) * WORKLOADS[WORKLOAD].warm_up_steps
     step_bytes = bytes_between(at_row[1], at_row[last]) / steps
-    return Timing(case.hosts * ALEXNET.batch_size / rate, step_bytes)
+    return Timing(case.hosts * case.batch_size / rate, step_bytes)
 
 
 def time_pytorch(case: Case) -> Timing:

@@ -1,5 +1,5 @@
-// A push and its answer between two sockets on loopback, with the payloads on the socket or in
-// shared memory.
+// A push and its answer between two sockets on loopback, with the payloads on the socket, in the
+// clear or encrypted, or in shared memory. The CPU time is that of both ends and all threads.
 #include "common/transport/transport.h"
 
 #include <algorithm>
@@ -26,8 +26,10 @@ void RoundTrip(benchmark::State& state) {
   if (state.range(1) != 0 && !peer) return state.SkipWithError("there is no shared memory");
 
   FileDescriptor listener = ListenOn({"127.0.0.1", 0});
-  Transport worker_side({});
-  Transport shard_side({});
+  const Credentials credentials{.token = NewToken(), .encrypt = state.range(2) != 0};
+  Transport worker_side(credentials);
+  Transport shard_side(credentials);
+  worker_side.set_tcp_only(true);
   Socket worker = Socket::Connect(worker_side, {"127.0.0.1", PortOf(listener)});
   std::atomic<bool> done = false;
   std::thread serving([&] {
@@ -53,8 +55,10 @@ void RoundTrip(benchmark::State& state) {
   state.SetBytesProcessed(static_cast<int64_t>(state.iterations() * 2 * size * sizeof(float)));
 }
 BENCHMARK(RoundTrip)
-    ->ArgsProduct({{7850, kMaxChunkFloats}, {0, 1}})
-    ->ArgNames({"floats", "shared"})
+    ->ArgsProduct({{7850, kMaxChunkFloats}, {0, 1}, {0}})
+    ->ArgsProduct({{7850, kMaxChunkFloats}, {0}, {1}})
+    ->ArgNames({"floats", "shared", "encrypted"})
+    ->MeasureProcessCPUTime()
     ->UseRealTime()
     ->Unit(benchmark::kMicrosecond);
 
