@@ -21,10 +21,9 @@ int WorkerMain(Arguments arguments) {
       "It\n"
       "reads the whole dataset on its own host, and with --run_dir keeps its log there.",
       {{"Process flags",
-        {"ps_hosts", "task_index", "run_dir", "token_file", "encrypt", "start_timeout", "host_name",
-         "local_data", "local_test_data"}},
-       {"In place of the job's", {"device"}},
-       {"", {"no_auth"}}},
+        {"ps_hosts", "task_index", "run_dir", "token_file", "no_auth", "encrypt", "start_timeout",
+         "host_name", "local_data", "local_test_data"}},
+       {"In place of the job's", {"device"}}},
       {"--ps_hosts node0:2222",
        "--ps_hosts node0:2222,node1:2222 --token_file token --device cuda"}};
   if (!ParseFlags(command, arguments)) return 0;

@@ -137,11 +137,13 @@ FileDescriptor ListenOn(const Address& address) {
       address.ToString(), ErrnoText(errno));
 }
 
-int PortOf(const FileDescriptor& socket) {
+Address AddressOf(const FileDescriptor& socket) {
   sockaddr_in6 address{};  // the port is at the same place in sockaddr_in
   socklen_t size = sizeof address;
   PCHECK(getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) == 0);
-  return ntohs(address.sin6_port);
+  return {InNumbers(reinterpret_cast<sockaddr*>(&address), size), ntohs(address.sin6_port)};
 }
+
+int PortOf(const FileDescriptor& socket) { return AddressOf(socket).port; }
 
 }  // namespace gradwire

@@ -39,6 +39,8 @@ std::string LoopbackWarning(const Address& address);
 // A socket that listens on this address alone; port 0 takes a free one. Throws an Error.
 FileDescriptor ListenOn(const Address& address);
 
+// In numbers.
+Address AddressOf(const FileDescriptor& socket);
 int PortOf(const FileDescriptor& socket);
 
 }  // namespace gradwire

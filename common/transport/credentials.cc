@@ -27,23 +27,30 @@ KeyPair KeysFrom(const std::string& secret) {
 
 }  // namespace
 
-std::string Credentials::Password() const {
-  return fmt::format("{:02x}", fmt::join(HashOfText("gradwire password " + token), ""));
+KeyPair Credentials::ServerKeys() const { return KeysFrom("gradwire server keys " + token); }
+KeyPair Credentials::ClientKeys() const { return KeysFrom("gradwire client keys " + token); }
+
+Signature Credentials::Sign(std::string_view text) const {
+  Signature signature{};
+  crypto_auth(signature.data(), reinterpret_cast<const unsigned char*>(text.data()), text.size(),
+              HashOfText("gradwire signing key " + token).data());
+  return signature;
 }
 
-KeyPair Credentials::ServerKeys() const { return KeysFrom("gradwire server " + token); }
-KeyPair Credentials::ClientKeys() const { return KeysFrom("gradwire client " + token); }
-
-bool Credentials::Admits(std::string_view proof) const {
-  const std::string expected = encrypt ? ClientKeys().public_key : Password();
-  return admit_anyone || (proof.size() == expected.size() &&
-                          sodium_memcmp(proof.data(), expected.data(), expected.size()) == 0);
+bool Credentials::HasSigned(std::string_view text, const Signature& signature) const {
+  return crypto_verify_32(Sign(text).data(), signature.data()) == 0;
 }
 
 std::string NewToken() {
   std::array<unsigned char, 24> bytes{};
   randombytes_buf(bytes.data(), bytes.size());
   return fmt::format("{:02x}", fmt::join(bytes, ""));
+}
+
+Nonce NewNonce() {
+  Nonce nonce{};
+  randombytes_buf(nonce.data(), nonce.size());
+  return nonce;
 }
 
 uint64_t NewJobId() {

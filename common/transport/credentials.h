@@ -1,8 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "common/transport/address.h"
 
 namespace gradwire {
 
@@ -14,24 +18,30 @@ struct KeyPair {
   std::string secret_key;
 };
 
-// A job's processes share one token, which may be empty on loopback.
+using Nonce = std::array<char, 16>;
+using Signature = std::array<unsigned char, 32>;
+
+// A job's processes share one token, from which all keys follow. A server without a token admits
+// only the processes of its own user on its own host, unless it is to admit anyone.
 struct Credentials {
   std::string token;
   bool admit_anyone = false;
-  bool encrypt = false;
+  std::optional<bool> encrypt;  // unless it is set: beyond loopback
 
-  // What a connection presents: a hash, so that the token itself never travels.
-  std::string Password() const;
-  // For CURVE. Both pairs follow from the token, so each side proves to the other that it has it.
+  bool Encrypts(const Address& resolved) const { return encrypt.value_or(!IsLoopback(resolved)); }
+
+  // For CURVE.
   KeyPair ServerKeys() const;
   KeyPair ClientKeys() const;
 
-  // `proof` is the password or, if encrypting, the client's public key.
-  bool Admits(std::string_view proof) const;
+  // Only a holder of the token can make a signature, and it tells nothing of any other.
+  Signature Sign(std::string_view text) const;
+  bool HasSigned(std::string_view text, const Signature& signature) const;
 };
 
 // From the system's secure generator.
 std::string NewToken();
+Nonce NewNonce();
 uint64_t NewJobId();
 
 }  // namespace gradwire

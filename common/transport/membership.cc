@@ -21,6 +21,10 @@ constexpr double kSecondsForShardZeroToTell = 2;
 // Until the welcome brings the job's own.
 constexpr double kTimeoutBeforeWelcome = 30;
 
+// A lost connection is the first sign of a death, and the job stands still until that is certain.
+// A worker that is taken for dead simply joins again, but for a shard the job would go back.
+double PatienceOf(wire::Role role) { return role == wire::PS ? 1 : 0; }
+
 }  // namespace
 
 Membership::Membership(Transport& transport, ProcessMonitor& monitor, Options options)
@@ -102,7 +106,7 @@ void Membership::Run() {
 }
 
 void Membership::KeepInTouch() {
-  sockets_.push_back(Socket::Connect(transport_, options_.shards[0], /*watched=*/true));
+  sockets_.push_back(Socket::Connect(transport_, options_.shards[0], PatienceOf(options_.role)));
   links_.emplace_back();
   Metronome beat(kBeatSeconds);
   while (!leaving_ && !ended_) {
@@ -114,37 +118,40 @@ void Membership::KeepInTouch() {
       if (!ended_) CheckDeadlines(shard);
     }
     if (!beat.Due()) continue;
+    if (!ended_) CheckDataStreams();
     for (int shard = 0; shard < std::ssize(links_); ++shard) SendBeat(shard);
   }
 }
 
 void Membership::OnEvent(int shard, Socket::Event event) {
   Link& link = links_[shard];
-  // Without the token's keys a server cannot even say no, and just hangs up.
-  constexpr int kHangUpsThatMeanNo = 4;
-  if (event == Socket::Event::kClosed && !link.connected &&
-      ++link.failed_handshakes == kHangUpsThatMeanNo) {
-    throw InputError(
-        "{} hangs up on this process; give every process of a job the same "
-        "GRADWIRE_TOKEN and --encrypt",
-        NameOf(shard));
-  }
-  if (event == Socket::Event::kRefused) {
-    throw InputError(
-        "{} refused this process's token, so it runs another job; give every process "
-        "of a job the same GRADWIRE_TOKEN",
-        NameOf(shard));
-  }
-  if (event == Socket::Event::kNotUnderstood) {
-    throw InputError(
-        "the program at {} is not a gradwire ps with the same --encrypt; check that flag and "
-        "--ps_hosts",
-        options_.shards[shard].ToString());
-  }
-  if (event == Socket::Event::kClosed && link.connected && !link.closed) link.closed.emplace();
-  if (event == Socket::Event::kConnected && !link.connected) {
-    link.connected = true;
-    shard == 0 ? SendHello() : SendBeat(shard);
+  switch (event) {
+    case Socket::Event::kConnected:
+      link.connected = true;
+      return shard == 0 ? SendHello() : SendBeat(shard);
+    case Socket::Event::kClosed:
+      link.closed.emplace();
+      return;
+    case Socket::Event::kOtherToken:
+      throw InputError(
+          "{} refused this process's token, so it runs another job; give every process "
+          "of a job the same GRADWIRE_TOKEN, or none with --no_auth",
+          NameOf(shard));
+    case Socket::Event::kOtherUser:
+      throw InputError(
+          "{} has no token, so it admits only its own user on its own host; give every process "
+          "of a job the same GRADWIRE_TOKEN",
+          NameOf(shard));
+    case Socket::Event::kHungUp:
+      throw InputError(
+          "{} hangs up on this process; give every process of a job the same "
+          "GRADWIRE_TOKEN and --encrypt",
+          NameOf(shard));
+    case Socket::Event::kNotUnderstood:
+      throw InputError(
+          "the program at {} is not a gradwire ps of this version with the same --encrypt; check "
+          "--ps_hosts, and give that flag one value everywhere",
+          options_.shards[shard].ToString());
   }
 }
 
@@ -179,9 +186,11 @@ void Membership::OnWelcome(const wire::Header& header) {
   if (header.welcome().job().config().trace()) monitor_.trace().Enable();
   monitor_.WatchGpusOf(header.welcome().job().config());
   transport_.set_job_id(header.job_id());
+  transport_.set_tcp_only(header.welcome().job().config().transport() == "tcp");
   timeout_ = header.welcome().job().config().worker_timeout();
   while (options_.role == wire::WORKER && sockets_.size() < options_.shards.size()) {
-    sockets_.push_back(Socket::Connect(transport_, options_.shards[sockets_.size()], true));
+    sockets_.push_back(
+        Socket::Connect(transport_, options_.shards[sockets_.size()], PatienceOf(options_.role)));
     links_.emplace_back();
   }
   const std::lock_guard lock(mutex_);
@@ -219,6 +228,13 @@ void Membership::CheckDeadlines(int shard) {
     throw JobError("{}; check that its host is up and reachable, or raise --worker_timeout", cause);
   }
   if (shard == 0) notice_.WaitingFor(waiting_for_);
+}
+
+// Shard 0 has time to tell of a better cause first.
+void Membership::CheckDataStreams() {
+  if (!data_lost_ && transport_.HasLostAStream()) data_lost_.emplace();
+  if (data_lost_ && data_lost_->Waited() >= kSecondsForShardZeroToTell)
+    LoseTouch("a data connection was down for too long");
 }
 
 void Membership::LoseTouch(const std::string& cause) {

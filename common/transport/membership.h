@@ -63,7 +63,6 @@ class Membership : public JobLink {
   struct Link {
     bool connected = false;
     bool answered = false;
-    int failed_handshakes = 0;
     std::optional<WaitTimer> closed;
     WaitTimer silence;
   };
@@ -78,6 +77,7 @@ class Membership : public JobLink {
   void OnEvent(int shard, Socket::Event event);
   void OnWelcome(const wire::Header& header);
   void CheckDeadlines(int shard);
+  void CheckDataStreams();
   void SendHello();
   void SendBeat(int shard);
   void LoseTouch(const std::string& cause);
@@ -95,6 +95,7 @@ class Membership : public JobLink {
   std::vector<Socket> sockets_;  // shard 0 first; a worker adds the others once it is welcome
   std::vector<Link> links_;
   std::optional<double> timeout_;  // the job's --worker_timeout
+  std::optional<WaitTimer> data_lost_;
   std::string waiting_for_;
   std::optional<wire::ClockEcho> echo_;
   WaitNotice notice_;

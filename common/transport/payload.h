@@ -16,11 +16,12 @@ class Payload {
   // Takes a received frame, whose size must be a whole number of floats.
   explicit Payload(zmq::message_t frame);
 
-  // With any values.
+  // Allocates the payload without initialising it.
   static Payload Allocate(size_t size) { return Payload(zmq::message_t(size * sizeof(float))); }
   static Payload Copy(std::span<const float> floats);
-  // No copy: `floats` must stay as they are until `release` is called, which may be on any thread.
-  // Without `release`, until the peer has answered or the Transport is gone.
+  // No copy: `floats` must stay as they are until `release` is called, which is once the peer has
+  // acknowledged them, on any thread. Without `release`, until the peer has answered or the
+  // Transport is gone.
   static Payload Borrow(std::span<const float> floats, Release* release = nullptr,
                         void* hint = nullptr);
 

@@ -1,13 +1,17 @@
-// Messages over ZeroMQ. No send blocks and no queue has a limit here: the protocol bounds them, as
-// a worker has at most one gradient and one set of weights in flight for each chunk.
+// Messages over ZeroMQ. Each arrives once and in order, even if its connection is reset on the way.
+// No send blocks and no queue has a limit here: the protocol bounds them, as a worker has at most
+// one gradient and one set of weights in flight for each chunk.
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -16,16 +20,12 @@
 #include "common/base/file_descriptor.h"
 #include "common/transport/address.h"
 #include "common/transport/credentials.h"
+#include "common/transport/dialer.h"
+#include "common/transport/endpoint.h"
 #include "common/transport/payload.h"
 #include "common/wire/wire.pb.h"
 
 namespace gradwire {
-
-// The longest that any loop sleeps before it looks at its deadlines and at stop requests.
-inline constexpr double kPollSeconds = 0.05;
-
-// Names one connection to a listening socket. Never reused.
-using Route = std::string;
 
 struct Message {
   Route route;  // empty on a connecting socket
@@ -33,8 +33,8 @@ struct Message {
   Payload payload;
 };
 
-// Nothing unless the frames are a header and a whole number of floats, which may be none.
-std::optional<Message> DecodeMessage(const zmq::message_t& header, zmq::message_t payload);
+// Nothing unless these are a header and a whole number of floats, which may be none.
+std::optional<Message> DecodeMessage(std::string_view header, zmq::message_t payload);
 
 // What a process's sockets share. It outlives them, and any thread may use it.
 class Transport {
@@ -47,7 +47,15 @@ class Transport {
   // Whether a header is of this protocol and this job.
   bool IsOurs(const wire::Header& header) const;
 
-  // The addresses of the connections refused since the last call, up to a few in all.
+  // Later connections treat a server on this host like one on any other.
+  void set_tcp_only(bool tcp_only) { tcp_only_ = tcp_only; }
+
+  // Whether the server of a socket that is not watched has given that socket up. Its messages are
+  // then lost.
+  bool HasLostAStream();
+
+  // The connections refused since the last call, up to a few in all, as in "from 10.0.0.2 that has
+  // another token".
   std::vector<std::string> TakeRefused();
 
   uint64_t bytes_sent() const { return bytes_sent_; }
@@ -56,55 +64,66 @@ class Transport {
  private:
   friend class Socket;
 
-  // Has ZeroMQ check each new connection's password before it passes on any message.
-  void StartAdmitting();
+  void OnRefusal(const std::string& connection);
+  // A thread tends the dialers between these two calls, so that one whose owner is computing still
+  // gets back to its server in time.
+  void Adopt(Dialer& dialer);
+  void Forget(Dialer& dialer);
+  void TendDialers();
 
   const Credentials credentials_;
   zmq::context_t context_;
-  std::thread doorkeeper_;
+  std::atomic<uint64_t> job_id_ = 0;
+  std::atomic<bool> tcp_only_ = false;
+  std::atomic<uint64_t> bytes_sent_ = 0;
+  std::atomic<uint64_t> bytes_received_ = 0;
+
   std::mutex mutex_;
   std::vector<std::string> refused_;
   ptrdiff_t refusals_taken_ = 0;
-  std::atomic<uint64_t> job_id_ = 0;
-  std::atomic<uint64_t> bytes_sent_ = 0;
-  std::atomic<uint64_t> bytes_received_ = 0;
+  std::vector<Dialer*> dialers_;
+  bool ending_ = false;
+  std::condition_variable ends_;
+  std::thread tender_;
 };
 
 // Used by one thread at a time.
 class Socket {
  public:
-  enum class Event { kConnected, kRefused, kNotUnderstood, kClosed };
+  using Event = StreamEvent;
 
-  // Serves any number of connections on a socket from ListenOn().
+  // Serves any number of peers on a socket from ListenOn().
   static Socket Listen(Transport& transport, FileDescriptor listener);
-  // Keeps trying until the peer is there. If `watched`, NextEvent() tells how that goes.
-  static Socket Connect(Transport& transport, const Address& address, bool watched = false);
+  // Keeps trying until the server is there. With `patience` the socket is watched: NextEvent()
+  // tells how it fares, and both ends give it up after that many seconds without a connection.
+  static Socket Connect(Transport& transport, const Address& address,
+                        std::optional<double> patience = std::nullopt);
 
   Socket(Socket&&) = default;
   ~Socket();
 
-  void Send(wire::Header& header, Payload payload = {});
-  // Returns false if that connection has closed.
+  void Send(wire::Header& header, Payload payload = {}) { SendTo({}, header, std::move(payload)); }
+  // Returns false if that peer has been given up.
   bool SendTo(const Route& route, wire::Header& header, Payload payload = {});
 
   // Neither waits. What is not a well-formed message is dropped.
   std::optional<Message> Receive();
-  std::optional<Event> NextEvent();
+  std::optional<Event> NextEvent() { return dialer_->NextEvent(); }
 
   // Returns when one of the sockets has a message or an event, when `descriptor` (unless negative)
-  // is readable, or after `seconds`.
+  // is readable, or after `seconds`. It may return sooner.
   static void Wait(std::span<Socket> sockets, int descriptor = -1, double seconds = kPollSeconds);
 
-  // Gives what is still queued this long to leave when the socket closes; by default it is dropped.
-  void LingerFor(double seconds);
+  // Gives what a connecting socket has queued this long to leave when it closes; by default that is
+  // dropped.
+  void LingerFor(double seconds) { dialer_->LingerFor(seconds); }
 
  private:
-  Socket(Transport& transport, zmq::socket_type type);
+  Socket(Transport& transport, std::unique_ptr<Endpoint> endpoint);
 
   Transport* transport_;
-  bool listening_;
-  zmq::socket_t events_;
-  zmq::socket_t socket_;
+  std::unique_ptr<Endpoint> endpoint_;
+  Dialer* dialer_ = nullptr;  // the endpoint, if it connects
 };
 
 }  // namespace gradwire

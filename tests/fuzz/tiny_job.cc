@@ -110,8 +110,7 @@ LeadServerPeer::LeadServerPeer(const ProcessOptions& options, wire::JobSpec job,
 }
 
 void LeadServerPeer::Deliver(const Sent& sent) {
-  std::optional<Message> message =
-      DecodeMessage(zmq::message_t(sent.header), zmq::message_t(sent.payload));
+  std::optional<Message> message = DecodeMessage(sent.header, zmq::message_t(sent.payload));
   if (!message || server_.supervisor_.lost_shard()) return;
   message->route = std::to_string(sent.connection);
   wire::Header& header = message->header;

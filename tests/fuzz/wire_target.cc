@@ -80,7 +80,7 @@ void ReadAsFurtherShard(std::string_view input) {
   Shard shard(job, /*rank=*/1, /*update_threads=*/1, trace);
   bool loading = true;
   for (const Sent& sent : MessagesIn(input)) {
-    auto message = DecodeMessage(zmq::message_t(sent.header), zmq::message_t(sent.payload));
+    auto message = DecodeMessage(sent.header, zmq::message_t(sent.payload));
     if (!message) continue;
     const wire::Header& header = message->header;
     loading = loading && header.has_piece();

@@ -1,10 +1,10 @@
 // A peer that has the token and talks nonsense.
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <random>
 
 #include <fmt/core.h>
-#include <zmq_addon.hpp>
 
 #include "common/job/limits.h"
 #include "common/transport/transport.h"
@@ -42,22 +42,28 @@ class Babbler {
 
   void Babble(int messages) {
     for (int i = 0; i < messages; ++i) {
-      Send(to_lead_, Nonsense(/*damaged=*/i % 3 == 0), PayloadFrames());
-      Send(to_further_, Nonsense(/*damaged=*/i % 3 == 0), PayloadFrames());
+      Send(to_lead_, Nonsense(/*damaged=*/i % 3 == 0), AnyPayload());
+      Send(to_further_, Nonsense(/*damaged=*/i % 3 == 0), AnyPayload());
       if (control_) Send(control_, Nonsense(/*damaged=*/false));
     }
   }
 
   // ZeroMQ closes the connection over these.
   void SendOversizeFrames() {
-    const std::string huge(kMaxFrameBytes + 4, '\0');
+    const std::string huge(kMaxFrameBytes + 100, '\0');
     Send(oversize_[0], huge);
-    Send(oversize_[1], Header("request {}"), {huge});
+    Send(oversize_[1], Header("request {}"), huge);
+    for (auto& line : oversize_) {
+      EXPECT_TRUE(Eventually([&] {
+        line->Tend();
+        return line->NextEvent() == StreamEvent::kClosed;
+      }));
+    }
   }
 
   // Whether both shards get through all that was sent, and still answer.
   bool ShardsAnswer() {
-    const auto answers = [&](zmq::socket_t& shard, int chunk) {
+    const auto answers = [&](const auto& shard, int chunk) {
       Send(shard, Header(fmt::format("request {{ chunk: {} serial: {} slot: -1 version: -2 }}",
                                      chunk, kLastSerial)));
       return Await(shard,
@@ -67,34 +73,32 @@ class Babbler {
     return answers(to_lead_, 0) && answers(to_further_, 1);
   }
 
-  void Leave() { control_.close(); }
+  void Leave() { control_.reset(); }
 
  private:
+  using Line = std::unique_ptr<Dialer>;
   static constexpr uint64_t kLastSerial = 1'000'000'000;
 
-  zmq::socket_t Connect(const Address& address) {
-    zmq::socket_t socket(context_, zmq::socket_type::dealer);
-    socket.set(zmq::sockopt::linger, 0);
-    socket.set(zmq::sockopt::sndhwm, 0);
-    socket.set(zmq::sockopt::rcvhwm, 0);
-    socket.set(zmq::sockopt::plain_username, "gradwire");
-    socket.set(zmq::sockopt::plain_password, Credentials{kBabblersToken}.Password());
-    socket.connect("tcp://" + address.ToString());
-    return socket;
+  Line Connect(const Address& address) {
+    return std::make_unique<Dialer>(
+        context_, Credentials{kBabblersToken},
+        Dialer::Options{.endpoint = "tcp://" + address.ToString(), .watched = true});
   }
 
-  static void Send(zmq::socket_t& socket, const std::string& header, const Words& rest = {}) {
-    zmq::multipart_t frames(header);
-    for (const std::string& frame : rest) frames.addstr(frame);
-    frames.send(socket, ZMQ_DONTWAIT);
+  static void Send(const Line& line, const std::string& header, const std::string& payload = "") {
+    Packet packet = Packet::WithBody(header.size(), zmq::message_t(payload));
+    header.copy(packet.body(), header.size());
+    line->Send({}, std::move(packet));
+    line->Tend();
   }
 
-  static std::optional<wire::Header> Await(zmq::socket_t& socket,
+  static std::optional<wire::Header> Await(const Line& line,
                                            const std::function<bool(const wire::Header&)>& wanted) {
     wire::Header header;
     const bool came = Eventually([&] {
-      for (zmq::multipart_t frames; frames.recv(socket, ZMQ_DONTWAIT);) {
-        if (header.ParseFromString(frames.popstr()) && wanted(header)) return true;
+      for (Route route; std::optional<Packet> packet = line->Receive(route);) {
+        if (header.ParseFromString({packet->body(), packet->body_size()}) && wanted(header))
+          return true;
       }
       return false;
     });
@@ -147,17 +151,17 @@ class Babbler {
            std::ranges::any_of(header.confirmed_slots(), is_slot);
   }
 
-  // None, one of any size but a chunk's, or too many.
-  Words PayloadFrames() {
+  // None, or of any size but a chunk's.
+  std::string AnyPayload() {
     constexpr std::array<size_t, 5> kBytes = {0, 3, 4, 41, 4096};
-    return Words(random_() % 3, std::string(kBytes[random_() % kBytes.size()], '\xff'));
+    return std::string(kBytes[random_() % kBytes.size()], '\xff');
   }
 
   zmq::context_t context_;
-  zmq::socket_t control_;
-  zmq::socket_t to_lead_;
-  zmq::socket_t to_further_;
-  std::array<zmq::socket_t, 2> oversize_;
+  Line control_;
+  Line to_lead_;
+  Line to_further_;
+  std::array<Line, 2> oversize_;
   wire::Header identity_;
   std::mt19937_64 random_{5};
 };

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "common/base/clock.h"
+#include "common/transport/endpoint.h"
+#include "common/transport/stream.h"
+
+namespace gradwire {
+
+// How a stream fares, for an owner that watches it. Any but the first is its last.
+enum class StreamEvent {
+  kConnected,
+  kClosed,         // for longer than its patience, or the server has forgotten it
+  kOtherToken,     // one end does not have the other's token
+  kOtherUser,      // a server without a token serves only its own user
+  kHungUp,         // again and again, as an encrypting server does when the keys are not its own
+  kNotUnderstood,  // one end encrypts and the other does not, or the peer is another program
+};
+
+// The connecting end of one stream. ZeroMQ connects again whenever the connection is lost; the
+// listener then sends a challenge, and the stream goes on where it was. Any thread may call it.
+class Dialer : public Endpoint {
+ public:
+  struct Options {
+    std::string endpoint;  // for ZeroMQ
+    bool encrypt = false;
+    double patience = 0;  // how long both ends wait for a new connection
+    bool watched = false;
+  };
+
+  Dialer(zmq::context_t& context, Credentials credentials, const Options& options);
+  ~Dialer() override;
+
+  bool Send(const Route& route, Packet packet) override;
+  std::optional<Packet> Receive(Route& route) override;
+  bool BeginWait(std::vector<zmq_pollitem_t>& items) override;
+  void EndWait() override;
+
+  // Only if it is watched.
+  std::optional<StreamEvent> NextEvent();
+  // Whether it has ended with nobody watching.
+  bool lost_unwatched() const { return !watched_ && ended_; }
+
+  // Answers challenges and acknowledges, for an owner that is busy elsewhere.
+  void Tend();
+
+  // Waits this long at most to be admitted, and gives what is queued as long to leave when the
+  // dialer is destroyed.
+  void LingerFor(double seconds);
+
+ private:
+  // All of these need the mutex.
+  void TendIfDue();
+  bool ReadPacket();
+  void OnChallenge(Handshake handshake);
+  void OnAdmission(const Packet& packet);
+  void ReadMonitor();
+  void OnDisconnected();
+  void Transmit(Packet packet);
+  void Acknowledge();
+  void End(StreamEvent why);
+
+  const Credentials credentials_;
+  const bool watched_;
+  const double patience_;
+  std::atomic<bool> ended_ = false;
+
+  std::mutex mutex_;
+  zmq::socket_t monitor_;
+  zmq::socket_t socket_;
+  bool polled_ = false;  // by the owner, who then has the sockets without the mutex
+
+  Handshake proof_;  // the last one sent
+  bool open_ = false;
+  int hang_ups_ = 0;
+  std::optional<WaitTimer> disconnected_;
+  std::deque<StreamEvent> events_;
+
+  Stream stream_;
+  std::deque<Packet> inbox_;
+  size_t unacknowledged_bytes_ = 0;
+  double last_sent_at_ = 0;
+  Metronome tending_{kPollSeconds};
+};
+
+}  // namespace gradwire

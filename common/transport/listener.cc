@@ -1,0 +1,134 @@
+#include "common/transport/listener.h"
+
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "common/transport/same_host.h"
+
+namespace gradwire {
+
+// Each bind takes the options as they stand then, so only the second one enciphers.
+Listener::Listener(zmq::context_t& context, Credentials credentials, FileDescriptor listener,
+                   OnRefusal on_refusal)
+    : credentials_(std::move(credentials)),
+      on_refusal_(std::move(on_refusal)),
+      socket_(NewPacketSocket(context, zmq::socket_type::router)) {
+  socket_.set(zmq::sockopt::router_mandatory, true);
+  // Else a host that loses power would keep its descriptors here for good.
+  socket_.set(zmq::sockopt::tcp_keepalive, 1);
+  socket_.set(zmq::sockopt::tcp_keepalive_idle, 60);
+  if (const Address address = AddressOf(listener); credentials_.Encrypts(address)) {
+    // If this fails, the processes of this host come by TCP like all others.
+    zmq_bind(socket_.handle(), LocalEndpointOf(address, credentials_).c_str());
+    socket_.set(zmq::sockopt::curve_server, true);
+    socket_.set(zmq::sockopt::curve_secretkey, credentials_.ServerKeys().secret_key);
+  }
+  socket_.set(zmq::sockopt::use_fd, listener.Release());
+  socket_.bind("tcp://127.0.0.1:*");  // with use_fd, only the "tcp" counts
+}
+
+bool Listener::Send(const Route& route, Packet packet) {
+  const auto found = peers_.find(route);
+  if (found == peers_.end()) return false;
+  Peer& peer = found->second;
+  Transmit(peer, peer.stream.Add(std::move(packet)).Share());
+  return !peer.disconnected || peer.patience > 0;
+}
+
+void Listener::Transmit(Peer& peer, Packet packet) {
+  if (!peer.disconnected && !SendPacket(socket_, peer.connection, std::move(packet)))
+    peer.disconnected.emplace();
+}
+
+std::optional<Packet> Listener::Receive(Route& route) {
+  std::string connection;
+  while (std::optional<Packet> packet = ReceivePacket(socket_, &connection)) {
+    const auto admitted = admitted_.find(connection);
+    if (admitted == admitted_.end()) {
+      OnStranger(connection, *packet);
+    } else if (peers_.at(admitted->second).stream.OnPacket(packet->envelope())) {
+      route = admitted->second;
+      return packet;
+    }
+  }
+  // Only with nothing unread, which might be a peer's last words or its return.
+  if (sweeps_.Due()) Sweep();
+  return std::nullopt;
+}
+
+bool Listener::BeginWait(std::vector<zmq_pollitem_t>& items) {
+  items.push_back({socket_.handle(), 0, ZMQ_POLLIN, 0});
+  return false;
+}
+
+void Listener::OnStranger(const std::string& connection, Packet& packet) {
+  const auto [entry, is_new] = strangers_.try_emplace(connection);
+  std::optional<Nonce>& challenge = entry->second.challenge;
+  if (is_new) {
+    // The descriptor is another connection's if this one has closed. That does no harm before the
+    // challenge, which a closed connection cannot hear.
+    if (credentials_.token.empty() && !credentials_.admit_anyone &&
+        !PeerIsOwnUser(packet.head.get(ZMQ_SRCFD))) {
+      return Refuse(connection, packet, PacketKind::kOtherUser);
+    }
+    challenge = NewNonce();
+    SendPacket(socket_, connection, Packet::Of({PacketKind::kChallenge}, {*challenge}));
+    return;
+  }
+
+  // Until the proof, there may come packets that were meant for an earlier connection.
+  const Handshake handshake = packet.handshake();
+  if (packet.envelope().kind != PacketKind::kProof || challenge != handshake.challenge) return;
+  challenge.reset();
+  if (!credentials_.HasSigned(handshake.SignedText(PacketKind::kProof), handshake.signature))
+    return Refuse(connection, packet, PacketKind::kOtherToken);
+  Admit(connection, packet.envelope(), handshake);
+}
+
+void Listener::Admit(const std::string& connection, const Envelope& envelope, Handshake handshake) {
+  const Route route(handshake.stream.begin(), handshake.stream.end());
+  if (handshake.resumes != 0 && !peers_.contains(route)) {
+    SendPacket(socket_, connection, Packet::Of({PacketKind::kUnknownStream}));
+    return;
+  }
+  Peer& peer = peers_[route];
+  strangers_.erase(connection);
+  admitted_.erase(std::exchange(peer.connection, connection));
+  admitted_[connection] = route;
+  peer.patience = handshake.patience_ms / 1e3;
+  peer.disconnected.reset();
+  peer.stream.OnPacket(envelope);
+
+  handshake.signature = credentials_.Sign(handshake.SignedText(PacketKind::kAdmission));
+  Transmit(peer, Packet::Of(peer.stream.EnvelopeOf(PacketKind::kAdmission), handshake));
+  for (Packet& kept : peer.stream.kept()) Transmit(peer, kept.Share());
+}
+
+void Listener::Refuse(const std::string& connection, Packet& packet, PacketKind why) {
+  if (!SendPacket(socket_, connection, Packet::Of({why}))) return;
+  const char* address = zmq_msg_gets(packet.head.handle(), "Peer-Address");
+  on_refusal_(
+      fmt::format("from {} that {}", address != nullptr ? address : "this host",
+                  why == PacketKind::kOtherUser ? "is another user's" : "has another token"));
+}
+
+void Listener::Sweep() {
+  constexpr double kSecondsToAnswerAChallenge = 60;
+  const double too_old = Now() - kSecondsToAnswerAChallenge;
+  std::erase_if(strangers_, [&](const auto& entry) { return entry.second.came_at < too_old; });
+  const bool acknowledge = acknowledgements_.Due();
+  for (auto entry = peers_.begin(); entry != peers_.end();) {
+    Peer& peer = entry->second;
+    if (peer.disconnected && peer.disconnected->Waited() > peer.patience) {
+      admitted_.erase(peer.connection);
+      entry = peers_.erase(entry);
+      continue;
+    }
+    if (acknowledge)
+      Transmit(peer, Packet::Of(peer.stream.EnvelopeOf(PacketKind::kAcknowledgement)));
+    ++entry;
+  }
+}
+
+}  // namespace gradwire

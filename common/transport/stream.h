@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <deque>
+#include <utility>
+
+#include "common/transport/packet.h"
+
+namespace gradwire {
+
+// One end of a conversation that outlives its connections. It numbers the messages, and keeps a
+// reference to each until the other end has it. After a reset both ends send again what they keep,
+// so every message arrives once and in order.
+class Stream {
+ public:
+  // Writes the envelope of a packet from Packet::WithBody().
+  Packet& Add(Packet packet) {
+    const Envelope envelope{PacketKind::kMessage, delivered_ + kept_.size() + 1, received_};
+    std::memcpy(packet.head.data(), &envelope, sizeof envelope);
+    return kept_.emplace_back(std::move(packet));
+  }
+
+  // Lets go of what the other end has. Returns whether the packet is its next message.
+  bool OnPacket(const Envelope& envelope) {
+    for (; delivered_ < envelope.received && !kept_.empty(); ++delivered_) kept_.pop_front();
+    if (envelope.kind != PacketKind::kMessage || envelope.sequence != received_ + 1) return false;
+    ++received_;
+    return true;
+  }
+
+  // For a packet that is no message.
+  Envelope EnvelopeOf(PacketKind kind) const { return {kind, 0, received_}; }
+
+  std::deque<Packet>& kept() { return kept_; }
+
+ private:
+  std::deque<Packet> kept_;
+  uint64_t delivered_ = 0;  // the count of messages before the first one kept
+  uint64_t received_ = 0;
+};
+
+}  // namespace gradwire
