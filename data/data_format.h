@@ -46,6 +46,9 @@ bool StandsForTestSplit(const std::filesystem::path& path, const DataSource& sou
 std::shared_ptr<const Dataset> ReadHeldSplit(const SplitSource& source, HoldOut::Use use,
                                              ImageShape train, Reading& reading);
 
+// Whether the examples came from a Caffe database that version 1 read, in its stored order.
+bool HasUnknownChannelOrder(const DataSchema& schema);
+
 // The formats. Each returns nothing unless the existing file or folder at `path` is in its format,
 // and throws an Error if it is but cannot be used.
 std::optional<DataSource> FindPackedData(const std::filesystem::path& path);

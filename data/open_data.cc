@@ -122,15 +122,16 @@ DataSplits ReadSplits(const DataRequest& request, Reading& reading) {
 }
 
 // A flag that no reader has acted on would otherwise pass for applied.
-void RefuseIdleFlags(const Reading& reading) {
+void RefuseIdleFlags(const DataRequest& request, const DataSchema& schema) {
+  const Reading& reading = request.reading;
   const auto require = [](const char* flag, const std::string& value, bool applied,
                           const char* kind) {
     if (!value.empty() && !applied)
       throw InputError("--{} is for {}, which this data is not; leave it out", flag, kind);
   };
-  const DataSchema& schema = reading.schema;
   require("drop_columns", reading.drop_columns, schema.has_table(), "a table");
   require("categorical", reading.categorical, schema.has_table(), "a table");
+  if (!request.test_data.empty()) return;  // which may be in another format
   require("channel_order", reading.channel_order, schema.has_channel_order(), "a Caffe database");
   require("value_type", reading.value_type, schema.has_value_type(), "raw bytes in TFRecord files");
 }
@@ -176,7 +177,7 @@ bool IsBuiltInData(const std::string& data) {
 DataSplits OpenData(const DataRequest& request) {
   Reading reading = request.reading;
   DataSplits splits = ReadSplits(request, reading);
-  if (!request.reading.settled) RefuseIdleFlags(reading);
+  if (!request.reading.settled) RefuseIdleFlags(request, reading.schema);
   splits.schema = reading.schema;
   splits.notes = reading.notes;
   splits.skipped = reading.skipped;

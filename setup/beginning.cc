@@ -5,8 +5,8 @@
 #include "common/base/console.h"
 #include "common/base/text.h"
 #include "common/files/run_directory.h"
-#include "common/files/safetensors.h"
 #include "common/tensors/random_weights.h"
+#include "setup/initial_weights.h"
 #include "setup/trained_model.h"
 
 namespace gradwire {
@@ -52,14 +52,15 @@ Checkpoint BeginningOf(const JobConfig& config, const ModelSpec& model, const Lo
         "the model has one layer, so a new last layer leaves nothing of --init_weights; leave that "
         "out");
   const std::string& path = local.init_weights.empty() ? config.init_weights() : local.init_weights;
+  const InitialWeights file(path, tensors);
   const std::span<const TensorSpec> last_layer = std::span(tensors).subspan(head);
-  if (head == 0 || (!config.new_last_layer() && !HoldsOtherShapes(path, last_layer))) {
-    ReadSafetensors(path, tensors, start.values.span());
+  if (head == 0 || (!config.new_last_layer() && file.Fits(last_layer))) {
+    file.Read(tensors, {}, /*may_hold_more=*/false, start.values.span());
     return start;
   }
   const size_t kept = TotalSize(tensors) - TotalSize(last_layer);
-  ReadSafetensors(path, std::span(tensors).first(head), start.values.span().first(kept),
-                  last_layer);
+  file.Read(std::span(tensors).first(head), last_layer, config.new_last_layer(),
+            start.values.span().first(kept));
   DrawRandomWeights(last_layer, config.seed(), start.values.span().subspan(kept));
   Say(fmt::format("Fine-tuning with a new last layer: {} is drawn afresh for {} classes",
                   last_layer[0].name, config.classes()));

@@ -1,40 +1,39 @@
 #include "cli/use/predict_inputs.h"
 
 #include <algorithm>
-#include <cctype>
 #include <numeric>
 #include <utility>
 
 #include "cli/use/other_data.h"
+#include "common/base/console.h"
 #include "common/base/text.h"
 #include "common/config/command_line.h"
 #include "common/files/file_tree.h"
 #include "data/data_limits.h"
 #include "data/idx/idx_reader.h"
 #include "data/images/image_files.h"
+#include "data/split_names.h"
 
 namespace gradwire {
 namespace {
 
-// By its name too, so that a damaged one is reported and not passed over.
-bool IsImageToPredict(const std::filesystem::path& file) {
-  std::string ending = file.extension();
-  std::ranges::transform(ending, ending.begin(), [](unsigned char c) { return std::tolower(c); });
-  bool image = ending == ".jpg" || ending == ".jpeg" || ending == ".png";
-  if (!image) ErrorFrom([&] { image = StartsLikeImage(file); });
-  return image;
-}
-
 // Empty unless the operand is an image or a folder with some.
 std::vector<std::filesystem::path> ImagesAt(const std::filesystem::path& operand) {
   if (!is_directory(operand)) {
-    return IsImageToPredict(operand) ? std::vector{operand} : std::vector<std::filesystem::path>();
+    return KindOfFile(operand) == FileKind::kImage ? std::vector{operand}
+                                                   : std::vector<std::filesystem::path>();
   }
   std::vector<std::filesystem::path> images;
   if (FlagGiven("split")) return images;
+  std::vector<std::string> others;
   WalkFileTree(operand, [&](const std::filesystem::path& path, bool is_folder) {
-    if (!is_folder && IsImageToPredict(path)) images.push_back(path);
+    if (is_folder) return;
+    if (KindOfFile(path) == FileKind::kImage) return images.push_back(path);
+    others.push_back(path.lexically_relative(operand));
   });
+  if (!images.empty() && !others.empty())
+    Say(fmt::format("Not used in '{}', being neither JPEG nor PNG: {}", Printable(operand.string()),
+                    QuotedNames(others)));
   return images;
 }
 
@@ -43,6 +42,11 @@ std::vector<std::filesystem::path> ImagesAt(const std::filesystem::path& operand
 std::shared_ptr<const Dataset> PredictInput::Open(const TrainedModel& model,
                                                   Reading& reading) const {
   if (!images.empty()) {
+    if (HasUnknownChannelOrder(model.schema)) {
+      reading.notes.emplace_back(
+          "This run took its database's colours in their stored order. If that was BGR, as Caffe "
+          "writes them, it sees these images with red and blue swapped; a new run would not");
+    }
     std::vector<int32_t> places(images.size());
     std::iota(places.begin(), places.end(), 0);
     return OpenImageFiles(images, std::move(places), reading);

@@ -27,6 +27,7 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr uint64_t kMaxHeaderBytes = 16 << 20;
 constexpr const char* kMetadataKey = "__metadata__";
+constexpr const char* kBatchCount = ".num_batches_tracked";
 
 float FromF16(uint16_t bits) {
   const int exponent = bits >> 10 & 0x1f;
@@ -99,6 +100,12 @@ std::string ReadHeaderText(const InputFile& file) {
   std::string text(length, '\0');
   file.ReadAt(sizeof(length), std::as_writable_bytes(std::span(text)));
   return text;
+}
+
+nlohmann::json ParseHeader(const InputFile& file, const std::string& text) {
+  nlohmann::json header = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!header.is_object()) throw DamagedWeights(file, "its header is not valid JSON");
+  return header;
 }
 
 std::vector<uint64_t> SizeList(const InputFile& file, const nlohmann::json& entry, const char* key,
@@ -191,8 +198,7 @@ void ReadSafetensors(const std::filesystem::path& path, std::span<const TensorSp
   const InputFile file(path, "weights file");
   const std::string text = ReadHeaderText(file);
   const uint64_t data_start = sizeof(uint64_t) + text.size();
-  nlohmann::json header = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!header.is_object()) throw DamagedWeights(file, "its header is not valid JSON");
+  nlohmann::json header = ParseHeader(file, text);
 
   std::vector<StoredTensor> stored;
   for (const TensorSpec& tensor : tensors) {
@@ -201,8 +207,7 @@ void ReadSafetensors(const std::filesystem::path& path, std::span<const TensorSp
   }
   header.erase(kMetadataKey);
   for (const auto& [name, entry] : header.items()) {
-    if (!name.ends_with(".num_batches_tracked") &&
-        std::ranges::count(unwanted, name, &TensorSpec::name) == 0)
+    if (!name.ends_with(kBatchCount) && std::ranges::count(unwanted, name, &TensorSpec::name) == 0)
       throw ForeignWeights(file, fmt::format("it has an extra tensor '{}'", Printable(name)));
     const std::vector<uint64_t> offsets = SizeList(file, entry, "data_offsets", {Printable(name)});
     if (offsets.size() != 2 || offsets[1] < offsets[0])
@@ -223,16 +228,17 @@ void ReadSafetensors(const std::filesystem::path& path, std::span<const TensorSp
   }
 }
 
-bool HoldsOtherShapes(const std::filesystem::path& path, std::span<const TensorSpec> tensors) {
+std::vector<TensorSpec> ListSafetensors(const std::filesystem::path& path) {
   const InputFile file(path, "weights file");
-  const auto header =
-      nlohmann::json::parse(ReadHeaderText(file), nullptr, /*allow_exceptions=*/false);
-  return std::ranges::any_of(tensors, [&](const TensorSpec& tensor) {
-    const auto entry = header.find(tensor.name);
-    return entry == header.end() ||
-           SizeList(file, *entry, "shape", tensor) !=
-               std::vector<uint64_t>(tensor.shape.begin(), tensor.shape.end());
-  });
+  const nlohmann::json header = ParseHeader(file, ReadHeaderText(file));
+  std::vector<TensorSpec> tensors;
+  for (const auto& [name, entry] : header.items()) {
+    if (name == kMetadataKey || name.ends_with(kBatchCount)) continue;
+    TensorSpec& tensor = tensors.emplace_back(TensorSpec{name});
+    const std::vector<uint64_t> shape = SizeList(file, entry, "shape", {Printable(name)});
+    tensor.shape.assign(shape.begin(), shape.end());
+  }
+  return tensors;
 }
 
 }  // namespace gradwire

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <span>
+#include <vector>
 
 #include "common/tensors/tensor_spec.h"
 
@@ -22,7 +23,7 @@ void WriteSafetensors(const std::filesystem::path& path, std::span<const TensorS
 void ReadSafetensors(const std::filesystem::path& path, std::span<const TensorSpec> tensors,
                      std::span<float> weights, std::span<const TensorSpec> unwanted = {});
 
-// Whether the file lacks one of these tensors, or has it in another shape.
-bool HoldsOtherShapes(const std::filesystem::path& path, std::span<const TensorSpec> tensors);
+// The names and shapes of all that the file holds, but for PyTorch's batch counts.
+std::vector<TensorSpec> ListSafetensors(const std::filesystem::path& path);
 
 }  // namespace gradwire

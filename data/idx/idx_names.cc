@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 // What a name such as "emnist-digits-train-images-idx3-ubyte.gz" says.
 struct IdxName {
-  enum class Split { kUnnamed, kTrain, kTest };
+  enum class Split { kUnnamed, kTrain, kTest, kValidation };
 
   std::string set;  // the words that mean nothing else: "emnist digits "
   Split split = Split::kUnnamed;
@@ -67,6 +67,9 @@ std::optional<IdxName> ParseIdxName(const fs::path& path) {
       name.split = IdxName::Split::kTrain;
     } else if (IsOneOf(word, {"t10k", "test", "testing"})) {
       name.split = IdxName::Split::kTest;
+    } else if (name.split == IdxName::Split::kUnnamed &&
+               IsOneOf(word, {"val", "valid", "validation", "dev"})) {
+      name.split = IdxName::Split::kValidation;
     } else if (!DescribesEncoding(word)) {
       name.set += word + " ";
       name.odd_ending = has_role;
@@ -108,7 +111,10 @@ void AddIdxSetsIn(const fs::path& folder, std::vector<IdxSet>& sets) {
   }
   for (auto& [name, pairs] : found) {
     using enum IdxName::Split;
-    sets.push_back({pairs[pairs.contains(kTrain) ? kTrain : kUnnamed], pairs[kTest]});
+    const bool lone_validation = pairs.size() == 1 && pairs.contains(kValidation);
+    if (lone_validation) std::swap(pairs[kUnnamed], pairs[kValidation]);
+    sets.push_back(
+        {pairs[pairs.contains(kTrain) ? kTrain : kUnnamed], pairs[kTest], pairs[kValidation]});
   }
 }
 
@@ -156,9 +162,9 @@ std::optional<IdxSet> FindIdxSetOf(const fs::path& images) {
       if (file.name.set != name->set) continue;
       if (file.name.split == name->split) {
         FillIfVacant(set.train, file);
-      } else if (file.name.split == IdxName::Split::kTest &&
-                 name->split == IdxName::Split::kTrain) {
-        FillIfVacant(set.test, file);
+      } else if (name->split == IdxName::Split::kTrain &&
+                 file.name.split != IdxName::Split::kUnnamed) {
+        FillIfVacant(file.name.split == IdxName::Split::kTest ? set.test : set.validation, file);
       }
     }
   };
@@ -169,7 +175,10 @@ std::optional<IdxSet> FindIdxSetOf(const fs::path& images) {
 }
 
 DataSource IdxSource(const IdxSet& set) {
-  return {IdxSplitSource(set.train), IdxSplitSource(set.test)};
+  DataSource source{IdxSplitSource(set.train), IdxSplitSource(set.test)};
+  source.version_1 = std::make_shared<DataSource>(source);
+  (source.test ? source.validation : source.test) = IdxSplitSource(set.validation);
+  return source;
 }
 
 }  // namespace gradwire

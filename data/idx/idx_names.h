@@ -20,13 +20,14 @@ struct IdxPair {
 struct IdxSet {
   IdxPair train;
   IdxPair test;
+  IdxPair validation;
 };
 
 // The sets in `folder` or, if it has none, in its `raw` and `*/raw`, as torchvision lays them out.
 // Of two copies of a file, the unpacked one is taken. Throws an Error if `folder` is unreadable.
 std::vector<IdxSet> FindIdxSets(const std::filesystem::path& folder);
 
-// The set around one images file, which is its `train.images`. It has a test split only if the file
+// The set around one images file, which is its `train.images`. It has other splits only if the file
 // is named as training data. Nothing if the name speaks of neither images nor labels.
 std::optional<IdxSet> FindIdxSetOf(const std::filesystem::path& images);
 

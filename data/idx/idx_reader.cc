@@ -161,14 +161,29 @@ ImageShape IdxExampleShape(const IdxFile& file) {
 }
 
 std::vector<int32_t> ReadIdxLabels(IdxFile& file) {
+  const bool like_qmnist =
+      file.sizes() == std::vector<uint64_t>{file.examples(), 8} && file.type().code == 0x0c;
+  const auto no_classes = [&] {
+    return InputError("{} holds {} values; a labels file has one class number for each example",
+                      file.name(), file.SizesText());
+  };
+  const auto is_one = [](uint64_t size) { return size == 1; };
+  if (!like_qmnist && !std::ranges::all_of(std::span(file.sizes()).subspan(1), is_one))
+    throw no_classes();
+  const size_t columns = like_qmnist ? 8 : 1;
   std::vector<int32_t> labels;
-  file.ReadNumbers(file.examples(), [&](double label) {
+  size_t position = 0;
+  double largest = 0;
+  file.ReadNumbers(file.examples() * columns, [&](double label) {
+    largest = std::max(largest, label);
+    if (position++ % columns != 0) return;
     if (!(label >= 0 && label < kMaxClasses && label == std::floor(label))) {
       throw InputError("{} has the label {} at index {}; labels must be whole numbers from 0 to {}",
                        file.name(), label, labels.size(), kMaxClasses - 1);
     }
     labels.push_back(static_cast<int32_t>(label));
   });
+  if (like_qmnist && largest == 1) throw no_classes();  // a column for each of eight classes
   file.ExpectEnd();
   return labels;
 }
@@ -204,11 +219,6 @@ std::shared_ptr<const Dataset> ReadIdx(const std::filesystem::path& images,
   IdxFile images_file(images);
   const ImageShape shape = IdxExampleShape(images_file);
   IdxFile labels_file(labels);
-  if (!std::ranges::all_of(std::span(labels_file.sizes()).subspan(1),
-                           [](uint64_t size) { return size == 1; })) {
-    throw InputError("{} holds {} values; a labels file has one class number for each example",
-                     labels_file.name(), labels_file.SizesText());
-  }
   if (labels_file.examples() != images_file.examples()) {
     throw InputError("{} has {} examples but {} has {} labels; give files of the same set",
                      images_file.name(), images_file.examples(), labels_file.name(),

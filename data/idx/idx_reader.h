@@ -10,7 +10,8 @@
 namespace gradwire {
 
 // Reads N x F, N x H x W or N x H x W x C examples and their N labels, gzipped or not. A vector of
-// F values gets the shape (1, 1, F). Throws an Error that names the file at fault.
+// F values gets the shape (1, 1, F). Of QMNIST's N x 8 labels, the first column is the class.
+// Throws an Error that names the file at fault.
 std::shared_ptr<const Dataset> ReadIdx(const std::filesystem::path& images,
                                        const std::filesystem::path& labels);
 

@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "data/data_limits.h"
 #include "data/images/image_set.h"
+#include "data/split_names.h"
 #include "data/unpacked_file.h"
 
 namespace gradwire {
@@ -33,6 +34,22 @@ std::string ImageFileName(const std::filesystem::path& path) {
 
 bool StartsLikeImage(const std::filesystem::path& path) {
   return HasImageMagic(UnpackedFile(path).ReadUpTo(kImageMagicBytes));
+}
+
+FileKind KindOfFile(const std::filesystem::path& path) {
+  const std::string name = LowerCaseName(path);
+  const auto ends_in = [&](std::initializer_list<std::string_view> endings) {
+    return std::ranges::any_of(endings, [&](std::string_view end) { return name.ends_with(end); });
+  };
+  if (ends_in({".jpg", ".jpeg", ".png"})) return FileKind::kImage;
+  try {
+    if (IsRegularFile(path) && StartsLikeImage(path)) return FileKind::kImage;
+  } catch (const Error&) {
+    return FileKind::kOther;
+  }
+  return ends_in({".gif", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".avif", ".ppm", ".pgm"})
+             ? FileKind::kForeignImage
+             : FileKind::kOther;
 }
 
 std::shared_ptr<const Dataset> OpenImageFiles(std::vector<std::filesystem::path> files,

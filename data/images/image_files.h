@@ -18,6 +18,13 @@ std::string ImageFileName(const std::filesystem::path& path);
 // Throws an Error if the file is unreadable.
 bool StartsLikeImage(const std::filesystem::path& path);
 
+enum class FileKind : uint8_t {
+  kImage,         // a JPEG or PNG by its content, or by its name so that a broken one is reported
+  kForeignImage,  // named as an image of another format, such as a GIF
+  kOther,
+};
+FileKind KindOfFile(const std::filesystem::path& path);
+
 // An example for each of `files`, in their order and with these labels; with `skip_bad`, bad ones
 // are left out. They get the settled schema's shape, or settle it. Throws an Error, also if no
 // image is left.

@@ -1,5 +1,7 @@
 // A subfolder for each class, with images at any depth; or train/ and test/ folders of those.
 #include <algorithm>
+#include <cctype>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -15,147 +17,132 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A file with an image's name counts whatever it holds, so that a broken one, or one in a format
-// that is not read, is reported and not passed over.
-bool CountsAsImage(const fs::path& file) {
-  static constexpr std::string_view kEndings[] = {".jpg",  ".jpeg", ".png",  ".gif", ".bmp", ".tif",
-                                                  ".tiff", ".webp", ".heic", ".ppm", ".pgm"};
-  const std::string name = LowerCaseName(file);
-  if (std::ranges::any_of(kEndings, [&](std::string_view end) { return name.ends_with(end); })) {
-    return true;
-  }
-  try {
-    return IsRegularFile(file) && StartsLikeImage(file);
-  } catch (const Error&) {
-    return false;
-  }
-}
+constexpr int kDeepestImages = 32;
 
-// Until `visit` returns false. Links to folders are not followed, as they may form a loop.
-std::error_code VisitFilesUnder(const fs::path& folder, int max_depth,
+// Until `visit` returns false. Links to folders may form a loop, so they count as files.
+std::error_code VisitFilesUnder(const fs::path& folder,
                                 const std::function<bool(const fs::path&)>& visit) {
   std::error_code error;
   for (fs::recursive_directory_iterator entry(folder, error);
        !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
     const bool hidden = IsHiddenName(entry->path().filename().native());
-    if (hidden || entry.depth() >= max_depth) entry.disable_recursion_pending();
+    if (hidden || entry.depth() >= kDeepestImages) entry.disable_recursion_pending();
     std::error_code ignored;
-    if (!hidden && !entry->is_directory(ignored) && !visit(entry->path())) break;
+    const bool is_file = !entry->is_directory(ignored) || entry->is_symlink(ignored);
+    if (!hidden && is_file && !visit(entry->path())) break;
   }
   return error;
 }
 
-constexpr int kDeepestImages = 32;
-
-bool HoldsImages(const fs::path& folder, int max_depth = kDeepestImages) {
+bool HoldsImages(const fs::path& folder) {
   int looks_left = 1000;  // the folder may be anything, and vast
   bool found = false;
-  VisitFilesUnder(folder, max_depth, [&](const fs::path& file) {
-    found = CountsAsImage(file);
+  VisitFilesUnder(folder, [&](const fs::path& file) {
+    found = KindOfFile(file) != FileKind::kOther;
     return !found && --looks_left > 0;
   });
   return found;
 }
 
-std::vector<fs::path> SubfoldersOf(const fs::path& folder) {
+std::vector<fs::path> SubfoldersWithImages(const fs::path& folder) {
   std::vector<fs::path> subfolders;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
        entry.increment(error)) {
-    if (!IsHiddenName(entry->path().filename().native()) && IsFolder(*entry)) {
+    if (!IsHiddenName(entry->path().filename().native()) && IsFolder(*entry) && HoldsImages(*entry))
       subfolders.push_back(*entry);
-    }
   }
   std::ranges::sort(subfolders);
   return subfolders;
 }
 
-std::vector<fs::path> SubfoldersWithImages(const fs::path& folder) {
-  std::vector<fs::path> subfolders = SubfoldersOf(folder);
-  std::erase_if(subfolders, [](const fs::path& subfolder) { return !HoldsImages(subfolder); });
-  return subfolders;
+// The images in a class's `folder`, in the order of their names' bytes. These and the `unused`
+// files are named from `root`.
+std::vector<std::string> ImagesOfClass(const fs::path& root, const fs::path& folder,
+                                       std::vector<std::string>& unused, Reading& reading) {
+  std::map<FileKind, std::vector<std::string>> files;
+  const size_t root_length = (root / "").native().size();
+  const std::error_code error = VisitFilesUnder(folder, [&](const fs::path& file) {
+    files[KindOfFile(file)].push_back(file.native().substr(root_length));
+    return true;
+  });
+  if (error) {
+    throw InputError("cannot list data folder '{}': {}; check its path and permissions",
+                     folder.string(), ErrnoText(error.value()));
+  }
+  for (auto& [kind, names] : files) std::ranges::sort(names);
+  const std::vector<std::string>& foreign = files[FileKind::kForeignImage];
+  if (!foreign.empty() && foreign.size() >= files[FileKind::kImage].size()) {
+    reading.OnBad(
+        InputError("half or more of the images in '{}' are neither JPEG nor PNG ({}); convert them",
+                   Printable(folder.string()), QuotedNames(foreign)));
+  }
+  if (foreign.empty() && files[FileKind::kImage].empty()) {
+    unused.push_back(folder.filename());
+  } else {
+    unused.insert(unused.end(), foreign.begin(), foreign.end());
+    std::ranges::move(files[FileKind::kOther], std::back_inserter(unused));
+  }
+  return std::move(files[FileKind::kImage]);
 }
-
-class ImageListing {
- public:
-  ImageListing(fs::path root, Reading& reading) : root_(std::move(root)), reading_(reading) {}
-
-  // In the order of their names' bytes, and named from the root.
-  std::vector<std::string> ImagesUnder(const fs::path& folder, int max_depth) {
-    std::vector<std::string> names;
-    const size_t root_length = (root_ / "").native().size();
-    const std::error_code error = VisitFilesUnder(folder, max_depth, [&](const fs::path& file) {
-      if (CountsAsImage(file)) {
-        names.push_back(file.native().substr(root_length));
-      } else {
-        ++other_files_;
-      }
-      return true;
-    });
-    if (error) {
-      throw InputError("cannot list data folder '{}': {}; check its path and permissions",
-                       folder.string(), ErrnoText(error.value()));
-    }
-    std::ranges::sort(names);
-    return names;
-  }
-
-  void NoteLeftOut(int64_t count, std::string_view noun, std::string_view why) {
-    if (count == 0) return;
-    reading_.notes.push_back(
-        fmt::format("Not used in '{}': {} {}", root_.string(), Counted(count, noun), why));
-  }
-
-  int64_t other_files() const { return other_files_; }
-
- private:
-  fs::path root_;
-  Reading& reading_;
-  int64_t other_files_ = 0;
-};
 
 std::shared_ptr<const Dataset> ReadClassFolders(const fs::path& root, Reading& reading) {
   RefuseLabelFlag(reading, "an image folder");
-  ImageListing listing(root, reading);
   ClassLabels classes(reading);
   std::vector<std::string> names;
   std::vector<int32_t> labels;
-  int64_t empty_folders = 0;
-  for (const fs::path& folder : SubfoldersOf(root)) {
-    std::vector<std::string> images = listing.ImagesUnder(folder, kDeepestImages);
-    empty_folders += images.empty() ? 1 : 0;
-    for (std::string& name : images) {
+  std::vector<std::string> unused;
+  std::vector<std::string> loose;
+  for (const fs::path& entry : VisibleEntries(root)) {
+    if (!IsFolder(entry)) {
+      const bool wanted = !reading.needs_labels && KindOfFile(entry) == FileKind::kImage;
+      (wanted ? loose : unused).push_back(entry.filename());
+      continue;
+    }
+    for (std::string& name : ImagesOfClass(root, entry, unused, reading)) {
       try {
-        labels.push_back(reading.needs_labels ? classes.OfName(folder.filename().native()) : 0);
+        labels.push_back(reading.needs_labels ? classes.OfName(entry.filename().native()) : 0);
         names.push_back(std::move(name));
       } catch (const BadExample& bad) {
         reading.OnBad(BadExampleError(ImageFileName(root / name), bad));
       }
     }
   }
-  std::vector<std::string> loose = listing.ImagesUnder(root, 0);
-  if (!reading.needs_labels) {
-    std::ranges::move(loose, std::back_inserter(names));
-    labels.resize(names.size());
-    loose.clear();
-  }
+  std::ranges::move(loose, std::back_inserter(names));
+  labels.resize(names.size());
   if (names.empty()) {
     throw InputError(
         "data folder '{}' has no images of a known class; put each class's images in a subfolder "
         "of its name",
         root.string());
   }
-  listing.NoteLeftOut(std::ssize(loose), "image", "outside the class folders");
-  listing.NoteLeftOut(empty_folders, "folder", "without images");
-  listing.NoteLeftOut(listing.other_files(), "file", "of another kind");
+  NoteUnusedIn(root, unused, fmt::format(" ({} in all)", WithCommas(std::ssize(unused))), reading);
   classes.Finish(labels);
+  if (!reading.settled && reading.schema.class_names_size() == 1) {
+    throw InputError(
+        "data folder '{}' has only the class '{}'; put each class's images in a subfolder of its "
+        "name",
+        root.string(), Printable(reading.schema.class_names(0)));
+  }
   if (!reading.settled) reading.schema.set_format("image folder");
   return OpenImagesIn(root, std::move(names), std::move(labels), reading);
 }
 
-DataSource LoneImageFolder(const fs::path& folder) {
-  const auto read = [folder](Reading& reading) { return ReadClassFolders(folder, reading); };
+// `note`, unless it is empty, is made when the folder is read.
+DataSource LoneImageFolder(const fs::path& folder, const std::string& note = "") {
+  const auto read = [folder, note](Reading& reading) {
+    if (!note.empty()) reading.notes.push_back(note);
+    return ReadClassFolders(folder, reading);
+  };
   return {.train = SplitSource{folder, read, {folder}}};
+}
+
+// The folder that has a split's classes. Archives often hold "train/train/".
+fs::path ClassRootOf(const fs::path& split) {
+  const fs::path inner = split / split.filename();
+  const bool doubled =
+      IsFolder(inner) && VisibleEntries(split).size() == 1 && !SubfoldersWithImages(inner).empty();
+  return doubled ? inner : split;
 }
 
 std::shared_ptr<const Dataset> ReadSplitFolder(const SplitFiles& folders, Reading& reading) {
@@ -163,7 +150,68 @@ std::shared_ptr<const Dataset> ReadSplitFolder(const SplitFiles& folders, Readin
     throw InputError("'{}' and '{}' are named as the same split; rename one, or give its own path",
                      folders[0].string(), folders[1].string());
   }
-  return ReadClassFolders(folders.front(), reading);
+  return ReadClassFolders(reading.FollowsVersion1() ? folders[0] : ClassRootOf(folders[0]),
+                          reading);
+}
+
+// Leaves out the splits whose images lie in no class's folder, as a competition's test images do.
+std::optional<DataSource> LabelledSplits(const fs::path& path, SplitFiles splits) {
+  const auto is_train = [](const fs::path& split) {
+    return SplitInName(split) == NamedSplit::kTrain;
+  };
+  const auto found = std::ranges::find_if(splits, is_train);
+  if (found == splits.end()) return SplitsOfParts(path, splits, ReadSplitFolder);
+  const fs::path train = *found;
+  std::vector<std::string> unlabelled;
+  std::erase_if(splits, [&](const fs::path& split) {
+    const std::vector<fs::path> classes = SubfoldersWithImages(ClassRootOf(split));
+    if (is_train(split) || classes.size() > 1 ||
+        (classes.size() == 1 && IsFolder(ClassRootOf(train) / classes[0].filename())))
+      return false;
+    unlabelled.push_back(split.filename());
+    return true;
+  });
+  return SplitsOfParts(path, splits, [=](const SplitFiles& folders, Reading& reading) {
+    if (folders[0] == train && !unlabelled.empty())
+      reading.notes.push_back(
+          fmt::format("There are no folders of the classes in {}", QuotedNames(unlabelled)));
+    return ReadSplitFolder(folders, reading);
+  });
+}
+
+// A class may have a split's name, as "train" and "positive test" do, so the other folders decide.
+// `nested` are those of the `named` that have subfolders with images.
+std::optional<DataSource> SplitsOrClasses(const fs::path& path, const SplitFiles& all,
+                                          const SplitFiles& named, const SplitFiles& nested) {
+  const size_t others = all.size() - named.size();
+  const auto trains = std::ranges::count(named, NamedSplit::kTrain, SplitInName);
+  const bool has_both = trains > 0 && trains < std::ssize(named);
+  const bool plainly_named = std::ranges::all_of(named, [](const fs::path& folder) {
+    return std::ranges::all_of(folder.filename().native(),
+                               [](unsigned char letter) { return std::isalnum(letter) != 0; });
+  });
+  if (nested.empty() ? has_both && (plainly_named || others == 0)
+                     : others == 0 || (has_both && (plainly_named || others <= named.size())))
+    return LabelledSplits(path, named);
+  if (nested.empty()) return LoneImageFolder(path);
+
+  const fs::path& doubtful = nested[0];
+  const bool repeats_siblings =
+      std::ranges::any_of(SubfoldersWithImages(doubtful),
+                          [&](const fs::path& inner) { return IsFolder(path / inner.filename()); });
+  if (others > 1 && !repeats_siblings) {
+    return LoneImageFolder(
+        path, fmt::format(
+                  "'{}' is a class like the folders beside it; if it is a split, give its own path",
+                  Printable(doubtful.string())));
+  }
+  const auto refuse = [doubtful](Reading&) -> std::shared_ptr<const Dataset> {
+    throw InputError(
+        "'{}' may be a split or a class; give a split's own path to --data or --test_data, or "
+        "rename a class",
+        Printable(doubtful.string()));
+  };
+  return DataSource{.train = SplitSource{path, refuse, {path}}};
 }
 
 }  // namespace
@@ -171,22 +219,29 @@ std::shared_ptr<const Dataset> ReadSplitFolder(const SplitFiles& folders, Readin
 std::optional<DataSource> FindImageFolderData(const fs::path& path) {
   if (!IsFolder(path)) return std::nullopt;
   const std::vector<fs::path> subfolders = SubfoldersWithImages(path);
-  // A class may be called "train" too, but it has no classes inside.
-  SplitFiles splits;
-  std::ranges::copy_if(subfolders, std::back_inserter(splits), [](const fs::path& folder) {
-    return SplitInName(folder) != NamedSplit::kNone && !SubfoldersWithImages(folder).empty();
-  });
-  if (!splits.empty()) return SplitsOfParts(path, splits, ReadSplitFolder);
-  if (subfolders.size() == 1) return FindImageFolderData(subfolders.front());
   if (subfolders.empty()) return std::nullopt;
-  const auto names_split = [](const fs::path& folder) {
-    return SplitInName(folder) != NamedSplit::kNone;
-  };
-  // Then they have no classes, which reading them says.
-  if (std::ranges::all_of(subfolders, names_split)) {
-    return SplitsOfParts(path, subfolders, ReadSplitFolder);
+  SplitFiles named;
+  SplitFiles nested;
+  SplitFiles in_version_1;  // which took any such folder with subfolders for a split
+  for (const fs::path& folder : subfolders) {
+    const bool is_named = SplitInName(folder) != NamedSplit::kNone;
+    const bool was_named = SplitInVersion1(folder) != NamedSplit::kNone;
+    if (is_named) named.push_back(folder);
+    if ((!is_named && !was_named) || SubfoldersWithImages(folder).empty()) continue;
+    if (is_named) nested.push_back(folder);
+    if (was_named) in_version_1.push_back(folder);
   }
-  return LoneImageFolder(path);
+  const bool wraps =
+      subfolders.size() == 1 && (nested.empty() || SplitInName(nested[0]) == NamedSplit::kTrain);
+  std::optional<DataSource> source =
+      wraps ? FindImageFolderData(subfolders[0]) : SplitsOrClasses(path, subfolders, named, nested);
+  if (!source) return source;
+  if (const auto earlier = SplitsOfParts(path, in_version_1, ReadSplitFolder)) {
+    source->version_1 = earlier->version_1;
+  } else if (!wraps) {
+    source->version_1 = std::make_shared<DataSource>(LoneImageFolder(path));
+  }
+  return source;
 }
 
 std::optional<DataSource> FindFewImagesData(const fs::path& path) {

@@ -1,6 +1,7 @@
 #include "data/images/image_set.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <deque>
 #include <map>
@@ -21,20 +22,32 @@ namespace gradwire {
 namespace {
 
 // By ITU-R 601's weights.
+template <typename Sample>
 void ColourToGrey(StoredImage& image) {
   image.shape.channels = 1;
-  const auto* rgb = reinterpret_cast<const uint8_t*>(image.bytes.data());
-  for (size_t i = 0; i < image.shape.size(); ++i, rgb += 3) {
-    image.bytes[i] = static_cast<char>((299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000);
+  for (size_t i = 0; i < image.shape.size(); ++i) {
+    std::array<Sample, 3> rgb{};
+    std::memcpy(rgb.data(), &image.bytes[i * sizeof rgb], sizeof rgb);
+    const auto grey =
+        static_cast<Sample>((299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000);
+    std::memcpy(&image.bytes[i * sizeof grey], &grey, sizeof grey);
   }
 }
 
 // `image` is decoded.
 void ImageToValues(StoredImage image, ImageShape shape, std::span<float> values) {
-  if (image.shape.channels == 3 && shape.channels == 1) ColourToGrey(image);
+  const bool wide = image.kind == StoredImage::kWidePixels;
+  if (image.shape.channels == 3 && shape.channels == 1)
+    (wide ? ColourToGrey<uint16_t> : ColourToGrey<uint8_t>)(image);
   const auto convert = [&](size_t first, std::span<float> part) {
     if (image.kind == StoredImage::kFloats) {
       std::memcpy(part.data(), &image.bytes[first * sizeof(float)], part.size_bytes());
+    } else if (wide) {
+      for (size_t i = 0; i < part.size(); ++i) {
+        uint16_t sample = 0;
+        std::memcpy(&sample, &image.bytes[(first + i) * sizeof sample], sizeof sample);
+        part[i] = static_cast<float>(sample) / 65535;
+      }
     } else {
       PixelsToFloats({reinterpret_cast<const uint8_t*>(&image.bytes[first]), part.size()},
                      part.data());
@@ -72,7 +85,7 @@ class ImageSetBuilder::Images : public Dataset {
     CHECK(index >= 0 && index < size() && values.size() == shape_.size());
     const Entry& entry = entries_[index];
     try {
-      ImageToValues(Decoded(Load(entry)), shape_, values);
+      ImageToValues(Decoded(Load(entry), decoding_), shape_, values);
     } catch (const BadExample& bad) {
       throw InputError("{}, or pass --skip_bad",
                        BadExampleError(origin_.name(entry.position), bad).what());
@@ -96,13 +109,15 @@ class ImageSetBuilder::Images : public Dataset {
       return {entry.kind, entry.shape, kept_.Read(entry.kept_at, entry.kept_bytes)};
     }
     StoredImage image = origin_.load(entry.position);
-    if (CheckedShape(image) != entry.shape || !CanBecome(image.kind, entry.shape, shape_)) {
+    if (CheckedHeader(image, decoding_).shape != entry.shape ||
+        !CanBecome(image.kind, entry.shape, shape_)) {
       throw BadExample("has changed since the job began");
     }
     return image;
   }
 
   ImageOrigin origin_;
+  Decoding decoding_ = Decoding::kAsShown;
   ScratchFile kept_;
   std::deque<Entry> entries_;
   std::vector<int32_t> labels_;
@@ -124,6 +139,7 @@ Error BadRecordError(int64_t number, uint64_t offset, std::string_view file,
 ImageSetBuilder::ImageSetBuilder(ImageOrigin origin, Reading& reading, uint64_t bytes_kept)
     : reading_(reading), bytes_kept_(bytes_kept), images_(std::make_unique<Images>()) {
   images_->origin_ = std::move(origin);
+  if (reading.FollowsVersion1()) images_->decoding_ = Decoding::kVersion1;
 }
 
 ImageSetBuilder::~ImageSetBuilder() = default;
@@ -134,7 +150,8 @@ void ImageSetBuilder::Add(uint64_t position, StoredImage image) {
     throw InputError("{} is past the limit of {} examples; use a smaller set",
                      set.origin_.name(position), kMaxExamples);
   }
-  const ImageShape shape = CheckedShape(image);
+  const ImageHeader header = CheckedHeader(image, set.decoding_);
+  const ImageShape shape = header.shape;
   const DataSchema& schema = reading_.schema;
   const ImageShape others = reading_.settled
                                 ? ImageShape{schema.height(), schema.width(), schema.channels()}
@@ -148,14 +165,18 @@ void ImageSetBuilder::Add(uint64_t position, StoredImage image) {
     throw BadExample(fmt::format("is {}, which cannot be made {} like the {}", ShapeText(shape),
                                  ShapeText(others), reading_.settled ? "training data" : "first"));
   }
-  const uint64_t checksum = Fingerprint(
+  uint64_t checksum = Fingerprint(
       shape, {set.checksum_, image.kind, XXH3_64bits(image.bytes.data(), image.bytes.size())});
+  // Of such bytes, version 1 makes other pixels.
+  if (header.wide || header.has_alpha || header.orientation != 1) checksum = Scramble(checksum);
 
-  const bool fits = set.kept_.size() + shape.size() * (floats ? sizeof(float) : 1) <= bytes_kept_;
+  const bool fits =
+      set.kept_.size() + shape.size() * (header.wide ? 2 : image.value_bytes()) <= bytes_kept_;
   if (fits) {
-    image = Decoded(std::move(image));
+    image = Decoded(std::move(image), set.decoding_);
+    if (header.has_alpha && image.bytes.find_first_not_of('\xff') == std::string::npos) ++blank_;
   } else if (reading_.skip_bad) {
-    Decoded(image);
+    Decoded(image, set.decoding_);
   }
   const bool comes_once = !set.origin_.load;
   const std::optional<uint64_t> kept_at =
@@ -198,6 +219,12 @@ ImageShape ImageSetBuilder::ChooseShape() const {
 std::shared_ptr<const Dataset> ImageSetBuilder::Finish(std::vector<int32_t> labels) && {
   Images& set = *images_;
   CHECK(!labels.empty() && labels.size() == set.entries_.size());
+  if (blank_ == set.size() && !reading_.settled) {
+    throw InputError(
+        "{} and all the others are white on a transparent ground, so over white they are blank; "
+        "save them on a dark ground",
+        set.origin_.name(set.entries_.front().position));
+  }
   const ImageShape shape = ChooseShape();
   CheckExampleSize(shape);
   const auto say = [&](auto differs, const std::string& change) {

@@ -51,6 +51,7 @@ class ImageSetBuilder {
 
   Reading& reading_;
   uint64_t bytes_kept_;
+  int64_t blank_ = 0;  // images that are all white once their alpha is applied
   std::unique_ptr<Images> images_;
 };
 

@@ -7,6 +7,7 @@
 #include <jerror.h>
 #include <jpeglib.h>
 
+#include "data/images/exif.h"
 #include "data/images/stored_image.h"
 
 namespace gradwire {
@@ -18,7 +19,8 @@ constexpr int kMaxJpegScans = 200;
 // libjpeg reports a failure by a long jump, so the methods that call it hold nothing to destroy.
 class JpegReader {
  public:
-  explicit JpegReader(std::string_view bytes) : bytes_(bytes) {
+  JpegReader(std::string_view bytes, Decoding decoding)
+      : bytes_(bytes), as_shown_(decoding == Decoding::kAsShown) {
     jpeg_.err = jpeg_std_error(&errors_);
     jpeg_.client_data = this;
     errors_.error_exit = Fail;
@@ -35,9 +37,21 @@ class JpegReader {
     jpeg_create_decompress(&jpeg_);
     jpeg_.progress = &progress_;
     jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes_.data()), bytes_.size());
+    if (as_shown_) jpeg_save_markers(&jpeg_, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(&jpeg_, TRUE);
     return {static_cast<int>(jpeg_.image_height), static_cast<int>(jpeg_.image_width),
             jpeg_.num_components};
+  }
+
+  // After ReadHeader() and before ReadRows().
+  int Orientation() const {
+    constexpr std::string_view kExif("Exif\0\0", 6);
+    for (jpeg_saved_marker_ptr marker = jpeg_.marker_list; marker != nullptr;
+         marker = marker->next) {
+      const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
+      if (data.starts_with(kExif)) return ExifOrientation(data.substr(kExif.size()));
+    }
+    return 1;
   }
 
   void ReadRows(char* rows) {
@@ -59,9 +73,14 @@ class JpegReader {
   // libjpeg only warns of damaged data, and fills the gap with grey.
   static void OnMessage(j_common_ptr jpeg, int level) {
     const int code = jpeg->err->msg_code;
+    // Many writers leave bytes between segments. Before a restart marker they mean a lost place.
+    const int marker = jpeg->err->msg_parm.i[1];
+    const bool is_padding =
+        code == JWRN_EXTRANEOUS_DATA &&
+        (Of(jpeg).jpeg_.input_scan_number == 0 ||
+         (Of(jpeg).as_shown_ && (marker < JPEG_RST0 || marker > JPEG_RST0 + 7)));
     const bool harmless = code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
-                          code == JWRN_NOT_SEQUENTIAL ||
-                          (code == JWRN_EXTRANEOUS_DATA && Of(jpeg).jpeg_.input_scan_number == 0);
+                          code == JWRN_NOT_SEQUENTIAL || is_padding;
     if (level < 0 && !harmless) Fail(jpeg);
   }
 
@@ -80,6 +99,7 @@ class JpegReader {
   }
 
   std::string_view bytes_;
+  bool as_shown_;
   jpeg_decompress_struct jpeg_{};
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};
@@ -101,9 +121,10 @@ void CmykToRgb(std::string& pixels) {
 
 }  // namespace
 
-ImageShape DecodeJpeg(std::string_view bytes, std::string* pixels) {
-  JpegReader reader(bytes);
+ImageHeader DecodeJpeg(std::string_view bytes, Decoding decoding, std::string* pixels) {
+  JpegReader reader(bytes, decoding);
   const ImageShape stored = reader.ReadHeader();
+  const int orientation = reader.Orientation();
   CheckPixelCount(stored.height, stored.width);
   if (stored.channels == 2 || stored.channels > 4) {
     throw BadExample(fmt::format("is a JPEG of {} channels", stored.channels));
@@ -113,7 +134,8 @@ ImageShape DecodeJpeg(std::string_view bytes, std::string* pixels) {
     reader.ReadRows(pixels->data());
     if (stored.channels == 4) CmykToRgb(*pixels);
   }
-  return {stored.height, stored.width, stored.channels == 1 ? 1 : 3};
+  return {.shape = {stored.height, stored.width, stored.channels == 1 ? 1 : 3},
+          .orientation = orientation};
 }
 
 }  // namespace gradwire

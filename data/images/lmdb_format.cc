@@ -1,4 +1,5 @@
 // Caffe's databases: LMDB, with a Datum for each example.
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -25,14 +26,34 @@ CaffeDatum DatumAt(const LmdbFile& file, uint64_t position) {
   return datum;
 }
 
-StoredImage ImageInDatum(const CaffeDatum& datum) {
+// Three floats alone are a vector.
+bool HasRawColour(const CaffeDatum& datum) {
+  return !datum.encoded() && datum.channels() == 3 &&
+         (datum.height() > 1 || datum.width() > 1 || !datum.data().empty());
+}
+
+StoredImage ImageInDatum(const CaffeDatum& datum, bool is_bgr) {
   if (datum.encoded()) return {.bytes = datum.data()};
-  const ImageShape shape{datum.height(), datum.width(), datum.channels()};
-  if (!datum.data().empty())
-    return {StoredImage::kPixels, shape, Interleaved(datum.data(), shape, 1)};
-  const std::string_view floats(reinterpret_cast<const char*>(datum.float_data().data()),
-                                datum.float_data_size() * sizeof(float));
-  return {StoredImage::kFloats, shape, Interleaved(floats, shape, sizeof(float))};
+  const bool floats = datum.data().empty();
+  StoredImage image{floats ? StoredImage::kFloats : StoredImage::kPixels,
+                    {datum.height(), datum.width(), datum.channels()}};
+  std::string planes = floats
+                           ? std::string(reinterpret_cast<const char*>(datum.float_data().data()),
+                                         datum.float_data_size() * sizeof(float))
+                           : datum.data();
+  if (is_bgr && HasRawColour(datum)) {
+    const auto third = std::ssize(planes) / 3;
+    std::swap_ranges(planes.begin(), planes.begin() + third, planes.end() - third);
+  }
+  image.bytes = Interleaved(planes, image.shape, image.value_bytes());
+  return image;
+}
+
+// A database does not state it. "rgb" leaves the channels as they are stored.
+std::string ChannelOrderFor(const Reading& reading) {
+  if (!reading.channel_order.empty()) return reading.channel_order;
+  if (reading.schema.has_channel_order()) return reading.schema.channel_order();
+  return reading.FollowsVersion1() || HasUnknownChannelOrder(reading.schema) ? "rgb" : "bgr";
 }
 
 // Empty if `path` is neither a database's folder nor its file.
@@ -55,7 +76,11 @@ std::shared_ptr<const Dataset> ReadLmdb(const SplitFiles& paths, Reading& readin
     return fmt::format("the record '{}' (at byte {}) of {}", Printable(file->KeyAt(position), 60),
                        position, file->name());
   };
-  const auto load = [file](uint64_t position) { return ImageInDatum(DatumAt(*file, position)); };
+  const std::string order = ChannelOrderFor(reading);
+  const bool is_bgr = order == "bgr";
+  const auto load = [file, is_bgr](uint64_t position) {
+    return ImageInDatum(DatumAt(*file, position), is_bgr);
+  };
   ImageSetBuilder images({name_of, load}, reading);
   ClassLabels classes(reading);
   std::vector<int32_t> labels;
@@ -65,9 +90,9 @@ std::shared_ptr<const Dataset> ReadLmdb(const SplitFiles& paths, Reading& readin
       const CaffeDatum datum = DatumAt(*file, position);
       if (reading.needs_labels && !datum.has_label()) throw BadExample("has no label");
       const int32_t label = reading.needs_labels ? classes.OfNumber(datum.label()) : 0;
-      images.Add(position, ImageInDatum(datum));
+      images.Add(position, ImageInDatum(datum, is_bgr));
       labels.push_back(label);
-      has_raw_colour = has_raw_colour || (!datum.encoded() && datum.channels() == 3);
+      has_raw_colour = has_raw_colour || HasRawColour(datum);
     } catch (const BadExample& bad) {
       reading.OnBad(BadExampleError(name_of(position), bad));
     }
@@ -76,17 +101,25 @@ std::shared_ptr<const Dataset> ReadLmdb(const SplitFiles& paths, Reading& readin
     throw InputError("{} holds no good Datum; give a database that was made for Caffe",
                      file->name());
   }
-  if (has_raw_colour) {
-    reading.notes.push_back(fmt::format(
-        "The channels of '{}' are used in their stored order, which it does not state: Caffe's "
-        "convert_imageset writes BGR, while JPEG and PNG files are read as RGB",
-        paths.front().string()));
+  if (has_raw_colour && is_bgr && reading.channel_order.empty()) {
+    reading.notes.push_back(
+        fmt::format("The colours of '{}' are taken as BGR, as Caffe writes them, and turned to "
+                    "RGB; if they are RGB already, pass --channel_order rgb",
+                    paths.front().string()));
   }
-  if (!reading.settled) reading.schema.set_format("Caffe LMDB");
+  if (!reading.settled) {
+    reading.schema.set_format("Caffe LMDB");
+    reading.schema.set_channel_order(order);
+  }
   return std::move(images).Finish(std::move(labels));
 }
 
 }  // namespace
+
+bool HasUnknownChannelOrder(const DataSchema& schema) {
+  return schema.format().ends_with("Caffe LMDB") && schema.channels() == 3 &&
+         !schema.has_channel_order();
+}
 
 std::optional<DataSource> FindLmdbData(const fs::path& path) {
   if (const fs::path file = LmdbFileOf(path); !file.empty()) {

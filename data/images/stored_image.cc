@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include <fmt/core.h>
 
 #include "common/base/text.h"
 #include "data/data_limits.h"
+#include "data/images/exif.h"
 
 namespace gradwire {
 namespace {
@@ -15,9 +17,9 @@ namespace {
 constexpr std::string_view kJpegMagic = "\xff\xd8\xff";
 constexpr std::string_view kPngMagic = "\x89PNG\r\n\x1a\n";
 
-ImageShape DecodeByMagic(std::string_view bytes, std::string* pixels) {
-  if (bytes.starts_with(kJpegMagic)) return DecodeJpeg(bytes, pixels);
-  if (bytes.starts_with(kPngMagic)) return DecodePng(bytes, pixels);
+ImageHeader DecodeByMagic(std::string_view bytes, Decoding decoding, std::string* pixels) {
+  if (bytes.starts_with(kJpegMagic)) return DecodeJpeg(bytes, decoding, pixels);
+  if (bytes.starts_with(kPngMagic)) return DecodePng(bytes, decoding, pixels);
   throw BadExample(bytes.empty() ? "is empty" : "is neither a JPEG nor a PNG image");
 }
 
@@ -40,23 +42,29 @@ bool HasImageMagic(std::string_view start) {
   return start.starts_with(kJpegMagic) || start.starts_with(kPngMagic);
 }
 
-ImageShape CheckedShape(const StoredImage& image) {
-  if (image.kind == StoredImage::kEncoded) return DecodeByMagic(image.bytes, nullptr);
+ImageHeader CheckedHeader(const StoredImage& image, Decoding decoding) {
+  if (image.kind == StoredImage::kEncoded) {
+    ImageHeader header = DecodeByMagic(image.bytes, decoding, nullptr);
+    header.shape = UprightShape(header.shape, header.orientation);
+    return header;
+  }
   const bool floats = image.kind == StoredImage::kFloats;
-  CheckFills(image.bytes, image.shape, floats ? sizeof(float) : 1);
+  CheckFills(image.bytes, image.shape, image.value_bytes());
   for (size_t at = 0; floats && at < image.bytes.size(); at += sizeof(float)) {
     float value = 0;
     std::memcpy(&value, &image.bytes[at], sizeof value);
     if (!std::isfinite(value)) throw BadExample(fmt::format("has the value {}", value));
   }
-  return image.shape;
+  return {image.shape};
 }
 
-StoredImage Decoded(StoredImage image) {
+StoredImage Decoded(StoredImage image, Decoding decoding) {
   if (image.kind != StoredImage::kEncoded) return image;
-  StoredImage decoded{.kind = StoredImage::kPixels};
-  decoded.shape = DecodeByMagic(image.bytes, &decoded.bytes);
-  return decoded;
+  std::string pixels;
+  const ImageHeader header = DecodeByMagic(image.bytes, decoding, &pixels);
+  return Upright({header.wide ? StoredImage::kWidePixels : StoredImage::kPixels, header.shape,
+                  std::move(pixels)},
+                 header.orientation);
 }
 
 std::string Interleaved(std::string_view planes, ImageShape shape, size_t value_bytes) {

@@ -19,14 +19,30 @@ class BadExample : public std::runtime_error {
 
 struct StoredImage {
   enum Kind : uint8_t {
-    kEncoded,  // a JPEG or a PNG
-    kPixels,   // (H, W, C) bytes
-    kFloats,   // (H, W, C) in this host's byte order
+    kEncoded,     // a JPEG or a PNG
+    kPixels,      // (H, W, C) bytes
+    kFloats,      // (H, W, C) in this host's byte order
+    kWidePixels,  // (H, W, C) of 16 bits, in this host's byte order
   };
 
   Kind kind = kEncoded;
   ImageShape shape;  // unknown while it is encoded
   std::string bytes;
+
+  size_t value_bytes() const { return kind == kFloats ? 4 : kind == kWidePixels ? 2 : 1; }
+};
+
+enum class Decoding : uint8_t {
+  kAsShown,   // as a viewer shows it: upright, over a white ground, and with all its bits
+  kVersion1,  // as stored, in 8 bits and without alpha; a JPEG with stray bytes is damaged
+};
+
+// What a JPEG's or PNG's header says, as far as the decoding heeds it.
+struct ImageHeader {
+  ImageShape shape;
+  bool wide = false;
+  bool has_alpha = false;
+  int orientation = 1;  // EXIF's, from 1 to 8
 };
 
 // Enough for HasImageMagic().
@@ -35,13 +51,12 @@ inline constexpr size_t kImageMagicBytes = 8;
 // Whether `start` begins as a JPEG or a PNG does.
 bool HasImageMagic(std::string_view start);
 
-// The shape that it has once decoded, from its header alone. Throws a BadExample, also for a size
-// past the limits, bytes that do not fill the shape, or a float that is not finite.
-ImageShape CheckedShape(const StoredImage& image);
+// With the shape that it has once decoded. Throws a BadExample, also for a size past the limits,
+// bytes that do not fill the shape, or a float that is not finite.
+ImageHeader CheckedHeader(const StoredImage& image, Decoding decoding = Decoding::kAsShown);
 
-// An encoded image becomes grey or RGB pixels of 8 bits, without any alpha channel. Throws a
-// BadExample.
-StoredImage Decoded(StoredImage image);
+// An encoded image becomes grey or RGB pixels. Throws a BadExample.
+StoredImage Decoded(StoredImage image, Decoding decoding = Decoding::kAsShown);
 
 // From (C, H, W) values of `value_bytes` each to (H, W, C). Throws a BadExample unless they fill
 // `shape`.
@@ -50,9 +65,9 @@ std::string Interleaved(std::string_view planes, ImageShape shape, size_t value_
 // "32x32x3"
 std::string ShapeText(ImageShape shape);
 
-// The codecs. With a null `pixels`, only the header is read.
-ImageShape DecodeJpeg(std::string_view bytes, std::string* pixels);
-ImageShape DecodePng(std::string_view bytes, std::string* pixels);
+// The codecs, which leave the turning to Decoded(). With a null `pixels`, only the header is read.
+ImageHeader DecodeJpeg(std::string_view bytes, Decoding decoding, std::string* pixels);
+ImageHeader DecodePng(std::string_view bytes, Decoding decoding, std::string* pixels);
 // They call this before they allocate.
 void CheckPixelCount(uint64_t height, uint64_t width);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "common/base/text.h"
@@ -16,16 +17,29 @@ constexpr std::string_view kImageKeys[] = {"image/encoded", "image",     "image_
                                            "img",           "image/raw", "pixels"};
 constexpr std::string_view kLabelKeys[] = {
     "image/class/label", "label", "image/label", "labels", "class", "target", "y"};
+constexpr std::string_view kHeightKeys[] = {"image/height", "height", "rows"};
+constexpr std::string_view kWidthKeys[] = {"image/width", "width", "cols"};
+constexpr std::string_view kChannelKeys[] = {"image/channels", "channels", "image/depth", "depth"};
 
-// Numpy's tobytes() leaves no trace of the type, but few pixels read as floats of a sensible size.
-bool ReadsAsFloats(const std::string& bytes) {
-  if (bytes.size() % sizeof(float) != 0) return false;
-  for (size_t at = 0; at < bytes.size(); at += sizeof(float)) {
-    float value = 0;
-    std::memcpy(&value, &bytes[at], sizeof value);
-    if (value != 0 && !(std::abs(value) > 1e-6F && std::abs(value) < 256)) return false;
+// Nothing unless `bytes` are a serialized tensor.
+std::optional<StoredImage> ImageInTensor(const std::string& bytes) {
+  TfTensor tensor;
+  if (!bytes.starts_with('\x08') || !tensor.ParseFromString(bytes) || !tensor.has_content() ||
+      tensor.shape().dimensions().empty())
+    return std::nullopt;
+  const auto type = std::ranges::find(ValueTypes(), tensor.type(), &ValueType::tensorflow_code);
+  std::vector<int> sizes;
+  for (const TfTensor::Shape::Dimension& dimension : tensor.shape().dimensions())
+    sizes.push_back(
+        static_cast<int>(std::clamp<int64_t>(dimension.size(), 0, kMaxExampleValues + 1)));
+  if (type == ValueTypes().end() || sizes.size() > 3) {
+    throw BadExample(
+        fmt::format("has a tensor of {} dimensions and TensorFlow's type {}, which is not read",
+                    sizes.size(), tensor.type()));
   }
-  return bytes.find_first_not_of(bytes.front()) != std::string::npos;
+  if (sizes.size() == 1) sizes.insert(sizes.begin(), {1, 1});
+  sizes.resize(3, 1);
+  return RawImage(*type, {sizes[0], sizes[1], sizes[2]}, tensor.content());
 }
 
 }  // namespace
@@ -87,7 +101,7 @@ std::string ExampleFeatures::LikelyLabelKey() const {
   return first == LikelyImageKey() ? by_key_.rbegin()->first : first;
 }
 
-int ExampleFeatures::SizeAt(std::initializer_list<std::string_view> keys) const {
+int ExampleFeatures::SizeAt(std::span<const std::string_view> keys) const {
   for (const std::string_view key : keys) {
     const Feature* feature = Find(key);
     if (feature == nullptr || !feature->has_integers()) continue;
@@ -98,8 +112,7 @@ int ExampleFeatures::SizeAt(std::initializer_list<std::string_view> keys) const 
 }
 
 ImageShape ExampleFeatures::StatedShape() const {
-  return {SizeAt({"image/height", "height", "rows"}), SizeAt({"image/width", "width", "cols"}),
-          SizeAt({"image/channels", "channels", "image/depth", "depth"})};
+  return {SizeAt(kHeightKeys), SizeAt(kWidthKeys), SizeAt(kChannelKeys)};
 }
 
 bool ExampleFeatures::StatesSize() const {
@@ -122,31 +135,65 @@ ImageShape ExampleFeatures::ShapeOf(size_t values, bool may_be_square) const {
   return {1, 1, static_cast<int>(values)};
 }
 
-StoredImage ExampleFeatures::ImageInBytes(const std::string& key, const std::string& bytes) const {
-  const ImageShape shape = ShapeOf(bytes.size(), true);
-  const bool fills_stated = StatesSize() && shape.size() == bytes.size();
-  if (!fills_stated && (HasImageMagic(bytes) || key == kImageKeys[0])) return {.bytes = bytes};
-  if (fills_stated) return {StoredImage::kPixels, shape, bytes};
-  if (!bytes.empty() && ReadsAsFloats(bytes)) {
-    return {StoredImage::kFloats, ShapeOf(bytes.size() / sizeof(float), true), bytes};
+std::vector<std::string> ExampleFeatures::OtherKeys(const std::string& image_key,
+                                                    const std::string& label_key) const {
+  std::vector<std::string> others;
+  for (const auto& [key, feature] : by_key_) {
+    if (key != image_key && key != label_key &&
+        std::ranges::count(kHeightKeys, key) + std::ranges::count(kWidthKeys, key) +
+                std::ranges::count(kChannelKeys, key) ==
+            0)
+      others.push_back(key);
   }
-  if (!StatesSize() && shape.height == 1) {
-    throw BadExample(fmt::format(
-        "has {} bytes in '{}', which are no JPEG, PNG or square image, and no keys 'height' and "
-        "'width'",
-        bytes.size(), Printable(key)));
-  }
-  return {StoredImage::kPixels, shape, bytes};
+  return others;
 }
 
-StoredImage ExampleFeatures::ImageAt(const std::string& key) const {
+bool ExampleFeatures::HasRawBytes(const std::string& key) const {
+  const Feature* feature = Find(key);
+  return feature != nullptr && feature->has_texts() && !HasImageMagic(feature->texts().value(0)) &&
+         !ImageInTensor(feature->texts().value(0));
+}
+
+bool ExampleFeatures::FillsImage(size_t values) const {
+  const ImageShape shape = ShapeOf(values, true);
+  return StatesSize() ? shape.size() == values : shape.height > 1;
+}
+
+// Null for a JPEG or PNG.
+const ValueType* ExampleFeatures::TypeInVersion1(const std::string& key,
+                                                 const std::string& bytes) const {
+  if (StatesSize() && FillsImage(bytes.size())) return ValueTypeNamed("uint8");
+  if (HasImageMagic(bytes) || key == kImageKeys[0]) return nullptr;
+  const ValueType* floats = ValueTypeNamed("float32");
+  bool fits = bytes.size() % 4 == 0 && bytes.find_first_not_of(bytes[0]) != std::string::npos;
+  for (size_t at = 0; fits && at < bytes.size(); at += 4) {
+    const double size = std::abs(floats->read(&bytes[at]));
+    fits = size == 0 || (size > double{1e-6F} && size < 256);
+  }
+  return fits ? floats : ValueTypeNamed("uint8");
+}
+
+StoredImage ExampleFeatures::ImageInBytes(const std::string& key, const std::string& bytes,
+                                          ImageCoding coding) const {
+  const ValueType* type = coding.as_version_1 ? TypeInVersion1(key, bytes) : coding.raw;
+  if (type == nullptr) return ImageInTensor(bytes).value_or(StoredImage{.bytes = bytes});
+  const size_t values = bytes.size() / type->bytes;
+  if (!type->is_float && !StatesSize() && !FillsImage(values)) {
+    throw BadExample(fmt::format(
+        "has {} {} values in '{}', which are no square image, and no keys 'height' and 'width'",
+        values, type->name, Printable(key)));
+  }
+  return RawImage(*type, ShapeOf(values, true), bytes);
+}
+
+StoredImage ExampleFeatures::ImageAt(const std::string& key, ImageCoding coding) const {
   const Feature* feature = Find(key);
   if (feature == nullptr) throw BadExample(fmt::format("has no '{}'", Printable(key)));
   if (feature->has_texts()) {
     if (ValueCount(*feature) > 1) {
       throw BadExample(fmt::format("has several images in '{}'", Printable(key)));
     }
-    return ImageInBytes(key, feature->texts().value(0));
+    return ImageInBytes(key, feature->texts().value(0), coding);
   }
   const bool named_as_image = std::ranges::find(kImageKeys, key) != std::end(kImageKeys);
   StoredImage image{StoredImage::kFloats, ShapeOf(ValueCount(*feature), named_as_image)};

@@ -4,11 +4,20 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "data/images/raw_values.h"
 #include "data/images/stored_image.h"
 #include "data/records.pb.h"
 
 namespace gradwire {
+
+// How the bytes of a file's images are read. With neither, they are JPEGs, PNGs or serialized
+// tensors, which describe themselves.
+struct ImageCoding {
+  const ValueType* raw = nullptr;
+  bool as_version_1 = false;  // which guessed for each record anew
+};
 
 class ExampleFeatures {
  public:
@@ -29,15 +38,25 @@ class ExampleFeatures {
 
   // Whether keys give the image's height and width.
   bool StatesSize() const;
+  // Those that hold neither the image, its size nor the label.
+  std::vector<std::string> OtherKeys(const std::string& image_key,
+                                     const std::string& label_key) const;
+
+  // Whether `key` holds bytes that do not describe themselves.
+  bool HasRawBytes(const std::string& key) const;
+  // Whether so many values fill the stated size, or else a square, in grey or colour.
+  bool FillsImage(size_t values) const;
   // Throws a BadExample.
-  StoredImage ImageAt(const std::string& key) const;
+  StoredImage ImageAt(const std::string& key, ImageCoding coding) const;
 
  private:
   // 0 if none of `keys` is there.
-  int SizeAt(std::initializer_list<std::string_view> keys) const;
+  int SizeAt(std::span<const std::string_view> keys) const;
   ImageShape StatedShape() const;
   ImageShape ShapeOf(size_t values, bool may_be_square) const;
-  StoredImage ImageInBytes(const std::string& key, const std::string& bytes) const;
+  StoredImage ImageInBytes(const std::string& key, const std::string& bytes,
+                           ImageCoding coding) const;
+  const ValueType* TypeInVersion1(const std::string& key, const std::string& bytes) const;
 
   std::map<std::string, Feature, std::less<>> by_key_;
 };

@@ -35,22 +35,83 @@ Error NoGoodRecord(const SplitFiles& files) {
                     RecordFilesName(files));
 }
 
-// Bad records before it are left for the full reading to count.
-ExampleFeatures FirstExample(const SplitFiles& files, Reading reading) {
-  struct Found {};
-  std::optional<ExampleFeatures> first;
-  const auto take = [&](const ScannedRecord& record) {
-    first.emplace(record.bytes);
-    throw Found();
+// Gives `take` the examples until it returns false. Bad records are left for the full reading to
+// count.
+void SampleExamples(const SplitFiles& files, Reading reading,
+                    const std::function<bool(ExampleFeatures)>& take) {
+  struct Enough {};
+  const auto take_record = [&](const ScannedRecord& record) {
+    if (!take(ExampleFeatures(record.bytes))) throw Enough();
   };
   try {
     for (const fs::path& file : files) {
-      ScanRecords(file, take, [&](const Error& error) { reading.OnBad(error); });
+      ScanRecords(file, take_record, [&](const Error& error) { reading.OnBad(error); });
     }
-  } catch (const Found&) {
-    if (first) return *std::move(first);
+  } catch (const Enough&) {
+    return;
   }
-  throw NoGoodRecord(files);
+}
+
+ExampleFeatures FirstExample(const SplitFiles& files, const Reading& reading) {
+  std::optional<ExampleFeatures> first;
+  SampleExamples(files, reading, [&](ExampleFeatures example) {
+    first = std::move(example);
+    return false;
+  });
+  if (!first) throw NoGoodRecord(files);
+  return *std::move(first);
+}
+
+// The one type in which `length` bytes make an image, or else a vector of floats, and in which the
+// values of the `sample` make sense. Null if there is not just one.
+const ValueType* OnlyFittingType(const ExampleFeatures& first, size_t length,
+                                 std::string_view sample) {
+  std::vector<const ValueType*> images;
+  std::vector<const ValueType*> vectors;
+  for (const ValueType& type : ValueTypes()) {
+    // Any bytes make sense as 8 or 16 bits, so the values say nothing for those.
+    if (type.bytes < 4 || length % type.bytes != 0 || !ReadsAs(type, sample)) continue;
+    // Pixels of a narrow range pass for floats too, but then wherever one starts.
+    if (type.is_float && ReadsAs(type, sample.substr(1))) return nullptr;
+    if (first.FillsImage(length / type.bytes)) images.push_back(&type);
+    if (type.is_float && !first.StatesSize()) vectors.push_back(&type);
+  }
+  if (!images.empty()) return images.size() == 1 ? images[0] : nullptr;
+  if (first.FillsImage(length)) return vectors.empty() ? ValueTypeNamed("uint8") : nullptr;
+  return vectors.size() == 1 ? vectors[0] : nullptr;
+}
+
+// Decided once for all the records of a split.
+ImageCoding ChooseCoding(const SplitFiles& files, const ExampleFeatures& first,
+                         const std::string& key, const Reading& reading) {
+  constexpr size_t kSampleBytes = 1 << 20;
+  if (reading.FollowsVersion1() && reading.value_type.empty()) return {.as_version_1 = true};
+  const ValueType* given = ValueTypeNamed(reading.value_type);
+  if (given != nullptr && !reading.settled && first.Find(key)->has_texts()) return {given};
+  std::string sample;
+  size_t length = 0;
+  int64_t raw_lead = 0;  // by how many the raw images outnumber the others
+  SampleExamples(files, reading, [&](const ExampleFeatures& example) {
+    const bool raw = example.HasRawBytes(key);
+    raw_lead += raw ? 1 : -1;
+    if (!raw) return raw_lead > -8;
+    const std::string& bytes = example.Find(key)->texts().value(0);
+    if (length == 0) length = bytes.size();
+    if (bytes.find_first_not_of('\0') != std::string::npos) sample += bytes;
+    return sample.size() < kSampleBytes;
+  });
+  if (raw_lead <= 0) return {};
+  if (given != nullptr) return {given};
+  if (first.StatesSize() && first.FillsImage(length)) return {ValueTypeNamed("uint8")};
+  if (const ValueType* type = OnlyFittingType(first, length, sample)) return {type};
+  const ValueType* trained = ValueTypeNamed(reading.schema.value_type());
+  if (trained != nullptr && length % trained->bytes == 0) return {trained};
+  std::vector<std::string> names;
+  for (const ValueType& type : ValueTypes()) names.emplace_back(type.name);
+  throw InputError(
+      "'{}' in {} has {} bytes that are no JPEG or PNG, and whose value type cannot be told; give "
+      "--value_type {}",
+      Printable(key), RecordFilesName(files), length, Listed(names, "or"));
 }
 
 // Empty if there is none, and none is needed.
@@ -65,9 +126,9 @@ std::string ChooseLabelKey(const SplitFiles& files, const ExampleFeatures& first
                     : reading.label.empty() ? first.LikelyLabelKey()
                                             : reading.label;
   if (first.Find(key) != nullptr) return key;
-  throw InputError("{} has no label{}; give --label one of its keys, which are {}",
-                   RecordFilesName(files), key.empty() ? "" : fmt::format(" '{}'", Printable(key)),
-                   first.KeysText());
+  throw NoLabels(InputError(
+      "{} has no label{}; give --label one of its keys, which are {}", RecordFilesName(files),
+      key.empty() ? "" : fmt::format(" '{}'", Printable(key)), first.KeysText()));
 }
 
 int32_t LabelAt(const ExampleFeatures& example, const std::string& key, bool is_text,
@@ -86,17 +147,18 @@ int32_t LabelAt(const ExampleFeatures& example, const std::string& key, bool is_
   return classes.OfNumber(static_cast<int64_t>(number));
 }
 
-ImageOrigin RecordsOrigin(const SplitFiles& files, const std::string& image_key) {
+ImageOrigin RecordsOrigin(const SplitFiles& files, const std::string& image_key,
+                          ImageCoding coding) {
   ImageOrigin origin{.name = [files](uint64_t position) {
     return fmt::format("the record at byte {} of data file '{}'", position & kRecordOffsetMask,
                        files[position >> kRecordOffsetBits].string());
   }};
   const auto is_packed = [](const fs::path& file) { return UnpackedFile(file).is_packed(); };
   if (std::ranges::any_of(files, is_packed)) return origin;
-  origin.load = [files, image_key](uint64_t position) {
+  origin.load = [files, image_key, coding](uint64_t position) {
     return ExampleFeatures(
                RecordAt(files[position >> kRecordOffsetBits], position & kRecordOffsetMask))
-        .ImageAt(image_key);
+        .ImageAt(image_key, coding);
   };
   return origin;
 }
@@ -106,19 +168,20 @@ std::shared_ptr<const Dataset> ReadImageRecords(const SplitFiles& files,
   const std::string image_key = first.LikelyImageKey();
   const std::string label_key = ChooseLabelKey(files, first, reading);
   const bool text_labels = !label_key.empty() && first.Find(label_key)->has_texts();
-  ImageSetBuilder images(RecordsOrigin(files, image_key), reading);
+  const ImageCoding coding = ChooseCoding(files, first, image_key, reading);
+  ImageSetBuilder images(RecordsOrigin(files, image_key, coding), reading);
   ClassLabels classes(reading);
   std::vector<int32_t> labels;
-  std::string guess;
+  std::string taken_as;
   for (uint64_t i = 0; i < files.size(); ++i) {
     const auto take = [&](const ScannedRecord& record) {
       const ExampleFeatures example(record.bytes);
       const int32_t label =
           label_key.empty() ? 0 : LabelAt(example, label_key, text_labels, classes);
-      StoredImage image = example.ImageAt(image_key);
-      if (labels.empty() && image.kind != StoredImage::kEncoded && !example.StatesSize()) {
-        guess = fmt::format(", taken as {} {} as no keys state a size,", ShapeText(image.shape),
-                            image.kind == StoredImage::kFloats ? "floats" : "pixels");
+      StoredImage image = example.ImageAt(image_key, coding);
+      if (labels.empty() && image.kind != StoredImage::kEncoded) {
+        taken_as = fmt::format(", taken as {} {},", ShapeText(image.shape),
+                               coding.raw != nullptr ? coding.raw->name : "values");
       }
       images.Add(i << kRecordOffsetBits | record.offset, std::move(image));
       labels.push_back(label);
@@ -129,7 +192,9 @@ std::shared_ptr<const Dataset> ReadImageRecords(const SplitFiles& files,
   if (!reading.settled && !label_key.empty()) {
     reading.schema.set_label(label_key);
     reading.notes.push_back(fmt::format("The examples are in '{}'{} and the labels in '{}'",
-                                        Printable(image_key), guess, Printable(label_key)));
+                                        Printable(image_key), taken_as, Printable(label_key)));
+    NoteUnusedIn(files[0], first.OtherKeys(image_key, label_key), ", of its keys", reading);
+    if (coding.raw != nullptr) reading.schema.set_value_type(std::string(coding.raw->name));
   }
   classes.Finish(labels, /*may_start_at_1=*/label_key == "image/class/label");
   return std::move(images).Finish(std::move(labels));

@@ -8,9 +8,10 @@ namespace {
 void DecodeOneImage(std::string_view input) {
   try {
     const StoredImage image{.bytes = std::string(input)};
-    const ImageShape shape = CheckedShape(image);
+    const ImageShape shape = CheckedHeader(image).shape;
     if (shape.size() > 1 << 22) return;  // within the limits, but slow
-    CHECK_EQ(Decoded(image).bytes.size(), shape.size());
+    const StoredImage decoded = Decoded(image);
+    CHECK_EQ(decoded.bytes.size(), shape.size() * decoded.value_bytes());
   } catch (const BadExample& bad) {
     throw InputError("{}", bad.what());
   }

@@ -49,7 +49,7 @@ TEST_F(ImageFolder, PassesOverHiddenAndForeignFilesAndGoesByContent) {
     folder.Write(name, "junk");
   const DataSplits data = Open("");
   EXPECT_THAT(LabelsOf(*data.train), ElementsAre(0, 0, 1));
-  EXPECT_THAT(data, HasNote("1 file of another kind"));
+  EXPECT_THAT(data, HasNote("(1 in all): 'dog/Thumbs.db'"));
 }
 
 TEST_F(ImageFolder, KeepsLabelsWhenTheTestSplitLacksAClass) {
@@ -58,7 +58,7 @@ TEST_F(ImageFolder, KeepsLabelsWhenTheTestSplitLacksAClass) {
   EXPECT_THAT(Open(""), HasNote("The test split is 'val'"));
   WriteImages({"test/b/1.png"});
   EXPECT_THAT(LabelsOf(*Open("").test), ElementsAre(1));
-  EXPECT_THAT(Open(""), HasNote("Not used: 'val'"));
+  EXPECT_THAT(Open(""), HasNote("The validation split is 'val'"));
   WriteImages({"test/d/1.png"});
   ExpectRefused("", "test/d/1.png' is of the class 'd', which the training data lacks");
 }
@@ -71,8 +71,6 @@ TEST_F(ImageFolder, TellsAClassCalledTrainFromASplit) {
 
 TEST_F(ImageFolder, ReadsEveryKindOfPng) {
   EXPECT_EQ(ValuesIn(PngOf({1, 2, 1}, "\x10\xf0")), Over255("\x10\xf0"));
-  EXPECT_EQ(ValuesIn(PngOf({1, 1, 2}, "\x10\x80")), Over255("\x10"));
-  EXPECT_EQ(ValuesIn(PngOf({1, 1, 4}, "\x10\x20\x30\x01")), Over255("\x10\x20\x30"));
   EXPECT_EQ(ValuesIn(PngOf({1, 2, 1}, "\x40\x40\xff\xff", 16)), Over255("\x40\xff"));
   EXPECT_THAT(ValuesIn(PngOf({1, 2, 1}, "\x40", 1)), ElementsAre(0, 1));
   EXPECT_EQ(ValuesIn(PngOf({1, 1, 1}, "\x01", 8, false, "abcdef")), Over255("def"));

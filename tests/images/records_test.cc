@@ -40,7 +40,9 @@ TEST_F(Formats, AllGiveTheSameFloatsAndLabelsForTheSamePixels) {
     cifar += static_cast<char>(i / 2) + AsPlanes(pixels, 3);
     folder.Write(fmt::format("png/{}/{}.png", i / 2, i), PngOf(kCifar, pixels));
     examples.push_back({{"image", PngOf(kCifar, pixels)}, {"label", OneNumber(i / 2)}});
-    datums.push_back(RawDatum(kCifar, pixels, i / 2));
+    std::string bgr = pixels;
+    for (size_t at = 0; at < bgr.size(); at += 3) std::swap(bgr[at], bgr[at + 2]);
+    datums.push_back(RawDatum(kCifar, bgr, i / 2));
   }
   folder.Write("idx/train-images", idx);
   folder.Write("idx/train-labels", IdxBytes(0x08, {6}, {0, 0, 1, 1, 2, 2}));
@@ -81,11 +83,16 @@ TEST_F(TfRecord, IsNotTakenForGzipWhenItsFirstLengthSpellsThat) {
   EXPECT_TRUE(StartsLikeRecords(folder.Write("a", FramedRecord(std::string(0x8b1f, 'a')))));
 }
 
-TEST_F(TfRecord, JoinsShardsAndSaysWhenSomeAreMissing) {
+TEST_F(TfRecord, JoinsShardsAndRefusesASetThatLacksSome) {
   folder.Write("set-train-00001-of-00003", RecordsOf({PngExample(1)}));
   folder.Write("set-train-00000-of-00003", RecordsOf({PngExample(2), PngExample(0)}));
   folder.Write("validation-00000-of-00001", RecordsOf({PngExample(1)}));
   folder.Write("dataset_info.json", "{}");
+  for (const char* name : {"", "set-train-00001-of-00003"})
+    ExpectRefused(name,
+                  "only 2 of the 3 shards 'set-train-*-of-00003'; fetch the others again, or pass "
+                  "--skip_bad");
+  reading.skip_bad = true;
   EXPECT_THAT(LabelsOf(*Open("").train), ElementsAre(2, 0, 1));
   EXPECT_THAT(LabelsOf(*Open("").test), ElementsAre(1));
   EXPECT_THAT(LabelsOf(*Open("set-train-00001-of-00003").train), ElementsAre(2, 0, 1));
@@ -124,6 +131,7 @@ TEST_F(TfRecord, ReadsRawPixelsAndListsInTheirStatedOrSquareShape) {
   folder.Write("vector", RecordsOf({{{"x", floats}, {"y", OneNumber(0)}}}));
   EXPECT_EQ(Open("vector").train->shape(), (ImageShape{1, 1, 12}));
   folder.Write("odd", RecordsOf({{{"image_raw", "12345"}, {"label", OneNumber(0)}}}));
+  reading.value_type = "uint8";
   ExpectRefused("odd", "no keys 'height' and 'width'");
 }
 
@@ -191,6 +199,7 @@ TEST_F(Lmdb, ReadsADeepSortedTreeInAReadOnlyFolderAndHoldsOutEveryClass) {
     datums[i] = RawDatum({20, 20, 3}, SomePixels({20, 20, 3}, i), i / 500);
   const fs::path database = WriteLmdb(folder / "db", datums);
   fs::permissions(database, fs::perms::owner_read | fs::perms::owner_exec);
+  reading.channel_order = "rgb";
   const DataSplits data = Open("db");
   reading.hold_out.test_share = 0.1;
   EXPECT_THAT(LabelsOf(*Open("db/data.mdb").test), testing::IsSupersetOf({0, 1}));
@@ -198,7 +207,6 @@ TEST_F(Lmdb, ReadsADeepSortedTreeInAReadOnlyFolderAndHoldsOutEveryClass) {
   EXPECT_EQ(std::distance(fs::directory_iterator(database), {}), 1);
   ASSERT_EQ(data.train->size(), 1000);
   EXPECT_EQ(ValuesOf(*data.train, 777), Over255(SomePixels({20, 20, 3}, 777)));
-  EXPECT_THAT(data, HasNote("BGR"));
 }
 
 TEST_F(Lmdb, ReadsFloatAndEncodedDatumsAndPairsOfDatabases) {

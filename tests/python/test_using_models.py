@@ -2,8 +2,10 @@
 
 import csv
 import json
+import os
 import shutil
 import struct
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -115,13 +117,40 @@ def test_predict_reads_tables_and_idx_without_labels(gradwire, image_run, table_
     refused(gradwire("predict", table_run, idx), "give data of that kind")
 
 
-def test_opencl_gives_what_the_cpu_does(gradwire, table_run):
+def has_opencl_device(program):
+    # The command writes an agent's Devices message to descriptor 3; its field 1 is a device.
+    listing = subprocess.run(
+        ["sh", "-c", '"$0" devices opencl 3>&1 >&2', program],
+        stdout=subprocess.PIPE,
+        timeout=120,
+        check=True,
+    )
+    return listing.stdout.startswith(b"\x0a")
+
+
+def test_opencl_gives_what_the_cpu_does(gradwire, program, table_run):
+    if os.environ.get("GRADWIRE_REQUIRE_DEVICE") != "opencl" and not has_opencl_device(program):
+        pytest.skip("gradwire devices lists no OpenCL device")
     result = gradwire("eval", table_run, "--json", "--device=opencl")
-    if result.returncode != 0 and "opencl" in result.stderr.lower():
-        pytest.skip(result.stderr)
     ours, theirs = json.loads(succeeded(result)), evaluated(gradwire, table_run)
     assert ours["matrix"] == theirs["matrix"]
     assert ours["loss"] == pytest.approx(theirs["loss"], rel=1e-4)
+
+
+def test_a_score_on_the_training_data_is_called_so(gradwire, table_run, image_run, tmp_path):
+    table = write_table(tmp_path / "pets.csv")
+    copy = shutil.copy(table, tmp_path / "other.csv")
+    run = train(gradwire, tmp_path / "run", table, "--test_data", copy)
+    text = succeeded(gradwire("eval", run))
+    assert f"{copy}: a score on the training data" in text
+    assert "test" not in text.replace(str(copy), "")
+    survey = succeeded(gradwire("data", "inspect", table, "--test_data", copy, "--json"))
+    assert json.loads(survey)["test_is_training_data"]
+    assert evaluated(gradwire, table_run, "--data", copy)["on_training_data"]
+    assert evaluated(gradwire, table_run, "--split=train")["on_training_data"]
+    assert not evaluated(gradwire, table_run)["on_training_data"]
+    other = write_images(tmp_path / "new", each=2)
+    assert not evaluated(gradwire, image_run, "--data", other)["on_training_data"]
 
 
 def test_mistakes_are_named(gradwire, image_run, tmp_path):

@@ -1,0 +1,37 @@
+// A weights file as other programs save them, matched to a model's tensors.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/tensors/tensor_spec.h"
+
+namespace gradwire {
+
+// All of the file's names may have one prefix, as DistributedDataParallel's "module.", and a layer
+// may lack its bias. Every failure is an InputError.
+class InitialWeights {
+ public:
+  InitialWeights(std::filesystem::path path, std::span<const TensorSpec> model);
+
+  // Whether the file has these tensors in their shapes.
+  bool Fits(std::span<const TensorSpec> tensors) const;
+
+  // Fills the flat array `values` with `tensors`, and says what it added or left out. The file may
+  // also hold the `replaced` tensors, and with `may_hold_more` any others.
+  void Read(std::span<const TensorSpec> tensors, std::span<const TensorSpec> replaced,
+            bool may_hold_more, std::span<float> values) const;
+
+ private:
+  // Null if the file lacks the model's tensor of that name.
+  const TensorSpec* Find(const std::string& name) const;
+  bool IsOmittedBias(const TensorSpec& tensor) const;
+
+  std::filesystem::path path_;
+  std::vector<TensorSpec> stored_;
+  std::string prefix_;
+};
+
+}  // namespace gradwire
