@@ -9,7 +9,10 @@
 #include "cli/cluster/server_address.h"
 #include "cli/job_layout.h"
 #include "common/base/console.h"
+#include "common/base/process_limits.h"
 #include "common/config/job_config.h"
+#include "common/files/run_directory.h"
+#include "setup/requirements.h"
 #include "setup/workload.h"
 
 namespace gradwire {
@@ -36,8 +39,16 @@ JobHosts::JobHosts(JobConfig& job, const ClusterConfig& config, std::filesystem:
       may_grow_(!config.hostfile.empty() && MaxWorkers(job) > job.workers()) {
   for (const std::string& destination : config.hosts) PlaceOf(destination);
   if (sites_.empty()) PlaceOf("");
-  if (!may_grow_ && std::ranges::all_of(config.hosts, IsThisHost)) return;
-  const JobNeeds needs = FindJobNeeds(job);
+  RequireFilesToLaunch(job, size());
+  if (!may_grow_ && config.interface.empty() && std::ranges::all_of(config.hosts, IsThisHost))
+    return;
+  std::error_code unreadable;
+  const bool resume = exists(RunDirectory(run_dir_).config(), unreadable);
+  const JobNeeds needs = FindJobNeeds(job, {.run_dir = run_dir_, .resume = resume});
+  ReturnFreedMemory();
+  memory_ = needs.memory;
+  // Another host's model and checkpoints are copied here. A resumed run has its own already.
+  if (!resume) RequireDisk(needs.spec, run_dir_, 0);
   data_ = DescribeFiles(needs.data);
   test_data_ = needs.test_data == needs.data ? data_ : DescribeFiles(needs.test_data);
   init_weights_ = DescribeFiles(needs.init_weights);
@@ -46,7 +57,25 @@ JobHosts::JobHosts(JobConfig& job, const ClusterConfig& config, std::filesystem:
 void JobHosts::Assemble() {
   for (int host = 0; host < size(); ++host) Call(host);
   AwaitEnough();
+  if (memory_) RequireMemoryOnHosts();
   OpenServerPorts();
+}
+
+std::vector<HostShare> JobHosts::Shares() const {
+  std::vector<HostShare> shares(size());
+  for (int rank = 0; rank < std::max(1, job_.workers()); ++rank)
+    ++shares[HostOfWorker(config_, rank)].workers;
+  for (int rank = 0; rank < job_.servers(); ++rank) ++shares[HostOfServer(rank)].servers;
+  shares[kLeadHost].has_lead = job_.servers() > 0;
+  return shares;
+}
+
+void JobHosts::RequireMemoryOnHosts() const {
+  const std::vector<HostShare> shares = Shares();
+  for (int host = 0; host < size(); ++host) {
+    if (const Host* there = sites_[host].host)
+      RequireMemory(*memory_, shares[host], there->facts().memory_bytes(), there->name());
+  }
 }
 
 void JobHosts::Call(int host) {

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "common/base/clock.h"
 #include "common/config/job.pb.h"
 #include "common/config/process_flags.h"
+#include "setup/memory_estimate.h"
 
 namespace gradwire {
 
@@ -22,7 +24,7 @@ class JobHosts {
   JobHosts(JobConfig& job, const ClusterConfig& config, std::filesystem::path run_dir);
 
   // Waits for the servers' hosts and for enough others to start with, and opens the servers' ports.
-  // Throws an Error.
+  // Throws an Error, also if a host lacks the memory for its part of the job.
   void Assemble();
 
   int size() const { return static_cast<int>(sites_.size()); }
@@ -60,6 +62,8 @@ class JobHosts {
 
   void Call(int host);
   void AwaitEnough();
+  std::vector<HostShare> Shares() const;
+  void RequireMemoryOnHosts() const;
   void OpenServerPorts();
 
   const JobConfig& job_;
@@ -70,6 +74,7 @@ class JobHosts {
   agent::FileSet data_;
   agent::FileSet test_data_;
   agent::FileSet init_weights_;
+  std::optional<MemoryEstimate> memory_;  // unless all runs on loopback, where ps 0 checks it
   std::vector<Address> ps_hosts_;
   std::deque<Site> sites_;  // last, since their threads read the rest
 };

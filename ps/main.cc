@@ -4,7 +4,7 @@
 #include <gflags/gflags.h>
 
 #include "common/base/console.h"
-#include "common/base/host.h"
+#include "common/base/process_limits.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
 #include "common/checkpoint/resume.h"
@@ -13,7 +13,6 @@
 #include "common/config/scheduler.h"
 #include "common/files/run_directory.h"
 #include "common/telemetry/run_recorder.h"
-#include "common/wire/conversions.h"
 #include "ps/optimizers/optimizer.h"
 #include "ps/server.h"
 #include "setup/recipes.h"
@@ -54,21 +53,6 @@ JobConfig JobForShards(JobConfig job, int shards) {
   return WithDefaults(job);
 }
 
-// Shard 0 holds two versions of its own part and a gradient of it, and the whole state while it
-// saves or loads. Sooner and clearer than the kernel's out-of-memory killer.
-void RequireServerMemory(const wire::JobSpec& job) {
-  const double arrays = 1 + MakeOptimizer(job.config())->state_arrays();
-  const double own = 1.0 / job.config().servers();
-  const double needed = static_cast<double>(TotalSize(TensorsOf(job)) * sizeof(float)) *
-                            (own * (2 * arrays + 1) + (1 - own) * arrays) +
-                        static_cast<double>(FactorFloatsOf(job) * sizeof(float));
-  const auto usable = static_cast<double>(UsableMemoryBytes());
-  if (needed <= usable) return;
-  throw InputError(
-      "ps 0 would need {:.1f} GB and {} has {:.1f}; use more --servers or a smaller model",
-      needed / 1e9, HostName(), usable / 1e9);
-}
-
 int ServerMain(Arguments arguments) {
   const Command command{
       "gradwire-ps",
@@ -87,6 +71,7 @@ int ServerMain(Arguments arguments) {
   ProcessOptions options = ProcessOptionsFromFlags();
   JobConfig asked = JobFromFlags();
   RequireEnoughToJoin(options);
+  RaiseOpenFileLimit();
   const auto shards = static_cast<int>(options.ps_hosts.size());
   if (FLAGS_program) {
     RunProgramServer(options, OpenListener(options, options.task_index.value_or(0)),
@@ -111,7 +96,7 @@ int ServerMain(Arguments arguments) {
   const FileDescriptor listener = OpenListener(options, 0);
   PreparedJob job = PrepareJob(config, options);
   job.workload = {job.workload.model};  // a server needs only the data's size
-  RequireServerMemory(job.spec);
+  ReturnFreedMemory();
   RunLeadServer(options, listener, job.spec, std::move(job.start), [&] {
     return BeginningOf(job.spec.config(), job.workload.model, options.local_files);
   });

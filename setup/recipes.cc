@@ -14,8 +14,8 @@ namespace {
 
 bool HasLength(const JobConfig& job) { return job.length_case() != JobConfig::LENGTH_NOT_SET; }
 
-// An async gradient is applied about this many updates after the weights it was computed on, and a
-// step that large overshoots unless the rate is lowered to match.
+// Async applies each of a step's gradients in full where sync applies their mean. A default rate is
+// divided by this, so that a step goes as far in either mode.
 double AsyncOverlap(const JobConfig& job) {
   return AppliesOnArrival(job) && !job.damp_stale() ? job.slots() : 1;
 }
@@ -41,11 +41,9 @@ void DropFlagsOfOtherModes(JobConfig& job) {
 
 // What a model file cannot say, as it depends on the slots.
 void FillInLogreg(JobConfig& job) {
-  // An epoch of many slots is few sync updates. Async gets as long, so that the two compare.
-  if (!HasLength(job)) job.set_epochs(std::clamp(job.slots() * 5 / 2, 10, 80));
   if (job.has_lr() || job.optimizer() != "sgd") return;
   // Momentum m makes the steps 1 / (1 - m) times as long.
-  job.set_lr(std::min(0.2, 0.4 / AsyncOverlap(job)) * (1 - job.momentum()));
+  job.set_lr(0.2 / AsyncOverlap(job) * (1 - job.momentum()));
   if (!job.has_lr_schedule()) job.set_lr_schedule("cosine");
 }
 
@@ -84,10 +82,12 @@ JobConfig WithDefaults(JobConfig job) {
   DropFlagsOfOtherModes(job);
   if (job.mode() == "ssp" && !job.has_staleness()) job.set_staleness(3);
   KeepModelText(job);
+  const bool length_given = HasLength(job);
   TakeModelDefaults(ModelFileOf(job), AsyncOverlap(job), job);
+  // A built-in model's epochs are meant for large data, so they wait for DefaultLengthOf().
+  if (!length_given && !job.has_model_text()) job.clear_epochs();
   if (job.model() == "logreg") FillInLogreg(job);
   if (!job.has_batch_size()) job.set_batch_size(32);
-  if (!HasLength(job)) job.set_epochs(10);
   FillInHoldOut(job);
   if (job.new_last_layer() && job.init_weights().empty())
     Say("--new_last_layer has no effect without --init_weights");
@@ -103,6 +103,16 @@ JobConfig WithDefaults(JobConfig job) {
   if (!job.has_stall_timeout()) job.set_stall_timeout(600);
   CheckJob(job);
   return job;
+}
+
+std::optional<DefaultLength> DefaultLengthOf(const JobConfig& job) {
+  if (HasLength(job)) return std::nullopt;
+  // The built-in convolutional networks learn in fewer steps, and each costs far more.
+  if (const int64_t epochs = ModelFileOf(job).model().defaults().epochs(); epochs > 0)
+    return DefaultLength{epochs, 200};
+  // An epoch of many slots is few sync updates. Async gets as long, so that the two compare.
+  const int epochs = job.model() == "logreg" ? std::clamp(job.slots() * 5 / 2, 10, 80) : 10;
+  return DefaultLength{epochs, 1000};
 }
 
 }  // namespace gradwire

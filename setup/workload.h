@@ -8,8 +8,9 @@
 #include "common/wire/wire.pb.h"
 #include "data/open_data.h"
 #include "models/model_spec.h"
-#include "models/network.h"
 #include "setup/beginning.h"
+#include "setup/job_spec.h"
+#include "setup/memory_estimate.h"
 
 namespace gradwire {
 
@@ -28,28 +29,24 @@ struct PreparedJob {
 };
 
 // Decides all that follows from the data, once for the job. `config` has been through
-// WithDefaults(). Throws an InputError if the job cannot run.
+// WithDefaults(). Throws an InputError if the job cannot run, or lacks the room to finish.
 PreparedJob PrepareJob(JobConfig config, const ProcessOptions& options);
 
 struct JobNeeds {
   SplitFiles data;
   SplitFiles test_data;
   SplitFiles init_weights;
-  // Roughly, for one worker and for all the servers together.
+  wire::JobSpec spec;
+  MemoryEstimate memory;
   size_t worker_bytes = 0;
   size_t server_bytes = 0;
 };
 
 // What a host needs for the job, whose paths it makes absolute. Throws an InputError for bad data.
-JobNeeds FindJobNeeds(JobConfig& config);
+JobNeeds FindJobNeeds(JobConfig& config, const ProcessOptions& options = {});
 
 // A worker's view of a job that shard 0 has prepared. Throws an InputError unless this host has the
 // same data, and the memory. It reads the data into `data`, unless that has it already.
 Workload OpenWorkload(const wire::JobSpec& job, const LocalFiles& local, DataSplits& data);
-
-// What a process may hold of factors: two steps'.
-size_t FactorFloatsOf(const wire::JobSpec& job);
-
-NetworkOptions NetworkOptionsFor(const wire::JobSpec& job);
 
 }  // namespace gradwire

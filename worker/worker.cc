@@ -2,6 +2,7 @@
 
 #include "client/exchange/parameter_client.h"
 #include "common/base/console.h"
+#include "common/base/process_limits.h"
 #include "common/base/stop.h"
 #include "common/base/text.h"
 #include "common/config/command_line.h"
@@ -111,6 +112,9 @@ class Worker {
 
 }  // namespace
 
-void RunWorker(const ProcessOptions& options) { Worker(options).Run(); }
+void RunWorker(const ProcessOptions& options) {
+  RaiseOpenFileLimit();
+  Worker(options).Run();
+}
 
 }  // namespace gradwire

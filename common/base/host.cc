@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <cmath>
+#include <cstdlib>
 #include <ctime>
 #include <filesystem>
 #include <fstream>
@@ -39,6 +40,25 @@ double NumberIn(const std::filesystem::path& file, int index = 0) {
     if (!(words >> number)) return 0;
   }
   return number;
+}
+
+// Of a file whose lines start with a name and a number.
+std::map<std::string, uint64_t> CountersIn(const std::filesystem::path& file) {
+  std::map<std::string, uint64_t> counters;
+  std::ifstream lines(file);
+  for (std::string name, rest; lines >> name && std::getline(lines, rest);) {
+    counters[name] = std::strtoull(rest.c_str(), nullptr, 10);
+  }
+  return counters;
+}
+
+// The machine's memory if the cgroup sets no lower limit.
+uint64_t MemoryLimitOf(const std::filesystem::path& cgroup) {
+  auto bytes = static_cast<double>(MachineMemoryBytes());
+  for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+    if (const double limit = NumberIn(cgroup / file); limit > 0) bytes = std::min(bytes, limit);
+  }
+  return static_cast<uint64_t>(bytes);
 }
 
 }  // namespace
@@ -94,25 +114,39 @@ Cores CoresOfThisProcess() {
   return result;
 }
 
+uint64_t MachineMemoryBytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+
 uint64_t UsableMemoryBytes() {
-  auto bytes = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  uint64_t bytes = MachineMemoryBytes();
+  for (const auto& folder : CgroupFolders()) bytes = std::min(bytes, MemoryLimitOf(folder));
+  return bytes;
+}
+
+uint64_t FreeMemoryBytes() {
+  const auto left = [](uint64_t limit, uint64_t used) { return limit - std::min(limit, used); };
+  uint64_t bytes = left(MachineMemoryBytes(), MemoryOfThisProcess().anonymous);
   for (const auto& folder : CgroupFolders()) {
-    for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
-      if (const double limit = NumberIn(folder / file); limit > 0) bytes = std::min(bytes, limit);
-    }
+    const uint64_t limit = MemoryLimitOf(folder);
+    if (limit >= MachineMemoryBytes()) continue;
+    auto stat = CountersIn(folder / "memory.stat");
+    const uint64_t in_v2 = stat["anon"] + stat["shmem"];
+    const uint64_t in_v1 = stat["total_rss"] + stat["total_shmem"];
+    bytes = std::min(bytes, left(limit, std::max(in_v2, in_v1)));
   }
-  return static_cast<uint64_t>(bytes);
+  return bytes;
 }
 
 // getrusage() would also count the parent's memory from before the exec.
+ProcessMemory MemoryOfThisProcess() {
+  auto kilobytes = CountersIn("/proc/self/status");
+  return {kilobytes["VmRSS:"] << 10, kilobytes["VmHWM:"] << 10, kilobytes["RssAnon:"] << 10,
+          kilobytes["VmSize:"] << 10};
+}
+
 ResidentMemory ResidentMegabytes() {
-  std::ifstream words("/proc/self/status");
-  ResidentMemory kilobytes;
-  for (std::string word; words >> word;) {
-    if (word == "VmHWM:") words >> kilobytes.peak;
-    if (word == "VmRSS:" && words >> kilobytes.now) break;
-  }
-  return {kilobytes.now / 1024, kilobytes.peak / 1024};
+  const ProcessMemory memory = MemoryOfThisProcess();
+  return {static_cast<double>(memory.resident) / (1 << 20),
+          static_cast<double>(memory.peak_resident) / (1 << 20)};
 }
 
 std::map<int, double> RunnableSecondsByThread() {

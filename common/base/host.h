@@ -27,8 +27,22 @@ struct Cores {
 Cores CoresOfThisProcess();
 inline int UsableCores() { return CoresOfThisProcess().quota; }
 
+uint64_t MachineMemoryBytes();
 // The machine's memory, capped by this process's cgroup.
 uint64_t UsableMemoryBytes();
+// What is left of that beside this process and the others under its cgroup's limit. The page cache
+// counts as free.
+uint64_t FreeMemoryBytes();
+
+// This process's memory, in bytes.
+struct ProcessMemory {
+  uint64_t resident = 0;
+  uint64_t peak_resident = 0;
+  uint64_t anonymous = 0;  // the resident part that no file backs, so the kernel cannot drop it
+  uint64_t mapped = 0;
+};
+
+ProcessMemory MemoryOfThisProcess();
 
 struct ResidentMemory {
   double now = 0;

@@ -1,0 +1,161 @@
+#include "setup/memory_estimate.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "common/base/host.h"
+#include "common/base/process_limits.h"
+#include "common/config/job_config.h"
+#include "common/job/chunks.h"
+#include "common/wire/conversions.h"
+#include "ps/optimizers/optimizer.h"
+#include "setup/job_spec.h"
+
+namespace gradwire {
+namespace {
+
+// Measured on an idle process. Its code is resident once for the whole host.
+constexpr size_t kIdleProcessBytes = 4 << 20;
+constexpr size_t kResidentCodeBytes = 16 << 20;
+constexpr size_t kMappedCodeBytes = 96 << 20;
+constexpr int kThreadsOfAServer = 14;
+constexpr int kThreadsOfAWorker = 8;  // besides those that compute
+
+bool SavesOnTheWay(const wire::JobSpec& job) {
+  // So short a job seldom lasts until the default interval has passed, and has little to lose.
+  constexpr int64_t kStepsOfATrial = 20;
+  const JobConfig& config = job.config();
+  if (config.has_checkpoint_every())
+    return config.checkpoint_every() > 0 && config.checkpoint_every() < PlanOf(job).steps;
+  return config.has_checkpoint_seconds() || PlanOf(job).steps > kStepsOfATrial;
+}
+
+// The quantities that the estimate is made of, in bytes.
+struct Sizes {
+  explicit Sizes(const wire::JobSpec& job)
+      : arrays(1 + MakeOptimizer(job.config())->state_arrays()) {
+    const JobConfig& config = job.config();
+    for (const TensorSpec& tensor : TensorsOf(job)) {
+      weights += tensor.size() * sizeof(float);
+      if (!tensor.factored) {
+        gradient += tensor.size() * sizeof(float);
+        continue;
+      }
+      factors += 2 * (tensor.shape[0] + tensor.shape[1]) * config.slots() * config.batch_size() *
+                 sizeof(float);
+    }
+    if (SavesOnTheWay(job)) snapshot = arrays * weights;
+    if (config.early_stopping() > 0) best_weights = 2 * weights;
+  }
+
+  size_t arrays;  // the weights and the optimizer's
+  size_t weights = 0;
+  size_t gradient = 0;      // without the factored layers, whose gradient is never formed
+  size_t factors = 0;       // of two steps
+  size_t snapshot = 0;      // the state that is kept for a checkpoint while training goes on
+  size_t best_weights = 0;  // the best so far, and those that are being evaluated
+};
+
+MemoryEstimate::Process ProcessWith(size_t resident, size_t mapped, int threads) {
+  return {kIdleProcessBytes + resident,
+          kMappedCodeBytes + AllocatorReserveBytes() + threads * ThreadStackBytes() + mapped};
+}
+
+MemoryEstimate::Process EstimateWorker(const wire::JobSpec& job, const ModelSpec& model,
+                                       const Sizes& sizes, const DataMemory& data) {
+  const JobConfig& config = job.config();
+  const NetworkOptions options = NetworkOptionsFor(job);
+  const bool on_cpu = UsesDevice(config, "cpu");
+  const size_t batches = 2 * sizeof(float) * options.max_batch * model.input.size();
+  const size_t common =
+      batches + sizes.factors + (on_cpu ? Network::MemoryNeeded(model, options) : 0);
+  // Arrays are mapped whole, and resident only where they are written.
+  size_t mapped = (sizes.arrays + 1) * sizes.weights;
+  size_t resident = 0;
+  if (config.mode() == "single") {
+    const size_t gradients = !on_cpu ? 0 : config.slots() > 1 ? 2 : 1;
+    // The state that it starts from is copied too.
+    const size_t copies = std::max(sizes.snapshot + sizes.best_weights, sizes.weights);
+    resident = sizes.arrays * sizes.weights + gradients * sizes.gradient + copies;
+    mapped += sizes.weights + copies;
+  } else {
+    const size_t replicated = PlanOf(job).AppliesOnArrival() ? 0 : sizes.weights - sizes.gradient;
+    const size_t residual = config.compress() == "topk" ? sizes.gradient : 0;
+    resident = sizes.weights + (sizes.arrays - 1) * replicated + sizes.gradient + residual;
+    mapped += residual;
+  }
+  return ProcessWith(data.held + common + resident, data.mapped + common + mapped,
+                     kThreadsOfAWorker + options.threads);
+}
+
+// The pool of a shard's ParameterStore, whose blocks are all as large as the largest chunk.
+size_t MappedStoreBytes(const wire::JobSpec& job, const Sizes& sizes) {
+  const std::vector<Chunk> chunks = SplitIntoChunks(TensorsOf(job), job.config().servers());
+  const size_t block = std::ranges::max(chunks, {}, &Chunk::size).size * sizeof(float);
+  const size_t owned = std::ranges::count(chunks, 0, &Chunk::shard);
+  return owned * (3 + std::min(MaxWorkers(job.config()), 4)) * block * sizes.arrays;
+}
+
+void EstimateServers(const wire::JobSpec& job, const Sizes& sizes, MemoryEstimate& estimate) {
+  const size_t servers = job.config().servers();
+  const size_t state = sizes.arrays * sizes.weights;
+  // A sync shard keeps the previous version, for a worker that redoes a slot.
+  const size_t versions = PlanOf(job).AppliesOnArrival() ? 1 : 2;
+  const size_t resident = (versions * state + sizes.snapshot) / servers + sizes.factors;
+  estimate.received_gradient = sizes.gradient / servers;
+  // It maps the whole gradient of each worker that it shares memory with.
+  const size_t mapped =
+      MappedStoreBytes(job, sizes) + sizes.factors +
+      estimate.workers * (estimate.shares_memory ? sizes.weights : estimate.received_gradient);
+  estimate.server = ProcessWith(resident, mapped, kThreadsOfAServer);
+  // Shard 0 also gathers the other shards' state in order to save it.
+  const size_t gathered = state - state / servers + sizes.best_weights;
+  estimate.lead = ProcessWith(resident + gathered, mapped + std::max(gathered, sizes.weights),
+                              kThreadsOfAServer);
+}
+
+}  // namespace
+
+DataMemory MemoryTakenBy(const std::function<void()>& read) {
+  const ProcessMemory before = MemoryOfThisProcess();
+  read();
+  ReturnFreedMemory();
+  const ProcessMemory after = MemoryOfThisProcess();
+  const auto growth = [](uint64_t from, uint64_t to) { return to - std::min(from, to); };
+  const uint64_t in_files = after.resident - after.anonymous;
+  return {.peak = growth(before.anonymous + in_files, after.peak_resident),
+          .held = growth(before.anonymous, after.anonymous),
+          .mapped = growth(before.mapped, after.mapped)};
+}
+
+size_t MemoryEstimate::OnHost(const HostShare& share) const {
+  const size_t further_servers = share.servers - (share.has_lead ? 1 : 0);
+  const size_t by_socket = workers - (shares_memory ? std::min(workers, share.workers) : 0);
+  const size_t training = share.workers * worker.resident + (share.has_lead ? lead.resident : 0) +
+                          further_servers * server.resident +
+                          share.servers * by_socket * received_gradient;
+  // Shard 0 reads the data first, and then all the workers at once.
+  const size_t readers = std::max(share.workers, share.has_lead ? 1 : 0);
+  // Messages on their way and page tables were measured at up to a twelfth of the arrays.
+  return kResidentCodeBytes +
+         std::max(training + training / 12, readers * reading + share.servers * kIdleProcessBytes);
+}
+
+MemoryEstimate EstimateMemory(const wire::JobSpec& job, const ModelSpec& model,
+                              const DataMemory& data) {
+  const JobConfig& config = job.config();
+  const Sizes sizes(job);
+  MemoryEstimate estimate{
+      .worker = EstimateWorker(job, model, sizes, data),
+      .reading = kIdleProcessBytes + data.peak,
+      .workers = config.workers(),
+      .shares_memory = config.transport() != "tcp" && config.compress() == "none"};
+  if (config.mode() != "single") EstimateServers(job, sizes, estimate);
+  return estimate;
+}
+
+size_t ArraysInCheckpoint(const JobConfig& job) {
+  return 1 + MakeOptimizer(job)->state_arrays() + (job.early_stopping() > 0 ? 1 : 0);
+}
+
+}  // namespace gradwire
