@@ -1,9 +1,9 @@
 // gradwire inspect: what python/ needs to know of `gradwire train`, as JSON. Not for users.
 //   inspect flags          every flag's name, type, help and whether it is a setting of the job
 //   inspect job FLAGS...   checks the flags and prints the job with its defaults and its hosts
-//   inspect data FLAGS...  the same, and checks that the data opens and fits the model
+//   inspect data FLAGS...  opens the data: the job's steps, input files and data fingerprint
 //   inspect unused FLAGS...  the flags given that this job's optimizer and schedule would ignore
-//   inspect steps FLAGS...  the job's length in steps, for which it opens the data
+//   inspect given FLAGS...  the names of the settings that the flags and their --config file give
 //   inspect program_flags  as `flags`, of `gradwire run`
 //   inspect program FLAGS... -- COMMAND...  as `job`, of `gradwire run`, which has few defaults
 #include <unistd.h>
@@ -54,14 +54,6 @@ Inspection InspectFlags(bool of_program) {
   return flags;
 }
 
-void RequireJobFiles(JobConfig job) {
-  for (const std::filesystem::path& file : FindJobNeeds(job).init_weights) {
-    if (access(file.c_str(), R_OK) == 0) continue;
-    throw InputError("cannot read {} ({}); check --init_weights", Printable(file.string()),
-                     ErrnoText(errno));
-  }
-}
-
 void AddHosts(const ClusterConfig& cluster, int workers, const ProcessOptions& options,
               Inspection& settings) {
   std::vector<std::string> hosts;
@@ -74,12 +66,11 @@ void AddHosts(const ClusterConfig& cluster, int workers, const ProcessOptions& o
 }
 
 // Two jobs that print alike are the same job, from whatever folder they were asked for.
-Inspection InspectJob(bool with_data) {
+Inspection InspectJob() {
   using std::filesystem::absolute;
   const ProcessOptions options = ProcessOptionsFromFlags();
   ClusterConfig cluster = ReadCluster(ClusterFlagsGiven());
   const JobConfig job = WithDefaults(WithWorkersFor(cluster, JobFromFlags()));
-  if (with_data) RequireJobFiles(job);
 
   Inspection settings;
   for (const std::string& argument : ToArguments(job)) {
@@ -89,6 +80,10 @@ Inspection InspectJob(bool with_data) {
     const bool path =
         name == "data" ? !IsBuiltInData(value) : name == "test_data" || name == "init_weights";
     if (!value.empty()) settings[name] = path ? weakly_canonical(absolute(value)).string() : value;
+  }
+  if (const std::optional<DefaultLength> length = DefaultLengthOf(job)) {
+    settings["epochs"] = std::to_string(length->epochs);
+    settings["min_steps"] = std::to_string(length->min_steps);
   }
   AddHosts(cluster, job.workers(), options, settings);
   return settings;
@@ -122,10 +117,27 @@ Inspection InspectUnused() {
   return unused;
 }
 
-Inspection InspectSteps() {
-  const JobConfig job =
-      WithDefaults(WithWorkersFor(ReadCluster(ClusterFlagsGiven()), JobFromFlags()));
-  return PlanOf(PrepareJob(job, ProcessOptionsFromFlags()).spec).steps;
+Inspection InspectData() {
+  JobConfig job = WithDefaults(WithWorkersFor(ReadCluster(ClusterFlagsGiven()), JobFromFlags()));
+  const JobNeeds needs = FindJobNeeds(job);
+  for (const std::filesystem::path& file : needs.init_weights) {
+    if (access(file.c_str(), R_OK) == 0) continue;
+    throw InputError("cannot read {} ({}); check --init_weights", Printable(file.string()),
+                     ErrnoText(errno));
+  }
+  return {{"steps", PlanOf(needs.spec).steps},
+          {"trained_on", std::to_string(needs.spec.train().fingerprint())},
+          {"files",
+           {{"train_files", needs.data},
+            {"test_files", needs.test_data},
+            {"init_weights", needs.init_weights}}}};
+}
+
+Inspection InspectGiven() {
+  std::vector<std::string> names;
+  for (const std::string& argument : ToArguments(JobFromFlags()))
+    names.push_back(argument.substr(2, argument.find('=') - 2));
+  return names;
 }
 
 int PrintInspection(const Inspection& answer) {
@@ -142,14 +154,15 @@ int InspectCommand(Arguments arguments) {
     const std::optional<ProgramJob> job = ProgramJobFrom(arguments.subspan(1));
     return job ? PrintInspection(InspectProgram(*job)) : 0;
   }
-  if (what != "flags" && what != "job" && what != "data" && what != "unused" && what != "steps") {
+  if (what != "flags" && what != "job" && what != "data" && what != "unused" && what != "given") {
     throw InputError("gradwire inspect is for gradwire's own use; see gradwire --help");
   }
   if (!ParseFlags(InspectedCommand(), arguments.subspan(1))) return 0;
   const Inspection answer = what == "flags"    ? InspectFlags(false)
                             : what == "unused" ? InspectUnused()
-                            : what == "steps"  ? InspectSteps()
-                                               : InspectJob(what == "data");
+                            : what == "given"  ? InspectGiven()
+                            : what == "data"   ? InspectData()
+                                               : InspectJob();
   return PrintInspection(answer);
 }
 

@@ -27,7 +27,7 @@ def test_every_mode_gets_the_same_examples_and_seeds_in_alternating_order(compar
     ]
     answer = unwrapped(done.stdout)
     assert "1,500 examples made 5 updates in sync and 15 in async" in answer
-    assert "rates of 0.2 in sync and 0.133333 in async (the defaults)" in answer
+    assert "rates of 0.2 in sync and 0.0666667 in async (the defaults)" in answer
     for row in ("Time to", "Staleness", "Barrier wait", "CPU", "Memory", "Network"):
         assert re.search(rf"^{row}.* ± ", done.stdout, re.MULTILINE), row
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from experiments import column, results
 from reports import Page
-from small_data import succeeded, summary_of
+from small_data import refused, succeeded, summary_of
 
 RELEASE = Path(__file__).parents[1] / "fixtures/release_1"
 WRITTEN_IN = "/srv/example"
@@ -121,6 +121,15 @@ def test_a_stored_sweep_of_a_program_is_not_run_again(gradwire, stored, no_pages
     succeeded(result)
     assert "0 runs to do in program_sweep; 2 done before" in result.stderr
     assert column(sweep, "width", "status") == [("1", "completed"), ("2", "completed")]
+    assert "made-up-key" not in (sweep / "experiment.json").read_text()
+
+
+@pytest.mark.parametrize("manifest", ["sweep/experiment.json", "search/search.json"])
+def test_a_stored_experiment_does_not_go_on_with_other_data(gradwire, stored, no_pages, manifest):
+    with (stored / "data/pets.csv").open("a") as table:
+        table.write("9,30,short,Aston,cat\n")
+    result = gradwire(*first_command(stored / manifest), cwd=stored, env=no_pages)
+    refused(result, "pets.csv does not give the examples that the runs in")
 
 
 def test_a_stored_search_goes_on_with_the_settings_that_it_began_with(gradwire, stored, no_pages):

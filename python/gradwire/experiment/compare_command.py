@@ -6,7 +6,7 @@ from gradwire.errors import InputError
 from gradwire.experiment import program, request
 from gradwire.experiment.conduct import conduct, raise_on_stop_signals
 from gradwire.experiment.console import print_result
-from gradwire.experiment.plan import plan, swept_flags
+from gradwire.experiment.plan import swept_flags
 from gradwire.experiment.program import Values
 
 DESCRIPTION = """\
@@ -17,8 +17,9 @@ COMMAND, each run is `gradwire run` of that program, which finds the mode in gra
   gradwire compare --data mnist --workers 3 --slow_worker 1:4
   gradwire compare --workers 3 -- python train.py"""
 
-# What makes up a job's examples, and so must not follow a mode's own defaults.
-EQUAL_SETTINGS = ("slots", "batch_size", "steps", "epochs")
+# What makes up a job's examples, and so must not follow a mode's own defaults. The default length
+# follows from these alone.
+EQUAL_SETTINGS = ("slots", "batch_size")
 
 
 def on_equal_terms(flags: Values) -> Values:
@@ -40,5 +41,5 @@ def main(arguments: list[str]) -> int:
         asked = replace(asked, lists={**others, "mode": asked.lists.get("mode", ["sync", "async"])})
     if not swept_flags(asked):
         raise InputError("there is nothing to compare; give a list, as in --mode sync,async")
-    conduct("compare", arguments, asked, plan(asked, default_repeat=3, adjust=on_equal_terms))
+    conduct("compare", arguments, asked, repeat=3, adjust=on_equal_terms)
     return 0

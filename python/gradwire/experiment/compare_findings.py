@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from gradwire.experiment import charts, measures
 from gradwire.experiment.console import listed
 from gradwire.experiment.folder import Experiment
-from gradwire.experiment.measures import ACCURACY, UPDATES, Measure, Repeats
+from gradwire.experiment.measures import ACCURACY, TRAINING_ACCURACY, UPDATES, Measure, Repeats
 from gradwire.experiment.plan import describe
 from gradwire.experiment.program import COMMAND
 from gradwire.experiment.significance import LEVEL
@@ -93,16 +93,17 @@ def _score(two: Rivals, measure: Measure) -> str:
     if not all(rival.sample(measure) for rival in two.values()):
         return ""
     (behind, low), (ahead, high) = _ranked(two, measure)
-    if measure is not ACCURACY:
+    if measure not in (ACCURACY, TRAINING_ACCURACY):
         less, more = measure.text([low]), measure.text([high])
         if high == low:
             return f"Both end with {measure.title} {more}."
         return _judged(
             f"{ahead} ends with {measure.title} {more}, {behind} with {less}", two, measure
         )
+    accuracy = "accuracy" if measure is ACCURACY else "accuracy on the training data"
     if high == low:
-        return f"Both end at the same accuracy, {high:.2f}%."
-    claim = f"{ahead} ends {high - low:.2f} points of accuracy above {behind}"
+        return f"Both end at the same {accuracy}, {high:.2f}%."
+    claim = f"{ahead} ends {high - low:.2f} points of {accuracy} above {behind}"
     return _judged(claim, two, ACCURACY)
 
 

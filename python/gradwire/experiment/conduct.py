@@ -1,4 +1,4 @@
-"""What `sweep` and `compare` both do once their runs are planned."""
+"""What `sweep` and `compare` both do with a request."""
 
 import math
 import shlex
@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gradwire.errors import InputError, JobError, StoppedError
-from gradwire.experiment import console, folder
+from gradwire.experiment import console, first_format, folder
 from gradwire.experiment.findings import entries, lead, result_text
 from gradwire.experiment.folder import Experiment
-from gradwire.experiment.plan import Trial, swept_flags
+from gradwire.experiment.plan import Adjust, plan, swept_flags
 from gradwire.experiment.request import Request, command_line
 from gradwire.experiment.results_csv import write_results
 from gradwire.experiment.runner import run_missing
@@ -35,12 +35,19 @@ def raise_on_stop_signals() -> None:
         signal.signal(signal.SIGHUP, stop)
 
 
-def conduct(kind: str, arguments: Sequence[str], request: Request, trials: list[Trial]) -> None:
-    """Runs what is missing and writes the results, also after a stop. Raises if a run failed."""
+def conduct(
+    kind: str, arguments: Sequence[str], request: Request, repeat: int, adjust: Adjust = dict
+) -> None:
+    """Runs what is missing and writes the results, also after a stop. Raises if a run failed.
+
+    `repeat` is the default of --repeat.
+    """
     path = Path(request.out) if request.out else folder.new_path(kind)
     command = command_line(kind, arguments, None if request.out else path)
+    first_defaults = first_format.has_first_defaults(path / folder.MANIFEST)
+    trials = plan(request, repeat, adjust, first_defaults=first_defaults)
     experiment = Experiment(
-        path, kind, [command], swept_flags(request), request.target_accuracy, trials
+        path, kind, [command], swept_flags(request), request.target_accuracy, trials, first_defaults
     )
     with folder.claimed(experiment):
         try:
@@ -49,6 +56,9 @@ def conduct(kind: str, arguments: Sequence[str], request: Request, trials: list[
             _publish(experiment)
             advice = f"to go on, repeat the command with --out {shlex.quote(str(path))}"
             raise StoppedError(stop.exit_status - 128, advice) from None
+        except InputError:  # an input has changed on the way
+            _publish(experiment)
+            raise
         _publish(experiment)
 
     if failed := sum(experiment.status_of(trial) != "completed" for trial in trials):

@@ -51,15 +51,22 @@ def result_text(findings: Lead) -> str:
 
 
 def _defaults_that_moved(experiment: Experiment, settings: Sequence[Repeats]) -> Iterator[str]:
-    jobs = [setting.job for setting in settings if setting.job]
+    jobs = [_as_run(setting) for setting in settings if setting.job]
     moved = [
         f"--{name} ({console.listed(_some(values))})"
         for name in dict.fromkeys(name for job in jobs for name in job)
-        if name not in (*experiment.swept, "slots", "hosts", "model_text")
+        if name not in (*experiment.swept, "slots", "hosts", "model_text", "min_steps")
         and len(values := list(dict.fromkeys(_short(j[name]) for j in jobs if name in j))) > 1
     ]
     if moved:
         yield f"Not swept, but different from one setting to another: {console.listed(moved)}."
+
+
+def _as_run(setting: Repeats) -> dict[str, str]:
+    """On small data a run has more than the default epochs."""
+    if "min_steps" in setting.job and setting.runs and "epochs" in setting.runs[0].config:
+        return {**setting.job, "epochs": str(setting.runs[0].config["epochs"])}
+    return setting.job
 
 
 def _diagnoses(experiment: Experiment) -> Iterator[str]:

@@ -13,12 +13,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from gradwire.errors import InputError, JobError, reason
+from gradwire.experiment import first_format
 from gradwire.experiment.console import printable
+from gradwire.experiment.inputs import Inputs, Reading
 from gradwire.experiment.plan import Trial
 from gradwire.experiment.program import COMMAND, bare
 from gradwire.run import Run, is_run
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "experiment.json"
 LOCK = ".lock"
 RESULTS_CSV = "results.csv"
@@ -36,20 +38,26 @@ class Experiment:
     swept: list[str]
     target_accuracy: float | None
     trials: list[Trial]
+    first_defaults: bool = False  # see first_format.py
 
     def __post_init__(self) -> None:
         self._runs: dict[str, Run] = {}
+        self._inputs = Inputs(self.path)
 
     @classmethod
     def load(cls, path: Path) -> "Experiment":
         try:
             fields = json.loads((path / MANIFEST).read_bytes())
-            if fields.pop("format_version") > FORMAT_VERSION:
+            if (version := fields.pop("format_version")) > FORMAT_VERSION:
                 raise InputError(f"a newer gradwire made {path}; use that one")
             fields["trials"] = [Trial(**trial) for trial in fields["trials"]]
             experiment = cls(path, **fields)
             if not experiment._is_sound():
                 raise ValueError
+            if version == 1:
+                experiment.commands = first_format.hidden_in_commands(experiment.commands)
+                for trial in experiment.trials:
+                    first_format.hide_values(trial.job)
         except OSError as error:
             raise InputError(f"cannot read {path / MANIFEST} ({reason(error)})") from None
         except (ValueError, TypeError, KeyError, AttributeError):
@@ -66,6 +74,8 @@ class Experiment:
     def save(self) -> None:
         fields = {"format_version": FORMAT_VERSION, **asdict(self)}
         del fields["path"]
+        for trial in fields["trials"]:
+            del trial["sources"]
         self.write(MANIFEST, json.dumps(fields, indent=1) + "\n")
 
     def write(self, name: str, text: str) -> None:
@@ -87,12 +97,14 @@ class Experiment:
         return "failed" if trial.error else "pending"
 
     def take_over(self, earlier: "Experiment") -> None:
-        """Adopts the runs that are here. Every completed one must be a run of this experiment."""
+        """Adopts the runs that are here. Every completed one must be a run of this experiment, on
+        the inputs as they are.
+        """
         ours = {frozenset(trial.job.items()): trial for trial in self.trials if trial.job}
         strays = []
         for old in earlier.trials:
             if trial := ours.get(frozenset(old.job.items())):
-                trial.folder, trial.error = old.folder, old.error
+                trial.folder, trial.error, trial.inputs = old.folder, old.error, old.inputs
             elif earlier.status_of(old) == "completed":
                 raise InputError(
                     f"{self.path} holds a run with {self._what_sets_apart(old)}, which this "
@@ -100,11 +112,40 @@ class Experiment:
                 )
             else:
                 strays.append(old)
+        self._require_same_inputs()
         for stray in strays:
             self._set_aside(stray)
         self.commands = list(dict.fromkeys(earlier.commands + self.commands))
 
-    def begin_attempt(self, trial: Trial) -> Path:
+    @contextlib.contextmanager
+    def attempt(self, trial: Trial) -> Iterator[Path]:
+        """Gives a run's folder. Raises an InputError if its inputs are not those of the others."""
+        reading = self._read_inputs(trial)
+        trial.inputs = reading.fingerprints
+        try:
+            yield self._begin_attempt(trial)
+        finally:
+            self._inputs.forget_outputs(reading, [each.inputs for each in self.trials])
+            self.save()
+
+    def _completed(self) -> list[Trial]:
+        return [trial for trial in self.trials if self.status_of(trial) == "completed"]
+
+    def _read_inputs(self, trial: Trial) -> Reading:
+        earlier = [each.inputs for each in self._completed()]
+        return self._inputs.read(trial.flags, trial.sources, earlier)
+
+    def _require_same_inputs(self) -> None:
+        """Runs of format 1 get their fingerprints here."""
+        by_setting: dict[str, Reading] = {}
+        for trial in self._completed():
+            if trial.setting not in by_setting:
+                if trial.sources and not trial.inputs:
+                    first_format.require_same_data(self.path / trial.folder, trial.flags, self.path)
+                by_setting[trial.setting] = self._read_inputs(trial)
+            trial.inputs = trial.inputs or dict(by_setting[trial.setting].fingerprints)
+
+    def _begin_attempt(self, trial: Trial) -> Path:
         """Gives the trial a folder that none has had: a killed job may yet write to its own."""
         self._set_aside(trial)
         words = [f"{bare(name)}-{Path(value).name}" for name, value in trial.values.items()]
@@ -143,6 +184,7 @@ class Experiment:
         texts = [self.kind, *self.commands, *self.swept]
         for trial in self.trials:
             texts += [trial.error, trial.flags["seed"], *trial.values.values(), *trial.job.values()]
+            texts += trial.inputs.values()
             if not re.fullmatch(rf"({RUNS}/\w[\w.-]*)?", trial.folder):
                 return False
         is_number = isinstance(self.target_accuracy, float | None)

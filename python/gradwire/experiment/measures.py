@@ -4,7 +4,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gradwire.experiment import significance
 from gradwire.experiment.folder import Experiment
@@ -142,6 +142,7 @@ def _steps_per_sec(run: Run) -> float:
 
 
 ACCURACY = Measure("test_accuracy", "Test accuracy", "%", _scalar("test_accuracy"), 100, 2)
+TRAINING_ACCURACY = replace(ACCURACY, title="Accuracy on the training data")
 THROUGHPUT = Measure(
     "examples_per_sec", "Throughput", "examples/sec", _scalar("examples_per_sec"), by_ratio=True
 )
@@ -160,7 +161,9 @@ STEP_RATE = Measure("steps_per_sec", "Throughput", "steps/sec", _steps_per_sec, 
 def scores(experiment: Experiment, settings: Sequence[Repeats]) -> list[Measure]:
     """How good the runs' models are, the most telling first."""
     if not experiment.is_of_program:
-        return [ACCURACY]
+        runs = (run for setting in settings for run in setting.runs)
+        on_training_data = any(run.summary.get("test_is_training_data") for run in runs)
+        return [TRAINING_ACCURACY if on_training_data else ACCURACY]
     names = logged_names(run for setting in settings for run in setting.runs)
     return [_logged(name) for name in names if name != "learning_rate"][:MOST_SCORES]
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from gradwire.errors import InputError
-from gradwire.experiment import program
+from gradwire.experiment import first_format, program
 from gradwire.experiment.console import printable
+from gradwire.experiment.inputs import Fingerprints, Sources, sources_of_job
 from gradwire.experiment.program import Values
 from gradwire.experiment.request import TOTAL_BATCH_SIZE, Request, whole_number
 
@@ -30,6 +31,8 @@ class Trial:
     job: dict[str, str]  # as resolved, which identifies the run; empty if the flags are refused
     error: str = ""  # why they are, or why the last attempt failed
     folder: str = ""  # the last attempt's, within the experiment's; empty before the first
+    inputs: Fingerprints = field(default_factory=dict)  # as that attempt found them
+    sources: Sources = field(default_factory=dict)  # of a built-in job's inputs; not kept
 
     @property
     def setting(self) -> str:
@@ -48,6 +51,7 @@ class _Setting:
     job: dict[str, str] = field(default_factory=dict)
     refusal: str = ""
     left_out: dict[str, str] = field(default_factory=dict)  # flags that its job would ignore
+    sources: Sources = field(default_factory=dict)
 
     @property
     def values(self) -> dict[str, str]:
@@ -58,6 +62,26 @@ class _Setting:
             for k, v in first.items()
             if k not in self.left_out and all(other[k] == v for other in others)
         }
+
+
+class DataOpener:
+    """Opens the data once for the jobs that agree on some settings."""
+
+    def __init__(self, settings: Sequence[str]) -> None:
+        self._settings = settings
+        self._opened: dict[tuple[str | None, ...], program.Data | InputError] = {}
+
+    def sources(self, flags: Values, job: Values) -> Sources:
+        """Raises an InputError unless the data opens and fits the model."""
+        key = tuple(map(job.get, self._settings))
+        if key not in self._opened:
+            try:
+                self._opened[key] = program.open_data(flags)
+            except InputError as refusal:
+                self._opened[key] = refusal
+        if isinstance(data := self._opened[key], InputError):
+            raise data
+        return sources_of_job(flags, job, data)
 
 
 def describe(values: Values) -> str:
@@ -73,7 +97,9 @@ def swept_flags(request: Request) -> list[str]:
     return [name for name in request.lists if name != "seed"]
 
 
-def plan(request: Request, default_repeat: int, adjust: Adjust = dict) -> list[Trial]:
+def plan(
+    request: Request, default_repeat: int, adjust: Adjust, *, first_defaults: bool
+) -> list[Trial]:
     """Raises an InputError for a value that no run can take. Other refusals are only noted."""
     swept = swept_flags(request)
     lists = [request.lists[name] for name in swept]
@@ -88,7 +114,8 @@ def plan(request: Request, default_repeat: int, adjust: Adjust = dict) -> list[T
         )
 
     combinations = [dict(zip(swept, each, strict=True)) for each in itertools.product(*lists)]
-    resolved = [_resolve(each, request.fixed, adjust) for each in combinations]
+    adjustments = [adjust, first_format.with_first_defaults] if first_defaults else [adjust]
+    resolved = [_resolve(each, request.fixed, adjustments) for each in combinations]
     _require_every_value_to_be_used(resolved)
     settings = _merge_equal(resolved)
     _open_data(settings)
@@ -101,32 +128,34 @@ def plan(request: Request, default_repeat: int, adjust: Adjust = dict) -> list[T
             flags={**setting.flags, "seed": seed},
             job=setting.job and {**setting.job, "seed": seed},
             error=setting.refusal,
+            sources=setting.sources,
         )
         for setting in settings
         for repeat, seed in enumerate(chosen)
     ]
 
 
-def _resolve(combination: dict[str, str], fixed: Values, adjust: Adjust) -> _Setting:
+def _resolve(combination: dict[str, str], fixed: Values, adjustments: Sequence[Adjust]) -> _Setting:
     flags = {**fixed, **combination}
     total = flags.pop(TOTAL_BATCH_SIZE, None)
     setting = _Setting([combination], flags)
     try:
         try:
-            _complete(setting, adjust, total)
+            _complete(setting, adjustments, total)
         except InputError:
             setting.left_out = {name: flags[name] for name in program.unused(flags)}
             if not setting.left_out:
                 raise
             setting.flags = {k: v for k, v in flags.items() if k not in setting.left_out}
-            _complete(setting, adjust, total)
+            _complete(setting, adjustments, total)
     except InputError as refusal:
         setting.refusal = str(refusal)
     return setting
 
 
-def _complete(setting: _Setting, adjust: Adjust, total: str | None) -> None:
-    setting.flags = adjust(setting.flags)
+def _complete(setting: _Setting, adjustments: Sequence[Adjust], total: str | None) -> None:
+    for adjust in adjustments:
+        setting.flags = adjust(setting.flags)
     if total is not None:
         setting.flags = {**setting.flags, "batch_size": _batch_size(total, setting.flags)}
     setting.job = program.resolve(setting.flags)
@@ -166,17 +195,13 @@ def _merge_equal(settings: Sequence[_Setting]) -> list[_Setting]:
 
 
 def _open_data(settings: Sequence[_Setting]) -> None:
-    refusals: dict[tuple[str | None, ...], str] = {}
-    for setting in (setting for setting in settings if setting.job):
-        key = tuple(map(setting.job.get, DATA_SETTINGS))
-        if key not in refusals:
+    opener = DataOpener(DATA_SETTINGS)
+    for setting in settings:
+        if setting.job and program.COMMAND not in setting.job:
             try:
-                program.resolve(setting.flags, open_data=True)
-                refusals[key] = ""
+                setting.sources = opener.sources(setting.flags, setting.job)
             except InputError as refusal:
-                refusals[key] = str(refusal)
-        if refusals[key]:
-            setting.job, setting.refusal = {}, refusals[key]
+                setting.job, setting.refusal = {}, str(refusal)
 
 
 def _require_every_value_to_run(request: Request, settings: Sequence[_Setting]) -> None:

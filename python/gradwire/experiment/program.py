@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from gradwire.errors import Error, InputError, JobError, StoppedError, reason
@@ -23,7 +24,9 @@ Values = Mapping[str, str]
 COMMAND = "command"
 # The name of `--set NAME=VALUE` is "set NAME", which reads right after two dashes.
 SET = "set "
-EXPORT = "export "  # likewise; its value is NAME or NAME=VALUE
+EXPORT = "export "  # likewise; its value is the variable's name
+# `gradwire run -x NAME` takes the value from this and NAME, so no file or command line holds it.
+EXPORTED_VALUE = "GRADWIRE_EXPORT_"
 
 SECONDS_TO_INSPECT = 3600  # it may download a dataset
 SECONDS_TO_STOP = 15  # more than a job allows itself
@@ -37,6 +40,17 @@ class Flag:
     help: str
     group: str
     of_job: bool = False  # a setting of the job, and so one that takes a list
+
+
+@dataclass(frozen=True)
+class Data:
+    """What opening a job's data shows."""
+
+    steps: int  # the job's length
+    trained_on: str  # the fingerprint that its data.pbtxt would have
+    train_files: list[Path]
+    test_files: list[Path]
+    init_weights: list[Path]
 
 
 def to_arguments(flags: Values) -> list[str]:
@@ -59,7 +73,7 @@ def train_flags(*, of_program: bool = False) -> list[Flag]:
     return [Flag(**flag) for flag in _inspect("program_flags" if of_program else "flags", {})]
 
 
-def resolve(flags: Values, *, open_data: bool = False) -> dict[str, str]:
+def resolve(flags: Values) -> dict[str, str]:
     """The job that `gradwire train` would run, with its hosts. Raises its InputError.
 
     Of a program, whose defaults and data are its own: what it is given, and the count of workers.
@@ -67,7 +81,25 @@ def resolve(flags: Values, *, open_data: bool = False) -> dict[str, str]:
     if COMMAND in flags:
         own = {k: v for k, v in flags.items() if k == COMMAND or k.startswith((SET, EXPORT))}
         return {"seed": "0", **_inspect("program", flags), **own}
-    return dict(_inspect("data" if open_data else "job", flags))
+    return dict(_inspect("job", flags))
+
+
+def open_data(flags: Values) -> Data:
+    """Of a built-in job. Raises an InputError unless the data opens and fits the model."""
+    answer = _inspect("data", flags)
+    files = {name: [Path(path) for path in paths] for name, paths in answer.pop("files").items()}
+    return Data(**answer, **files)
+
+
+def given(flags: Values) -> list[str]:
+    """The settings that the flags and their --config file give."""
+    return list(_inspect("given", flags))
+
+
+def exported_values(flags: Values) -> dict[str, str]:
+    """Of each -x NAME=VALUE."""
+    names = [value for name, value in flags.items() if name.startswith(EXPORT)]
+    return {n: os.environ[EXPORTED_VALUE + n] for n in names if EXPORTED_VALUE + n in os.environ}
 
 
 def unused(flags: Values) -> list[str]:
@@ -118,11 +150,6 @@ class Training:
     def close(self) -> None:
         with self._log:
             _stop(self._child)
-
-
-def steps_of(flags: Values) -> int:
-    """The job's length. Opens the data."""
-    return int(_inspect("steps", flags))
 
 
 def evaluate(run: str) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import difflib
 import itertools
 import os
+import re
 import shlex
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from gradwire.errors import InputError
 from gradwire.experiment.console import WIDTH, printable
-from gradwire.experiment.program import COMMAND, EXPORT, SET, Flag, train_flags
+from gradwire.experiment.program import COMMAND, EXPORT, EXPORTED_VALUE, SET, Flag, train_flags
 
 TOTAL_BATCH_SIZE = "total_batch_size"
 OWN = "Experiment flags"
@@ -121,9 +122,20 @@ def asks_for_help(arguments: Sequence[str]) -> bool:
 
 def command_line(kind: str, arguments: Sequence[str], new_out: Path | None) -> str:
     """What repeats the command on the same folder, quoted for a shell."""
-    flags = before_command(arguments)
+    flags = without_exported_values(before_command(arguments))
     out = ["--out", str(new_out)] if new_out else []
     return shlex.join(["gradwire", kind, *flags, *out, *arguments[len(flags) :]])
+
+
+def without_exported_values(arguments: Sequence[str]) -> list[str]:
+    """Each -x NAME=VALUE becomes -x NAME, as the value may be a secret."""
+    flags = before_command(arguments)
+    for place, word in enumerate(flags):
+        if match := re.match(r"--?(x|export)=[^=]*", word):
+            flags[place] = match[0]
+        elif place and re.fullmatch(r"--?(x|export)", flags[place - 1]):
+            flags[place] = word.partition("=")[0]
+    return [*flags, *arguments[len(flags) :]]
 
 
 def read_arguments(
@@ -131,7 +143,8 @@ def read_arguments(
 ) -> tuple[dict[str, str], dict[str, Flag]]:
     """The values given, and a Flag for each of their names.
 
-    Of a flag that is given twice, the last counts, so that a script's defaults give way.
+    Of a flag that is given twice, the last counts, so that a script's defaults give way. The value
+    of -x NAME=VALUE goes into this process's environment, and so to no flag.
     """
     before = before_command(arguments)
     words = arguments[len(before) + 1 :]
@@ -140,8 +153,14 @@ def read_arguments(
     flags = {flag.name: flag for flag in (*own, *train_flags(of_program=bool(words)))}
     given = {}
     for flag, value in _split_arguments(command, before, flags):
-        name, given_value = _setting(value, flags) if flag == "set" else (flag, value)
-        given[EXPORT + value.partition("=")[0] if flag == "export" else name] = given_value
+        if flag == "export":
+            variable, equals, content = value.partition("=")
+            given[EXPORT + variable] = variable
+            if equals:
+                os.environ[EXPORTED_VALUE + variable] = content
+        else:
+            name, given_value = _setting(value, flags) if flag == "set" else (flag, value)
+            given[name] = given_value
     if words:
         given[COMMAND] = shlex.join(words)
     for name in given.keys() - flags.keys():

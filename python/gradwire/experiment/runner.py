@@ -85,8 +85,9 @@ def _outcome(run: Run) -> str:
 
 
 def _attempt(experiment: Experiment, trial: Trial, progress: Progress) -> None:
-    flags = {**trial.flags, "run_dir": str(experiment.begin_attempt(trial))}
-    trial.error = program.train(flags, lambda line: progress.running(trial, line))
+    with experiment.attempt(trial) as run_dir:
+        flags = {**trial.flags, "run_dir": str(run_dir)}
+        trial.error = program.train(flags, lambda line: progress.running(trial, line))
     run = experiment.run_of(trial)
     if run and run.status == "completed":
         outcome = _outcome(run)

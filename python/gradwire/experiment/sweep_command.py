@@ -3,7 +3,6 @@
 from gradwire.experiment import request
 from gradwire.experiment.conduct import conduct, raise_on_stop_signals
 from gradwire.experiment.console import print_result
-from gradwire.experiment.plan import plan
 
 DESCRIPTION = """\
 Trains once with every combination of the job flags that have a comma list, and writes results.csv
@@ -20,5 +19,5 @@ def main(arguments: list[str]) -> int:
         print_result(request.help_text("sweep", DESCRIPTION))
         return 0
     asked = request.parse("sweep", arguments)
-    conduct("sweep", arguments, asked, plan(asked, default_repeat=1))
+    conduct("sweep", arguments, asked, repeat=1)
     return 0

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gradwire.errors import InputError, JobError, StoppedError, how_to_install
-from gradwire.experiment import console, folder, program
+from gradwire.experiment import console, first_format, folder, program
 from gradwire.experiment.conduct import raise_on_stop_signals, report_or_say_why
 from gradwire.experiment.request import asks_for_help, command_line, help_text
 from gradwire.run import Run, number
 from gradwire.tune import findings, places
 from gradwire.tune.jobs import Job, Jobs, rate_search
 from gradwire.tune.request import OWN_FLAGS, Request, parse
-from gradwire.tune.search import BEST_RUN, FAILED, Search, claimed
+from gradwire.tune.search import BEST_RUN, FAILED, MANIFEST, Search, claimed
 from gradwire.tune.space import Dimension, Point
 
 DESCRIPTION = """\
@@ -40,11 +40,13 @@ def main(arguments: list[str]) -> int:
     hosts = places.listed_hosts(request.fixed)
     where = places.share_out(hosts, request.parallel, request.fixed)
     space, fixed = request.space, places.without_hosts(request.fixed) | where[0].flags
+    path = Path(request.out) if request.out else folder.new_path("tune")
+    first_defaults = first_format.has_first_defaults(path / MANIFEST)
     start: Point = {}
     if not space:
-        rates, start, fixed = rate_search(fixed)
+        rates, start, fixed = rate_search(fixed, first_defaults=first_defaults)
         space = [rates]
-    jobs = Jobs(fixed, space)
+    jobs = Jobs(fixed, space, first_defaults=first_defaults)
     example = jobs.check()
     if request.method == "hyperband" and example.settings.get("eval_every") == "0":
         raise InputError("Hyperband judges trials by their evaluations; leave out --eval_every 0")
@@ -56,10 +58,10 @@ def main(arguments: list[str]) -> int:
             + how_to_install("optuna")
         ) from None
 
-    path = Path(request.out) if request.out else folder.new_path("tune")
     command = command_line("tune", arguments, None if request.out else path)
     identity = _identity(request, space, start, example)
     search = Search(path, request.method, request.metric, space, identity, [command])
+    search.first_defaults = first_defaults
     with claimed(search):
         if request.progress != "none":
             _announce(search, where, hosts)

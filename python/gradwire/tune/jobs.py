@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from gradwire.errors import InputError
-from gradwire.experiment import program
+from gradwire.experiment import first_format, program
 from gradwire.experiment.console import printable
-from gradwire.experiment.plan import DATA_SETTINGS
+from gradwire.experiment.inputs import Sources
+from gradwire.experiment.plan import DATA_SETTINGS, Adjust, DataOpener
 from gradwire.experiment.program import Values
 from gradwire.tune.space import Dimension, Point, combinations
 
@@ -25,15 +26,16 @@ class Job:
     settings: dict[str, str] = field(default_factory=dict)  # as resolved; empty if refused
     unused: frozenset[str] = frozenset()  # flags that were left out
     refusal: str = ""
+    sources: Sources = field(default_factory=dict)  # of a built-in job's inputs
 
 
 class Jobs:
     """Asks the program about each point once."""
 
-    def __init__(self, fixed: Values, space: Sequence[Dimension]) -> None:
-        self._fixed, self._space = fixed, space
+    def __init__(self, fixed: Values, space: Sequence[Dimension], *, first_defaults: bool) -> None:
+        self._fixed, self._space, self._first_defaults = fixed, space, first_defaults
         self._jobs: dict[frozenset[tuple[str, str]], Job] = {}
-        self._data_refusals: dict[tuple[str | None, ...], str] = {}
+        self._opener = DataOpener(_SPLIT_SETTINGS)
         self._lengths: dict[tuple[str | None, ...], int] = {}
 
     def at(self, point: Point) -> Job:
@@ -47,7 +49,7 @@ class Jobs:
             return int(job.settings["steps"])
         key = tuple(map(job.settings.get, _LENGTH_SETTINGS))
         if key not in self._lengths:
-            self._lengths[key] = program.steps_of(job.flags)
+            self._lengths[key] = program.open_data(job.flags).steps
         return self._lengths[key]
 
     def check(self) -> Job:
@@ -86,16 +88,18 @@ class Jobs:
         try:
             unused = self._unused(flags)
             flags = {name: value for name, value in flags.items() if name not in unused}
+            if self._first_defaults:
+                flags = dict(first_format.with_first_defaults(flags))
             settings = program.resolve(flags)
             if "validation_share" not in settings:
                 flags["validation_share"] = settings["validation_share"] = DEFAULT_VALIDATION_SHARE
             if float(settings["validation_share"]) == 0:
                 raise InputError("trials are scored on validation data; raise --validation_share")
+            sources = self._opener.sources(flags, settings)
         except InputError as refusal:
             return Job(flags, unused=unused, refusal=str(refusal))
         settings.pop("hosts", None)
-        cause = self._open_data(flags, settings)
-        return Job(flags, {} if cause else settings, unused, cause)
+        return Job(flags, settings, unused, sources=sources)
 
     def _unused(self, flags: dict[str, str]) -> frozenset[str]:
         """Every optimizer accepts --momentum 0, which would make two jobs of one."""
@@ -105,16 +109,6 @@ class Jobs:
             with contextlib.suppress(InputError):  # which is the fault of the trials that have them
                 return frozenset(program.unused(flags | others))
         return frozenset(program.unused(flags))
-
-    def _open_data(self, flags: Values, settings: Values) -> str:
-        key = tuple(map(settings.get, _SPLIT_SETTINGS))
-        if key not in self._data_refusals:
-            try:
-                program.resolve(flags, open_data=True)
-                self._data_refusals[key] = ""
-            except InputError as refusal:
-                self._data_refusals[key] = str(refusal)
-        return self._data_refusals[key]
 
 
 def _program_job(flags: dict[str, str]) -> Job:
@@ -127,10 +121,11 @@ def _program_job(flags: dict[str, str]) -> Job:
     return Job(flags, settings)
 
 
-def rate_search(fixed: Values) -> tuple[Dimension, Point, dict[str, str]]:
+def rate_search(fixed: Values, *, first_defaults: bool) -> tuple[Dimension, Point, dict[str, str]]:
     """For a command that varies nothing: the rate's range, the first trial and the other flags."""
     others = {name: value for name, value in fixed.items() if name != "lr"}
-    asked = program.resolve(fixed)
+    adjust: Adjust = first_format.with_first_defaults if first_defaults else dict
+    asked = program.resolve(adjust(fixed))
     if "lr" not in asked:
         raise InputError(
             "there is nothing to search; give a range or a list, as in --lr 1e-4..1 or "
@@ -140,7 +135,7 @@ def rate_search(fixed: Values) -> tuple[Dimension, Point, dict[str, str]]:
     if program.COMMAND not in fixed:
         # A given rate changes the default schedule, and the first trial is to be the job as asked.
         others["lr_schedule"] = asked["lr_schedule"]
-        default = float(program.resolve(others)["lr"])
+        default = float(program.resolve(adjust(others))["lr"])
     low, high = (float(f"{rate:.3g}") for rate in (default / RATE_SPAN, default * RATE_SPAN))
     start = float(f"{start:.15g}")
     rates = Dimension("lr", low=min(low, start), high=max(high, start), log=True)

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gradwire.errors import Error, InputError, JobError
-from gradwire.experiment import console, program
+from gradwire.experiment import console, first_format, program
+from gradwire.experiment.inputs import Inputs, Reading
 from gradwire.run import Run, number
 from gradwire.tune import findings, methods, metric, scores
 from gradwire.tune.jobs import Job, Jobs
@@ -28,6 +29,7 @@ _SECONDS_BETWEEN_LINES = 20
 class _Attempt:
     trial: Trial
     process: program.Training
+    reading: Reading
     began: float = field(default_factory=time.monotonic)
     bytes_read: int = 0  # of metrics.csv
 
@@ -43,6 +45,7 @@ class Runner:
         self._running: dict[int, _Attempt] = {}  # by place
         self._false_starts: dict[int, list[Trial]] = {}  # the latest ones in a row, by place
         self._waiting: list[Trial] = []
+        self._inputs = Inputs(search.path)
         self._exhausted = False
         self._bar = request.progress == "bar" or (
             request.progress == "auto" and console.is_terminal()
@@ -55,6 +58,7 @@ class Runner:
         """No job outlives the call, and search.json is up to date however it ends."""
         try:
             self._recover()
+            self._require_same_inputs()
             while not self._is_out_of_time():
                 for place in range(len(self._places)):
                     if place not in self._running:
@@ -86,6 +90,34 @@ class Runner:
                 self._waiting.append(trial)
         self._search.keep_only_best()
 
+    def _scored(self) -> list[Trial]:
+        return [trial for trial in self._search.trials if trial.status in (COMPLETED, PRUNED)]
+
+    def _read_inputs(self, trial: Trial) -> Reading:
+        """Raises an InputError if they are not those of the other trials."""
+        job = self._jobs.at(trial.point)
+        others = [*self._scored(), *(attempt.trial for attempt in self._running.values())]
+        # A running trial may be writing what its command names.
+        busy = {name for attempt in self._running.values() for name in attempt.reading.uncertain}
+        earlier = [{k: v for k, v in each.inputs.items() if k not in busy} for each in others]
+        return self._inputs.read(job.flags, job.sources, earlier)
+
+    def _require_same_inputs(self) -> None:
+        """Trials of format 1 get their fingerprints here."""
+        path = self._search.path
+        by_choices: dict[tuple[str, ...], Reading] = {}  # no range of numbers names a file
+        for trial in self._scored():
+            choices = tuple(trial.point[each.name] for each in self._search.space if each.choices)
+            if choices not in by_choices:
+                job = self._jobs.at(trial.point)
+                if job.sources and not trial.inputs:
+                    first_format.require_same_data(path / trial.folder, job.flags, path)
+                by_choices[choices] = self._read_inputs(trial)
+            trial.inputs = trial.inputs or dict(by_choices[choices].fingerprints)
+
+    def _forget_outputs(self, attempt: _Attempt) -> None:
+        self._inputs.forget_outputs(attempt.reading, [each.inputs for each in self._search.trials])
+
     def _is_out_of_time(self) -> bool:
         return time.monotonic() - self._origin >= self._request.seconds
 
@@ -100,8 +132,10 @@ class Runner:
                 trial.error, trial.status = str(refusal), FAILED
                 self._record(trial)
                 continue
+            reading = self._read_inputs(trial)
+            trial.inputs = reading.fingerprints
             flags["run_dir"] = str(self._search.begin_attempt(trial))
-            self._running[place] = _Attempt(trial, program.Training(flags))
+            self._running[place] = _Attempt(trial, program.Training(flags), reading)
             return
 
     def _new_trial(self, seed: int) -> Trial | None:
@@ -156,6 +190,7 @@ class Runner:
                 failure = attempt.process.failure()
                 del self._running[place]
                 attempt.process.close()
+                self._forget_outputs(attempt)
                 trial.seconds = round(time.monotonic() - attempt.began, 3)
                 self._conclude(trial, failure)
                 self._end_if_hopeless(place, trial, failure)
@@ -232,6 +267,7 @@ class Runner:
             while not all([attempt.process.has_ended() for attempt in self._running.values()]):  # noqa: C419
                 time.sleep(_SECONDS_BETWEEN_POLLS)
         for attempt in self._running.values():
+            self._forget_outputs(attempt)
             trial = attempt.trial
             trial.steps = int(max(0, number(self._run_of(trial).summary, "steps")))
             trial.seconds = round(time.monotonic() - attempt.began, 3)

@@ -12,13 +12,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from gradwire.errors import InputError, reason
+from gradwire.experiment import first_format
 from gradwire.experiment.console import printable
 from gradwire.experiment.folder import locked, unwritable, write_whole
+from gradwire.experiment.inputs import Fingerprints
 from gradwire.experiment.program import COMMAND
 from gradwire.tune import metric as metrics
 from gradwire.tune.space import Dimension, Point
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "search.json"
 TRIALS = "trials"
 BEST_RUN = "best"
@@ -68,6 +70,7 @@ class Trial:
     test: dict[str, float] = field(default_factory=dict)  # accuracy and loss, once it has won
     command: str = ""  # a program's `gradwire run`, quoted for a shell
     logged: dict[str, float] = field(default_factory=dict)  # its other metrics, at its end
+    inputs: Fingerprints = field(default_factory=dict)  # as the last attempt found them
 
     @property
     def values(self) -> Point:
@@ -88,6 +91,7 @@ class Search:
     seconds: float = 0  # spent on trials by all of them
     trials: list[Trial] = field(default_factory=list)
     evaluations: int = 0  # that a program makes in a whole trial; 0 until Hyperband has seen one
+    first_defaults: bool = False  # see experiment/first_format.py
 
     @property
     def is_of_program(self) -> bool:
@@ -101,7 +105,7 @@ class Search:
     def load(cls, path: Path) -> "Search":
         try:
             fields = json.loads((path / MANIFEST).read_bytes())
-            if fields.pop("format_version") > FORMAT_VERSION:
+            if (version := fields.pop("format_version")) > FORMAT_VERSION:
                 raise InputError(f"a newer gradwire made {path}; use that one")
             for trial in fields["trials"]:
                 trial["curve"] = [Evaluation(**each) for each in trial["curve"]]
@@ -111,6 +115,11 @@ class Search:
             search = cls(path, **fields)
             if not search._is_sound():
                 raise ValueError
+            if version == 1:
+                search.commands = first_format.hidden_in_commands(search.commands)
+                first_format.hide_values(search.identity)
+                for trial in search.trials:
+                    (trial.command,) = first_format.hidden_in_commands([trial.command])
         except OSError as error:
             raise InputError(f"cannot read {path / MANIFEST} ({reason(error)})") from None
         except (ValueError, TypeError, KeyError, AttributeError):
@@ -202,6 +211,7 @@ class Search:
         numbers = [self.seconds, self.evaluations]
         for number, trial in enumerate(self.trials, start=1):
             texts += [trial.error, trial.hosts, trial.command, *trial.point.values(), *trial.values]
+            texts += trial.inputs.values()
             numbers += [
                 trial.steps,
                 trial.planned_steps,

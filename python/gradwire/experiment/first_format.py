@@ -1,0 +1,61 @@
+"""What it takes to go on with a sweep, comparison or search that was begun in format 1.
+
+Such a folder has no fingerprints, may hold the values of -x, and its runs had other defaults.
+"""
+
+import json
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from gradwire import run_files
+from gradwire.errors import InputError
+from gradwire.experiment import program
+from gradwire.experiment.console import printable
+from gradwire.experiment.program import EXPORT, Values
+from gradwire.experiment.request import without_exported_values
+
+
+def has_first_defaults(manifest: Path) -> bool:
+    """False also if there is no such file, or it is damaged, which loading it reports."""
+    try:
+        fields = json.loads(manifest.read_bytes())
+        return bool(fields["format_version"] == 1 or fields["first_defaults"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def with_first_defaults(flags: Values) -> Values:
+    """Spells out the length and the rate, so that later runs compare with the folder's first."""
+    if program.COMMAND in flags:
+        return flags
+    job, kept = program.resolve(flags), {}
+    if "min_steps" in job:
+        kept["epochs"] = job["epochs"]
+    by_arrival = job["mode"] in ("async", "ssp") and job.get("damp_stale") != "true"
+    is_logreg = (job["model"], job["optimizer"]) == ("logreg", "sgd")
+    if by_arrival and is_logreg and "lr" not in program.given(flags):
+        rate = min(0.2, 0.4 / int(job["slots"])) * (1 - float(job.get("momentum", 0)))
+        kept |= {"lr": repr(rate), "lr_schedule": job["lr_schedule"]}
+    return {**flags, **kept}
+
+
+def hide_values(settings: dict[str, str]) -> None:
+    settings.update(
+        {name: name.removeprefix(EXPORT) for name in settings if name.startswith(EXPORT)}
+    )
+
+
+def hidden_in_commands(commands: Iterable[str]) -> list[str]:
+    return [shlex.join(without_exported_values(shlex.split(command))) for command in commands]
+
+
+def require_same_data(run: Path, flags: Values, folder: Path) -> None:
+    """A built-in run has a fingerprint of its own, of the training examples as it read them."""
+    schema = run_files.read_settings(run / "data.pbtxt", lambda _complaint: None)
+    if "trained_on" in schema and str(schema["trained_on"]) != program.open_data(flags).trained_on:
+        data = printable(program.resolve(flags)["data"])
+        raise InputError(
+            f"{data} does not give the examples that the runs in {folder} were trained on; "
+            "restore it if it has changed, or choose another --out"
+        )
