@@ -41,7 +41,7 @@ class SingleProcess : private NetworkHooks {
         learner_(job.spec, job.workload, values_.span().first(size_), gradient_.span(),
                  monitor_.ledger(), device),
         recorder_(options, "worker 0", job_, job.start.manifest),
-        writer_(job_, recorder_, job.start.step()),
+        writer_(job_, recorder_, job.start),
         done_(job.start.step()),
         evaluated_(job.start.evaluated()) {
     // The run is claimed by now. A launcher records the job itself, on its lead's first note.
@@ -59,11 +59,13 @@ class SingleProcess : private NetworkHooks {
     const std::optional<Error> error = ErrorFrom([&] { Train(); });
     if (error) {
       SaveBeforeEnding(*error, [&] {
-        Save(/*as_model=*/false);
+        writer_.OnJobEnds();
+        writer_.Supersede();
+        SaveState(/*as_model=*/false);
         AwaitWriter();
       });
     }
-    if (error && writer_.busy()) RequestStop(*error);  // the disk is stuck
+    if (error && writer_.holds_thread()) RequestStop(*error);  // the disk is stuck
     ErrorFrom([&] { Sample(/*last=*/true); });
     recorder_.Finish(error);
     if (error) throw Error(*error);
@@ -82,42 +84,37 @@ class SingleProcess : private NetworkHooks {
       if (done_ == plan_.steps || plan_.EvaluatesAfter(done_)) updater_->Finish();
       if (recorder_.OnStep(score)) SetTraining(false);
       EvaluateIfDue();
-      if (GoesOn() && (plan_.SavesAfter(done_) || writer_.Due())) Save(/*as_model=*/false);
+      if (GoesOn() && (plan_.SavesAfter(done_) || writer_.Due())) SaveState(/*as_model=*/false);
     }
-    Save(/*as_model=*/true);
+    writer_.Supersede();
+    SaveState(/*as_model=*/true);
     AwaitWriter();
   }
 
-  bool GoesOn() const { return done_ < plan_.steps && !recorder_.stops_early(); }
+  bool GoesOn() const { return done_ < plan_.steps && !recorder_.state().stops_early(); }
 
   // The values change only between two hooks, so even after a stop they are a whole step's.
-  void Save(bool as_model) {
+  void SaveState(bool as_model) {
     AwaitWriter();
     const bool as_checkpoint = writer_.Lacks(done_);
     if (!as_model && !as_checkpoint) return;
     updater_->BringValuesHome();
-    CheckpointWriter::State state{.step = done_,
-                                  .arrays = 1 + optimizer_.state_arrays(),
-                                  .as_model = as_model,
-                                  .as_checkpoint = as_checkpoint,
-                                  .totals = recorder_.TotalsAt(done_)};
+    const int arrays = 1 + optimizer_.state_arrays();
+    Save save = writer_.Describe(done_, arrays, as_model, as_checkpoint);
     std::span<const float> values = values_.span();
     if (!as_model) {  // training goes on meanwhile
       const auto copy = std::make_shared<FloatBuffer>(values.size());
       std::ranges::copy(values, copy->data());
       values = copy->span();
-      state.owner = copy;
+      save.owner = copy;
     }
-    for (int array = 0; array < state.arrays; ++array)
-      state.values.push_back(values.subspan(array * size_, size_));
-    writer_.Start(std::move(state));
+    for (int array = 0; array < arrays; ++array)
+      save.values.push_back(values.subspan(array * size_, size_));
+    writer_.Start(std::move(save));
   }
 
   void AwaitWriter() {
-    const double timeout = job_.config().stall_timeout();
-    for (WaitTimer timer; writer_.busy(); writer_.Poll(kSampleSeconds)) {
-      if (timer.Waited() > timeout)
-        throw JobError("a save has taken over {:g} s; look for a stuck disk", timeout);
+    for (; writer_.busy(); writer_.Poll(kSampleSeconds)) {
       PostponeStop();
       TellLauncher("saving");
     }
@@ -143,7 +140,14 @@ class SingleProcess : private NetworkHooks {
     Evaluation scores;
     for (int64_t part = 0; part < plan_.EvalParts(); ++part)
       (plan_.Validates(part) ? scores.validation : scores.test) += learner_.Evaluate(part, *this);
-    SetTraining(recorder_.OnEvaluation(scores));
+    const bool goes_on = recorder_.OnEvaluation(scores);
+    if (writer_.LacksWeightsOf(done_)) {
+      updater_->BringValuesHome();
+      Save weights = writer_.Describe(done_, 1, /*as_model=*/false, /*as_checkpoint=*/false);
+      weights.values = {values_.span().first(size_)};
+      writer_.Start(std::move(weights));
+    }
+    SetTraining(goes_on);
   }
 
   void SetTraining(bool training) {

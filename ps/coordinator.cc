@@ -97,6 +97,11 @@ void Coordinator::OnPinned() {
   if (phase_ == Phase::kPinning) TrainToNextCut();
 }
 
+void Coordinator::HoldAtCut(int64_t step) {
+  phase_ = Phase::kPinning;
+  cut_ = step;
+}
+
 void Coordinator::TakeGrants(std::vector<Grant>& grants) {
   grants.insert(grants.end(), revocations_.begin(), revocations_.end());
   revocations_.clear();

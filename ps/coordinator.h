@@ -50,6 +50,9 @@ class Coordinator {
   // The step whose state the shards must pin before the job goes on.
   std::optional<int64_t> step_to_pin() const;
   void OnPinned();
+  // Holds the job at the cut after `step` until OnPinned(), though no save is due there. Call it as
+  // that cut's evaluation ends, before any grants after it are taken.
+  void HoldAtCut(int64_t step);
 
   // Appends what the events so far lead to. Each worker must get its part in this order.
   void TakeGrants(std::vector<Grant>& grants);

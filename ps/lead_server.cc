@@ -27,9 +27,9 @@ LeadServer::LeadServer(const Context& context, FileDescriptor listener, Checkpoi
       socket_(Socket::Listen(transport_, std::move(listener))),
       supervisor_(socket_, recorder_, context.job, start_.step(), context.options,
                   [this](int rank, bool present) { OnWorker(rank, present); }),
-      saver_(context.job, start_.step(), shard_, socket_, supervisor_.roster(), recorder_) {
+      saver_(context.job, start_, shard_, socket_, supervisor_.roster(), recorder_) {
   transport_.set_job_id(NewJobId());
-  if (recorder_.stops_early()) coordinator_.Finish();
+  if (recorder_.state().stops_early()) coordinator_.Finish();
   for (const int chunk : shard_.owned()) {
     for (int array = 0; array < shard_.arrays(); ++array) {
       shard_.Load(PieceOf(start_, shard_.chunks(), chunk, array));
@@ -45,9 +45,10 @@ bool LeadServer::Run() {
   bool completed = false;
   std::optional<Error> error = ErrorFrom([&] {
     Train();
+    if (!supervisor_.lost_shard()) saver_.writer().Supersede();
     AwaitSaver();
     if (supervisor_.lost_shard()) return;
-    saver_.SaveAtEnd(recorder_.steps());
+    saver_.SaveAtEnd(recorder_.state().steps());
     completed = AwaitSaver();
   });
   if (!error && !completed) {
@@ -59,7 +60,7 @@ bool LeadServer::Run() {
 
   if (error) error = StopBehind(*error);
   if (error && training_) SaveBeforeEnding(*error, [&] { HaltAndSave(); });
-  if (error && saver_.writing()) RequestStop(*error);  // the disk is stuck
+  if (error && saver_.writer().holds_thread()) RequestStop(*error);  // the disk is stuck
   TellLauncher("busy");
   supervisor_.Dismiss(error);
   ErrorFrom([&] { SampleSelf(/*last=*/true); });
@@ -74,8 +75,8 @@ void LeadServer::Train() {
     SaveIfDue();
     if (!checks_.Due()) continue;
     SampleSelf();
-    for (const std::string& address : transport_.TakeRefused()) {
-      Say(fmt::format("Turned away a connection from {} that has another token", address));
+    for (const std::string& connection : transport_.TakeRefused()) {
+      Say("Turned away a connection " + connection);
     }
     supervisor_.CheckDeadlines();
     shard_.ForgetEndedWorkers();
@@ -102,6 +103,8 @@ void LeadServer::SaveIfDue() {
 void LeadServer::HaltAndSave() {
   if (!SavesCheckpoints(context_.job.config())) return;
   stalled_.Restart();
+  saver_.writer().OnJobEnds();
+  if (!supervisor_.lost_shard()) saver_.writer().Supersede();
   AwaitSaver();
   if (!supervisor_.lost_shard()) saver_.HaltAndSave();
   if (!supervisor_.lost_shard() && AwaitSaver()) return;
@@ -128,7 +131,7 @@ bool LeadServer::AwaitSaver() {
 
 void LeadServer::HandleNextEvent() {
   std::optional<Message> message = socket_.Receive();
-  const bool only_disk = (awaiting_saver_ || coordinator_.step_to_pin()) && saver_.writing();
+  const bool only_disk = WaitsOnlyForDisk();
   if (message) {
     OnMessage(*message);
   } else if (!only_disk) {
@@ -138,6 +141,11 @@ void LeadServer::HandleNextEvent() {
   supervisor_.Watch(/*drained=*/!message);
   CarryOn();
   saver_.Advance(!message && only_disk ? kPollSeconds : 0);
+}
+
+bool LeadServer::WaitsOnlyForDisk() const {
+  return (awaiting_saver_ || coordinator_.step_to_pin()) && saver_.writing() &&
+         !saver_.awaits_shards();
 }
 
 void LeadServer::OnMessage(Message& message) {
@@ -227,7 +235,14 @@ void LeadServer::OnEvaluated(const Lease& lease, const Score& score) {
   if (!possible || !coordinator_.OnEvaluated(lease)) return;
   const auto sum = scoreboard_.OnEvaluated(lease.number, score);
   if (sum && recorder_.OnEvaluation(*sum)) TellWhetherTraining(true);
-  if (recorder_.stops_early()) coordinator_.Finish();
+  const int64_t step = recorder_.state().steps();
+  if (recorder_.state().stops_early()) return coordinator_.Finish();
+  // A save at this cut, or at the end, keeps the weights too.
+  if (sum && coordinator_.training() && saver_.writer().LacksWeightsOf(step)) {
+    coordinator_.HoldAtCut(step);
+    saver_.KeepWeights(step);
+    pinning_ = true;
+  }
 }
 
 // Sends what the last event led to. Replies go before the bookkeeping, for workers wait on them.
@@ -300,7 +315,8 @@ void LeadServer::SampleSelf(bool last) {
 void LeadServer::CheckForStall() {
   constexpr double kSecondsUntilMentioned = 30;
   const double timeout = context_.job.config().stall_timeout();
-  if (std::exchange(progressed_, false)) stalled_.Restart();
+  // The wait for the disk has a deadline of its own.
+  if (std::exchange(progressed_, false) || WaitsOnlyForDisk()) stalled_.Restart();
   stall_notice_.WaitingFor(stalled_.Waited() > kSecondsUntilMentioned ? Awaited() : "");
   if (stalled_.Waited() > timeout) {
     throw JobError(
@@ -316,7 +332,6 @@ std::string LeadServer::Awaited() {
   for (const int worker : coordinator_.Awaited()) {
     names.push_back(supervisor_.roster().workers()[worker].Describe());
   }
-  if (saver_.writing() && (awaiting_saver_ || names.empty())) return "the disk";
   return names.empty() ? "a worker" : Listed(names);
 }
 

@@ -45,6 +45,7 @@ class LeadServer {
   // Returns false if a lost shard has ruined the save in hand.
   bool AwaitSaver();
   void HandleNextEvent();
+  bool WaitsOnlyForDisk() const;
   double SecondsToWait() const;
   void OnMessage(Message& message);
   void CarryOn();

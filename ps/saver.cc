@@ -7,18 +7,21 @@
 
 namespace gradwire {
 
-Saver::Saver(const wire::JobSpec& job, int64_t first_step, Shard& shard, Socket& socket,
+Saver::Saver(const wire::JobSpec& job, const Checkpoint& start, Shard& shard, Socket& socket,
              Roster& roster, RunRecorder& recorder)
     : plan_(PlanOf(job)),
       shard_(shard),
       socket_(socket),
       roster_(roster),
-      recorder_(recorder),
-      writer_(job, recorder, first_step) {}
+      writer_(job, recorder, start) {}
 
 void Saver::SaveAtCut(int64_t step) { Gather(step, /*slots_beyond=*/false); }
 
 void Saver::SaveAtEnd(int64_t step) { Gather(step, /*slots_beyond=*/false, /*with_model=*/true); }
+
+void Saver::KeepWeights(int64_t step) {
+  Gather(writer_.Describe(step, /*arrays=*/1, /*as_model=*/false, /*as_checkpoint=*/false));
+}
 
 void Saver::HaltAndSave() {
   halting_ = true;
@@ -45,8 +48,9 @@ void Saver::Advance(double seconds) {
     Gather(step, /*slots_beyond=*/plan_.AppliesOnArrival());
   }
   if (gathering_ && gathering_->complete()) {
-    writer_.Start(gathering_->TakeState());
+    Save save = gathering_->TakeSave();
     gathering_.reset();
+    writer_.Start(std::move(save));
   }
   writer_.Poll(seconds);
 }
@@ -58,19 +62,20 @@ void Saver::Abandon() {
 
 void Saver::Gather(int64_t step, bool slots_beyond, bool with_model) {
   const bool with_checkpoint = writer_.Lacks(step, slots_beyond);
-  if (!with_model && !with_checkpoint) return;
-  const int arrays = with_checkpoint ? shard_.arrays() : 1;
+  if (!with_model && !with_checkpoint && !writer_.LacksWeightsOf(step)) return;
+  Gather(
+      writer_.Describe(step, with_checkpoint ? shard_.arrays() : 1, with_model, with_checkpoint));
+}
+
+void Saver::Gather(Save save) {
+  const int64_t step = save.manifest.step();
+  const int arrays = save.manifest.arrays();
   wire::Header header;
   header.mutable_gather()->set_step(step);
   header.mutable_gather()->set_arrays(arrays);
   TellShards(header);
 
-  gathering_.emplace(CheckpointWriter::State{.step = step,
-                                             .arrays = arrays,
-                                             .as_model = with_model,
-                                             .as_checkpoint = with_checkpoint,
-                                             .totals = recorder_.TotalsAt(step)},
-                     shard_.chunks());
+  gathering_.emplace(std::move(save), shard_.chunks());
   for (Piece& piece : shard_.Pin(step, arrays)) gathering_->Add(0, std::move(piece));
 }
 

@@ -16,9 +16,10 @@ namespace gradwire {
 // the background. The server loop drives it, and all that it is given must outlive it.
 class Saver {
  public:
-  Saver(const wire::JobSpec& job, int64_t first_step, Shard& shard, Socket& socket, Roster& roster,
-        RunRecorder& recorder);
+  Saver(const wire::JobSpec& job, const Checkpoint& start, Shard& shard, Socket& socket,
+        Roster& roster, RunRecorder& recorder);
 
+  CheckpointWriter& writer() { return writer_; }
   bool Due() const { return idle() && writer_.Due(); }
 
   // These two begin a save, and only while idle(). This one is for a step that every shard has and
@@ -26,6 +27,8 @@ class Saver {
   void SaveAtCut(int64_t step);
   // The same after the last step, with the model.
   void SaveAtEnd(int64_t step);
+  // Only copies the weights at a cut, for early stopping. It may begin while a save is written.
+  void KeepWeights(int64_t step);
   // Needs no workers: halts the shards for good, and saves what they have.
   void HaltAndSave();
 
@@ -44,13 +47,13 @@ class Saver {
 
  private:
   void Gather(int64_t step, bool slots_beyond, bool with_model = false);
+  void Gather(Save save);
   void TellShards(wire::Header& header);
 
   const JobPlan plan_;
   Shard& shard_;
   Socket& socket_;
   Roster& roster_;
-  RunRecorder& recorder_;
   CheckpointWriter writer_;
 
   bool halting_ = false;

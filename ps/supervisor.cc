@@ -282,10 +282,8 @@ void Supervisor::Dismiss(const std::optional<Error>& error) {
       Roster::Member* member = roster_.ByControl(message->route);
       if (member == nullptr || !(said.has_goodbye() || said.has_beat())) continue;
       // A last heartbeat may have the end of the trace.
-      ErrorFrom([&] {
-        if (member->state == State::kArrived) return;
+      if (member->state != State::kArrived)
         recorder_.OnSample(member->id(), said.has_beat() ? said.beat().sample() : said.goodbye());
-      });
       if (said.has_goodbye()) member->state = State::kAbsent;
     }
     if (Roster::Count(State::kArrived, roster_.members()) == 0) return;

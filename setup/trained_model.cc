@@ -1,8 +1,11 @@
 #include "setup/trained_model.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "common/base/console.h"
 #include "common/base/text.h"
+#include "common/checkpoint/newer_state.h"
 #include "common/config/config_file.h"
 #include "common/config/job_config.h"
 #include "common/files/run_directory.h"
@@ -71,7 +74,15 @@ TrainedModel OpenTrainedModel(const std::filesystem::path& run_dir) {
       BuildModel(trained.job, file, ModelInputOf(trained.job, file, ShapeIn(trained.schema)));
   const std::vector<TensorSpec> tensors = TensorsOf(trained.model);
   trained.weights = FloatBuffer(TotalSize(tensors));
-  ReadSafetensors(run.model(), tensors, trained.weights.span());
+  const std::optional<NewerState> newer = StateAfterModel(run);
+  if (!newer || newer->checkpoint.ModelWeights().size() != trained.weights.size()) {
+    ReadSafetensors(run.model(), tensors, trained.weights.span());
+    return trained;
+  }
+  std::ranges::copy(newer->checkpoint.ModelWeights(), trained.weights.data());
+  Say(fmt::format(
+      "The run has not completed since it was resumed, so this uses {}, which is newer than {}",
+      Printable(newer->file.string()), Printable(run.model().string())));
   return trained;
 }
 

@@ -28,6 +28,7 @@ struct TrainedModel {
 // From its data.pbtxt.
 DataSchema ReadSchemaOfRun(const std::filesystem::path& run_dir);
 
+// Its weights are the run's newest: after a resume that has not completed, a checkpoint's.
 // Throws an InputError if the folder holds no run, or one without a model.
 TrainedModel OpenTrainedModel(const std::filesystem::path& run_dir);
 

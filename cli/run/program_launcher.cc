@@ -39,7 +39,7 @@ class ProgramLauncher {
         events_(hosts.programs().size()),
         lines_(hosts.size()) {
     for (const agent::Program& program : hosts.programs())
-      outputs_.emplace_back(job.NameOf(program.id()), job.options.run_dir);
+      outputs_.emplace_back(job.NameOf(program.id()), job.options.run_dir, recorder_.records());
   }
 
   void Run() {
@@ -143,7 +143,7 @@ class ProgramLauncher {
     line.asked = false;
     const agent::News& news = event->reply().news();
     for (const agent::News::Item& item : news.items()) OnItem(item);
-    Try([&] { recorder_.OnNews(host, news); });
+    Try([&] { recorder_.OnNews(news); });
     return news.ByteSizeLong();
   }
 

@@ -1,13 +1,8 @@
 #include "cli/run/program_metrics.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
-#include <cerrno>
 
-#include "common/base/file_descriptor.h"
-#include "common/files/run_directory.h"
-#include "common/files/whole_file.h"
+#include <fmt/core.h>
 
 namespace gradwire {
 namespace {
@@ -31,9 +26,7 @@ ProgramMetrics::ProgramMetrics(std::filesystem::path path, int64_t examples_per_
       examples_per_step_(examples_per_step),
       columns_{"examples",      "train_loss",    "test_loss",
                "test_accuracy", "learning_rate", "examples_per_sec"},
-      last_steps_(columns_.size(), -1) {
-  Flush();
-}
+      last_steps_(columns_.size(), -1) {}
 
 bool ProgramMetrics::Add(int64_t step, double seconds, const std::string& name, double value) {
   const std::string title = ColumnFor(name);
@@ -78,7 +71,7 @@ std::string ProgramMetrics::RowText(int64_t step) const {
   return text + '\n';
 }
 
-void ProgramMetrics::Flush() {
+void ProgramMetrics::Flush(RunRecords& records) {
   const bool same_header = columns_written_ == columns_.size();
   if (same_header && !first_changed_) return;
   auto row = same_header ? rows_.lower_bound(first_changed_.value_or(0)) : rows_.begin();
@@ -90,18 +83,9 @@ void ProgramMetrics::Flush() {
     text += '\n';
   }
   for (; row != rows_.end(); ++row) row->second.end = offset + (text += RowText(row->first)).size();
+  if (!records.Post(step(), record::FileText{path_, std::move(text), offset})) return;
   columns_written_ = columns_.size();
   first_changed_.reset();
-  if (offset == 0) return WriteFileAtomically(path_, {text});
-
-  errno = ENOSPC;  // what a short write means
-  const FileDescriptor file(open(path_.c_str(), O_WRONLY | O_CLOEXEC));
-  if (!file.is_open() ||
-      pwrite(file.get(), text.data(), text.size(), static_cast<off_t>(offset)) !=
-          std::ssize(text) ||
-      ftruncate(file.get(), static_cast<off_t>(offset + text.size())) != 0) {
-    throw RunFileError(path_, errno);
-  }
 }
 
 std::optional<int64_t> ProgramMetrics::StepAfter(int64_t step) const {

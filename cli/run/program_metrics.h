@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "common/telemetry/run_records.h"
+
 namespace gradwire {
 
 // The metrics.csv of a user's program: a row for each step, with the mean of what the ranks logged.
@@ -18,12 +20,13 @@ class ProgramMetrics {
   static constexpr size_t kMostColumns = 256;
   using Values = std::vector<std::pair<std::string, double>>;
 
-  // `examples_per_step` is 0 if unknown. This and Flush() throw an Error if they cannot write.
+  // `examples_per_step` is 0 if unknown.
   ProgramMetrics(std::filesystem::path path, int64_t examples_per_step);
 
   // Returns false if it has no column left for the name.
   bool Add(int64_t step, double seconds, const std::string& name, double value);
-  void Flush();
+  // Posts the rows that have changed.
+  void Flush(RunRecords& records);
 
   // The first step after `step` that has a row.
   std::optional<int64_t> StepAfter(int64_t step) const;

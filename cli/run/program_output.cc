@@ -5,11 +5,10 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <fstream>
+#include <utility>
 
 #include "common/base/console.h"
 #include "common/base/text.h"
-#include "common/files/run_directory.h"
 
 namespace gradwire {
 namespace {
@@ -28,14 +27,16 @@ void WriteToReader(int descriptor, std::string_view text) {
 
 }  // namespace
 
-ProgramOutput::ProgramOutput(const std::string& name, const std::filesystem::path& run_dir)
-    : prefix_("[" + name + "] "), out_{STDOUT_FILENO}, err_{STDERR_FILENO} {
+ProgramOutput::ProgramOutput(const std::string& name, const std::filesystem::path& run_dir,
+                             RunRecords& records)
+    : records_(records),
+      prefix_("[" + name + "] "),
+      out_{STDOUT_FILENO, LeadsToLogFile(STDOUT_FILENO)},
+      err_{STDERR_FILENO, LeadsToLogFile(STDERR_FILENO)} {
   std::string file = name + ".log";
   std::ranges::replace(file, ' ', '-');
   log_ = run_dir / "logs" / file;
-  std::error_code ignored;  // the first write will tell
-  create_directories(log_.parent_path(), ignored);
-  const std::ofstream made(log_);
+  records_.Post(0, record::Output{log_});  // a process that prints nothing has a log too
 }
 
 void ProgramOutput::Take(const agent::News::Item& item) {
@@ -57,10 +58,8 @@ void ProgramOutput::Relay(Stream& stream, const std::string& bytes, bool ended) 
   stream.splitter.Add(bytes, take);
   if (ended) stream.splitter.Finish(take);
   if (shown.empty()) return;
-  WriteToReader(stream.descriptor, shown);
-  // Opened each time, as a job may have more ranks than the launcher may have open files.
-  if (!(std::ofstream(log_, std::ios::app) << logged << std::flush))
-    throw RunFileError(log_, errno);
+  stream.to_log_file ? RelayToStderr(std::move(shown)) : WriteToReader(stream.descriptor, shown);
+  records_.Post(0, record::Output{log_, std::move(logged)});
 }
 
 std::string ProgramOutput::LastLines() const {

@@ -6,16 +6,18 @@
 
 #include "cli/agent/agent.pb.h"
 #include "cli/run/line_splitter.h"
+#include "common/telemetry/run_records.h"
 
 namespace gradwire {
 
 // Shows what one process prints, each line after its name, and keeps it in logs/.
 class ProgramOutput {
  public:
-  ProgramOutput(const std::string& name, const std::filesystem::path& run_dir);
+  // `records` must outlive it.
+  ProgramOutput(const std::string& name, const std::filesystem::path& run_dir, RunRecords& records);
 
-  // Waits for the readers of stdout and stderr, as the process itself would. Throws an Error if it
-  // cannot write the log.
+  // Waits for the readers of stdout and stderr, as the process itself would, but not for a log's
+  // disk.
   void Take(const agent::News::Item& item);
 
   const std::filesystem::path& log() const { return log_; }
@@ -25,12 +27,14 @@ class ProgramOutput {
  private:
   struct Stream {
     int descriptor = 0;
+    bool to_log_file = false;
     LineSplitter splitter;
     std::deque<std::string> last;
   };
 
   void Relay(Stream& stream, const std::string& bytes, bool ended);
 
+  RunRecords& records_;
   std::string prefix_;
   std::filesystem::path log_;
   Stream out_;

@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "common/base/console.h"
-#include "common/base/program.h"
 #include "common/base/text.h"
 #include "common/config/job_config.h"
 #include "common/files/whole_file.h"
@@ -31,12 +30,9 @@ ProgramRecorder::ProgramRecorder(const ProgramJob& job, const ProgramHosts& host
       directory_(RunDirectory::Claim(job.options.run_dir, JobFileText(job.flags))),
       lock_(directory_),
       metrics_(directory_.metrics(), int64_t{job.flags.batch_size()} * job.workers),
-      monitor_(directory_),
-      events_(directory_.events()),
-      board_(directory_.tensorboard()),
+      records_(directory_, Board(directory_.tensorboard()), /*metrics=*/nullptr),
       summary_{.config = job.flags},
-      processes_(job.workers + job.servers),
-      hosts_charted_at_(hosts.size(), -1) {
+      processes_(job.workers + job.servers) {
   const Json program = {
       {"command", job.command},
       {"config", Json::parse(job.config_json)},
@@ -52,19 +48,14 @@ ProgramRecorder::ProgramRecorder(const ProgramJob& job, const ProgramHosts& host
     hardware.set_memory_bytes(facts.memory_bytes());
     hardware.set_system(facts.system());
   }
-  Log("start", "the ranks were started");
+  metrics_.Flush(records_);
+  records_.Log({"start", "the ranks were started"});
 }
 
 ProcessId ProgramRecorder::IdOf(int id) const {
   const bool server = job_.IsServer(id);
   return {server ? wire::PS : wire::WORKER, server ? id - job_.workers : id,
           hosts_.NameOf(hosts_.HostOf(id))};
-}
-
-void ProgramRecorder::Log(const std::string& kind, const std::string& text) {
-  const JobEvent event{kind, text, metrics_.step(), Now() - began_, monitor_.Epoch()};
-  summary_.history.Add(event);
-  events_.Append(event);
 }
 
 void ProgramRecorder::OnAllConnected() {
@@ -81,11 +72,8 @@ void ProgramRecorder::OnLog(int rank, int64_t step, const ProgramMetrics::Values
   }
 }
 
-void ProgramRecorder::OnNews(int host, const agent::News& news) {
+void ProgramRecorder::OnNews(const agent::News& news) {
   bool host_due = news.has_host();
-  const bool chart =
-      host_due && std::exchange(hosts_charted_at_[host], metrics_.step()) != metrics_.step();
-  if (chart) board_.AddHost(metrics_.step(), PlainName(hosts_.NameOf(host)), news.host());
   for (const agent::News::Item& item : news.items()) {
     if (!item.has_usage() && !item.has_exit()) continue;
     Process& process = processes_[item.id()];
@@ -102,14 +90,14 @@ void ProgramRecorder::OnNews(int host, const agent::News& news) {
     sample.set_clock(news.clock());
     *sample.mutable_usage() = usage;
     if (std::exchange(host_due, false)) *sample.mutable_host() = news.host();
-    monitor_.OnSample(IdOf(item.id()), sample);
-    if (chart) board_.AddProcess(metrics_.step(), {IdOf(item.id()), usage});
+    records_.OnSample(metrics_.step(), IdOf(item.id()), std::move(sample));
   }
 }
 
 void ProgramRecorder::Poll() {
   if (!flushes_.Due()) return;
-  metrics_.Flush();
+  metrics_.Flush(records_);
+  records_.ReportFailures(metrics_.step(), Now() - began_);
   // A point cannot be taken back, so it waits until every rank that logs has gone past it.
   int64_t open_step = metrics_.step();
   for (const Process& process : processes_)
@@ -122,9 +110,9 @@ void ProgramRecorder::ChartUpTo(int64_t step) {
   for (auto next = metrics_.StepAfter(charted_step_); next && *next <= step;
        next = metrics_.StepAfter(*next)) {
     charted_step_ = *next;
-    for (const auto& [name, value] : metrics_.At(*next)) board_.AddValue(*next, TagOf(name), value);
+    for (const auto& [name, value] : metrics_.At(*next))
+      records_.Post(*next, record::Value{TagOf(name), value});
   }
-  board_.Flush();
 }
 
 void ProgramRecorder::ShowProgress() {
@@ -178,15 +166,13 @@ std::string ProgramRecorder::FinalJson() const {
 
 void ProgramRecorder::Finish(const std::optional<Error>& error) {
   ShowStatusLine("");
-  // The summary is tried even if a lesser file has failed.
-  const std::optional<Error> unwritten = ErrorFrom([&] {
-    metrics_.Flush();
-    ChartUpTo(metrics_.step());
-    Log("end", error ? error->what() : "the job completed");
-  });
-  summary_.error = error ? error : unwritten;
-  summary_.processes = monitor_.Records();
-  summary_.gpus = monitor_.Gpus();
+  metrics_.Flush(records_);
+  ChartUpTo(metrics_.step());
+  records_.End(metrics_.step(), Now() - began_, error);
+  summary_.error = error;
+  summary_.history = records_.history();
+  summary_.processes = records_.monitor().Records();
+  summary_.gpus = records_.monitor().gpus();
   summary_.steps = metrics_.step();
   summary_.train_seconds = metrics_.seconds();
   for (const Process& process : processes_) {
@@ -195,10 +181,8 @@ void ProgramRecorder::Finish(const std::optional<Error>& error) {
     summary_.train_seconds = std::max(summary_.train_seconds, process.client->seconds);
   }
   if (summary_.train_seconds == 0) summary_.train_seconds = Now() - began_;
-  const std::optional<Error> no_summary =
-      ErrorFrom([&] { WriteFileAtomically(directory_.summary(), {FinalJson()}); });
-  if (error) return;  // the first error is the one to tell
-  if (unwritten || no_summary) throw Error(unwritten ? *unwritten : *no_summary);
+  records_.Close(FinalJson());
+  if (error) return;
 
   std::string text =
       fmt::format("Ran            {}{} in {}\n", Counted(job_.workers, "rank"),
@@ -206,7 +190,7 @@ void ProgramRecorder::Finish(const std::optional<Error>& error) {
                   DurationText(summary_.train_seconds));
   for (const auto& [name, value] : metrics_.Last())
     text += fmt::format("{:<14} {:.6g}\n", Printable(name), value);
-  PrintResult(text);
+  PrintJobResult(text);
 }
 
 }  // namespace gradwire

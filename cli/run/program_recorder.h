@@ -7,14 +7,13 @@
 #include "cli/run/program_hosts.h"
 #include "cli/run/program_metrics.h"
 #include "common/files/run_directory.h"
-#include "common/telemetry/job_monitor.h"
+#include "common/telemetry/run_records.h"
 #include "common/telemetry/summary.h"
-#include "common/tensorboard/board.h"
 
 namespace gradwire {
 
-// Writes the run directory of a user's program, but for its logs, and shows its progress. Throws an
-// Error if it cannot write.
+// Posts the records of a user's program and shows its progress. Only the constructor and Finish()
+// wait for the disk.
 class ProgramRecorder {
  public:
   // What a rank's client tells of itself.
@@ -29,12 +28,14 @@ class ProgramRecorder {
   // Claims the directory. Both arguments must outlive it.
   ProgramRecorder(const ProgramJob& job, const ProgramHosts& hosts);
 
+  RunRecords& records() { return records_; }
+
   // Starts the run's clock again, so that it leaves out the time that programs take to load.
   void OnAllConnected();
   void OnLog(int rank, int64_t step, const ProgramMetrics::Values& values);
   void OnClientUsage(int rank, const ClientUsage& usage) { processes_[rank].client = usage; }
   // Takes the samples and exits in it.
-  void OnNews(int host, const agent::News& news);
+  void OnNews(const agent::News& news);
   // Call it often.
   void Poll();
 
@@ -49,7 +50,6 @@ class ProgramRecorder {
   };
 
   ProcessId IdOf(int id) const;
-  void Log(const std::string& kind, const std::string& text);
   void ChartUpTo(int64_t step);
   void ShowProgress();
   std::string FinalJson() const;
@@ -59,12 +59,9 @@ class ProgramRecorder {
   const RunDirectory directory_;
   const RunLock lock_;
   ProgramMetrics metrics_;
-  JobMonitor monitor_;
-  EventLog events_;
-  Board board_;
+  RunRecords records_;
   Summary summary_;
   std::vector<Process> processes_;
-  std::vector<int64_t> hosts_charted_at_;
   double began_ = Now();
   int64_t charted_step_ = -1;
   int64_t shown_step_ = -1;

@@ -1,26 +1,29 @@
 #include "common/base/console.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
-#include <fstream>
 #include <iostream>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <utility>
 
 #include <glog/logging.h>
 
+#include "common/base/batch_queue.h"
 #include "common/base/error.h"
 
 namespace gradwire {
 namespace {
 
-// Writes to stderr from a thread of its own. A reader that pauses (Ctrl-S, a pager) would otherwise
-// stop a server's loop, and its heartbeats with it.
+// Writes to stderr and to the log, each from a thread of its own. A reader that pauses (Ctrl-S, a
+// pager) or a disk that stalls would otherwise stop a server's loop, and its heartbeats with it.
 class Console : public google::LogSink {
  public:
   static Console& Get() {
@@ -53,27 +56,36 @@ class Console : public google::LogSink {
   }
 
   void Flush(double seconds) {
+    FlushLog(seconds);
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, std::chrono::duration<double>(seconds),
                       [&] { return queued_.empty() && !writing_; });
   }
 
-  void Open(const std::filesystem::path& path) {
+  void OpenLog(LogWriter write) {
+    constexpr size_t kMostQueuedBytes = 8 << 20;
     google::RemoveLogSink(this);
     google::AddLogSink(this);
+    auto log = std::make_shared<Log>(
+        kMostQueuedBytes,
+        [write = std::move(write)](const std::vector<std::string>& lines, bool) { write(lines); });
     const std::lock_guard lock(mutex_);
-    file_ = std::ofstream(path, std::ios::app);
+    log_.swap(log);  // the earlier log is closed after the lock is released
   }
 
   // The overload that both glog 0.4 and 0.6 call.
   using google::LogSink::send;
-  void send(google::LogSeverity /*severity*/, const char* /*path*/, const char* /*file*/,
-            int /*line*/, const std::tm* /*time*/, const char* message, size_t length) override {
-    const std::lock_guard lock(mutex_);
-    Record({message, length});
+  void send(google::LogSeverity severity, const char* /*path*/, const char* /*file*/, int /*line*/,
+            const std::tm* /*time*/, const char* message, size_t length) override {
+    {
+      const std::lock_guard lock(mutex_);
+      Record({message, length});
+    }
+    if (severity == google::GLOG_FATAL) FlushLog(1);
   }
 
  private:
+  using Log = BatchQueue<std::string>;
   static constexpr const char* kEraseLine = "\r\033[K";
 
   Console() { std::thread(&Console::WriteQueued, this).detach(); }
@@ -106,7 +118,18 @@ class Console : public google::LogSink {
   }
 
   void Record(std::string_view line) {
-    if (file_.is_open()) file_ << '[' << Timestamp() << "] " << line << std::endl;
+    if (!log_) return;
+    std::string entry = fmt::format("[{}] {}\n", Timestamp(), line);
+    const size_t bytes = entry.size();
+    log_->Push(std::move(entry), bytes);
+  }
+
+  void FlushLog(double seconds) {
+    constexpr double kSecondsForStuckDisk = 1;
+    std::unique_lock lock(mutex_);
+    const std::shared_ptr<Log> log = log_;
+    lock.unlock();
+    if (log) log->Drain(std::min(seconds, kSecondsForStuckDisk));
   }
 
   std::mutex mutex_;
@@ -115,7 +138,7 @@ class Console : public google::LogSink {
   bool writing_ = false;
   std::thread::id only_speaker_;
   std::string status_;
-  std::ofstream file_;
+  std::shared_ptr<Log> log_;
 };
 
 }  // namespace
@@ -125,12 +148,23 @@ void ShowStatusLine(std::string_view line) { Console::Get().ShowStatus(line); }
 void RelayToStderr(std::string text) { Console::Get().Relay(std::move(text)); }
 void ReserveConsole() { Console::Get().Reserve(); }
 void FlushConsole(double seconds) { Console::Get().Flush(seconds); }
-void LogToFile(const std::filesystem::path& path) { Console::Get().Open(path); }
+void LogTo(LogWriter write) { Console::Get().OpenLog(std::move(write)); }
 
 void PrintResult(std::string_view text) {
   FlushConsole();
   if (std::cout << text << std::flush || errno == EPIPE) return;  // a reader may have had enough
   throw JobError("cannot write the result to stdout ({}); check where it leads", ErrnoText(errno));
+}
+
+bool LeadsToLogFile(int descriptor) {
+  struct stat own {};
+  struct stat log {};
+  return fstat(descriptor, &own) == 0 && fstat(STDERR_FILENO, &log) == 0 && S_ISREG(log.st_mode) &&
+         own.st_dev == log.st_dev && own.st_ino == log.st_ino;
+}
+
+void PrintJobResult(std::string_view text) {
+  LeadsToLogFile(STDOUT_FILENO) ? RelayToStderr(std::string(text)) : PrintResult(text);
 }
 
 void WaitNotice::WaitingFor(const std::string& what) {

@@ -117,10 +117,28 @@ Checkpoint ReadCheckpoint(const std::filesystem::path& path) {
   const uint64_t bytes = floats * sizeof(float);
   require(file.size() >= values_at + bytes, "is cut short");
   require(file.size() == values_at + bytes, "has bytes after its end");
-  checkpoint.values = FloatBuffer(floats);
-  file.ReadAt(values_at, std::as_writable_bytes(checkpoint.values.span()));
-  require(XXH3_64bits(checkpoint.values.data(), bytes) == preamble.values_checksum,
-          "fails its checksum");
+  checkpoint::Manifest& manifest = checkpoint.manifest;
+  const size_t kept_floats = manifest.ends_with_kept_weights() ? floats / manifest.arrays() : 0;
+  require(kept_floats == 0 || (kept_floats < floats && manifest.totals().has_kept()),
+          "describes no job");
+  checkpoint.values = FloatBuffer(floats - kept_floats);
+  XXH3_state_t checksum{};
+  XXH3_64bits_reset(&checksum);
+  const auto read = [&](uint64_t offset, std::span<float> values) {
+    file.ReadAt(offset, std::as_writable_bytes(values));
+    XXH3_64bits_update(&checksum, values.data(), values.size_bytes());
+  };
+  read(values_at, checkpoint.values.span());
+  if (kept_floats > 0) {
+    const auto kept = std::make_shared<FloatBuffer>(kept_floats);
+    read(values_at + checkpoint.values.span().size_bytes(), kept->span());
+    checkpoint.kept = kept;
+    manifest.set_arrays(manifest.arrays() - 1);
+    manifest.clear_ends_with_kept_weights();
+  } else if (manifest.totals().has_kept()) {
+    manifest.mutable_totals()->clear_kept();
+  }
+  require(XXH3_64bits_digest(&checksum) == preamble.values_checksum, "fails its checksum");
   return checkpoint;
 }
 

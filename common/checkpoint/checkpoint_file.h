@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,9 +14,13 @@
 
 namespace gradwire {
 
+// The weights that early stopping keeps to be the model, or null.
+using KeptWeights = std::shared_ptr<const FloatBuffer>;
+
 struct Checkpoint {
   checkpoint::Manifest manifest;
   FloatBuffer values;  // manifest.arrays() flat arrays, one after another
+  KeptWeights kept;    // there if and only if the totals have `kept`
 
   int64_t step() const { return manifest.step(); }
   bool evaluated() const { return manifest.totals().evaluated_step() == step(); }
@@ -23,6 +28,8 @@ struct Checkpoint {
     const size_t size = values.size() / manifest.arrays();
     return values.span().subspan(array * size, size);
   }
+  // Those that would be the model if the job ended here.
+  std::span<const float> ModelWeights() const { return kept ? kept->span() : Array(0); }
 };
 
 // The file is not as it was written. Its message names the file and the fault, without a fix.

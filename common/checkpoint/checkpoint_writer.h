@@ -1,62 +1,91 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <future>
 #include <memory>
 #include <optional>
-#include <span>
-#include <vector>
+#include <string>
 
-#include <functional>
 #include "common/base/clock.h"
-#include "common/checkpoint/checkpoint_folder.h"
+#include "common/base/console.h"
+#include "common/checkpoint/save_files.h"
 #include "common/telemetry/run_recorder.h"
 
 namespace gradwire {
 
 // Writes a job's checkpoints and its final model on another thread, one state at a time, and tells
-// the recorder how each has ended. One thread calls it. Its destructor waits for a write.
+// the recorder how each has ended. A save that the disk refuses is tried again; if the disk goes on
+// refusing, or is stuck, the state is rescued to another folder and the job must end.
+//
+// One thread calls it. Its destructor waits for a write.
 class CheckpointWriter {
  public:
-  // A job's state after `step` steps.
-  struct State {
-    int64_t step = 0;
-    int arrays = 1;
-    bool as_model = false;
-    bool as_checkpoint = true;
-    std::vector<wire::Applied> applied;
-    checkpoint::Totals totals;
-    std::vector<std::span<const float>> values;
-    std::shared_ptr<void> owner;  // of `values`, which it keeps as they are
-  };
-
-  // `job` and `recorder` must outlive it. The job goes on from `first_step`.
-  CheckpointWriter(const wire::JobSpec& job, RunRecorder& recorder, int64_t first_step);
+  // `job` and `recorder` must outlive it. The job goes on from `start`.
+  CheckpointWriter(const wire::JobSpec& job, RunRecorder& recorder, const Checkpoint& start);
 
   // Whether the job saves by the clock, and the time has come. It stays so until Start().
   bool Due() const;
   // Whether the job saves at all, and has no checkpoint of this state.
   bool Lacks(int64_t step, bool slots_beyond = false) const;
+  // Whether early stopping wants the weights of `step`, and they have not been copied.
+  bool LacksWeightsOf(int64_t step) const;
 
-  // Only while not busy().
-  void Start(State state);
-  bool busy() const { return writing_.valid(); }
+  // A Save of the state after `step`, with all but its values.
+  Save Describe(int64_t step, int arrays, bool as_model, bool as_checkpoint) const;
+  // Copies the weights if LacksWeightsOf() their step, and starts writing any files. With files,
+  // only while not busy().
+  void Start(Save save);
+  bool busy() const { return save_ != nullptr; }
+  // Whether a write is under way that the destructor would wait for.
+  bool holds_thread() const { return attempt_.valid() || stuck_.valid(); }
 
-  // Waits up to `seconds` for the write. If it has failed it throws its Error, as for a value that
-  // is not finite. But a job that was not asked for checkpoints goes on if the disk refuses one.
+  // A newer state is about to be saved, so the checkpoint in hand is not tried again if it fails.
+  void Supersede() { superseded_ = busy(); }
+  // The job is ending for another cause. A failed save is then rescued at once, and that is said
+  // instead of thrown.
+  void OnJobEnds() { ending_ = true; }
+
+  // Waits up to `seconds` for the save. Throws an Error if the job must end: a value is not finite,
+  // or the run's folder has not taken the state in time.
   void Poll(double seconds = 0);
 
  private:
-  void Write(const checkpoint::Manifest& manifest, const State& state);
+  struct Outcome {
+    std::optional<Error> refusal;  // of the run's own folder
+    std::optional<std::filesystem::path> rescued_to;
+    bool model_unwritten = false;
+    bool tried_rescue = false;
+  };
+
+  void Attempt();
+  void WatchForStuckDisk();
+  void OnOutcome(const Outcome& outcome);
+  void GiveUp(const Error& refusal, const std::optional<std::filesystem::path>& rescued_to);
+  void Release();
+  bool Ending() const;
+  double SecondsUntilRescue() const;
+  double SecondsUntilGivingUp() const;
 
   const wire::JobSpec& job_;
   RunRecorder& recorder_;
-  const CheckpointFolder folder_;
   int64_t saved_step_;
-  int64_t writing_step_ = 0;
-  bool writing_checkpoint_ = false;  // the thread's, until it has ended
   double last_ended_at_ = Now();
-  std::future<void> writing_;
+  KeptWeights kept_;
+  std::optional<int64_t> kept_step_;
+  bool ending_ = false;
+
+  // The save in hand.
+  std::shared_ptr<const Save> save_;
+  bool model_unwritten_ = false;
+  bool superseded_ = false;
+  std::future<Outcome> attempt_;
+  WaitTimer attempting_;
+  double retry_at_ = 0;
+  WaitNotice slow_disk_;
+
+  std::optional<double> refused_since_;  // until the run's folder takes a save again
+  std::future<Outcome> stuck_;           // an attempt that was given up
 };
 
 // Runs `save` for a job that `cause` has ended, unless its numbers are the cause. A failure to save

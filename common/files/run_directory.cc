@@ -15,6 +15,8 @@
 #include "common/base/console.h"
 #include "common/base/error.h"
 #include "common/base/file_descriptor.h"
+#include "common/base/program.h"
+#include "common/files/append_file.h"
 
 namespace gradwire {
 namespace {
@@ -65,8 +67,12 @@ void RunDirectory::StartLog(std::string_view process) const {
   if (path_.empty() || exists(summary(), ignored)) return;
   std::string name(process);
   std::replace(name.begin(), name.end(), ' ', '-');
-  create_directories(path_ / "logs", ignored);
-  LogToFile(path_ / "logs" / (name + ".log"));
+  LogTo([file = AppendFile(path_ / "logs" / (name + ".log")),
+         warned = false](std::span<const std::string> lines) mutable {
+    for (const std::string& line : lines) file.Add(line);
+    const std::optional<Error> error = ErrorFrom([&] { file.Flush(); });
+    if (error && !std::exchange(warned, true)) WarnOfRecord(error->what());
+  });
 }
 
 RunLock::RunLock(const RunDirectory& run)
@@ -90,6 +96,10 @@ RunLock::RunLock(const RunDirectory& run)
 Error RunFileError(const std::filesystem::path& file, int number) {
   return JobError("cannot write {} ({}); free some space or choose another --run_dir",
                   file.string(), ErrnoText(number));
+}
+
+void WarnOfRecord(std::string_view failure) {
+  Say(fmt::format("Warning: a record is incomplete, but the job goes on: {}", failure));
 }
 
 }  // namespace gradwire

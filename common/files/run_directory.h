@@ -66,4 +66,7 @@ class RunLock {
 // For a write to one of a run's files that failed with this errno.
 Error RunFileError(const std::filesystem::path& file, int number);
 
+// Tells the user that a file other than the weights could not be written, and why.
+void WarnOfRecord(std::string_view failure);
+
 }  // namespace gradwire

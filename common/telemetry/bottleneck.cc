@@ -15,6 +15,12 @@ namespace {
 // A server thread that runs, or waits for a core, this much of the time is at its limit.
 constexpr double kSaturated = 0.85;
 
+// A job's first messages open connections and fetch the weights, and any step may lose its core for
+// some milliseconds. In a shorter job, or one with few steps, that outweighs the steps themselves.
+constexpr double kShortestJudgedSeconds = 0.1;
+constexpr int64_t kFewSteps = 20;
+constexpr double kShortestJudgedSecondsOfFewSteps = 0.5;
+
 using Records = std::vector<const ProcessRecord*>;
 
 double Sum(const SecondsByActivity& seconds) {
@@ -58,7 +64,7 @@ Pace PaceOfSlowest(const Records& workers) {
   return pace;
 }
 
-const char* AdviceFor(size_t activity, bool async) {
+const char* AdviceFor(size_t activity, bool async, bool one_host) {
   switch (activity) {
     case wire::DATA:
       return "store the examples at the model's own size, or leave a core free with fewer "
@@ -66,7 +72,8 @@ const char* AdviceFor(size_t activity, bool async) {
     case wire::COMPUTE:
       return "more cores: workers on further hosts, or more --threads where cores are idle";
     case wire::NETWORK:
-      return "a larger --batch_size, a faster link, or more --servers on other hosts";
+      return one_host ? "a larger --batch_size, or --mode single, which sends no messages"
+                      : "a larger --batch_size, a faster link, or more --servers on other hosts";
     case wire::BARRIER:
       return async ? "a longer job or a larger --eval_every, as workers idle before each evaluation"
                    : "--mode async, --backup_workers 1, equal hosts, or --slots a multiple of "
@@ -83,7 +90,7 @@ SecondsByActivity SecondsOf(const wire::TimeSplit& time) {
 }
 
 std::optional<Bottleneck> FindBottleneck(std::span<const ProcessRecord> processes, bool async,
-                                         double train_seconds) {
+                                         double train_seconds, int64_t steps) {
   Records workers;
   const ProcessRecord* server = nullptr;  // the busiest
   for (const ProcessRecord& process : processes) {
@@ -93,7 +100,13 @@ std::optional<Bottleneck> FindBottleneck(std::span<const ProcessRecord> processe
       server = &process;
     }
   }
-  if (workers.empty() || train_seconds <= 0) return std::nullopt;
+  const double shortest =
+      steps < kFewSteps ? kShortestJudgedSecondsOfFewSteps : kShortestJudgedSeconds;
+  // In a resumed job, the workers' own accounts cover less than `train_seconds`.
+  const auto measured = [](const ProcessRecord* worker) {
+    return Sum(SecondsOf(worker->usage.time())) >= kShortestJudgedSeconds;
+  };
+  if (train_seconds < shortest || std::ranges::none_of(workers, measured)) return std::nullopt;
 
   Pace pace = async ? PaceOfAll(workers) : PaceOfSlowest(workers);
   // A message that a saturated server has yet to read looks to its sender as if it were on the way.
@@ -116,7 +129,10 @@ std::optional<Bottleneck> FindBottleneck(std::span<const ProcessRecord> processe
         ProcessName(wire::PS, server->id.rank), per_second(server->usage.bytes_received()),
         per_second(server->usage.bytes_sent()), 100 * server->usage.busiest_thread());
   }
-  return Bottleneck{kActivityNames[top], evidence, AdviceFor(top, async)};
+  const bool one_host = std::ranges::all_of(processes, [&](const ProcessRecord& process) {
+    return process.id.host == processes.front().id.host;
+  });
+  return Bottleneck{kActivityNames[top], evidence, AdviceFor(top, async, one_host)};
 }
 
 }  // namespace gradwire

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -22,8 +23,8 @@ struct Bottleneck {
   std::string advice;
 };
 
-// Empty if no worker has trained.
+// Empty if the job was too short to judge.
 std::optional<Bottleneck> FindBottleneck(std::span<const ProcessRecord> processes, bool async,
-                                         double train_seconds);
+                                         double train_seconds, int64_t steps);
 
 }  // namespace gradwire

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <numeric>
 #include <utility>
 
 #include "common/base/text.h"
 #include "common/config/job_config.h"
+#include "common/telemetry/test_split.h"
 
 namespace gradwire {
 namespace {
@@ -43,8 +45,12 @@ bool IsDivergence(const Error& error) {
   return std::string_view(error.what()).ends_with(kDivergedEnding);
 }
 
-Diagnostician::Diagnostician(JobConfig job, std::vector<Diagnosis> found)
-    : job_(std::move(job)), chance_loss_(std::log(job_.classes())), found_(std::move(found)) {}
+Diagnostician::Diagnostician(const wire::JobSpec& job, std::vector<Diagnosis> found)
+    : job_(job.config()),
+      chance_loss_(std::log(job_.classes())),
+      chance_accuracy_(std::max(1.0 / job_.classes(), job.labels().train_baseline())),
+      test_shows_overfitting_(TestSplit(job).ShowsOverfitting()),
+      found_(std::move(found)) {}
 
 void Diagnostician::OnStep(int64_t step, const Score& score) {
   if (std::exchange(step_, step) == 0) first_loss_ = score.mean_loss();
@@ -73,31 +79,38 @@ void Diagnostician::CloseWindow() {
   window_steps_ = 0;
 }
 
-void Diagnostician::OnEvaluation(const Score& test) {
-  if (!recent_) return;
+void Diagnostician::OnEvaluation(const Evaluation& scores) {
+  const bool by_test = scores.test.examples > 0 && test_shows_overfitting_;
+  const Score& test = by_test ? scores.test : scores.validation;
+  const char* split = by_test ? "test" : "validation";
+  if (!recent_ || test.examples == 0) return;
   const std::string advice =
       fmt::format("--weight_decay {:g}, fewer --epochs or more data",
                   job_.weight_decay() > 0 ? 10 * job_.weight_decay() : 0.001);
   const double noise = 3 * std::sqrt(VarianceOfAccuracy(*recent_) + VarianceOfAccuracy(test));
-  if (recent_->accuracy() - test.accuracy() > 0.1 + noise) {
+  // A model that only answers the commonest class has fitted nothing, whatever the gap.
+  const bool has_fitted =
+      recent_->accuracy() > chance_accuracy_ + 3 * std::sqrt(VarianceOfAccuracy(*recent_));
+  if (has_fitted && recent_->accuracy() - test.accuracy() > 0.1 + noise) {
     Report("overfitting", step_,
-           fmt::format("accuracy is {:.1f}% on the training data but {:.1f}% on the test data",
-                       100 * recent_->accuracy(), 100 * test.accuracy()),
+           fmt::format("accuracy is {:.1f}% on the training data but {:.1f}% on the {} data",
+                       100 * recent_->accuracy(), 100 * test.accuracy(), split),
            advice);
   }
 
-  const Evaluation now{step_, test.mean_loss(), recent_->mean_loss()};
+  const Losses now{step_, test.mean_loss(), recent_->mean_loss()};
   if (!best_evaluation_ || now.test_loss < best_evaluation_->test_loss) best_evaluation_ = now;
-  const Evaluation& best = *best_evaluation_;
+  const Losses& best = *best_evaluation_;
   const bool worse = now.test_loss > 1.1 * best.test_loss + 0.02 &&
                      now.train_loss < std::min(best.train_loss, now.test_loss / 2);
   worse_evaluations_ = worse ? worse_evaluations_ + 1 : 0;
   if (worse_evaluations_ < 2) return;
-  Report("overfitting", step_,
-         fmt::format("since step {} the test loss has risen from {:.3g} to {:.3g}, while the "
-                     "training loss fell from {:.3g} to {:.3g}",
-                     best.step, best.test_loss, now.test_loss, best.train_loss, now.train_loss),
-         advice);
+  Report(
+      "overfitting", step_,
+      fmt::format("since step {} the {} loss has risen from {:.3g} to {:.3g}, while the "
+                  "training loss fell from {:.3g} to {:.3g}",
+                  best.step, split, best.test_loss, now.test_loss, best.train_loss, now.train_loss),
+      advice);
 }
 
 void Diagnostician::OnInspection(const wire::Inspection& inspection) {
@@ -195,7 +208,9 @@ void Diagnostician::CheckFit() {
   constexpr int64_t kShortestJudged = 100;  // anything shorter is a trial or a benchmark
   if (!found_.empty() || !recent_ || step_ < kShortestJudged) return;
   const double loss = recent_->mean_loss();
-  if (loss < 0.75 * chance_loss_) return;
+  // A model may be right without being sure of it, and its loss is then high.
+  const bool mostly_right = recent_->accuracy() > std::midpoint(chance_accuracy_, 1.0);
+  if (loss < 0.75 * chance_loss_ || mostly_right) return;
   Report("underfitting", step_,
          fmt::format("the training loss went from {:.4g} to {:.4g}, where guessing gives {:.4g}, "
                      "and training accuracy is {:.1f}%",

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/base/error.h"
-#include "common/tensors/batch.h"
+#include "common/job/evaluation.h"
 #include "common/wire/wire.pb.h"
 
 namespace gradwire {
@@ -31,10 +31,10 @@ bool IsDivergence(const Error& error);
 class Diagnostician {
  public:
   // `found` are those from before a resume.
-  explicit Diagnostician(JobConfig job, std::vector<Diagnosis> found = {});
+  explicit Diagnostician(const wire::JobSpec& job, std::vector<Diagnosis> found = {});
 
   void OnStep(int64_t step, const Score& score);
-  void OnEvaluation(const Score& test);
+  void OnEvaluation(const Evaluation& scores);
   void OnInspection(const wire::Inspection& inspection);
   void OnEnd(const std::optional<Error>& error);
 
@@ -42,7 +42,7 @@ class Diagnostician {
   const std::vector<Diagnosis>& found() const { return found_; }
 
  private:
-  struct Evaluation {
+  struct Losses {
     int64_t step = 0;
     double test_loss = 0;
     double train_loss = 0;
@@ -58,7 +58,9 @@ class Diagnostician {
   std::string LowerRate() const;
 
   JobConfig job_;
-  double chance_loss_;  // of guessing evenly among the classes
+  double chance_loss_;      // of guessing evenly among the classes
+  double chance_accuracy_;  // on the training data, of always answering its commonest class
+  bool test_shows_overfitting_;
   std::vector<Diagnosis> found_;
 
   // Single batches are too noisy to judge, so the training score is taken over windows of steps.
@@ -70,7 +72,7 @@ class Diagnostician {
   std::optional<double> best_loss_;
   int bad_windows_ = 0;  // in a row
 
-  std::optional<Evaluation> best_evaluation_;
+  std::optional<Losses> best_evaluation_;
   int worse_evaluations_ = 0;  // in a row
 
   std::optional<double> first_gradient_norm_;

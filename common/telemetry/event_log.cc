@@ -1,10 +1,7 @@
 #include "common/telemetry/event_log.h"
 
-#include <cerrno>
-#include <utility>
+#include <fstream>
 
-#include "common/files/run_directory.h"
-#include "common/files/whole_file.h"
 #include "common/telemetry/json.h"
 
 namespace gradwire {
@@ -21,14 +18,7 @@ int64_t JobHistory::Count(const std::string& kind) const {
   return count != counts.end() ? count->second : 0;
 }
 
-EventLog::EventLog(std::filesystem::path path)
-    : path_(std::move(path)), file_(AppendAfterLastLine(path_)) {}
-
-void EventLog::Append(const JobEvent& event) {
-  if (!(file_ << JsonText(event) << std::endl)) throw RunFileError(path_, errno);
-}
-
-JobHistory EventLog::Read(const std::filesystem::path& path) {
+JobHistory ReadEventLog(const std::filesystem::path& path) {
   JobHistory history;
   // The library copies a value by recursion, so a deep one would overflow the stack.
   const auto shallow = [](int depth, Json::parse_event_t, const Json&) { return depth < 8; };

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <deque>
 #include <filesystem>
-#include <fstream>
 #include <map>
 #include <optional>
 #include <string>
@@ -34,21 +33,10 @@ struct JobHistory {
   int64_t Count(const std::string& kind) const;
 };
 
-// events.jsonl: a JSON object a line, written at once so that even a killed run has them.
-class EventLog {
- public:
-  // Goes on after the events that the file has.
-  explicit EventLog(std::filesystem::path path);
+// Of the event "end", for a job that has neither failed nor been stopped.
+inline constexpr const char* kCompletedEventText = "the job completed";
 
-  // Throws an Error if it cannot write.
-  void Append(const JobEvent& event);
-
-  // Passes over lines that are no events.
-  static JobHistory Read(const std::filesystem::path& path);
-
- private:
-  const std::filesystem::path path_;
-  std::ofstream file_;
-};
+// Reads events.jsonl, a JSON object a line. Passes over lines that are no events.
+JobHistory ReadEventLog(const std::filesystem::path& path);
 
 }  // namespace gradwire

@@ -3,21 +3,21 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <set>
 #include <utility>
+#include <vector>
 
 #include <glog/logging.h>
 
 #include <fmt/ranges.h>
-#include <set>
-#include <vector>
 
 #include "common/base/console.h"
-#include "common/base/program.h"
 #include "common/base/text.h"
 #include "common/checkpoint/checkpoint_folder.h"
 #include "common/config/job_config.h"
 #include "common/files/whole_file.h"
 #include "common/job/chunks.h"
+#include "common/telemetry/metrics_file.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -46,123 +46,73 @@ RunDirectory OpenRun(const ProcessOptions& options, const JobConfig& config) {
                         : RunDirectory::Claim(options.run_dir, JobFileText(config));
 }
 
-Summary::Test TestOf(const Score& score) {
-  return {score.mean_loss(), score.accuracy(), score.examples};
+// Those of the steps that a job keeps when it goes on from `step`.
+std::vector<Diagnosis> DiagnosesBefore(int64_t step, const JobHistory& history) {
+  std::vector<Diagnosis> found;
+  std::set<std::string> kinds;
+  for (const JobEvent& event : history.latest) {
+    if (event.diagnosis && event.diagnosis->step < step &&
+        kinds.insert(event.diagnosis->kind).second) {
+      found.push_back(*event.diagnosis);
+    }
+  }
+  return found;
 }
 
 }  // namespace
 
 RunRecorder::RunRecorder(const ProcessOptions& options, const std::string& process,
                          const wire::JobSpec& job, const checkpoint::Manifest& start)
-    : directory_(OpenRun(options, job.config())),
+    : job_(job),
+      directory_(OpenRun(options, job.config())),
       lock_(directory_),
       plan_(PlanOf(job)),
-      parameters_(TotalSize(TensorsOf(job))),
       learning_rate_(LearningRateOf(job)),
+      test_split_(job),
       style_(options.progress),
-      log_every_(job.config().log_every()),
-      summary_{.config = job.config(), .history = EventLog::Read(directory_.events())},
-      metrics_(directory_.metrics(), start.totals().row_step(), job.config()),
-      monitor_(directory_),
-      events_(directory_.events()),
-      board_(directory_.tensorboard(), job, /*first=*/!options.resume),
-      diagnostician_(job.config()) {
-  const bool had_ended =
-      remove(directory_.summary());  // readers take one to mean that the job has ended
+      records_(directory_, Board(directory_.tensorboard(), job, /*first=*/!options.resume),
+               MakeMetricsWriter(directory_.metrics(), start.totals().row_step(), job),
+               options.resume ? ReadEventLog(directory_.events()) : JobHistory()),
+      state_(job, start),
+      diagnostician_(job, DiagnosesBefore(start.step(), records_.history())),
+      announced_(diagnostician_.found().size()),
+      inspected_step_(start.step()) {
+  // Readers take a summary to mean that the job has ended.
+  const bool had_ended = remove(directory_.summary());
   directory_.StartLog(process);
+  // Not a mere record: the model cannot be used without it.
   if (!job.data_schema().empty())
     WriteFileAtomically(directory_.data_schema(), {job.data_schema()});
-  if (const int shards = job.config().servers(); shards > 0) {
-    summary_.shard_parameters.resize(shards);
-    for (const Chunk& chunk : SplitIntoChunks(TensorsOf(job), shards)) {
-      summary_.shard_parameters[chunk.shard] += static_cast<int64_t>(chunk.size);
-    }
-  }
-  for (const wire::JobSpec::Tensor& tensor : job.tensors()) {
-    if (tensor.factored()) summary_.factored.push_back(tensor.name());
-  }
-  Restore(start);
-  if (options.resume) OnResumed(had_ended);
+  if (options.resume) OnResumed(start, had_ended);
+  records_.AwaitResults();  // metrics.csv shows the launcher that the run has begun
 }
 
-// A run whose record just breaks off has lost the process that kept it.
-void RunRecorder::OnResumed(bool had_ended) {
+// A run whose events just break off has lost the process that kept them.
+void RunRecorder::OnResumed(const checkpoint::Manifest& start, bool had_ended) {
   RemovePartialFiles(directory_.path());
-  board_.GoBackTo(summary_.steps);
-  const auto& events = summary_.history.latest;
-  if (events.empty() ? had_ended : events.back().kind == "end") {
-    return OnEvent("resume", "resuming from " + NameOfStart());
+  records_.Post(start.step(), record::WentBack{start.totals().row_step()});
+  const auto& events = records_.history().latest;
+  if (events.empty() ? had_ended || start.step() > 0 : events.back().kind == "end") {
+    return OnEvent("resume", "resuming from " + NameOf(start));
   }
-  Log({"loss", summary_.config.mode() == "single" ? "the process died" : "ps 0 died"});
-  OnEvent("recovery", "resuming from " + NameOfStart());
+  Log({"loss", job_.config().mode() == "single" ? "the process died" : "ps 0 died"});
+  OnEvent("recovery", "resuming from " + NameOf(start));
 }
 
 void RunRecorder::GoBackTo(const checkpoint::Manifest& start) {
-  metrics_ = MetricsFile(directory_.metrics(), start.totals().row_step(), summary_.config);
-  board_.GoBackTo(start.step());
-  Restore(start);
-  if (has_trained_) OnEvent("recovery", "going back to " + NameOfStart());
+  state_ = JobState(job_, start);
+  diagnostician_ = Diagnostician(job_, DiagnosesBefore(start.step(), records_.history()));
+  announced_ = diagnostician_.found().size();
+  inspected_step_ = start.step();
+  records_.Post(start.step(), record::WentBack{start.totals().row_step()});
+  if (has_trained_) OnEvent("recovery", "going back to " + NameOf(start));
 }
 
-std::string RunRecorder::NameOfStart() const {
-  const std::filesystem::path file = CheckpointFolder(directory_).PathOf(summary_.steps);
-  if (!exists(file)) return "step 0, as there is no checkpoint yet";
-  return fmt::format("step {}, in {}", summary_.steps,
+std::string RunRecorder::NameOf(const checkpoint::Manifest& start) const {
+  if (!start.has_job()) return "step 0, as there is no checkpoint yet";
+  const std::filesystem::path file = CheckpointFolder(directory_).PathOf(start.step());
+  return fmt::format("step {}, in {}", start.step(),
                      file.lexically_relative(directory_.path()).string());
-}
-
-void RunRecorder::Restore(const checkpoint::Manifest& start) {
-  const checkpoint::Totals& totals = last_ = start.totals();
-  inspected_step_ = summary_.steps = start.step();
-  summary_.examples = plan_.ExamplesBefore(start.step());
-  summary_.train_seconds = totals.train_seconds();
-  summary_.inspection_seconds = totals.inspection_seconds();
-  summary_.staleness.assign(totals.staleness().begin(), totals.staleness().end());
-  summary_.dropped = totals.dropped();
-  summary_.damped = totals.damped();
-  summary_.backup_slots = totals.backup_slots();
-  summary_.updates = plan_.VersionAfter(start.step()) - totals.dropped();
-  summary_.train_loss = totals.has_train_loss() ? std::optional(totals.train_loss()) : std::nullopt;
-  summary_.train_penalty = totals.train_penalty();
-  ShowTotals();
-  row_score_ = FromWire(totals.since_row());
-  row_steps_ = totals.has_since_row() ? start.step() - totals.row_step() : 0;
-  row_seconds_ = totals.seconds_since_row();
-  earlier_row_ = {};
-
-  summary_.diagnoses.clear();
-  std::set<std::string> kinds;
-  for (const JobEvent& event : summary_.history.latest) {
-    if (event.diagnosis && event.diagnosis->step < start.step() &&
-        kinds.insert(event.diagnosis->kind).second) {
-      summary_.diagnoses.push_back(*event.diagnosis);
-    }
-  }
-  diagnostician_ = Diagnostician(summary_.config, summary_.diagnoses);
-}
-
-checkpoint::Totals RunRecorder::TotalsAt(int64_t step) const {
-  checkpoint::Totals totals = last_;
-  totals.set_train_seconds(summary_.train_seconds);
-  totals.set_inspection_seconds(summary_.inspection_seconds);
-  *totals.mutable_staleness() = {summary_.staleness.begin(), summary_.staleness.end()};
-  totals.set_dropped(summary_.dropped);
-  totals.set_damped(summary_.damped);
-  totals.set_backup_slots(summary_.backup_slots);
-  if (summary_.train_loss) totals.set_train_loss(*summary_.train_loss);
-  if (summary_.train_penalty > 0) totals.set_train_penalty(summary_.train_penalty);
-  totals.set_row_step(std::min(step, last_.row_step()));
-  totals.clear_since_row();
-  totals.clear_seconds_since_row();
-  if (step == summary_.steps && row_steps_ > 0) {
-    *totals.mutable_since_row() = ToWire(row_score_);
-    totals.set_seconds_since_row(row_seconds_);
-  } else if (step + 1 == summary_.steps && earlier_row_.steps > 0) {
-    totals.set_row_step(step - earlier_row_.steps);
-    *totals.mutable_since_row() = ToWire(earlier_row_.score);
-    totals.set_seconds_since_row(earlier_row_.seconds);
-  }
-  return totals;
 }
 
 void RunRecorder::OnSaved(int64_t step, const std::filesystem::path& file) {
@@ -179,162 +129,129 @@ void RunRecorder::OnEvent(const std::string& kind, const std::string& text) {
 void RunRecorder::OnTrainingStarts(int threads) {
   clock_read_at_ = Now();
   if (std::exchange(has_trained_, true)) return;
-  summary_.config.set_threads(threads);
-  WriteFileAtomically(directory_.config(), {JobFileText(summary_.config)});
-  Say(DescribeJob(summary_.config, plan_, parameters_));
-  if (!summary_.history.started_at) Log({"start", "training began"});
+  job_.mutable_config()->set_threads(threads);
+  records_.Post(state_.steps(), record::FileText{directory_.config(), JobFileText(job_.config())});
+  Say(DescribeJob(job_.config(), plan_, TotalSize(TensorsOf(job_))));
+  if (const std::string caveat = test_split_.Caveat(); !caveat.empty()) Say("Warning: " + caveat);
+  if (!records_.history().started_at) Log({"start", "training began"});
   clock_read_at_ = Now();
-}
-
-void RunRecorder::OnGradient(const GradientFate& fate) {
-  summary_.damped += fate.damped ? 1 : 0;
-  summary_.dropped += fate.dropped ? 1 : 0;
-  if (fate.dropped) return;
-  // It rests on the worker's word, and sets the histogram's length.
-  const int64_t staleness = std::min(fate.staleness, kMostSlotsAhead);
-  if (staleness >= std::ssize(summary_.staleness)) summary_.staleness.resize(staleness + 1);
-  ++summary_.staleness[staleness];
 }
 
 bool RunRecorder::OnStep(const Score& score) {
   const double now = Now();
-  const double seconds = now - std::exchange(clock_read_at_, now);
-  summary_.train_seconds += seconds;
-  summary_.examples += score.examples;
-  summary_.updates = plan_.VersionAfter(++summary_.steps) - summary_.dropped;
-  earlier_row_ = {row_score_, row_steps_, row_seconds_};
-  row_score_ += score;
-  row_seconds_ += seconds;
-  ++row_steps_;
-  diagnostician_.OnStep(summary_.steps, score);
+  state_.OnStep(score, now - std::exchange(clock_read_at_, now));
+  const int64_t steps = state_.steps();
+  diagnostician_.OnStep(steps, score);
   AnnounceDiagnoses();
 
   if (style_ == ProgressStyle::kBar && redraw_.Due()) {
     // The whole run's pace, as a steadier guess of the time left.
-    Progress progress = ProgressSinceRow();
-    progress.seconds_per_step = summary_.train_seconds / static_cast<double>(summary_.steps);
+    Progress progress = ProgressOf(state_.row());
+    progress.seconds_per_step = state_.train_seconds() / static_cast<double>(steps);
     ShowStatusLine(ProgressBar(progress, StatusLineWidth()));
   }
-  const bool row_due = summary_.steps % log_every_ == 0 || summary_.steps == plan_.steps;
-  if (row_due && !plan_.EvaluatesAfter(summary_.steps)) CloseRow();
-  return summary_.steps == plan_.steps || plan_.EvaluatesAfter(summary_.steps);
+  const bool row_due = steps % job_.config().log_every() == 0 || steps == plan_.steps;
+  if (row_due && !plan_.EvaluatesAfter(steps)) CloseRow();
+  return steps == plan_.steps || plan_.EvaluatesAfter(steps);
 }
 
 bool RunRecorder::OnEvaluation(const Evaluation& scores) {
   std::vector<std::string> parts;
   for (const auto& [split, score] :
-       {std::pair{"test", scores.test}, {"validation", scores.validation}}) {
+       {std::pair{test_split_.is_training_data ? "training" : "test", scores.test},
+        {"validation", scores.validation}}) {
     if (score.examples == 0) continue;
     if (!std::isfinite(score.loss_sum))
-      throw Diverged(fmt::format("the {} loss", split), score.loss_sum, summary_.steps);
+      throw Diverged(fmt::format("the {} loss", split), score.loss_sum, state_.steps());
     parts.push_back(fmt::format("{0} accuracy {1:.2f}%, {0} loss {2:.4f}", split,
                                 100 * score.accuracy(), score.mean_loss()));
-    board_.AddEvaluation(summary_.steps, score, split);
   }
-  if (scores.test.examples > 0) *last_.mutable_test() = ToWire(scores.test);
-  if (scores.validation.examples > 0) OnValidation(scores.validation);
-  last_.set_evaluated_step(summary_.steps);
-  ShowTotals();
-  if (row_steps_ > 0)
-    CloseRow(scores);  // a resume may add an evaluation to a step that has its row
-  Tell(fmt::format("After {}: {}", Counted(summary_.steps, "step"), fmt::join(parts, "; ")));
-  if (summary_.stopped_early) {
+  state_.OnEvaluation(scores);
+  records_.Post(state_.steps(), record::Evaluated{scores});
+  // A resume may add an evaluation to a step that has its row.
+  if (state_.row().steps > 0) CloseRow(scores);
+  Tell(fmt::format("After {}: {}", Counted(state_.steps(), "step"), fmt::join(parts, "; ")));
+  if (state_.stops_early()) {
     OnEvent(
         "early_stop",
         fmt::format("stopping early, as the validation loss has not fallen in the {} since step {}",
-                    Counted(last_.evaluations_since_best(), "evaluation"), last_.best_step()));
+                    Counted(state_.evaluations_since_best(), "evaluation"), state_.best_step()));
   }
-  diagnostician_.OnEvaluation(scores.test.examples > 0 ? scores.test : scores.validation);
+  diagnostician_.OnEvaluation(scores);
   AnnounceDiagnoses();
   clock_read_at_ = Now();
-  return summary_.steps < plan_.steps && !stops_early();
-}
-
-void RunRecorder::OnValidation(const Score& score) {
-  *last_.mutable_validation() = ToWire(score);
-  if (last_.has_best_step() &&
-      score.mean_loss() >= last_.best_validation_loss() - summary_.config.min_improvement())
-    return last_.set_evaluations_since_best(last_.evaluations_since_best() + 1);
-  last_.set_best_validation_loss(score.mean_loss());
-  last_.set_best_step(summary_.steps);
-  last_.set_evaluations_since_best(0);
-}
-
-void RunRecorder::ShowTotals() {
-  summary_.test = last_.has_test() ? std::optional(TestOf(FromWire(last_.test()))) : std::nullopt;
-  summary_.validation =
-      last_.has_validation() ? std::optional(TestOf(FromWire(last_.validation()))) : std::nullopt;
-  summary_.best_step = last_.has_best_step() ? std::optional(last_.best_step()) : std::nullopt;
-  const int patience = summary_.config.early_stopping();
-  summary_.stopped_early = patience > 0 && last_.evaluations_since_best() >= patience &&
-                           last_.evaluated_step() == summary_.steps && summary_.steps < plan_.steps;
+  return state_.steps() < plan_.steps && !state_.stops_early();
 }
 
 void RunRecorder::OnInspection(const wire::Inspection& inspection) {
-  summary_.inspection_seconds += inspection.seconds();
+  state_.OnInspection(inspection.seconds());
   // Several workers may look at one step, and in async mode a look may be overtaken.
   if (inspection.step() <= inspected_step_ || inspection.step() > plan_.steps) return;
   inspected_step_ = inspection.step();
-  board_.AddInspection(inspection);
+  records_.Post(inspection.step(), inspection);
   diagnostician_.OnInspection(inspection);
   AnnounceDiagnoses();
 }
 
 void RunRecorder::OnSample(const ProcessId& id, const wire::Sample& sample) {
-  monitor_.OnSample(id, sample);
+  records_.OnSample(state_.steps(), id, sample);
+  records_.ReportFailures(state_.steps(), state_.train_seconds());
   if (const std::string& device = sample.usage().device();
       !device.empty() && device != "cpu" && std::exchange(devices_[id.rank], device) != device) {
     Say(fmt::format("{} computes on {}", ProcessName(id.role, id.rank), Printable(device)));
   }
-  if (sample.has_hardware()) summary_.hosts[PlainName(id.host)] = sample.hardware();
-  // TensorBoard's axis is the step, so a second point at one step adds nothing.
-  if (std::exchange(charted_at_[{id.role, id.rank}], summary_.steps) != summary_.steps) {
-    if (sample.has_host()) board_.AddHost(summary_.steps, PlainName(id.host), sample.host());
-    board_.AddProcess(summary_.steps, {id, sample.usage()});
-  }
-  board_.Flush();
 }
 
 void RunRecorder::Finish(const std::optional<Error>& error) {
   ShowStatusLine("");
-  summary_.processes = monitor_.Records();
-  summary_.gpus = monitor_.Gpus();
-  summary_.error = error;
-  // The summary is tried even if a lesser file has failed.
-  const std::optional<Error> unwritten = ErrorFrom([&] {
-    if (row_steps_ > 0) CloseRow();
-    diagnostician_.OnEnd(error);
-    AnnounceDiagnoses();
-    Log({"end", error ? error->what() : "the job completed"});
-    board_.Flush();
-    if (summary_.config.trace()) monitor_.SaveTrace(summary_.history);
-  });
-  if (!error) summary_.error = unwritten;
-  const std::optional<Error> no_summary =
-      ErrorFrom([&] { WriteFileAtomically(directory_.summary(), {SummaryJson(summary_)}); });
-  if (error) return;  // the first error is the one to tell
-  if (unwritten || no_summary) throw Error(unwritten ? *unwritten : *no_summary);
-  if (style_ == ProgressStyle::kLines) {
-    Say(fmt::format("Average {:.1f} examples/sec", summary_.ExamplesPerSecond()));
+  // A resume reopens a row that a halt cut short, and cannot take back its own first step's points.
+  if (state_.row().steps > 0) CloseRow({}, /*charted=*/!error || IsDivergence(*error));
+  diagnostician_.OnEnd(error);
+  AnnounceDiagnoses();
+  records_.End(state_.steps(), state_.train_seconds(), error);
+  if (job_.config().trace()) {
+    records_.Post(
+        state_.steps(),
+        record::FileText{directory_.trace(), records_.monitor().TraceText(records_.history())});
   }
-  PrintResult(SummaryText(summary_));
+  const Summary summary = Summarize(error);
+  records_.Close(SummaryJson(summary));
+  if (error) return;
+  if (style_ == ProgressStyle::kLines) {
+    Say(fmt::format("Average {:.1f} examples/sec", summary.ExamplesPerSecond()));
+  }
+  PrintJobResult(SummaryText(summary));
 }
 
-void RunRecorder::CloseRow(const Evaluation& scores) {
-  const Progress progress = ProgressSinceRow();
-  const double rate = learning_rate_.At(summary_.steps - 1);
-  // A resume reopens a row that a halt cut short, and cannot take back its own first step's points.
-  if (!summary_.error || IsDivergence(*summary_.error)) {
-    board_.AddTraining(summary_.steps, row_score_, rate, progress.examples_per_sec);
+Summary RunRecorder::Summarize(const std::optional<Error>& error) const {
+  Summary summary{.config = job_.config(),
+                  .error = error,
+                  .processes = records_.monitor().Records(),
+                  .hosts = records_.monitor().hosts(),
+                  .gpus = records_.monitor().gpus(),
+                  .diagnoses = diagnostician_.found(),
+                  .history = records_.history(),
+                  .test_split = test_split_};
+  state_.Summarize(summary);
+  if (const int shards = job_.config().servers(); shards > 0) {
+    summary.shard_parameters.resize(shards);
+    for (const Chunk& chunk : SplitIntoChunks(TensorsOf(job_), shards)) {
+      summary.shard_parameters[chunk.shard] += static_cast<int64_t>(chunk.size);
+    }
   }
-  summary_.train_penalty = row_score_.mean_penalty();
-  row_score_ = {};
-  row_steps_ = 0;
-  row_seconds_ = 0;
-  summary_.train_loss = progress.loss;
-  last_.set_row_step(summary_.steps);
-  metrics_.Append({summary_.steps, summary_.train_seconds, summary_.examples, progress.loss, scores,
-                   rate, progress.examples_per_sec, progress.loss - summary_.train_penalty});
+  for (const wire::JobSpec::Tensor& tensor : job_.tensors()) {
+    if (tensor.factored()) summary.factored.push_back(tensor.name());
+  }
+  return summary;
+}
+
+void RunRecorder::CloseRow(const Evaluation& scores, bool charted) {
+  const JobState::Row row = state_.CloseRow();
+  const Progress progress = ProgressOf(row);
+  records_.Post(
+      state_.steps(),
+      record::Row{row.score, scores, state_.train_seconds(), state_.examples(),
+                  learning_rate_.At(state_.steps() - 1), progress.examples_per_sec, charted});
   if (style_ == ProgressStyle::kLines) {
     Say(Timestamp() + ": " + ProgressLine(progress));
   } else {
@@ -342,18 +259,16 @@ void RunRecorder::CloseRow(const Evaluation& scores) {
   }
 }
 
-Progress RunRecorder::ProgressSinceRow() const {
-  return {summary_.steps, plan_.steps, row_score_.mean_loss() + row_score_.mean_penalty(),
-          static_cast<double>(row_score_.examples) / row_seconds_,
-          row_seconds_ / static_cast<double>(row_steps_)};
+Progress RunRecorder::ProgressOf(const JobState::Row& row) const {
+  return {state_.steps(), plan_.steps, row.score.mean_loss() + row.score.mean_penalty(),
+          static_cast<double>(row.score.examples) / row.seconds,
+          row.seconds / static_cast<double>(row.steps)};
 }
 
 void RunRecorder::Log(JobEvent event) {
-  event.step = summary_.steps;
-  event.train_seconds = summary_.train_seconds;
-  event.epoch = monitor_.Epoch();
-  summary_.history.Add(event);
-  events_.Append(event);
+  event.step = state_.steps();
+  event.train_seconds = state_.train_seconds();
+  records_.Log(std::move(event));
 }
 
 void RunRecorder::Tell(const std::string& line) const {
@@ -365,16 +280,15 @@ void RunRecorder::Tell(const std::string& line) const {
 }
 
 void RunRecorder::AnnounceDiagnoses() {
-  while (summary_.diagnoses.size() < diagnostician_.found().size()) {
-    const Diagnosis& diagnosis =
-        summary_.diagnoses.emplace_back(diagnostician_.found()[summary_.diagnoses.size()]);
+  while (announced_ < diagnostician_.found().size()) {
+    const Diagnosis& diagnosis = diagnostician_.found()[announced_++];
     Say("Diagnosis: " + diagnosis.Text());
     Log({.kind = "diagnosis", .text = diagnosis.Text(), .diagnosis = diagnosis});
   }
 }
 
 void PrintWhereResultsAre(const std::filesystem::path& run_dir) {
-  PrintResult(fmt::format("Results in     {}\n", run_dir.string()));
+  PrintJobResult(fmt::format("Results in     {}\n", run_dir.string()));
 }
 
 void SummarizeAbandonedRun(const std::filesystem::path& run_dir, const Error& error) {
@@ -382,8 +296,8 @@ void SummarizeAbandonedRun(const std::filesystem::path& run_dir, const Error& er
   if (!exists(directory.metrics()) || exists(directory.summary())) return;
   Summary summary{.config = ReadJobFile(directory.config()),
                   .error = error,
-                  .history = EventLog::Read(directory.events())};
-  MetricsFile::Summarize(directory.metrics(), summary);
+                  .history = ReadEventLog(directory.events())};
+  SummarizeMetrics(directory.metrics(), summary);
   WriteFileAtomically(directory.summary(), {SummaryJson(summary)});
 }
 

@@ -1,33 +1,23 @@
 #pragma once
 
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
-
 #include <map>
+#include <optional>
+#include <string>
+
 #include "common/base/clock.h"
-#include "common/checkpoint/checkpoint.pb.h"
 #include "common/config/process_flags.h"
 #include "common/files/run_directory.h"
-#include "common/job/evaluation.h"
 #include "common/job/learning_rate.h"
-#include "common/job/plan.h"
 #include "common/telemetry/diagnoses.h"
-#include "common/telemetry/event_log.h"
-#include "common/telemetry/gradient_fate.h"
-#include "common/telemetry/job_monitor.h"
-#include "common/telemetry/metrics_file.h"
+#include "common/telemetry/job_state.h"
 #include "common/telemetry/progress.h"
-#include "common/telemetry/summary.h"
-#include "common/tensorboard/board.h"
-#include "common/tensors/batch.h"
-#include "common/tensors/tensor_spec.h"
+#include "common/telemetry/run_records.h"
 
 namespace gradwire {
 
-// Follows a job for its user: shows the progress and writes the run directory. It serves shard 0
-// and single mode alike. One thread uses it.
+// Follows a built-in job for its user. It passes what happens to the JobState and the
+// Diagnostician, shows the progress, and posts the records. It serves shard 0 and single mode
+// alike. One thread uses it, and only the constructor and Finish() wait for the disk.
 class RunRecorder {
  public:
   // Claims the run directory, or with --resume takes it over at `start`, and sends this
@@ -37,28 +27,24 @@ class RunRecorder {
 
   const RunDirectory& directory() const { return directory_; }
   uint64_t run_id() const { return lock_.run_id(); }
+  const JobState& state() const { return state_; }
+  RunRecords& records() { return records_; }
   // In this process.
   bool has_trained() const { return has_trained_; }
 
   // Starts the clock. The job's --threads is known only now.
   void OnTrainingStarts(int threads);
-  void OnGradient(const GradientFate& fate);
-  void OnBackup() { ++summary_.backup_slots; }
+  void OnGradient(const GradientFate& fate) { state_.OnGradient(fate); }
+  void OnBackup() { state_.OnBackup(); }
   // Returns whether the clock stops: for an evaluation, or because this was the last step.
   bool OnStep(const Score& score);
   // Returns whether the clock starts again. Throws an Error if the loss is not finite.
   bool OnEvaluation(const Evaluation& scores);
-  // Whether the validation loss has gone too long without improving, so that the job is to end
-  // here.
-  bool stops_early() const { return summary_.stopped_early; }
-  int64_t steps() const { return summary_.steps; }
 
-  // For a checkpoint after `step`, which is this one or, in a job that was halted, just before it.
-  checkpoint::Totals TotalsAt(int64_t step) const;
   void OnSaved(int64_t step, const std::filesystem::path& file);
   // Forgets the steps after the checkpoint, as the job has lost them.
   void GoBackTo(const checkpoint::Manifest& start);
-  // Also says it.
+  // Records the event and tells the user.
   void OnEvent(const std::string& kind, const std::string& text);
 
   void OnInspection(const wire::Inspection& inspection);
@@ -69,48 +55,31 @@ class RunRecorder {
   void Finish(const std::optional<Error>& error);
 
  private:
-  void CloseRow(const Evaluation& scores = {});
-  void OnValidation(const Score& score);
-  void ShowTotals();
-  void Restore(const checkpoint::Manifest& start);
-  void OnResumed(bool had_ended);
-  std::string NameOfStart() const;
-  Progress ProgressSinceRow() const;
+  void CloseRow(const Evaluation& scores = {}, bool charted = true);
+  void OnResumed(const checkpoint::Manifest& start, bool had_ended);
+  std::string NameOf(const checkpoint::Manifest& start) const;
+  Progress ProgressOf(const JobState::Row& row) const;
+  Summary Summarize(const std::optional<Error>& error) const;
   void Log(JobEvent event);
   void Tell(const std::string& line) const;
   void AnnounceDiagnoses();
 
+  wire::JobSpec job_;
   const RunDirectory directory_;
   const RunLock lock_;
   const JobPlan plan_;
-  const size_t parameters_;
   const LearningRate learning_rate_;
+  const TestSplit test_split_;
   const ProgressStyle style_;
-  const int64_t log_every_;
-  Summary summary_;
-  MetricsFile metrics_;
-  JobMonitor monitor_;
-  EventLog events_;
-  Board board_;
+  RunRecords records_;
+  JobState state_;
   Diagnostician diagnostician_;
 
+  size_t announced_;  // of the diagnoses
   bool has_trained_ = false;
   double clock_read_at_ = 0;
-  checkpoint::Totals last_;  // the evaluation, and the step of the row
-  // The steps since the last row of metrics.csv.
-  Score row_score_;
-  int64_t row_steps_ = 0;
-  double row_seconds_ = 0;
-  // Those before the last step, which another shard may lack when the job is halted.
-  struct {
-    Score score;
-    int64_t steps = 0;
-    double seconds = 0;
-  } earlier_row_;
   Metronome redraw_{0.1};
-  int64_t inspected_step_ = 0;
-  std::map<std::pair<int, int>, int64_t>
-      charted_at_;                      // by role and rank: the step of its last point
+  int64_t inspected_step_;
   std::map<int, std::string> devices_;  // by worker: the last one announced
 };
 

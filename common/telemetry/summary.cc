@@ -85,7 +85,8 @@ Json GpusJson(const GpuRecords& gpus) {
 }
 
 std::optional<Bottleneck> BottleneckOf(const Summary& summary) {
-  return FindBottleneck(summary.processes, summary.config.mode() == "async", summary.train_seconds);
+  return FindBottleneck(summary.processes, summary.config.mode() == "async", summary.train_seconds,
+                        summary.steps);
 }
 
 // A row for each process, up to a screenful.
@@ -114,6 +115,42 @@ std::string ProcessTable(const Summary& summary) {
   }
   if (shown.size() < summary.processes.size()) text += "\nsummary.json lists the others";
   return text + "\n\n";
+}
+
+std::string ValidationLines(const Summary& summary, const Summary::Test& validation) {
+  const int64_t model_step = summary.model_step.value_or(summary.steps);
+  const std::string score =
+      fmt::format("Validation     {:.2f}% of {} (loss {:.4f}); best at step {}{}\n",
+                  100 * validation.accuracy, Counted(validation.examples, "example"),
+                  validation.loss, WithCommas(summary.best_step.value_or(0)),
+                  summary.stopped_early ? ", so it stopped early" : "");
+  if (summary.config.early_stopping() == 0) return score;
+  return fmt::format("Model          the weights of step {}, {}\n{}", WithCommas(model_step),
+                     model_step == summary.best_step
+                         ? "which had the best validation loss"
+                         : "as the checkpoint that was resumed did not hold the best step's",
+                     score);
+}
+
+std::string TestLines(const TestSplit& split, const Summary::Test& test) {
+  std::string text = fmt::format(
+      "{:<14} {:.2f}% of {} (loss {:.4f}){}\n",
+      split.is_training_data ? "Train accuracy" : "Test accuracy", 100 * test.accuracy,
+      Counted(test.examples, "example"), test.loss,
+      split.is_training_data ? ", a score on the training data, which was also the test data" : "");
+  if (!split.baseline) return text;
+  if (split.has_one_class) {
+    return text + fmt::format(
+                      "Baseline       100.00%: all {} test labels are {}, so this is no "
+                      "test of the model\n",
+                      WithCommas(split.examples), split.commonest_class);
+  }
+  return text + fmt::format("Baseline       {:.2f}% by always answering {}{}\n",
+                            100 * *split.baseline, split.commonest_class,
+                            test.accuracy > *split.baseline ? ""
+                            : test.accuracy == *split.baseline
+                                ? ", which scores as well as the model"
+                                : ", which scores better than the model");
 }
 
 }  // namespace
@@ -168,6 +205,11 @@ std::string SummaryJson(const Summary& summary) {
   json["validation_accuracy"] = summary.validation ? Json(summary.validation->accuracy) : Json();
   json["best_step"] = summary.best_step ? Json(*summary.best_step) : Json();
   json["stopped_early"] = summary.stopped_early;
+  json["model_step"] = summary.model_step && !summary.error ? Json(*summary.model_step) : Json();
+  const TestSplit& split = summary.test_split;
+  json["baseline_accuracy"] = split.baseline ? Json(*split.baseline) : Json();
+  json["test_is_training_data"] = split.examples > 0 ? Json(split.is_training_data) : Json();
+  json["test_has_one_class"] = split.examples > 0 ? Json(split.has_one_class) : Json();
   for (const ProcessRecord& process : summary.processes) {
     json["processes"].push_back(ProcessJson(process));
   }
@@ -198,18 +240,8 @@ std::string SummaryText(const Summary& summary) {
                           *summary.train_loss - summary.train_penalty);
     text += "\n";
   }
-  if (summary.validation) {
-    text += fmt::format("Validation     {:.2f}% of {} (loss {:.4f}); best at step {}{}\n",
-                        100 * summary.validation->accuracy,
-                        Counted(summary.validation->examples, "example"), summary.validation->loss,
-                        WithCommas(summary.best_step.value_or(0)),
-                        summary.stopped_early ? ", so it stopped early" : "");
-  }
-  if (summary.test) {
-    text +=
-        fmt::format("Test accuracy  {:.2f}% of {} (loss {:.4f})\n", 100 * summary.test->accuracy,
-                    Counted(summary.test->examples, "example"), summary.test->loss);
-  }
+  if (summary.validation) text += ValidationLines(summary, *summary.validation);
+  if (summary.test) text += TestLines(summary.test_split, *summary.test);
   if (AppliesOnArrival(summary.config)) {
     text += fmt::format("Staleness      mean {:.2f}, max {}", MeanOfHistogram(summary.staleness),
                         MaxOfHistogram(summary.staleness));
@@ -227,6 +259,8 @@ std::string SummaryText(const Summary& summary) {
   if (const auto bottleneck = BottleneckOf(summary)) {
     text += fmt::format("Bottleneck     {}: {}\nTry            {}\n", bottleneck->activity,
                         bottleneck->evidence, bottleneck->advice);
+  } else {
+    text += "Bottleneck     too short to judge\n";
   }
   for (const Diagnosis& diagnosis : summary.diagnoses) {
     text += fmt::format("Diagnosis      {}\n", diagnosis.Text());

@@ -9,8 +9,9 @@
 #include <map>
 #include "common/base/error.h"
 #include "common/telemetry/event_log.h"
-#include "common/telemetry/gpu_log.h"
+#include "common/telemetry/gpu_record.h"
 #include "common/telemetry/process_record.h"
+#include "common/telemetry/test_split.h"
 #include "common/wire/wire.pb.h"
 
 namespace gradwire {
@@ -47,6 +48,8 @@ struct Summary {
   std::optional<Test> validation;
   std::optional<int64_t> best_step;  // by the validation loss
   bool stopped_early = false;
+  std::optional<int64_t> model_step;  // whose weights the two scores are of
+  TestSplit test_split;
 
   double ExamplesPerSecond() const;
 };

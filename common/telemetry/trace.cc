@@ -8,7 +8,6 @@
 
 #include <fmt/core.h>
 
-#include "common/files/whole_file.h"
 #include "common/telemetry/json.h"
 
 namespace gradwire {
@@ -33,8 +32,7 @@ wire::Spans Trace::Take() {
   return std::exchange(spans_, {});
 }
 
-void WriteTrace(const std::filesystem::path& path, std::span<const ProcessTrace> processes,
-                const JobHistory& history) {
+std::string TraceJson(std::span<const ProcessTrace> processes, const JobHistory& history) {
   std::string events;
   int pid = 0;
   for (const ProcessTrace& process : processes) {
@@ -72,7 +70,7 @@ void WriteTrace(const std::filesystem::path& path, std::span<const ProcessTrace>
                        {"args", {{"step", event.step}, {"text", event.text}}}};
     events += (events.empty() ? "" : ",\n") + JsonText(mark);
   }
-  WriteFileAtomically(path, {"{\"traceEvents\":[\n", events, "\n]}\n"});
+  return "{\"traceEvents\":[\n" + events + "\n]}\n";
 }
 
 }  // namespace gradwire

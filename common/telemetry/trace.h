@@ -2,7 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <filesystem>
 #include <mutex>
 #include <span>
 #include <string>
@@ -39,7 +38,6 @@ struct ProcessTrace {
 };
 
 // In Chrome's trace event format, which Perfetto opens. Time 0 is the history's start.
-void WriteTrace(const std::filesystem::path& path, std::span<const ProcessTrace> processes,
-                const JobHistory& history);
+std::string TraceJson(std::span<const ProcessTrace> processes, const JobHistory& history);
 
 }  // namespace gradwire

@@ -101,7 +101,8 @@ void Board::AddHistogram(const std::string& tag, const wire::Distribution& distr
 
 void Board::Commit(int64_t step) {
   event_.set_step(step);
-  file_.Write(event_);
+  event_.set_epoch(epoch_);
+  file_.Add(event_);
   event_.Clear();
 }
 

@@ -1,25 +1,23 @@
 #pragma once
 
 #include <filesystem>
-#include <fstream>
-#include <string>
 
+#include "common/files/append_file.h"
 #include "common/tensorboard/event.pb.h"
 
 namespace gradwire {
 
-// A new event file in `folder`. One thread uses it. Throws an Error if it cannot write.
+// A new event file in `folder`. One thread at a time uses it. Only Flush() touches the disk, and
+// throws an Error if it cannot write.
 class EventFile {
  public:
   explicit EventFile(const std::filesystem::path& folder);
 
-  // Stamps the event with the time. Readers see it after the next Flush().
-  void Write(tensorboard::Event& event);
-  void Flush();
+  void Add(const tensorboard::Event& event);
+  void Flush() { file_.Flush(); }
 
  private:
-  const std::filesystem::path path_;
-  std::ofstream file_;
+  AppendFile file_;
 };
 
 }  // namespace gradwire

@@ -110,6 +110,11 @@ class Run:
         """Whether `gradwire run` made it, of a user's own program."""
         return (self.path / "program.json").exists() or bool(items(self.summary, "command"))
 
+    @property
+    def tested_on_training_data(self) -> bool:
+        """Whether its test scores are scores on the training data, which was its test data too."""
+        return self.summary.get("test_is_training_data") is True
+
     @cached_property
     def config(self) -> dict[str, Setting]:
         """A program's has its command, and whatever --set gave."""

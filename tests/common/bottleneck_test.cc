@@ -18,7 +18,7 @@ std::string VerdictOn(const std::vector<SecondsByActivity>& workers, bool async 
     time.set_barrier(barrier);
     time.set_server(server);
   }
-  return FindBottleneck(processes, async, 10).value_or(Bottleneck{"none"}).activity;
+  return FindBottleneck(processes, async, 10, 100).value_or(Bottleneck{"none"}).activity;
 }
 
 TEST(Bottleneck, WaitingAtTheBarrierIsPutDownToWhatHoldsUpTheSlowestWorker) {
@@ -39,6 +39,21 @@ TEST(Bottleneck, TimeOnTheWayToASaturatedServerIsTheServers) {
 }
 
 TEST(Bottleneck, ThereIsNoneBeforeAnyWork) { EXPECT_EQ(VerdictOn({{0, 0, 0, 1, 0}}), "none"); }
+
+TEST(Bottleneck, AJobIsJudgedOnlyIfItIsLongEnoughAndOnOneHostNeedsNoFasterLink) {
+  const auto advice = [](double measured, double seconds, int64_t steps, const char* host) {
+    std::vector<ProcessRecord> processes = {{{wire::PS, 0, "a"}}, {{wire::WORKER, 0, host}}};
+    processes[1].usage.mutable_time()->set_compute(0.1 * measured);
+    processes[1].usage.mutable_time()->set_network(0.9 * measured);
+    return FindBottleneck(processes, false, seconds, steps).value_or(Bottleneck()).advice;
+  };
+  EXPECT_EQ(advice(0.002, 0.002, 10, "b"), "");
+  EXPECT_EQ(advice(0.05, 0.05, 500, "b"), "");
+  EXPECT_EQ(advice(0.3, 0.3, 10, "b"), "");
+  EXPECT_EQ(advice(0.002, 1000, 5000, "b"), "") << "a long job that was resumed for a moment";
+  EXPECT_THAT(advice(5, 5, 3, "b"), testing::HasSubstr("a faster link"));
+  EXPECT_THAT(advice(5, 5, 3, "a"), testing::HasSubstr("--mode single"));
+}
 
 }  // namespace
 }  // namespace gradwire

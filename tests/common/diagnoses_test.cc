@@ -11,10 +11,14 @@ using testing::IsEmpty;
 // The edges of the rules. tests/python/test_diagnoses.py stages each fault in a real run.
 class Diagnoses : public testing::Test {
  protected:
-  static JobConfig TenClasses() {
-    JobConfig job;
-    job.set_classes(10);
-    job.set_lr(0.1);
+  static wire::JobSpec TenClasses() {
+    wire::JobSpec job;
+    job.mutable_config()->set_classes(10);
+    job.mutable_config()->set_lr(0.1);
+    job.mutable_config()->set_slots(1);
+    job.mutable_config()->set_batch_size(100);
+    job.mutable_train()->set_examples(5000);
+    job.mutable_test()->set_examples(1000);
     return job;
   }
 
@@ -65,19 +69,19 @@ TEST_F(Diagnoses, ABadBatchOrSpellIsNoDivergenceButALossThatStaysUpIs) {
 
 TEST_F(Diagnoses, ATinyTestSplitProvesNoOverfitting) {
   Train(10, 0.1, 0.98);
-  doctor_.OnEvaluation(ScoreOf(0.5, 0.7, 10));
+  doctor_.OnEvaluation({.test = ScoreOf(0.5, 0.7, 10)});
   EXPECT_THAT(Kinds(), IsEmpty());
-  doctor_.OnEvaluation(ScoreOf(0.5, 0.7, 1000));
+  doctor_.OnEvaluation({.test = ScoreOf(0.5, 0.7, 1000)});
   EXPECT_THAT(Kinds(), ElementsAre("overfitting"));
 }
 
 TEST_F(Diagnoses, ATestLossThatStaysUpWhileTheTrainingLossFallsIsOverfitting) {
   for (const auto [train, test] : {std::pair{0.3, 0.35}, {0.1, 0.45}, {0.09, 0.36}, {0.08, 0.45}}) {
     Train(10, train);
-    doctor_.OnEvaluation(ScoreOf(test, 0.9, 1000));
+    doctor_.OnEvaluation({.test = ScoreOf(test, 0.9, 1000)});
   }
   EXPECT_THAT(Kinds(), IsEmpty());
-  doctor_.OnEvaluation(ScoreOf(0.5, 0.9, 1000));
+  doctor_.OnEvaluation({.test = ScoreOf(0.5, 0.9, 1000)});
   EXPECT_THAT(Kinds(), ElementsAre("overfitting"));
 }
 
@@ -101,13 +105,40 @@ TEST_F(Diagnoses, UnitsThatFireInTurnAreNotDead) {
 }
 
 TEST_F(Diagnoses, NeitherAShortNorAFailedRunIsUnderfitted) {
-  Train(99, 2.3);
+  Train(99, 2.3, 0.1);
   doctor_.OnEnd(std::nullopt);
-  Train(1, 2.3);
+  Train(1, 2.3, 0.1);
   doctor_.OnEnd(JobError("the disk is full"));
   EXPECT_THAT(Kinds(), IsEmpty());
   doctor_.OnEnd(std::nullopt);
   EXPECT_THAT(Kinds(), ElementsAre("underfitting"));
+}
+
+TEST_F(Diagnoses, AModelThatIsRightWithoutBeingSureIsNotUnderfitted) {
+  Train(100, 2.2, 1);
+  doctor_.OnEnd(std::nullopt);
+  EXPECT_THAT(Kinds(), IsEmpty());
+}
+
+TEST_F(Diagnoses, TestLabelsOfOneClassProveNoOverfittingButTheValidationSplitStillMay) {
+  wire::JobSpec job = TenClasses();
+  job.mutable_labels()->set_commonest_examples(job.test().examples());
+  doctor_ = Diagnostician(job);
+  Train(10, 0.1, 0.98);
+  doctor_.OnEvaluation({.test = ScoreOf(3, 0.1, 1000)});
+  EXPECT_THAT(Kinds(), IsEmpty());
+  doctor_.OnEvaluation({ScoreOf(3, 0.1, 1000), ScoreOf(0.5, 0.7, 1000)});
+  ASSERT_THAT(Kinds(), ElementsAre("overfitting"));
+  EXPECT_THAT(doctor_.found()[0].evidence, testing::EndsWith("70.0% on the validation data"));
+}
+
+TEST_F(Diagnoses, AlwaysAnsweringTheCommonestClassIsNoOverfittingThoughTheTestSplitIsBalanced) {
+  wire::JobSpec job = TenClasses();
+  job.mutable_labels()->set_train_baseline(0.9);
+  doctor_ = Diagnostician(job);
+  Train(10, 0.5, 0.9);
+  doctor_.OnEvaluation({.test = ScoreOf(3, 0.1, 1000)});
+  EXPECT_THAT(Kinds(), IsEmpty());
 }
 
 }  // namespace

@@ -4,14 +4,14 @@
 #include <nlohmann/json.hpp>
 
 #include "common/base/clock.h"
+#include "common/telemetry/run_records.h"
 #include "tests/support/temp_folder.h"
 
 namespace gradwire {
 namespace {
 
 TEST(JobMonitor, PutsAProcessWhoseClockIsAnHourOffOnTheJobsClock) {
-  const TempFolder folder;
-  JobMonitor monitor{RunDirectory(folder.path())};
+  JobMonitor monitor;
   const double origin = Now() - 1000;
   // The heartbeat took 50 s each way, and was held for 100 s.
   wire::Sample sample;
@@ -24,22 +24,23 @@ TEST(JobMonitor, PutsAProcessWhoseClockIsAnHourOffOnTheJobsClock) {
   spans.add_start(origin + 500 + 3600);
   spans.add_end(origin + 501 + 3600);
   monitor.OnSample({wire::WORKER, 0, "node1"}, sample);
-  monitor.SaveTrace({.started_at = monitor.Epoch() - 1000});
+  const std::string trace = monitor.TraceText({.started_at = monitor.Epoch() - 1000});
 
-  const auto span = nlohmann::json::parse(Contents(folder / "trace.json"))["traceEvents"][1];
+  const auto span = nlohmann::json::parse(trace)["traceEvents"][1];
   EXPECT_NEAR(span["ts"].get<double>(), 500e6, 10e6);
 }
 
-TEST(JobMonitor, AHostsNameCanNeitherLeaveTheFolderNorBreakACsv) {
+TEST(RunRecords, AHostsNameCanNeitherLeaveTheFolderNorBreakACsv) {
   const TempFolder folder;
-  JobMonitor monitor{RunDirectory(folder.path())};
+  RunRecords records(RunDirectory(folder.path()), Board(folder / "tensorboard"), nullptr);
   wire::Sample sample;
   sample.mutable_host();
   for (const double clock : {1, 3}) {
     sample.set_clock(clock);
     sample.mutable_usage()->set_cpu_seconds(clock / 2);
-    monitor.OnSample({wire::PS, 1, "=../a,\"b"}, sample);
+    records.OnSample(0, {wire::PS, 1, "=../a,\"b"}, sample);
   }
+  records.Close("{}");
   EXPECT_TRUE(exists(folder / "resources/_.._a__b.csv"));
   EXPECT_THAT(Contents(folder / "processes.csv"),
               testing::EndsWith(",ps,1,_.._a__b,50.0,0.0,0,0\n"));

@@ -39,13 +39,13 @@ TEST(Fuzz, EveryFindingIsAcceptedOrRefusedWithAnError) {
 TEST(Fuzz, AnEventThatNestsVeryDeeplyIsPassedOver) {
   const std::string deep = std::string(200'000, '[') + std::string(200'000, ']');
   const auto file = Scratch().Write("deep", R"({"a":)" + deep + R"(,"b":1,"c":1})");
-  EXPECT_TRUE(EventLog::Read(file).latest.empty());
+  EXPECT_TRUE(ReadEventLog(file).latest.empty());
 }
 
 TEST(Fuzz, AGradientThatClaimsVeryOldWeightsTakesLittleMemory) {
-  RunRecorder recorder(FreshRunOptions(), "ps 0", TinyJob(0), {});
-  recorder.OnGradient({.staleness = 1'000'000'000'000});
-  EXPECT_EQ(recorder.TotalsAt(0).staleness_size(), kMostSlotsAhead + 1);
+  JobState state(TinyJob(0), {});
+  state.OnGradient({.staleness = 1'000'000'000'000});
+  EXPECT_EQ(state.TotalsAt(0).staleness_size(), kMostSlotsAhead + 1);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "common/base/console.h"
 #include "common/wire/conversions.h"
 #include "tests/fuzz/scramble.h"
 #include "tests/fuzz/target.h"
@@ -49,6 +50,7 @@ Checkpoint TinyBeginning() {
 }
 
 ProcessOptions FreshRunOptions() {
+  FlushConsole();  // or the last run's log might be written while its folder is removed
   remove_all(Scratch() / "run");
   return {.run_dir = Scratch() / "run", .host_name = "lead"};
 }

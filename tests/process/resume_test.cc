@@ -165,7 +165,8 @@ const Words kWideJob = {"--slots=2",        "--batch_size=2",   "--image_size=64
 constexpr rlimit kRoomForNoCheckpoint = {2'000'000, 2'000'000};
 
 TEST_F(DiskFault, AKillDuringASaveLeavesTheEarlierCheckpoint) {
-  ASSERT_TRUE(Begin(kWideJob + Words{"--checkpoint_every=4", "--keep_checkpoints=1"}, 2, 1));
+  ASSERT_TRUE(Begin(
+      kWideJob + Words{"--checkpoint_every=4", "--keep_checkpoints=1", "--stall_timeout=3"}, 2, 1));
   const std::filesystem::path partial = FreezeDuringSave();
   ASSERT_FALSE(partial.empty());
   const int64_t step = checkpoints().ReadNewest().value().step();
@@ -177,7 +178,8 @@ TEST_F(DiskFault, AKillDuringASaveLeavesTheEarlierCheckpoint) {
 }
 
 TEST_F(DiskFault, AFullDiskFailsAJobThatAskedForCheckpointsAndLosesNoneOfThem) {
-  ASSERT_TRUE(Begin(kWideJob + Words{"--checkpoint_every=4", "--keep_checkpoints=1"}, 2, 1));
+  ASSERT_TRUE(Begin(
+      kWideJob + Words{"--checkpoint_every=4", "--keep_checkpoints=1", "--stall_timeout=3"}, 2, 1));
   ASSERT_TRUE(Logs("save"));
   ASSERT_EQ(prlimit(ps(0).pid(), RLIMIT_FSIZE, &kRoomForNoCheckpoint, nullptr), 0);
   for (Program* program : {&ps(0), &ps(1), &workers_.front()}) {
@@ -191,7 +193,7 @@ TEST_F(DiskFault, AFullDiskFailsAJobThatAskedForCheckpointsAndLosesNoneOfThem) {
 }
 
 TEST_F(DiskFault, AFullDiskDoesNotFailAJobThatAskedForNoneButIsSaid) {
-  Program lead = Ps(kWideJob + Words{"--steps=3", "--workers=1"});
+  Program lead = Ps(kWideJob + Words{"--steps=3", "--workers=1", "--stall_timeout=3"});
   ASSERT_EQ(prlimit(lead.pid(), RLIMIT_FSIZE, &kRoomForNoCheckpoint, nullptr), 0);
   EXPECT_TRUE(Worker().EndsWith(0));
   ASSERT_TRUE(lead.EndsWith(0));

@@ -102,11 +102,30 @@ def _outcome(run: Run) -> str:
         return f"The run {ending} with no step on record."
     work = f"{counted(steps, 'step')} and {amount(result(run, 'train_seconds'), 's')} of training"
     if run.status != "completed":
-        latest = f" Its last test accuracy was {percent(accuracy)}." if accuracy >= 0 else ""
+        latest = f" Its last {_accuracy_name([run])} was {percent(accuracy)}." * (accuracy >= 0)
         return f"The run {ending} after {work}.{latest}"
     if math.isnan(accuracy):
         return f"The run completed after {work}. It was not evaluated on test data."
-    return f"The run reached {percent(accuracy)} test accuracy after {work}."
+    reached = f"The run reached {percent(accuracy)} {_accuracy_name([run])} after {work}."
+    return " ".join(filter(None, [reached, _model_step(run), _baseline(run)]))
+
+
+def _accuracy_name(runs: Sequence[Run]) -> str:
+    on_training_data = all(run.tested_on_training_data for run in runs)
+    return "accuracy on the training data" if on_training_data else "test accuracy"
+
+
+def _model_step(run: Run) -> str:
+    step = number(run.summary, "model_step")
+    kept = f"Its model and that score are those of step {amount(step)}, which early stopping kept."
+    return kept if step < result(run, "steps") else ""
+
+
+def _baseline(run: Run) -> str:
+    if run.summary.get("test_has_one_class") is True:
+        return "Its test labels are all of one class, so that is no test of the model."
+    baseline = number(run.summary, "baseline_accuracy")
+    return f"Always answering the commonest class scores {percent(baseline)}." * (baseline >= 0)
 
 
 def _what_it_logged(run: Run) -> str:
@@ -134,17 +153,20 @@ def _ranked(entries: Sequence[Entry], key: str) -> list[tuple[float, str]]:
 
 
 def _most_accurate(entries: Sequence[Entry]) -> str:
-    ranked = _ranked(entries, "test_accuracy")
+    """A score on the training data is not ranked beside those on test data."""
+    tested = [entry for entry in entries if not entry.run.tested_on_training_data] or entries
+    name = _accuracy_name([entry.run for entry in tested])
+    ranked = _ranked(tested, "test_accuracy")
     if len(ranked) < 2:
         return ""
     best, worst = ranked[0][0], ranked[-1][0]
     if best == worst:
         names = listed([label for _, label in ranked])
-        return f"{names} reached the same test accuracy, {percent(best)}."
+        return f"{names} reached the same {name}, {percent(best)}."
     winners = listed([label for score, label in ranked if score == best])
     against = "against" if len(ranked) == 2 else "and the lowest was"
     return (
-        f"{winners} reached the highest test accuracy, {percent(best)}, "
+        f"{winners} reached the highest {name}, {percent(best)}, "
         f"{against} {percent(worst)} for {ranked[-1][1]}."
     )
 
@@ -168,6 +190,10 @@ def _caveats(entries: Sequence[Entry]) -> str:
         sentences.append("The runs differ in model or data.")
     if len(set(filter(math.isfinite, (number(run.summary, "examples") for run in runs)))) > 1:
         sentences.append("The runs did not all train on the same number of examples.")
+    if untested := [entry.label for entry in entries if entry.run.tested_on_training_data]:
+        sentences.append(f"The scores of {listed(untested)} are scores on the training data.")
+    if one_class := [e.label for e in entries if e.run.summary.get("test_has_one_class") is True]:
+        sentences.append(f"The test labels of {listed(one_class)} are all of one class.")
     if {"sync", "async"} <= {run.config.get("mode") for run in runs}:
         sentences.append(
             "Sync averages a step's gradients, while async applies each by itself, so at an "

@@ -28,13 +28,22 @@ class RunTable:
 def results_table(entries: Sequence[Entry]) -> RunTable:
     if only_programs(entry.run for entry in entries):
         return _program_results(entries)
-    header = ["Status", "Test accuracy", "Test loss", "Training loss", "Steps", "Time (s)"]
+    untested = all(entry.run.tested_on_training_data for entry in entries)
+    scores = ["Test accuracy", "Test loss"]
+    if untested:
+        scores = ["Accuracy on the training data", "Loss on the training data"]
+    header = ["Status", *scores, "Baseline", "Training loss", "Steps", "Time (s)"]
     header += ["Examples/s", "Mean staleness", "Bottleneck"]
     rows = []
     for entry in entries:
         run = entry.run
-        cells = [run.status, percent(result(run, "test_accuracy"))]
-        cells += [loss(result(run, key)) for key in ("test_loss", "train_loss")]
+        mark = " (on the training data)" * (run.tested_on_training_data and not untested)
+        cells = [run.status, percent(result(run, "test_accuracy")) + mark]
+        cells += [loss(result(run, "test_loss")) + mark]
+        cells += [
+            percent(number(run.summary, "baseline_accuracy")),
+            loss(result(run, "train_loss")),
+        ]
         cells += [
             amount(result(run, key)) for key in ("steps", "train_seconds", "examples_per_sec")
         ]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -43,7 +43,11 @@ _THROUGHPUT = _Quantity("throughput", "examples_per_sec", "Throughput", "example
 def learning(palette: Palette) -> Iterator[Sheet | str]:
     programs = only_programs(palette.runs)
     if not programs:
-        for quantity in (_TEST_ERROR, _TRAIN_LOSS, _TEST_LOSS):
+        error, loss = _TEST_ERROR, _TEST_LOSS
+        if all(run.tested_on_training_data for run in palette.runs):
+            error = replace(error, title="Error on the training data")
+            loss = replace(loss, title="Loss on the training data")
+        for quantity in (error, _TRAIN_LOSS, loss):
             yield from _sheets(palette, quantity, "time", "examples")
     names = logged_names(palette.runs)
     # Between runs, a step need not be the same work, but time is.
@@ -73,7 +77,8 @@ def _pieces(run: Run, quantity: _Quantity, x_column: str) -> list[tuple[Values, 
         return []
     went_back = np.diff(run.metrics["step"]) <= 0
     pieces = lines.drawable_pieces(run.metrics[x_column], run.metrics[quantity.column], went_back)
-    return [(x, 100 * (1 - y) if quantity == _TEST_ERROR else y) for x, y in pieces]
+    is_error = quantity.name == _TEST_ERROR.name
+    return [(x, 100 * (1 - y) if is_error else y) for x, y in pieces]
 
 
 def _sheet(palette: Palette, quantity: _Quantity, x_column: str) -> Sheet | None:
@@ -118,6 +123,13 @@ def _sheet(palette: Palette, quantity: _Quantity, x_column: str) -> Sheet | None
         sheet.caption.append(lines.THINNED)
     if absent := [group for group in palette.groups if group not in drawn]:
         sheet.caption.append(f"There are no values for {listed(absent)}.")
+    untested = [
+        group
+        for group, runs in palette.groups.items()
+        if any(run.tested_on_training_data for run in runs)
+    ]
+    if untested and quantity in (_TEST_ERROR, _TEST_LOSS):
+        sheet.caption.append(f"For {listed(untested)} it is a score on the training data.")
     if quantity == _TRAIN_LOSS and (gaps := _rows_without_loss(palette)):
         sheet.caption.append(f"Losses that are NaN, infinite or absent are not drawn: {gaps:,}.")
     return sheet

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "common/monitor/host_sample.pb.h"
+
+namespace gradwire {
+
+// Bounds what a peer can make us keep of one host.
+inline constexpr uint32_t kMostGpus = 256;
+
+inline bool TellsUse(const wire::HostSample::Gpu& gpu) {
+  return gpu.use_known() && gpu.use() >= 0 && gpu.use() <= 100;
+}
+
+// What one GPU's samples come to.
+struct GpuRecord {
+  std::string name;
+  uint64_t memory_total = 0;  // 0 if it has never told its memory
+  uint64_t memory_peak = 0;
+  double use_sum = 0;
+  int64_t use_samples = 0;
+
+  void Add(const wire::HostSample::Gpu& gpu);
+  std::optional<double> MeanUse() const;
+};
+using GpuRecords = std::map<uint32_t, GpuRecord>;  // by index
+
+}  // namespace gradwire

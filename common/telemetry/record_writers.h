@@ -1,0 +1,25 @@
+// The writers of a run's records, one for each kind of file. metrics_file.h has that of
+// metrics.csv, and sample_writers.h those of the samples.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "common/telemetry/record.h"
+#include "common/tensorboard/board.h"
+
+namespace gradwire {
+
+// events.jsonl. It goes on after the events that the file has.
+std::unique_ptr<RecordWriter> MakeEventWriter(std::filesystem::path path);
+
+// tensorboard/.
+std::unique_ptr<RecordWriter> MakeBoardWriter(Board board);
+
+// The logs that record::Output names.
+std::unique_ptr<RecordWriter> MakeOutputWriter();
+
+// The files that record::FileText names.
+std::unique_ptr<RecordWriter> MakeFileTextWriter();
+
+}  // namespace gradwire

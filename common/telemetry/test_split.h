@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/wire/wire.pb.h"
+
+namespace gradwire {
+
+// What a score on a job's test split is worth.
+struct TestSplit {
+  TestSplit() = default;
+  explicit TestSplit(const wire::JobSpec& job);
+
+  // Whether a gap between the training score and this split's says anything about the model.
+  bool ShowsOverfitting() const { return !is_training_data && !has_one_class; }
+  // A sentence on why its score is no test of the model, or nothing.
+  std::string Caveat() const;
+
+  int64_t examples = 0;  // that are evaluated
+  bool is_training_data = false;
+  bool has_one_class = false;
+  std::string commonest_class;
+  std::optional<double> baseline;  // the accuracy of always answering that class
+};
+
+}  // namespace gradwire
