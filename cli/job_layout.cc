@@ -24,6 +24,17 @@ void MakeLead(agent::Spawn& spawn, const JobConfig& job, ProgressStyle progress,
   (*spawn.mutable_environment())["COLUMNS"] = std::to_string(StatusLineWidth() + 1);
 }
 
+void RequireWithinMaxSlots(const JobConfig& job, const ClusterConfig& config) {
+  std::map<std::string, int> workers_on;
+  for (int rank = 0; rank < job.workers() && !config.hosts.empty(); ++rank)
+    ++workers_on[config.hosts[HostOfWorker(config, rank)]];
+  for (const auto& [host, most] : config.max_slots) {
+    if (workers_on[host] <= most) continue;
+    throw InputError("{} would get {} workers, and has max_slots={}; lower --workers or its slots",
+                     host, workers_on[host], most);
+  }
+}
+
 }  // namespace
 
 int HostOfWorker(const ClusterConfig& config, int rank) {
@@ -40,6 +51,7 @@ void DropIdleHosts(const JobConfig& job, ClusterConfig& config) {
   int used = std::max(1, job.servers());
   for (int rank = 0; rank < job.workers(); ++rank)
     used = std::max(used, HostOfWorker(config, rank) + 1);
+  RequireWithinMaxSlots(job, config);
   if (used < std::ssize(config.hosts)) config.hosts.resize(used);
 }
 
@@ -57,7 +69,8 @@ agent::Spawn SpawnOf(const JobConfig& job, const ProcessOptions& options, const 
     AddFlag(spawn, "ps_hosts", fmt::format("{}", fmt::join(ps_hosts, ",")));
     AddFlag(spawn, "task_index", std::to_string(place.rank));
     AddFlag(spawn, "start_timeout", fmt::format("{}", options.start_timeout));
-    AddFlag(spawn, "encrypt", options.credentials.encrypt ? "true" : "");
+    if (const std::optional<bool> encrypt = options.credentials.encrypt)
+      AddFlag(spawn, "encrypt", *encrypt ? "true" : "false");
     (*spawn.mutable_environment())[kTokenVariable] = options.credentials.token;
   }
   if (place.role == wire::PS) {

@@ -20,7 +20,8 @@ int HostOfWorker(const ClusterConfig& config, int rank);
 // file does not know these hosts, so it gives way too.
 JobConfig WithWorkersFor(const ClusterConfig& config, JobConfig job);
 
-// Drops the hosts at the list's end that would get no process.
+// Drops the hosts at the list's end that would get no process. Throws an InputError if one would
+// get more workers than its max_slots.
 void DropIdleHosts(const JobConfig& job, ClusterConfig& config);
 
 // Where one process runs, and what it finds there.

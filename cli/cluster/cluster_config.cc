@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <cstring>
+#include <optional>
+#include <set>
 #include <sstream>
 
 #include <gflags/gflags.h>
@@ -13,7 +16,8 @@
 #include "common/config/job_config.h"
 #include "common/files/whole_file.h"
 
-DEFINE_string(hosts, "", "or -H: [USER@]HOST,... to run on; the ps goes on the first");
+DEFINE_string(hosts, "",
+              "or -H: [USER@]HOST[:N],... to run on, N workers each; the ps on the first");
 DEFINE_string(hostfile, "", "the same, one host a line; slots=N after one gives it N workers");
 DEFINE_string(cluster, "", "a Protobuf text file with hosts, ssh_config, interface and port");
 DEFINE_string(deploy_mode, "", "single, cluster or cluster2: use the first 1, 2 or 3 hosts");
@@ -25,54 +29,97 @@ DEFINE_int32(port, 0, "shard 0's port, with the others after it (default: any fr
 namespace gradwire {
 namespace {
 
-// `where` begins the sentence of an error.
-void AddHost(const std::string& host, const std::string& where, ClusterConfig& config) {
+// Nothing unless it is a whole number from 1 on.
+std::optional<int> SlotCount(std::string_view text) {
+  int count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || end != text.data() + text.size() || count < 1) return std::nullopt;
+  return count;
+}
+
+// `entry` is HOST or HOST:N, and `slots` what a hostfile says beside it. `where` begins the
+// sentence of an error.
+void AddHost(const std::string& entry, std::optional<int> slots, const std::string& where,
+             ClusterConfig& config) {
+  constexpr int kSshPort = 22;
+  const size_t colon = entry.find(':');
+  const std::string host = entry.substr(0, colon);
+  const std::optional<int> suffix =
+      colon == std::string::npos ? std::nullopt : SlotCount(entry.substr(colon + 1));
   const auto odd = [](unsigned char c) {
     return std::isalnum(c) == 0 && (c == '\0' || !std::strchr("._-@", c));
   };
-  if (host.empty() || host.front() == '-' || host.back() == '@' || std::ranges::any_of(host, odd)) {
+  if (host.empty() || host.front() == '-' || host.back() == '@' || std::ranges::any_of(host, odd) ||
+      (host != entry && !suffix)) {
     throw InputError(
-        "{}: '{}' is not a host; write NAME or USER@NAME, and put a port or other "
-        "options in ~/.ssh/config",
-        where, Printable(host));
+        "{}: '{}' is not a host; write NAME or USER@NAME, with :N after it for N workers, and put "
+        "other options in ~/.ssh/config",
+        where, Printable(entry));
   }
-  if (config.worker_hosts.size() == kMaxWorkers) {
+  if (suffix == kSshPort || suffix > kMaxWorkers) {
+    throw InputError(
+        "{}: '{}' is not a host, and may mean a port or a count of workers; put a port in "
+        "~/.ssh/config, or a count as slots=N in a --hostfile",
+        where, entry);
+  }
+  if (suffix && slots && suffix != slots)
+    throw InputError("{}: '{}' also has slots={}; give one count", where, entry, *slots);
+  const int count = suffix.value_or(slots.value_or(1));
+  if (count > kMaxWorkers - std::ssize(config.worker_hosts)) {
     throw InputError("{}: the limit is {} hosts and slots; list fewer", where, kMaxWorkers);
   }
   const auto place = std::ranges::find(config.hosts, host) - config.hosts.begin();
   if (place == std::ssize(config.hosts)) config.hosts.push_back(host);
-  config.worker_hosts.push_back(static_cast<int>(place));
+  config.worker_hosts.insert(config.worker_hosts.end(), count, static_cast<int>(place));
 }
 
-void AddHostList(const std::string& list, const std::string& where, ClusterConfig& config) {
+void AddHostList(const std::string& list, const std::string& where, ClusterConfig& config,
+                 std::optional<int> slots = std::nullopt) {
   std::istringstream items(list);
   for (std::string item; std::getline(items, item, ',');) {
     item.erase(0, item.find_first_not_of(" \t"));
     item.erase(item.find_last_not_of(" \t") + 1);
-    if (!item.empty()) AddHost(item, where, config);
+    if (!item.empty()) AddHost(item, slots, where, config);
   }
+}
+
+// A line as Open MPI, MPICH or Horovod has it, without its comment.
+void AddHostfileLine(const std::string& line, const std::string& where, ClusterConfig& config) {
+  std::string spaced;
+  for (const char c : line) spaced += c == '=' ? " = " : std::string(1, c);
+  std::istringstream words(spaced);
+  std::string host;
+  if (!(words >> host)) return;
+  std::optional<int> slots;
+  std::optional<int> max_slots;
+  for (std::string key; words >> key;) {
+    const bool is_limit = key == "max_slots" || key == "max-slots";
+    std::optional<int>& count = is_limit ? max_slots : slots;
+    std::string equals;
+    std::string value;
+    words >> equals >> value;
+    if ((!is_limit && key != "slots") || equals != "=" || count || !(count = SlotCount(value))) {
+      throw InputError(
+          "{}: '{}' follows the host; write one host a line, and at most slots=N and max_slots=N "
+          "after it",
+          where, Printable(equals == "=" ? fmt::format("{}={}", key, value) : key));
+    }
+  }
+  const size_t before = config.worker_hosts.size();
+  const bool counted = slots || host.find(':') != std::string::npos;
+  AddHostList(host, where, config, counted ? slots : max_slots);
+  if (!max_slots) return;
+  const std::set added(config.worker_hosts.begin() + before, config.worker_hosts.end());
+  for (const int place : added)
+    config.max_slots[config.hosts[place]] += std::min(*max_slots, kMaxWorkers);
 }
 
 void AddHostfile(const std::string& path, ClusterConfig& config) {
   std::istringstream lines(ReadTextFile(path, "hostfile", 1 << 20));
   int number = 0;
   for (std::string line; std::getline(lines, line);) {
-    const std::string where = fmt::format("{}, line {}", path, ++number);
-    std::istringstream words(line.substr(0, line.find('#')));
-    std::string host;
-    if (!(words >> host)) continue;
-    int slots = 1;
-    for (std::string word; words >> word;) {
-      std::istringstream value(word.starts_with("slots=") ? word.substr(6) : "");
-      if (!(value >> slots) || !value.eof() || slots < 1) {
-        throw InputError(
-            "{}: '{}' follows the host; write one host a line, and at most slots=N after it", where,
-            Printable(word));
-      }
-    }
-    // One past the limit is enough to be refused, and a list such as "," never reaches it.
-    slots = std::min(slots, kMaxWorkers + 1);
-    for (int slot = 0; slot < slots; ++slot) AddHostList(host, where, config);
+    AddHostfileLine(line.substr(0, line.find('#')), fmt::format("{}, line {}", path, ++number),
+                    config);
   }
 }
 

@@ -1,6 +1,7 @@
 // Which hosts to use, from -H, a hostfile or a cluster file.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,7 @@ struct ClusterConfig {
   std::vector<std::string> hosts;
   // For each worker in turn, its place in `hosts`. A host that is listed twice is here twice.
   std::vector<int> worker_hosts;
+  std::map<std::string, int> max_slots;  // the most workers for a host, if its hostfile says
   std::string ssh_config;
   std::string interface;
   int port = 0;          // shard 0's; 0 for any free one

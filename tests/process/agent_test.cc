@@ -2,6 +2,7 @@
 #include "cli/agent/file_cache.h"
 #include "cli/agent/run_mirror.h"
 #include "cli/cluster/cluster_config.h"
+#include "cli/job_layout.h"
 #include "common/files/whole_file.h"
 #include "tests/process/harness.h"
 #include "tests/support/errors.h"
@@ -118,6 +119,30 @@ TEST_F(AgentTest, HostsComeFromAListAHostfileOrAClusterFile) {
               ElementsAre("a", "b"));
   EXPECT_THAT(ReadCluster({.cluster = GRADWIRE_SOURCE "/configs/three_nodes.cluster"}).hosts,
               ElementsAre("node0", "node1", "node2"));
+}
+
+TEST_F(AgentTest, SlotsAreReadAsOpenMpiMpichAndHorovodWriteThem) {
+  using testing::ElementsAre;
+  const auto read = [&](const char* text) {
+    return ReadCluster({.hostfile = folder_.Write("hosts", text)});
+  };
+  EXPECT_THAT(ReadCluster({.hosts = "a:2,me@b:1,c"}).worker_hosts, ElementsAre(0, 0, 1, 2));
+  const ClusterConfig config = read("a:2\nb slots = 1 max_slots=2\nc max-slots=2\n");
+  EXPECT_THAT(config.hosts, ElementsAre("a", "b", "c"));
+  EXPECT_THAT(config.worker_hosts, ElementsAre(0, 0, 1, 2, 2));
+
+  const auto place = [&](int workers) {
+    JobConfig job;
+    job.set_workers(workers);
+    ClusterConfig placed = config;
+    DropIdleHosts(job, placed);
+  };
+  place(8);
+  EXPECT_THAT([&] { place(9); }, FailsWith(2, "c would get 3 workers, and has max_slots=2"));
+  EXPECT_THAT([&] { read("a:2222"); }, FailsWith(2, "may mean a port"));
+  EXPECT_THAT([&] { read("a:2 slots=3"); }, FailsWith(2, "give one count"));
+  EXPECT_THAT([&] { read("a:0"); }, FailsWith(2, "is not a host"));
+  EXPECT_THAT([&] { read("a slots=2 slots=3"); }, FailsWith(2, "'slots=3' follows the host"));
 }
 
 TEST_F(AgentTest, WhatIsNoHostNameNeverReachesSsh) {
