@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "cli/agent/channel.h"
-#include "cli/agent/run_mirror.h"
+#include "cli/agent/mirror_writer.h"
 #include "cli/job_layout.h"
 #include "cli/jobs/job_record.h"
 #include "cli/lead_notes.h"
@@ -30,14 +30,15 @@ constexpr double kSecondsForOthersToEnd = 5;
 class Launcher {
  public:
   Launcher(JobHosts& hosts, ProcessKeeper& keeper, HostfileWatch& hostfile,
-           const ProcessOptions& options)
+           const ProcessOptions& options, double stall_timeout)
       : hosts_(hosts),
         keeper_(keeper),
         hostfile_(hostfile),
         run_(options.run_dir),
         lead_is_remote_(!hosts[kLeadHost]->local()),
         lead_run_dir_(hosts[kLeadHost]->facts().run_dir()),
-        mirror_(options.run_dir, lead_is_remote_ && !options.resume) {
+        mirror_(options.run_dir, lead_is_remote_ && !options.resume),
+        writer_(mirror_, stall_timeout) {
     if (lead_is_remote_ && options.resume) SendRunToLead();
   }
 
@@ -52,12 +53,14 @@ class Launcher {
       Watch();
     }
     const bool whole = Gather();
-    if (!whole && model_made_) {
-      Say(fmt::format("The run's files, with its model, remain in {} on {}",
-                      Printable(lead_run_dir_), hosts_.NameOf(kLeadHost)));
+    if (!whole && (model_made_ || (checkpoint_made_ && writer_.broken()))) {
+      Say(fmt::format("The run's files, with its {}, remain in {} on {}",
+                      model_made_ ? "model" : "newest checkpoint", Printable(lead_run_dir_),
+                      hosts_.NameOf(kLeadHost)));
     }
 
-    if (trouble_ && mirror_.claimed()) ErrorFrom([&] { SummarizeForLead(*trouble_); });
+    if (trouble_ && writer_.idle() && mirror_.claimed())
+      ErrorFrom([&] { SummarizeForLead(*trouble_); });
     if (status.value_or(0) != 0) return status.value_or(0);
     if (trouble_ && (!status || !IsStop(*trouble_) || !whole)) throw Error(*trouble_);
     PrintWhereResultsAre(run_.path());
@@ -88,6 +91,12 @@ class Launcher {
 
   void Watch() {
     Try(ThrowIfStopped);
+    Try([&] { writer_.ThrowIfFailed(); });
+    if (TakeSaveRequest()) {
+      agent::Request request;
+      request.mutable_save();
+      hosts_.Send(kLeadHost, request);
+    }
     Try([&] {
       for (const HostfileWatch::Change& change : hostfile_.Poll()) keeper_.OnHostfileChange(change);
       keeper_.Poll();
@@ -130,13 +139,14 @@ class Launcher {
     constexpr uint64_t kBytesWorthAWord = 4 << 20;
     const bool checkpoint = IsCheckpointName(part.name());
     model_made_ |= part.name() == RunDirectory("").model();
+    checkpoint_made_ |= checkpoint;
     if (part.offset() == 0 && part.file_size() >= kBytesWorthAWord &&
         (!checkpoint || trouble_ || keeper_.lead_status())) {
       Say(fmt::format("Fetching {} ({}) from {}", Printable(part.name()),
                       BytesText(static_cast<double>(part.file_size())), hosts_.NameOf(host)));
     }
-    mirror_.Write(part);
-    if (checkpoint && !mirror_.broken()) BePatient();
+    writer_.Add(part);
+    if (checkpoint && !writer_.broken()) BePatient();
   }
 
   // A stop waits for as long as a checkpoint is on its way.
@@ -167,18 +177,26 @@ class Launcher {
     hosts_.SendToAll(request);
     stopping_.Restart();
     constexpr double kSecondsOfLeadsSilence = 60;
-    const bool whole = GatherFrom(kLeadHost, kSecondsOfLeadsSilence) && !mirror_.broken();
-    if (!whole)
-      OnTrouble(JobError("{} did not send the run's last files", hosts_.NameOf(kLeadHost)));
+    const bool sent = GatherFrom(kLeadHost, kSecondsOfLeadsSilence);
 
     constexpr double kSecondsOfOthersSilence = 3;  // they have only logs
     for (int host = kLeadHost + 1; host < hosts_.size(); ++host) {
       if (!GatherFrom(host, kSecondsOfOthersSilence)) hosts_.Drop(host);
     }
+    Try([&] { writer_.Drain(); });
+    if (writer_.idle()) mirror_.DropPartialFiles();  // which may leave room for the summary
+
+    if (writer_.broken() && checkpoint_made_) {
+      request.mutable_keep_files();
+      hosts_.Send(kLeadHost, request);
+    }
+    if (!sent || writer_.broken()) {
+      OnTrouble(JobError("{} did not send the run's last files", hosts_.NameOf(kLeadHost)));
+      return false;
+    }
     request.mutable_all_received();
-    if (whole) hosts_.SendToAll(request);
-    mirror_.DropPartialFiles();  // which may leave room for the summary
-    return whole;
+    hosts_.SendToAll(request);
+    return true;
   }
 
   bool GatherFrom(int host, double seconds_of_silence) {
@@ -221,10 +239,12 @@ class Launcher {
   const RunDirectory run_;
   const bool lead_is_remote_;
   const std::string lead_run_dir_;
-  MirrorTarget mirror_;
+  MirrorTarget mirror_;  // the writer's, unless that is idle
+  MirrorWriter writer_;
   bool recorded_ = false;
   bool gathered_ = false;
   bool model_made_ = false;  // on another host
+  bool checkpoint_made_ = false;
   std::optional<Error> trouble_;
   WaitTimer stopping_;
 };
@@ -242,7 +262,7 @@ int LaunchJob(JobConfig job, const ProcessOptions& options, ClusterConfig config
   JobHosts hosts(job, config, options.run_dir);
   hosts.Assemble();
   ProcessKeeper keeper(job, options, config, max_restarts, hosts);
-  Launcher launcher(hosts, keeper, hostfile, options);
+  Launcher launcher(hosts, keeper, hostfile, options, job.stall_timeout());
   StopGracefullyFromNowOn();
   CatchSuspension();
   return launcher.Run();

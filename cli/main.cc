@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/commands.h"
+#include "cli/run/exported_values.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
 
@@ -85,6 +86,7 @@ int CliMain(Arguments arguments) {
   if (word == "devices") return DevicesCommand(arguments.subspan(1));
   if (word == "guard") return GuardCommand(arguments.subspan(1));
   if (word == "inspect") return InspectCommand(arguments.subspan(1));
+  if (word == "run") HideExportedValues(arguments);
   return SubcommandNamed(word).run(arguments.subspan(1));
 }
 

@@ -1,6 +1,7 @@
 #include "cli/process_keeper.h"
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <numeric>
 #include <tuple>
@@ -19,6 +20,14 @@ namespace {
 
 // By a signal, whether or not it had the time to tidy up.
 bool EndedBySignal(const agent::Exited& exited) { return exited.status() > kExitSignalBase; }
+
+// By a fault of its own or a limit that it has met, as opposed to a signal that somebody has sent.
+bool Crashed(const agent::Exited& exited) {
+  constexpr std::array kFaults = {SIGSEGV, SIGBUS, SIGABRT, SIGILL,
+                                  SIGFPE,  SIGSYS, SIGTRAP, SIGXCPU};
+  return exited.killer() == agent::Exited::OUT_OF_MEMORY ||
+         std::ranges::count(kFaults, exited.signal()) > 0;
+}
 
 // The lead sends the others home when the job is done, and when it is stopped.
 bool WasDismissed(const agent::Exited& exited) {
@@ -174,6 +183,7 @@ void ProcessKeeper::OnExit(int host, const agent::Exited& exited) {
   } else if (process->role == wire::WORKER) {
     OnWorkerExit(exited, cause);
   } else if (EndedBySignal(exited)) {
+    NoteCrash(*process, exited, cause);
     Restart(*process, cause);
   } else {
     throw Error(cause);
@@ -198,6 +208,7 @@ void ProcessKeeper::OnLeadExit(const agent::Exited& exited, const Error& cause) 
   }
   if (lead_status_) return WindDown();
 
+  NoteCrash(processes_.front(), exited, cause);
   Restart(processes_.front(), cause);
   options_.resume = options_.resume || exited.claimed_run();
   lead_trains_ = false;
@@ -241,6 +252,15 @@ void ProcessKeeper::OnHostLost(int host, const Error& error) {
                   error.what()));
 }
 
+void ProcessKeeper::NoteCrash(Process& server, const agent::Exited& exited, const Error& cause) {
+  if (!Crashed(exited) || server.crashes.insert(exited.signal()).second) return;
+  throw JobError("{} for the second time, so restarts do not help; {}, and go on with --resume",
+                 cause.what(),
+                 exited.killer() == agent::Exited::OUT_OF_MEMORY
+                     ? "give the job more memory or more --servers"
+                     : "look at its log and at the limits that ulimit -a shows");
+}
+
 void ProcessKeeper::Restart(Process& server, const Error& cause) {
   if (max_restarts_ == 0) throw Error(cause);
   if (restarts_ == max_restarts_) {
@@ -260,6 +280,9 @@ Error ProcessKeeper::CauseOf(int host, const agent::Exited& exited) const {
   }
   if (exited.killer() == agent::Exited::GIVEN_UP) {
     return JobError("{} has left or been silent, and ps 0 has given it up", process);
+  }
+  if (exited.killer() == agent::Exited::OUT_OF_MEMORY) {
+    return JobError("{} was killed by SIGKILL as memory ran out", process);
   }
   if (exited.signal() != 0) {
     return JobError(

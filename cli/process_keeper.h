@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,7 @@ class ProcessKeeper {
     int dead_pid = 0;                 // of the last in this place
     std::optional<WaitTimer> missed;  // since a server was lost
     WaitTimer dismissed;
+    std::set<int> crashes;  // the signals by which processes in this place have crashed
   };
   struct Obituary {
     std::string text;
@@ -61,6 +63,8 @@ class ProcessKeeper {
   void OnAlive();
   void OnLeadExit(const agent::Exited& exited, const Error& cause);
   void OnWorkerExit(const agent::Exited& exited, const Error& cause);
+  // Throws if the server has crashed in this way before, as it would then go on doing so.
+  static void NoteCrash(Process& server, const agent::Exited& exited, const Error& cause);
   void Restart(Process& server, const Error& cause);
   Error CauseOf(int host, const agent::Exited& exited) const;
   // Those that run, or will again once the lead does.

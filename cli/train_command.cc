@@ -8,6 +8,7 @@
 #include "cli/scheduled_task.h"
 #include "cli/single_process.h"
 #include "common/base/console.h"
+#include "common/checkpoint/auto_resume.h"
 #include "common/checkpoint/resume.h"
 #include "common/config/job_flags.h"
 #include "common/config/process_flags.h"
@@ -41,8 +42,8 @@ int TrainCommand(Arguments arguments) {
       {JobFlags(),
        ClusterFlagGroup(),
        {"Launcher flags",
-        {"run_dir", "resume", "detach", "report", "progress", "encrypt", "start_timeout",
-         "max_restarts"}},
+        {"run_dir", "resume", "auto_resume", "detach", "report", "progress", "encrypt",
+         "start_timeout", "max_restarts"}},
        {"Under srun or mpirun", {"ps_hosts", "token_file", "no_auth"}},
        {"", {"launcher_fd", "host_name", "local_data", "local_test_data", "local_init_weights"}}},
       {"--data mnist --model mnist_cnn --run_dir runs/first --report",
@@ -58,8 +59,9 @@ int TrainCommand(Arguments arguments) {
   if (const auto task = SchedulerTaskFromEnvironment(); task && !options.launched) {
     if (!cluster.worker_hosts.empty() || !cluster.interface.empty()) {
       throw InputError(
-          "the scheduler has placed this job's tasks; leave out the hosts, --deploy_mode and "
-          "--interface, and give any address with --ps_hosts");
+          "the scheduler has placed this job's tasks ({}); leave out the hosts, --deploy_mode and "
+          "--interface, and give any address with --ps_hosts",
+          task->size_variable);
     }
     if (DetachRequested()) throw InputError("the scheduler keeps this job; leave out --detach");
     if (FLAGS_report && task->rank == 0) {
@@ -74,6 +76,11 @@ int TrainCommand(Arguments arguments) {
   }
 
   const JobConfig placed = WithWorkersFor(cluster, asked);
+  if (!ResolveAutoResume(placed, options)) {
+    PrintWhereResultsAre(options.run_dir);
+    if (FLAGS_report) TryToReportOn(options.run_dir);
+    return 0;
+  }
   const JobConfig job = WithDefaults(options.resume ? ResumedJob(placed, options.run_dir) : placed);
   if (options.run_dir.empty()) options.run_dir = RunDirectory::NewPath();
   if (!options.resume) RunDirectory::RequireUnused(options.run_dir);

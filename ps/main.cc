@@ -7,6 +7,7 @@
 #include "common/base/process_limits.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
+#include "common/checkpoint/auto_resume.h"
 #include "common/checkpoint/resume.h"
 #include "common/config/job_flags.h"
 #include "common/config/process_flags.h"
@@ -14,6 +15,7 @@
 #include "common/files/run_directory.h"
 #include "common/telemetry/run_recorder.h"
 #include "ps/optimizers/optimizer.h"
+#include "ps/send_home.h"
 #include "ps/server.h"
 #include "setup/recipes.h"
 #include "setup/workload.h"
@@ -53,6 +55,26 @@ JobConfig JobForShards(JobConfig job, int shards) {
   return WithDefaults(job);
 }
 
+// Sets `began` once the job is found in order, and the other processes will hear of its end.
+void LeadJob(const JobConfig& asked, ProcessOptions options, bool& began) {
+  const auto shards = static_cast<int>(options.ps_hosts.size());
+  // From the quickest check to the slowest, and all before anything is written.
+  const JobConfig config =
+      JobForShards(options.resume ? ResumedJob(asked, options.run_dir) : asked, shards);
+  MakeOptimizer(config);
+  if (options.run_dir.empty()) options.run_dir = RunDirectory::NewPath();
+  if (!options.resume) RunDirectory::RequireUnused(options.run_dir);
+  const FileDescriptor listener = OpenListener(options, 0);
+  PreparedJob job = PrepareJob(config, options);
+  job.workload = {job.workload.model};  // a server needs only the data's size
+  ReturnFreedMemory();
+  began = true;
+  RunLeadServer(options, listener, job.spec, std::move(job.start), [&] {
+    return BeginningOf(job.spec.config(), job.workload.model, options.local_files);
+  });
+  if (!options.launched) PrintWhereResultsAre(options.run_dir);
+}
+
 int ServerMain(Arguments arguments) {
   const Command command{
       "gradwire-ps",
@@ -61,8 +83,8 @@ int ServerMain(Arguments arguments) {
       "  gradwire-ps --ps_hosts node0:2222 --workers 2 --model logreg --mode async\n"
       "  gradwire-worker --ps_hosts node0:2222     (twice)",
       {{"Process flags",
-        {"ps_hosts", "task_index", "run_dir", "resume", "token_file", "no_auth", "encrypt",
-         "start_timeout", "progress", "host_name"}},
+        {"ps_hosts", "task_index", "run_dir", "resume", "auto_resume", "token_file", "no_auth",
+         "encrypt", "start_timeout", "progress", "host_name"}},
        JobFlags(),
        {"",
         {"program", "listen_fd", "launcher_fd", "local_data", "local_test_data",
@@ -87,21 +109,19 @@ int ServerMain(Arguments arguments) {
     return 0;
   }
 
-  // From the quickest check to the slowest, and all before anything is written.
-  const JobConfig config =
-      JobForShards(options.resume ? ResumedJob(asked, options.run_dir) : asked, shards);
-  MakeOptimizer(config);
-  if (options.run_dir.empty()) options.run_dir = RunDirectory::NewPath();
-  if (!options.resume) RunDirectory::RequireUnused(options.run_dir);
-  const FileDescriptor listener = OpenListener(options, 0);
-  PreparedJob job = PrepareJob(config, options);
-  job.workload = {job.workload.model};  // a server needs only the data's size
-  ReturnFreedMemory();
-  RunLeadServer(options, listener, job.spec, std::move(job.start), [&] {
-    return BeginningOf(job.spec.config(), job.workload.model, options.local_files);
+  // A launcher ends the other processes itself. Without one, they must be told not to wait.
+  const auto send_others_home = [&](int workers, const std::optional<Error>& error) {
+    ErrorFrom([&] { SendOthersHome(options, OpenListener(options, 0), workers, error); });
+  };
+  bool began = false;
+  const std::optional<Error> error = ErrorFrom([&] {
+    if (ResolveAutoResume(asked, options)) return LeadJob(asked, options, began);
+    PrintWhereResultsAre(options.run_dir);
+    send_others_home(ResumedJob(asked, options.run_dir).workers(), std::nullopt);
   });
-  if (!options.launched) PrintWhereResultsAre(options.run_dir);
-  return 0;
+  if (!error) return 0;
+  if (!began && SchedulerTaskFromEnvironment()) send_others_home(asked.workers(), error);
+  throw Error(*error);
 }
 
 }  // namespace

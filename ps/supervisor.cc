@@ -43,6 +43,7 @@ bool Supervisor::OnMessage(Message& message) {
 
   member->silence.Restart();
   if (header.has_abort()) OnAbort(*member, FromWire(header.abort()));
+  if (header.beat().save()) RequestSave();
   // Until its welcome a worker's rank may still change.
   if (header.has_beat() && member->state != State::kArrived) {
     recorder_.OnSample(member->id(), header.beat().sample());

@@ -107,8 +107,7 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
       cache_.Append(request.file_pieces());
       break;
     case Kind::kSpawn:
-      if (mirror_) mirror_->Prepare();
-      if (mirror_ && request.spawn().lead()) mirror_->OnLeadStarts();
+      if (mirror_) mirror_->Prepare(request.spawn().lead());
       processes_.Spawn(request.spawn());
       break;
     case Kind::kStart:
@@ -127,6 +126,12 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
       break;
     case Kind::kStopLead:
       processes_.StopLead(request.stop_lead());
+      break;
+    case Kind::kSave:
+      processes_.AskLeadToSave();
+      break;
+    case Kind::kKeepFiles:
+      if (mirror_) mirror_->Keep();
       break;
     case Kind::kSignalAll:
       processes_.SignalAll(request.signal_all());

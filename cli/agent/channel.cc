@@ -21,7 +21,7 @@ namespace {
 using Length = uint32_t;
 constexpr Length kLongestMessage = 4 << 20;
 constexpr size_t kMostMessagesHeld = 64;
-constexpr double kSecondsUnread = 120;
+constexpr double kSecondsUnread = 600;  // as long as a job waits for a stalled disk
 
 }  // namespace
 

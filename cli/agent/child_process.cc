@@ -46,6 +46,8 @@ void BecomeChild(const ChildProcess::Options& options, pid_t parent, std::vector
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
   signal(SIGTTOU, SIG_IGN);  // it writes to the terminal from outside the foreground group
+  signal(SIGUSR1,
+         SIG_IGN);  // sent to a whole job, it must not end ssh or a process that is starting
   for (int number = 1; options.default_signals && number < NSIG; ++number) signal(number, SIG_DFL);
 
   // In two rounds, as one descriptor's new number may be another's old one.

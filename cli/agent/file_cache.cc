@@ -9,6 +9,7 @@
 
 #include <fmt/format.h>
 
+#include "cli/agent/private_folder.h"
 #include "common/base/error.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
@@ -137,7 +138,7 @@ void FileCache::Receive(const agent::FileSet& set) {
   Abandon();
   arriving_ = set;
   partial_ = folder_ / (".partial-" + NewToken().substr(0, 12));
-  create_directories(partial_);
+  MakePrivateFolder(partial_);
 }
 
 void FileCache::Append(const agent::FilePieces& pieces) {
@@ -163,6 +164,8 @@ void FileCache::Write(const agent::FilePieces::Piece& piece) {
     if (!file_.write(piece.data().data(), std::ssize(piece.data())).flush())
       error.assign(errno, std::generic_category());
   }
+  if (!error && !name.empty())
+    chmod((partial_ / name).c_str(), piece.name().ends_with('/') ? S_IRWXU : S_IRUSR | S_IWUSR);
   if (!error) return;
   throw JobError("cannot copy into {} ({}); free some space there", folder_.string(),
                  ErrnoText(error.value()));

@@ -24,7 +24,8 @@ void ReadInPieces(const std::filesystem::path& path,
 void ReadForCopy(const agent::FileSet& set,
                  const std::function<void(const agent::FilePieces&)>& take);
 
-// Several processes may share the folder: a set appears in it whole or not at all.
+// Only its user may read the folder. Several processes may share it: a set appears in it whole or
+// not at all.
 class FileCache {
  public:
   explicit FileCache(std::filesystem::path folder) : folder_(std::move(folder)) {}

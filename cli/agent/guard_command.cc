@@ -9,7 +9,10 @@
 
 #include <chrono>
 #include <cstdlib>
+#include <set>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "cli/agent/process_table.h"
 #include "cli/agent/program_processes.h"
@@ -41,17 +44,92 @@ void ReapAllBut(pid_t program) {
   }
 }
 
+// The program's process group, and its way from a signal to its end. A process that heeds SIGINT or
+// SIGTERM may be saving, so it is waited for, even if a wrapper script above it has died at once.
+// One that ignores the signal has not learnt of the stop, and a long wait would gain nothing.
+class GuardedGroup {
+ public:
+  GuardedGroup(pid_t group, double grace_seconds) : group_(group), grace_seconds_(grace_seconds) {}
+
+  void Signal(int signal) {
+    if (signal == SIGUSR1) return SignalHandlersOf(signal);
+    if (signal == SIGINT || signal == SIGTERM) return Stop(signal);
+    if (signal == SIGKILL) heeding_.clear();
+    kill(-group_, signal);
+  }
+
+  bool stopping() const { return stop_signal_ != 0; }
+
+  // Call it often. Sends the next signal when that is due, and returns whether a process may be
+  // saving.
+  bool Poll() {
+    constexpr double kSecondsOfIgnoredInterrupt = 3;
+    if (!stopping()) return false;
+    PostponeStop();
+    std::erase_if(heeding_, [](const ProcessEntry& process) {
+      const std::optional<ProcessEntry> now = LookUpProcess(process.pid);
+      return !now || now->ended || now->start_ticks != process.start_ticks;
+    });
+    if (!heeding_.empty()) unheeded_.Restart();
+    if (stop_signal_ == SIGINT && unheeded_.Waited() > kSecondsOfIgnoredInterrupt) Stop(SIGTERM);
+    // A moment after the launcher, if that is waiting too, since it can tell the user.
+    if (unheeded_.Waited() > kStopGraceSeconds || stopped_.Waited() > grace_seconds_ + 1)
+      Signal(SIGKILL);
+    return !heeding_.empty();
+  }
+
+ private:
+  std::vector<ProcessEntry> Members() const {
+    std::vector<ProcessEntry> members = ProcessTable().DescendantsOf(getpid());
+    std::erase_if(members, [&](const ProcessEntry& process) { return process.group != group_; });
+    return members;
+  }
+
+  void Stop(int signal) {
+    if (stop_signal_ == SIGTERM) return;  // a second one might cut a save short
+    if (std::exchange(stop_signal_, signal) == 0) stopped_.Restart();
+    unheeded_.Restart();
+    heeding_ = Members();
+    std::erase_if(heeding_, [&](const ProcessEntry& process) { return process.Ignores(signal); });
+    kill(-group_, signal);
+  }
+
+  // It would kill the others. A forked helper, such as a data loader, has only inherited its
+  // handler.
+  void SignalHandlersOf(int signal) const {
+    std::set<pid_t> served;
+    for (const ProcessEntry& process : Members()) {  // parents come first
+      if (!served.contains(process.parent)) {
+        if (!process.Catches(signal)) continue;
+        kill(process.pid, signal);
+      }
+      served.insert(process.pid);
+    }
+  }
+
+  const pid_t group_;
+  const double grace_seconds_;
+  int stop_signal_ = 0;
+  std::vector<ProcessEntry> heeding_;
+  WaitTimer stopped_;
+  WaitTimer unheeded_;
+};
+
 // Passes signals on until the program has ended.
-ChildProcess::Exit AwaitGuarded(ChildProcess& program) {
+ChildProcess::Exit AwaitGuarded(ChildProcess& program, double grace_seconds) {
   std::signal(SIGCHLD, [](int /*signal*/) {});  // cuts the wait short
+  GuardedGroup group(program.pid(), grace_seconds);
   for (pollfd line{kGuardLineDescriptor, POLLIN};;) {
-    if (const std::optional<ChildProcess::Exit> exit = program.Poll()) return *exit;
+    const std::optional<ChildProcess::Exit> exit = program.Poll();
+    // A signal to the whole job may end a wrapper script a moment before it comes here.
+    if (exit && exit->signal == SIGTERM && !group.stopping()) StopBehind(JobError("it was killed"));
+    if (StopRequest() != nullptr && !group.stopping()) group.Signal(SIGTERM);
+    if (!group.Poll() && exit) return *exit;
     ReapAllBut(program.pid());
-    if (StopRequest() != nullptr) kill(-program.pid(), SIGKILL);
     if (poll(&line, 1, 100) != 1) continue;
     char signal = SIGKILL;
     if (read(line.fd, &signal, 1) != 1) line.fd = -1;
-    kill(-program.pid(), signal);
+    group.Signal(signal);
   }
 }
 
@@ -87,7 +165,7 @@ int GuardCommand(Arguments /*arguments*/) {
   agent::ProgramExit told;
   const std::optional<Error> error = ErrorFrom([&] {
     ChildProcess child = StartGuarded(program);
-    const ChildProcess::Exit exit = AwaitGuarded(child);
+    const ChildProcess::Exit exit = AwaitGuarded(child, program.grace_seconds());
     told.set_status(exit.status);
     told.set_signal(exit.signal);
   });

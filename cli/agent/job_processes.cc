@@ -98,7 +98,7 @@ void JobProcesses::GiveUp(pid_t pid) {
 }
 
 void JobProcesses::Kill(Child& child, agent::Exited::Killer why) {
-  if (child.process.Poll() || child.killer != agent::Exited::NOT_THE_AGENT) return;
+  if (child.process.Poll() || child.killer != agent::Exited::UNKNOWN) return;
   child.killer = why;
   child.process.Signal(SIGKILL);
 }
@@ -130,7 +130,10 @@ agent::Exited JobProcesses::Describe(const Child& child, ChildProcess::Exit exit
   exited.set_status(exit.status);
   exited.set_signal(exit.signal);
   exited.set_last_line(LastLine(child.last_words));
-  if (exit.signal == SIGKILL) exited.set_killer(child.killer);
+  if (exit.signal == SIGKILL) {
+    const bool by_kernel = child.killer == agent::Exited::UNKNOWN && oom_.HasJustKilled();
+    exited.set_killer(by_kernel ? agent::Exited::OUT_OF_MEMORY : child.killer);
+  }
   if (!child.spawn.lead()) return exited;
 
   const RunDirectory run(run_dir_);
@@ -149,6 +152,7 @@ agent::Exited JobProcesses::Describe(const Child& child, ChildProcess::Exit exit
 }
 
 void JobProcesses::Poll(const Sink& send) {
+  oom_.Poll();
   children_.remove_if([&](Child& child) {
     // Before its output is read, so that none of that comes after its exit.
     const std::optional<ChildProcess::Exit> exit = child.process.Poll();
@@ -163,6 +167,7 @@ void JobProcesses::Poll(const Sink& send) {
       send(event);
     }
     RelayNotes(child, send);
+    if (child.has_sent_notes && std::exchange(save_due_, false)) child.process.Signal(SIGUSR1);
     KillIfFrozen(child);
     if (!exit) return false;
     *event.mutable_exited() = Describe(child, *exit);

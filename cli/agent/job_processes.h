@@ -9,6 +9,7 @@
 
 #include "cli/agent/agent.pb.h"
 #include "cli/agent/child_process.h"
+#include "cli/agent/oom_watch.h"
 #include "common/base/clock.h"
 #include "common/transport/address.h"
 
@@ -38,6 +39,8 @@ class JobProcesses {
   void Spawn(const agent::Spawn& spawn);
 
   void StopLead(const wire::Abort& reason);
+  // A lead that is still starting is asked once it has sent its first note.
+  void AskLeadToSave() { save_due_ = true; }
   void SignalAll(int signal);
   void GiveUp(pid_t pid);
   void EndAll() { children_.clear(); }
@@ -57,7 +60,7 @@ class JobProcesses {
     bool has_sent_notes = false;
     bool owes_notes = false;
     WaitTimer silence;
-    agent::Exited::Killer killer = agent::Exited::NOT_THE_AGENT;
+    agent::Exited::Killer killer = agent::Exited::UNKNOWN;
   };
 
   static void RelayNotes(Child& child, const Sink& send);
@@ -70,6 +73,8 @@ class JobProcesses {
   std::map<int, FileDescriptor> listeners_;  // by port
   std::list<Child> children_;
   bool suspended_ = false;  // all of them, by Ctrl-Z
+  bool save_due_ = false;
+  OomWatch oom_;
 };
 
 }  // namespace gradwire

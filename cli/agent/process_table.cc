@@ -24,17 +24,20 @@ std::optional<ProcessEntry> LookUpProcess(pid_t pid) {
   std::istringstream words(text.substr(text.rfind(')') + 1));  // the name may hold anything
   char state = 0;
   words >> state;
-  std::array<double, 25> field{};  // numbered as in proc(5)
+  std::array<double, 35> field{};  // numbered as in proc(5)
   for (size_t i = 4; i < field.size(); ++i) words >> field[i];
   if (!words) return std::nullopt;
   const auto ticks = static_cast<double>(sysconf(_SC_CLK_TCK));
   return ProcessEntry{.pid = pid,
                       .parent = static_cast<pid_t>(field[4]),
+                      .group = static_cast<pid_t>(field[5]),
                       .ended = state == 'Z' || state == 'X',
                       .start_ticks = static_cast<uint64_t>(field[22]),
                       .cpu_seconds = (field[14] + field[15]) / ticks,
                       .reaped_cpu_seconds = (field[16] + field[17]) / ticks,
-                      .rss_mb = field[24] * getpagesize() / (1 << 20)};
+                      .rss_mb = field[24] * getpagesize() / (1 << 20),
+                      .ignored_signals = static_cast<uint64_t>(field[33]),
+                      .caught_signals = static_cast<uint64_t>(field[34])};
 }
 
 ProcessTable::ProcessTable() {

@@ -26,7 +26,8 @@ class ProgramProcesses {
 
   // `listener` is a server's socket, and null for a rank.
   void Start(agent::Program program, const FileDescriptor* listener);
-  // Reaches each one's process group. SIGKILL reaches all descendants.
+  // Reaches each one's process group; guard_command.cc says what follows. SIGKILL reaches all
+  // descendants.
   void Signal(const agent::ProgramSignal& signal);
 
   // Does not wait. Returns whether it took samples, as it does twice a second and at the end.

@@ -10,6 +10,9 @@
 #include <vector>
 
 #include "cli/agent/file_cache.h"
+#include "cli/agent/private_folder.h"
+#include "common/base/console.h"
+#include "common/base/program.h"
 #include "common/base/text.h"
 #include "common/checkpoint/checkpoint_folder.h"
 
@@ -18,6 +21,13 @@ namespace {
 
 // Any host may have a worker's log, one after another, so each adds to the launcher's.
 bool IsLogName(const std::string& name) { return name.starts_with("logs/"); }
+
+// Whether a run can be resumed and used without this file.
+bool IsRecordName(const std::string& name) {
+  const RunDirectory run("");
+  return !IsCheckpointName(name) && name != run.model() && name != run.config() &&
+         name != run.data_schema() && name != run.run_id();
+}
 
 // Without those that are still in the making.
 std::set<std::string> NamesOfFilesIn(const std::filesystem::path& folder) {
@@ -71,13 +81,14 @@ void SendRunToResume(const RunDirectory& run, const PartTaker& send) {
 
 MirrorSource::~MirrorSource() {
   std::error_code ignored;
-  if (all_received_ || !exists(RunDirectory(folder_).model(), ignored))
+  if (!kept_ && (all_received_ || !exists(RunDirectory(folder_).model(), ignored)))
     remove_all(folder_, ignored);
 }
 
-void MirrorSource::Prepare() const {
-  std::error_code ignored;
-  create_directories(folder_, ignored);
+void MirrorSource::Prepare(bool for_lead) {
+  MakePrivateFolder(folder_);
+  if (!for_lead) return;
+  ++leads_;
   if (std::ofstream(folder_ / ".room") << std::string(64 << 10, ' ') << std::flush) return;
   throw JobError("cannot write to {} ({}); free some space, or set GRADWIRE_CACHE there",
                  folder_.parent_path().string(), ErrnoText(errno));
@@ -85,6 +96,7 @@ void MirrorSource::Prepare() const {
 
 void MirrorSource::Restore(const agent::FilePart& part) {
   const std::filesystem::path path = folder_ / part.name();
+  MakePrivateFolder(folder_);
   std::error_code ignored;  // the write will tell
   create_directories(path.parent_path(), ignored);
   if (!(std::ofstream(path, std::ios::app) << part.data() << std::flush) || !Look(part.name())) {
@@ -191,18 +203,35 @@ void MirrorTarget::Write(const agent::FilePart& part) {
     Lock();
     claimed_ = true;
   }
-  if (part.removed()) {
-    remove(run_dir_ / name);
-  } else {
-    Put(part);
-  }
+  if (part.offset() == 0) given_up_.erase(part.name());
+  const std::optional<Error> error = ErrorFrom([&] {
+    if (part.removed()) {
+      remove(run_dir_ / name);
+    } else if (!given_up_.contains(part.name())) {
+      Put(part);
+    }
+  });
+  if (error && !IsRecordName(part.name())) throw Error(*error);
+  if (error) GiveUpRecord(part.name(), *error);
   broken_ = false;
+}
+
+void MirrorTarget::GiveUpRecord(const std::string& name, const Error& error) {
+  given_up_.insert(name);
+  std::error_code ignored;
+  if (partial_.erase(PartialPathOf(name)) > 0) remove(PartialPathOf(name), ignored);
+  if (!std::exchange(warned_, true))
+    Say(fmt::format("The job goes on, but its records will have gaps: {}", error.what()));
+}
+
+std::filesystem::path MirrorTarget::PartialPathOf(const std::string& name) const {
+  const std::filesystem::path path = run_dir_ / name;
+  return path.parent_path() / (".partial-" + path.filename().string());
 }
 
 void MirrorTarget::Put(const agent::FilePart& part) {
   const std::filesystem::path path = run_dir_ / part.name();
-  const std::filesystem::path partial =
-      path.parent_path() / (".partial-" + path.filename().string());
+  const std::filesystem::path partial = PartialPathOf(part.name());
   const bool anew = part.offset() == 0 && !IsLogName(part.name());
   if (part.offset() == 0) create_directories(path.parent_path());
   // The lock is on that very file, so it must not be replaced.

@@ -27,21 +27,22 @@ bool IsCheckpointName(const std::string& name);
 // Throws an InputError if the run has checkpoints and none is whole.
 void SendRunToResume(const RunDirectory& run, const PartTaker& send);
 
-// Owns the scratch folder, and removes it, unless it has a model that the launcher may lack.
+// Owns the scratch folder, which only its user may read. It removes it, unless it has a model that
+// the launcher may lack.
 class MirrorSource {
  public:
   explicit MirrorSource(std::filesystem::path folder) : folder_(std::move(folder)) {}
   ~MirrorSource();
 
-  // Throws an Error if the folder cannot be written to.
-  void Prepare() const;
+  // Call it before a process starts. For the lead, it throws an Error if the folder cannot be
+  // written to; the others have only logs there.
+  void Prepare(bool for_lead);
   void OnAllReceived() { all_received_ = true; }
+  // Leaves the folder in place, whatever it holds.
+  void Keep() { kept_ = true; }
 
   // Adds to a file that the launcher has already. Throws an Error.
   void Restore(const agent::FilePart& part);
-  // A second lead cuts off lines that the first left unfinished, which a file's size may not show.
-  // SendChanges() then sends the files of lines anew.
-  void OnLeadStarts() { ++leads_; }
 
   // Sends what has been appended, replaced or removed since the last call. A checkpoint's removal
   // follows the newer one, and the summary is last, since readers take it to mean that the rest is
@@ -72,7 +73,10 @@ class MirrorSource {
   std::map<std::string, Sent> sent_;
   std::deque<Change> round_;
   Metronome rounds_{0.25};
+  // A second lead cuts off lines that the first left unfinished, which a file's size may not show.
+  // SendChanges() then sends the files of lines anew.
   int leads_ = 0;
+  bool kept_ = false;
   bool all_received_ = false;
 };
 
@@ -87,25 +91,29 @@ class MirrorTarget {
   // For a run that no process on this host locks. Throws an InputError if another one has it.
   void Lock();
 
-  // A file appears, or replaces its old self, only once it has caught up. Throws an Error, and
-  // then ignores all further parts: a file with a hole must not pass for whole, nor the summary
-  // for that of a whole run.
+  // A file appears, or replaces its old self, only once it has caught up. A record that cannot be
+  // written gets a warning and ends there. For the weights, and what is needed to use them, it
+  // throws an Error and then ignores all further parts: the summary must not pass for that of a
+  // whole run.
   void Write(const agent::FilePart& part);
 
   void DropPartialFiles();
 
-  bool broken() const { return broken_; }
   // False if the folder may be another run's.
   bool claimed() const { return claimed_; }
 
  private:
   void Put(const agent::FilePart& part);
+  void GiveUpRecord(const std::string& name, const Error& error);
+  std::filesystem::path PartialPathOf(const std::string& name) const;
 
   const std::filesystem::path run_dir_;
   std::optional<RunLock> lock_;
   bool claimed_;
   bool broken_ = false;
   std::set<std::filesystem::path> partial_;
+  std::set<std::string> given_up_;  // records, until they are sent from their start again
+  bool warned_ = false;
 };
 
 }  // namespace gradwire

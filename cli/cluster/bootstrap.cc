@@ -17,20 +17,26 @@ namespace {
 
 // The login shell may be csh or fish, which is why this is one line in single quotes with no quote,
 // backslash or exclamation mark in it. `head` may read ahead, so each side waits for the other's
-// word.
+// word. Hosts may share the cache, and run what is in it: so a new copy appears by one rename,
+// which fails if another host's came first, and then replaces only files that are damaged.
 constexpr std::string_view kBootstrapScript =
     R"sh(say() {{ echo "{0}$1"; }}; )sh"
     R"sh(cache="${{GRADWIRE_CACHE:-${{XDG_CACHE_HOME:-$HOME/.cache}}/gradwire}}/copies"; )sh"
     R"sh(part=; tidy() {{ rm -rf "$part"; }}; trap tidy EXIT; trap exit HUP PIPE TERM; )sh"
+    R"sh(mkdir -p "$cache" && chmod 700 "$cache" || exit; )sh"
+    R"sh(bytes_in() {{ cat "$@" 2>/dev/null | wc -c; }}; )sh"
     R"sh(get() {{ )sh"
     R"sh(read -r sum bytes || exit; folder="$cache/$sum"; )sh"
-    R"sh(if [ $(cat "$folder"/* 2>/dev/null | wc -c) -eq "$bytes" ]; then say have; return; fi; )sh"
-    R"sh(mkdir -p "$cache" && part=$(mktemp -d "$cache/.partial-XXXXXX") || exit; )sh"
+    R"sh(if [ $(bytes_in "$folder"/*) -eq "$bytes" ]; then say have; return; fi; )sh"
+    R"sh(part=$(mktemp -d "$cache/.partial-XXXXXX") || exit; )sh"
     R"sh(while say next; read -r size name || exit; [ "$size" -gt 0 ]; do )sh"
     R"sh(say send; head -c "$size" >"$part/$name" || exit; )sh"
     R"sh([ $(wc -c <"$part/$name") -eq "$size" ] && chmod +x "$part/$name" || exit; )sh"
     R"sh(done; )sh"
-    R"sh(mkdir -p "$folder" && mv -f "$part"/* "$folder" || exit; tidy; say have; )sh"
+    R"sh(mv -T "$part" "$folder" 2>/dev/null || for file in "$part"/*; do )sh"
+    R"sh(old="$folder/${{file##*/}}"; )sh"
+    R"sh([ $(bytes_in "$old") -eq $(bytes_in "$file") ] || mv -f "$file" "$old" || exit; )sh"
+    R"sh(done; tidy; say have; )sh"
     R"sh(}}; )sh"
     R"sh(say "$(uname -m)"; get; lib="$folder"; get; )sh"
     R"sh(exec "$lib/ld.so" --library-path "$lib${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}" )sh"

@@ -63,8 +63,14 @@ class SshHost : public Host {
 
  private:
   ChildProcess::Options SshOptions(const std::string& ssh_config) const {
-    std::vector<std::string> command = {"ssh", "-T", "-oBatchMode=yes", "-oConnectTimeout=10",
-                                        "-oRemoteCommand=none"};
+    // It may use a shared connection but never own one, or its end would be that of other jobs and
+    // of the user's logins.
+    std::vector<std::string> command = {"ssh",
+                                        "-T",
+                                        "-oBatchMode=yes",
+                                        "-oConnectTimeout=10",
+                                        "-oRemoteCommand=none",
+                                        "-oControlMaster=no"};
     if (!ssh_config.empty()) command.insert(command.end(), {"-F", ssh_config});
     command.insert(command.end(), {"--", destination_, BootstrapCommand()});
     // BatchMode does not reach a jump host's ssh, which would prompt.

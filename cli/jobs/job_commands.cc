@@ -191,7 +191,7 @@ int LogsCommand(Arguments arguments) {
 }
 
 int StopCommand(Arguments arguments) {
-  constexpr double kSecondsToStop = 120;  // a last checkpoint may be large
+  constexpr double kSecondsToStop = 660;  // a last save gets --stall_timeout, by default 600
   const OperandCommand command{
       .name = "gradwire stop",
       .operands = "RUN",

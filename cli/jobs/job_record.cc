@@ -3,8 +3,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
 #include <fstream>
+#include <future>
+#include <thread>
+#include <utility>
 
 #include "cli/agent/process_table.h"
 #include "common/base/clock.h"
@@ -65,7 +69,7 @@ std::filesystem::path LauncherLog(const std::filesystem::path& run_dir) {
 }
 
 void RecordJob(const std::filesystem::path& run_dir, pid_t pid) {
-  ErrorFrom([&] {
+  std::packaged_task<void()> recording([run_dir, pid] {
     const std::filesystem::path proc = fmt::format("/proc/{}", pid);
     std::error_code ignored;
     JobRecord record{.host = HostName(),
@@ -82,6 +86,9 @@ void RecordJob(const std::filesystem::path& run_dir, pid_t pid) {
     create_directories(run_dir, ignored);
     WriteJobRecord(run_dir, record);
   });
+  const std::future<void> recorded = recording.get_future();
+  ErrorFrom([&] { std::thread(std::move(recording)).detach(); });
+  recorded.wait_for(std::chrono::seconds(1));
 }
 
 void WriteJobRecord(const std::filesystem::path& run_dir, const JobRecord& record) {

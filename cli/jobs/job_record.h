@@ -34,7 +34,8 @@ struct JobRecord {
 // Where a detached launcher's stdout and stderr go.
 std::filesystem::path LauncherLog(const std::filesystem::path& run_dir);
 
-// Says that `pid` launches the run. A job goes on without its record, so this throws nothing.
+// Says that `pid` launches the run. A job goes on without its record, so this throws nothing,
+// and leaves a disk that stalls to a thread of its own.
 void RecordJob(const std::filesystem::path& run_dir, pid_t pid);
 // Throws an Error.
 void WriteJobRecord(const std::filesystem::path& run_dir, const JobRecord& record);

@@ -28,6 +28,19 @@ std::string CommaList(const std::vector<Address>& addresses) {
   return fmt::format("{}", fmt::join(texts, ","));
 }
 
+// CUDA reads no further than an entry that is neither an index nor a UUID, such as -1 or Slurm's
+// NoDevFiles. An entry that comes twice is still one GPU.
+std::vector<std::string> VisibleGpus(const std::string& variable) {
+  std::vector<std::string> gpus;
+  std::istringstream listed(variable);
+  for (std::string gpu; std::getline(listed >> std::ws, gpu, ',');) {
+    const bool is_index = !gpu.empty() && gpu[0] >= '0' && gpu[0] <= '9';
+    if (!is_index && !gpu.starts_with("GPU-") && !gpu.starts_with("MIG-")) break;
+    if (std::ranges::count(gpus, gpu) == 0) gpus.push_back(gpu);
+  }
+  return gpus;
+}
+
 }  // namespace
 
 ProgramHosts::ProgramHosts(const ProgramJob& job)
@@ -46,7 +59,8 @@ ProgramHosts::ProgramHosts(const ProgramJob& job)
     server.add_command("--ps_hosts=" + CommaList(ps_hosts_));
     server.add_command(fmt::format("--task_index={}", shard));
     server.add_command(fmt::format("--workers={}", job.workers));
-    if (job.options.credentials.encrypt) server.add_command("--encrypt");
+    if (const std::optional<bool> encrypt = job.options.credentials.encrypt)
+      server.add_command(fmt::format("--encrypt={}", *encrypt));
     (*server.mutable_environment())[kTokenVariable] = job.options.credentials.token;
   }
 }
@@ -146,6 +160,7 @@ agent::Program ProgramHosts::PlanRank(int rank) const {
   const TemplateValues& place = places_[rank];
   agent::Program program;
   program.set_id(rank);
+  program.set_grace_seconds(job_.GraceSeconds());
   for (const std::string& word : FrameworkCommand(job_.framework, job_.command, place))
     program.add_command(word);
   std::error_code gone;
@@ -168,11 +183,11 @@ agent::Program ProgramHosts::PlanRank(int rank) const {
   variables["GRADWIRE_LOCAL_SIZE"] = std::to_string(place.local_size);
   if (!ps_hosts_.empty()) variables["GRADWIRE_PS_HOSTS"] = CommaList(ps_hosts_);
   variables[kTokenVariable] = job_.options.credentials.token;
-  if (job_.options.credentials.encrypt) variables["GRADWIRE_ENCRYPT"] = "1";
+  if (const std::optional<bool> encrypt = job_.options.credentials.encrypt)
+    variables["GRADWIRE_ENCRYPT"] = *encrypt ? "1" : "0";
   const JobConfig& flags = job_.flags;
   variables["GRADWIRE_TRANSPORT"] = flags.has_transport() ? flags.transport() : "auto";
-  variables["GRADWIRE_TIMEOUT"] =
-      fmt::format("{:g}", flags.has_stall_timeout() ? flags.stall_timeout() : 600);
+  variables["GRADWIRE_TIMEOUT"] = fmt::format("{:g}", job_.StallTimeout());
   variables["GRADWIRE_CONFIG"] = job_.config_json;
   variables["GRADWIRE_EVENTS_FD"] = std::to_string(kProgramDescriptor);
   return program;
@@ -234,10 +249,7 @@ std::vector<std::string> ProgramHosts::GpusOf(int host, const agent::Survey& sur
   std::vector<std::string> gpus;
   agent::Request request;
   if (survey.variables().count(kGpuVariable) != 0) {
-    std::istringstream listed(survey.variables().at(kGpuVariable));
-    // CUDA reads no further than an entry such as -1.
-    for (std::string gpu; std::getline(listed, gpu, ',') && !gpu.empty() && gpu[0] != '-';)
-      gpus.push_back(gpu);
+    gpus = VisibleGpus(survey.variables().at(kGpuVariable));
   } else {
     // A container may be allowed fewer than the driver lists, so CUDA's own count comes first.
     request.set_list_devices("cuda");

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "cli/cluster/cluster_config.h"
 #include "cli/run/framework.pb.h"
+#include "common/base/stop.h"
 #include "common/config/job.pb.h"
 #include "common/config/process_flags.h"
 
@@ -23,6 +25,10 @@ struct ProgramJob {
   int gpus_per_worker = 0;  // 0: an even share, if the job's device is cuda
   ClusterConfig cluster;
   ProcessOptions options;
+
+  double StallTimeout() const { return flags.has_stall_timeout() ? flags.stall_timeout() : 600; }
+  // How long a rank that is told to stop may take to save: as long as `train` waits for a save.
+  double GraceSeconds() const { return std::max<double>(StallTimeout(), kStopGraceSeconds); }
 
   bool IsServer(int id) const { return id >= workers; }
   // "rank 1", "ps 0"

@@ -3,9 +3,12 @@
 #include <chrono>
 #include <cmath>
 #include <csignal>
+#include <string>
 #include <thread>
+#include <vector>
 
 #include "cli/jobs/job_record.h"
+#include "cli/run/exported_values.h"
 #include "cli/run/program_hosts.h"
 #include "cli/run/program_output.h"
 #include "cli/run/program_recorder.h"
@@ -24,9 +27,6 @@ namespace {
 // second to finish dying.
 constexpr double kSecondsForFallout = 1;
 constexpr double kSecondsForCulprit = 5;
-// From one signal to a harder one. All three fit into kStopGraceSeconds.
-constexpr double kSecondsAfterInterrupt = 3;
-constexpr double kSecondsAfterTerminate = 2;
 constexpr double kSecondsAfterKill = 2;
 
 class ProgramLauncher {
@@ -90,23 +90,34 @@ class ProgramLauncher {
       last_words_ = fmt::format("The last lines of {}:{}", name, lines);
   }
 
+  // The servers go last, since a rank may need them to save.
   void EndAll() {
-    const auto escalate = [&](int signal, double seconds, bool servers_too) {
-      Signal(signal, servers_too);
-      for (WaitTimer timer; AnyWithinReach(servers_too) && timer.Waited() < seconds;) Watch();
-    };
     ending_ = true;
-    if (trouble_ && trouble_->exit_status() == kExitSignalBase + SIGINT)
-      escalate(SIGINT, kSecondsAfterInterrupt, false);
-    escalate(SIGTERM, kSecondsAfterTerminate, false);
-    escalate(SIGKILL, kSecondsAfterKill, true);
+    const bool interrupted = trouble_ && trouble_->exit_status() == kExitSignalBase + SIGINT;
+    Signal(interrupted ? SIGINT : SIGTERM, false);
+    WaitNotice notice;
+    for (WaitTimer timer; timer.Waited() < job_.GraceSeconds(); Watch()) {
+      const std::vector<std::string> ranks = RunningWithinReach(false);
+      if (ranks.empty()) break;
+      PostponeStop();
+      notice.WaitingFor(fmt::format("{} to end, for up to {:g} s or until a second Ctrl-C",
+                                    Listed(ranks), job_.GraceSeconds()));
+    }
+    if (const std::vector<std::string> ranks = RunningWithinReach(false); !ranks.empty()) {
+      Say(fmt::format("Killing {} after {:g} s; a longer save needs a higher --stall_timeout",
+                      Listed(ranks), job_.GraceSeconds()));
+    }
+    Signal(SIGKILL, true);
+    for (WaitTimer timer; !RunningWithinReach(true).empty() && timer.Waited() < kSecondsAfterKill;)
+      Watch();
   }
 
-  bool AnyWithinReach(bool servers_too) const {
+  std::vector<std::string> RunningWithinReach(bool servers_too) const {
+    std::vector<std::string> names;
     for (int id = 0; id < job_.workers + (servers_too ? job_.servers : 0); ++id) {
-      if (verdict_.Runs(id) && !lines_[hosts_.HostOf(id)].lost) return true;
+      if (verdict_.Runs(id) && !lines_[hosts_.HostOf(id)].lost) names.push_back(job_.NameOf(id));
     }
-    return false;
+    return names;
   }
 
   void Signal(int signal, bool servers_too) {
@@ -118,6 +129,7 @@ class ProgramLauncher {
 
   void Watch() {
     if (!ending_) Try(ThrowIfStopped);
+    if (TakeSaveRequest()) Signal(SIGUSR1, false);
     size_t bytes = 0;
     for (int host = 0; host < hosts_.size(); ++host) bytes += Hear(host);
     Try([&] { recorder_.Poll(); });
@@ -211,6 +223,7 @@ class ProgramLauncher {
 }  // namespace
 
 void LaunchProgram(const ProgramJob& job) {
+  ForgetExportedValues();
   ProgramHosts hosts(job);
   StopGracefullyFromNowOn();
   CatchSuspension();

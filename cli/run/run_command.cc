@@ -9,6 +9,7 @@
 #include "cli/job_layout.h"
 #include "cli/jobs/detach.h"
 #include "cli/python_commands.h"
+#include "cli/run/exported_values.h"
 #include "cli/run/framework.h"
 #include "cli/run/program_launcher.h"
 #include "common/base/console.h"
@@ -100,10 +101,11 @@ std::map<std::string, std::string> PassedVariables(const std::vector<std::string
     const std::string name = entry.substr(0, entry.find('='));
     if (!IsVariableName(name))
       throw InputError("-x is '{}'; write NAME or NAME=VALUE", Printable(entry));
-    const char* value = name != entry ? &entry[name.size() + 1] : std::getenv(name.c_str());
-    if (value == nullptr)
+    const std::optional<std::string> value =
+        name != entry ? entry.substr(name.size() + 1) : ExportedValue(name);
+    if (!value)
       throw InputError("-x names {0}, which is not set; export it, or write -x {0}=VALUE", name);
-    variables[name] = value;
+    variables[name] = *value;
   }
   return variables;
 }

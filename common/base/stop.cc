@@ -20,6 +20,7 @@ namespace {
 std::atomic<bool> graceful = false;
 std::atomic<bool> suspension_requested = false;
 std::atomic<bool> postponed = false;
+std::atomic<bool> save_requested = false;
 std::atomic<int> launcher_socket = -1;
 std::atomic<const Error*> stop_request = nullptr;  // set once, and kept until the process ends
 
@@ -53,19 +54,22 @@ void WatchForStopSignals() {
   struct sigaction hangup {};
   sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // ignored under nohup
+  sigaddset(&signals, SIGUSR1);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
   std::thread([signals] {
-    int signal = 0;
-    sigwait(&signals, &signal);
-    RequestStop(StoppedBy(signal));
+    const auto next_stop = [&] {
+      int signal = 0;
+      while (sigwait(&signals, &signal) == 0 && signal == SIGUSR1) RequestSave();
+      return StoppedBy(signal);
+    };
+    RequestStop(next_stop());
     // timeout(1) and some shells deliver one signal twice, so only a later one is a second.
     const timespec no_wait{};
     std::this_thread::sleep_for(std::chrono::milliseconds(300));
     while (sigtimedwait(&signals, nullptr, &no_wait) > 0) {
     }
-    sigwait(&signals, &signal);
-    ExitNow(StoppedBy(signal));
+    ExitNow(next_stop());
   }).detach();
 }
 
@@ -114,6 +118,10 @@ Error StopBehind(const Error& error) {
   const Error* request = StopRequest();
   return request != nullptr && IsStop(*request) ? *request : error;
 }
+
+void RequestSave() { save_requested = true; }
+bool SaveRequested() { return save_requested; }
+bool TakeSaveRequest() { return save_requested.exchange(false); }
 
 void CatchSuspension() {
   std::signal(SIGTSTP, [](int /*signal*/) { suspension_requested = true; });

@@ -9,7 +9,7 @@
 
 namespace gradwire {
 
-// Call it before any other thread exists, for it blocks the signals in those to come.
+// Call it before any other thread exists, for it blocks the signals, and SIGUSR1, in those to come.
 void WatchForStopSignals();
 
 // `descriptor` is a socket to the launcher. A line "STATUS REASON" on it is a request to stop with
@@ -40,6 +40,12 @@ const Error* StopRequest();
 // the stop that caused it. Waits that moment, and returns the stop if there is one, or else
 // `error`.
 Error StopBehind(const Error& error);
+
+// SIGUSR1, which schedulers send ahead of a time limit, asks for a checkpoint and stops nothing.
+// Each process passes the request on to the one that saves. It stands until it is taken.
+void RequestSave();
+bool SaveRequested();
+bool TakeSaveRequest();
 
 // From now on Ctrl-Z does not suspend this process, but makes SuspensionRequested() true once. That
 // lets a launcher suspend its children first.

@@ -58,13 +58,15 @@ CheckpointWriter::CheckpointWriter(const wire::JobSpec& job, RunRecorder& record
 }
 
 bool CheckpointWriter::Due() const {
+  if (!busy() && SaveRequested()) return true;
   const JobConfig& config = job_.config();
   return !config.has_checkpoint_every() && !busy() &&
          Now() - last_ended_at_ >= config.checkpoint_seconds();
 }
 
 bool CheckpointWriter::Lacks(int64_t step, bool slots_beyond) const {
-  return SavesCheckpoints(job_.config()) && (step > saved_step_ || slots_beyond);
+  return (SavesCheckpoints(job_.config()) || SaveRequested()) &&
+         (step > saved_step_ || slots_beyond);
 }
 
 bool CheckpointWriter::LacksWeightsOf(int64_t step) const {
@@ -81,6 +83,7 @@ Save CheckpointWriter::Describe(int64_t step, int arrays, bool as_model, bool as
 }
 
 void CheckpointWriter::Start(Save save) {
+  if (save.as_checkpoint) TakeSaveRequest();
   if (LacksWeightsOf(save.manifest.step())) {
     kept_ = CopyOfWeights(save.Weights());
     kept_step_ = save.manifest.step();

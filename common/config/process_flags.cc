@@ -15,11 +15,12 @@
 DEFINE_string(ps_hosts, "", "HOST:PORT of every shard, in order, separated by commas");
 DEFINE_int32(task_index, 0, "this process's rank (default: shard 0, or the next free worker)");
 DEFINE_string(token_file, "", "a file with the job's token, in place of $GRADWIRE_TOKEN");
-DEFINE_bool(no_auth, false, "admit anyone who can reach the port");
-DEFINE_bool(encrypt, false, "encrypt all traffic with CURVE, keyed by the token");
+DEFINE_bool(no_auth, false, "use no token: a ps admits anyone who can reach its port");
+DEFINE_bool(encrypt, true, "with CURVE, keyed by the token (default: beyond loopback)");
 DEFINE_double(start_timeout, 300, "seconds to wait for the other processes (default: 300)");
 DEFINE_string(run_dir, "", "folder for the results and logs (default: a new one under runs/)");
 DEFINE_bool(resume, false, "continue the job in --run_dir from its newest whole checkpoint");
+DEFINE_bool(auto_resume, false, "continue the job in --run_dir if there is one, and else start it");
 DEFINE_string(progress, "auto", "bar, lines, none, or auto (default): a bar on a terminal");
 DEFINE_string(host_name, "", "what to call this host in the results (default: its own name)");
 DEFINE_string(local_data, "", "where this host has the job's --data, if elsewhere");
@@ -65,11 +66,13 @@ ProcessOptions ProcessOptionsFromFlags() {
     RequireInRange("task_index", FLAGS_task_index, 0, kMaxWorkers - 1);
     options.task_index = FLAGS_task_index;
   }
-  options.credentials = {TokenFromFileOrEnvironment(), FLAGS_no_auth, FLAGS_encrypt};
+  options.credentials = {FLAGS_no_auth ? "" : TokenFromFileOrEnvironment(), FLAGS_no_auth};
+  if (FlagGiven("encrypt")) options.credentials.encrypt = FLAGS_encrypt;
   RequireInRange("start_timeout", FLAGS_start_timeout, 1, 86'400);
   options.start_timeout = FLAGS_start_timeout;
   options.run_dir = FLAGS_run_dir;
   options.resume = FLAGS_resume;
+  options.auto_resume = FLAGS_auto_resume;
   options.progress = ProgressStyleFromFlag();
   options.host_name = FlagGiven("host_name") ? FLAGS_host_name : HostName();
   options.local_files = {FLAGS_local_data, FLAGS_local_test_data, FLAGS_local_init_weights};
@@ -86,7 +89,7 @@ void RequireEnoughToJoin(const ProcessOptions& options) {
   if (options.ps_hosts.empty()) {
     throw InputError("--ps_hosts is missing; list every shard, as in --ps_hosts node0:2222");
   }
-  if (options.credentials.encrypt && options.credentials.token.empty()) {
+  if (options.credentials.encrypt == true && options.credentials.token.empty()) {
     throw InputError(
         "--encrypt takes its keys from the token; export GRADWIRE_TOKEN on every host");
   }

@@ -26,6 +26,7 @@ struct ProcessOptions {
   double start_timeout = 0;
   std::filesystem::path run_dir;  // may be empty
   bool resume = false;            // the job in `run_dir`
+  bool auto_resume = false;       // see ResolveAutoResume()
   ProgressStyle progress = ProgressStyle::kLines;
   std::string host_name;
   LocalFiles local_files;

@@ -1,6 +1,10 @@
 #include "common/config/scheduler.h"
 
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include <cstdlib>
+#include <filesystem>
 #include <utility>
 
 #include "common/base/error.h"
@@ -16,6 +20,27 @@ std::string Variable(const char* name) {
 
 int NumberVariable(const char* name) {
   return static_cast<int>(std::strtol(Variable(name).c_str(), nullptr, 10));
+}
+
+// MPICH names no job. Its tasks on a node each have a socket to the one process that started them.
+std::string MpichJob() {
+  ucred starter{};
+  socklen_t size = sizeof starter;
+  if (!Variable("PMI_FD").empty())
+    getsockopt(NumberVariable("PMI_FD"), SOL_SOCKET, SO_PEERCRED, &starter, &size);
+  return Variable("PMI_PORT") + std::to_string(starter.pid);
+}
+
+// A command that is typed into `srun --pty bash`, or is in a batch script submitted from there, has
+// a step's variables, but no other task runs it. The tasks of an srun typed there inherit
+// SLURM_PTY_PORT too. They are told apart by being the very process that Slurm has started, or by
+// that one, a wrapper script, reading Slurm's pipe.
+bool InSlurmsInteractiveShell() {
+  if (Variable("SLURM_PTY_PORT").empty() || NumberVariable("SLURM_PROCID") != 0) return false;
+  const int task = NumberVariable("SLURM_TASK_PID");
+  std::error_code unreadable;
+  return task != getpid() &&
+         !std::filesystem::is_fifo(fmt::format("/proc/{}/fd/0", task), unreadable);
 }
 
 }  // namespace
@@ -48,16 +73,24 @@ std::optional<SchedulerTask> SchedulerTaskFromEnvironment() {
             NumberVariable("OMPI_COMM_WORLD_LOCAL_SIZE") == size,
             "",
             "",
-            Variable("PMIX_NAMESPACE")};
+            Variable("PMIX_NAMESPACE"),
+            "OMPI_COMM_WORLD_SIZE"};
   } else if (NumberVariable("MPI_LOCALNRANKS") > 0) {
-    task = {NumberVariable("PMI_RANK"), NumberVariable("PMI_SIZE")};
-  } else if (NumberVariable("SLURM_STEP_NUM_TASKS") > 0) {
+    task = {NumberVariable("PMI_RANK"),
+            NumberVariable("PMI_SIZE"),
+            NumberVariable("MPI_LOCALNRANKS") == NumberVariable("PMI_SIZE"),
+            "",
+            "",
+            MpichJob(),
+            "PMI_SIZE"};
+  } else if (NumberVariable("SLURM_STEP_NUM_TASKS") > 0 && !InSlurmsInteractiveShell()) {
     task = {NumberVariable("SLURM_PROCID"),
             NumberVariable("SLURM_STEP_NUM_TASKS"),
             NumberVariable("SLURM_STEP_NUM_NODES") == 1,
             FirstHostOf(Variable("SLURM_STEP_NODELIST")),
             LastHostOf(Variable("SLURM_STEP_NODELIST")),
-            Variable("SLURM_JOB_ID") + "." + Variable("SLURM_STEP_ID")};
+            Variable("SLURM_JOB_ID") + "." + Variable("SLURM_STEP_ID"),
+            "SLURM_STEP_NUM_TASKS"};
   }
   if (task.size < 2) return std::nullopt;
   return task;

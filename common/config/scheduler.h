@@ -17,14 +17,16 @@ struct SchedulerTask {
   bool one_host = false;
   std::string first_host;  // empty if the scheduler does not tell
   std::string last_host;
-  std::string job;  // the same for every task of this job, and for no other job
+  std::string job;            // the same for every task of this job, and for no other job
+  std::string size_variable;  // where `size` comes from, for messages
 
   // Where every task agrees that the servers are. `port` is shard 0's, or 0 for one that
   // follows from the job. Throws an InputError if that cannot be known.
   std::vector<Address> DefaultPsHosts(int servers, int port = 0) const;
 };
 
-// Nothing unless this process is one of several tasks.
+// Nothing unless this process is one of several tasks. A command in Slurm's interactive shell is
+// not.
 std::optional<SchedulerTask> SchedulerTaskFromEnvironment();
 
 // "node03" and "node09" of Slurm's "node[03-05,09]".

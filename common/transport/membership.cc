@@ -265,6 +265,7 @@ void Membership::SendBeat(int shard) {
   wire::Header header;
   header.mutable_beat()->set_shard(shard);
   if (shard == 0) *header.mutable_beat()->mutable_sample() = TakeSample();
+  if (shard == 0) header.mutable_beat()->set_save(TakeSaveRequest());
   sockets_[shard].Send(header);
 }
 

@@ -3,7 +3,7 @@
 
 : "${root:?}" "${build_dir:?}"
 
-job_flags=(--model logreg --mode sync --steps 300 --slots 2 --threads 1)
+job_flags=(--model logreg --mode sync --steps 3000 --slots 2 --threads 1)
 
 # Stops a check that lacks root before it installs or builds anything.
 require_rehearsal() { "$root/scripts/rehearse_cluster.sh" --hosts 1 true; }
@@ -30,6 +30,13 @@ train_reference() {
 fail_with_logs() {
   tail -n 20 ./*.log >&2
   fail "$*"
+}
+
+# kill_worker RUN_DIR kills worker 1 of the job there, once that trains.
+kill_worker() {
+  wait_until 120 grep -qs 'loss =' "$1/logs/ps-0.log" || fail_with_logs "The job in $1 did not train."
+  kill -KILL "$(grep -oP 'worker 1 \(pid \K\d+' "$1/logs/ps-0.log")" ||
+    fail_with_logs "The job in $1 ended before a worker could be killed."
 }
 
 # check_run RUN_DIR LAUNCHER

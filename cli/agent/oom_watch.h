@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+
+#include "common/base/clock.h"
+
+namespace gradwire {
+
+// Tells a SIGKILL of the kernel's out-of-memory killer from one that somebody has sent, by the
+// kernel's count of such kills. That count includes those for a cgroup's limit.
+class OomWatch {
+ public:
+  // Call it often.
+  void Poll();
+  // Whether any process on this host was killed for lack of memory in the last few seconds.
+  bool HasJustKilled() const { return KillsSinceBoot() > older_; }
+
+ private:
+  static uint64_t KillsSinceBoot();
+
+  uint64_t newer_ = KillsSinceBoot();
+  uint64_t older_ = newer_;
+  Metronome looks_{3, 3};  // a large process takes a second or two to die
+};
+
+}  // namespace gradwire

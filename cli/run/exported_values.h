@@ -1,0 +1,23 @@
+// The value in `-x NAME=VALUE` may be a secret, and every user of a host can read a command line.
+// So it moves to the environment, under a name that means nothing to the launcher itself, and the
+// command line that is shown, recorded and passed on has only `-x NAME`.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/base/program.h"
+
+namespace gradwire {
+
+// If `arguments`, which begin with the subcommand, hold such values, this process starts again
+// without them. Throws an Error if it cannot.
+void HideExportedValues(Arguments arguments);
+
+// What `-x NAME` gives the ranks: the value that was hidden, or else this process's own.
+std::optional<std::string> ExportedValue(const std::string& name);
+
+// So that the processes which this one starts do not inherit them.
+void ForgetExportedValues();
+
+}  // namespace gradwire
