@@ -12,6 +12,7 @@
 #include "cli/run/program_hosts.h"
 #include "cli/run/program_output.h"
 #include "cli/run/program_recorder.h"
+#include "cli/run/rank_reports.h"
 #include "cli/run/verdict.h"
 #include "common/base/console.h"
 #include "common/base/program.h"
@@ -36,6 +37,7 @@ class ProgramLauncher {
         hosts_(hosts),
         recorder_(job, hosts),
         verdict_(job.workers, job.servers),
+        reports_(job),
         events_(hosts.programs().size()),
         lines_(hosts.size()) {
     for (const agent::Program& program : hosts.programs())
@@ -51,6 +53,7 @@ class ProgramLauncher {
     recorder_.Finish(trouble_);
     if (!last_words_.empty()) Say(last_words_);
     if (trouble_) throw Error(*trouble_);
+    if (const std::string note = reports_.NoteOnUnreadSettings(); !note.empty()) Say(note);
     PrintWhereResultsAre(job_.options.run_dir);
   }
 
@@ -175,6 +178,7 @@ class ProgramLauncher {
     const auto shallow = [](int depth, Json::parse_event_t, const Json&) { return depth < 4; };
     const Json event = Json::parse(line, shallow, /*allow_exceptions=*/false);
     if (!event.is_object()) return;
+    Try([&] { reports_.OnEvent(rank, event); });
     const auto number = [&](const char* key, double otherwise = 0) {
       const Json value = event.value(key, Json());
       return value.is_number() && value >= 0 && value <= kMostSteps ? value.get<double>()
@@ -212,6 +216,7 @@ class ProgramLauncher {
   ProgramHosts& hosts_;
   ProgramRecorder recorder_;
   Verdict verdict_;
+  RankReports reports_;
   std::vector<ProgramOutput> outputs_;  // by id
   std::vector<LineSplitter> events_;
   std::vector<Line> lines_;  // by host
