@@ -11,6 +11,7 @@
 #include <glog/logging.h>
 
 #include "common/base/console.h"
+#include "common/base/process_limits.h"
 #include "common/base/stop.h"
 
 namespace gradwire {
@@ -41,18 +42,18 @@ void SetUpLogging() {
 void KeepFreedMemory() {
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TRIM_THRESHOLD, 1 << 30);
-  mallopt(M_TOP_PAD, 64 << 20);
+  SizeAllocatorReserve();
 }
 
 int RunProgram(const char* name, int argc, char** argv, const std::function<int(Arguments)>& body) {
   program_name = name;
   prctl(PR_SET_NAME, name);  // else top would show a copy on another host as its loader
+  KeepFreedMemory();
   FillStandardDescriptors();
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   WatchForStopSignals();
   SetUpLogging();
-  KeepFreedMemory();
   int status = 0;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   const std::optional<Error> error = ErrorFrom([&] { status = body(arguments); });
