@@ -37,8 +37,7 @@ class Launcher {
         run_(options.run_dir),
         lead_is_remote_(!hosts[kLeadHost]->local()),
         lead_run_dir_(hosts[kLeadHost]->facts().run_dir()),
-        mirror_(options.run_dir, lead_is_remote_ && !options.resume),
-        writer_(mirror_, stall_timeout) {
+        mirror_(options.run_dir, lead_is_remote_ && !options.resume, stall_timeout) {
     if (lead_is_remote_ && options.resume) SendRunToLead();
   }
 
@@ -53,14 +52,16 @@ class Launcher {
       Watch();
     }
     const bool whole = Gather();
-    if (!whole && (model_made_ || (checkpoint_made_ && writer_.broken()))) {
+    if (!whole && (model_made_ || (checkpoint_made_ && mirror_.broken()))) {
       Say(fmt::format("The run's files, with its {}, remain in {} on {}",
                       model_made_ ? "model" : "newest checkpoint", Printable(lead_run_dir_),
                       hosts_.NameOf(kLeadHost)));
     }
 
-    if (trouble_ && writer_.idle() && mirror_.claimed())
-      ErrorFrom([&] { SummarizeForLead(*trouble_); });
+    if (MirrorTarget* target = mirror_.idle_target(); trouble_ && target != nullptr) {
+      target->DropPartialFiles();  // which may leave room for the summary
+      if (target->claimed()) ErrorFrom([&] { SummarizeForLead(*trouble_); });
+    }
     if (status.value_or(0) != 0) return status.value_or(0);
     if (trouble_ && (!status || !IsStop(*trouble_) || !whole)) throw Error(*trouble_);
     PrintWhereResultsAre(run_.path());
@@ -69,7 +70,7 @@ class Launcher {
 
  private:
   void SendRunToLead() {
-    mirror_.Lock();
+    mirror_.idle_target()->Lock();  // nothing has been queued yet
     Host& host = *hosts_[kLeadHost];
     Say(fmt::format("Copying the run to {}", host.name()));
     agent::Request request;
@@ -91,7 +92,7 @@ class Launcher {
 
   void Watch() {
     Try(ThrowIfStopped);
-    Try([&] { writer_.ThrowIfFailed(); });
+    Try([&] { mirror_.ThrowIfFailed(); });
     if (TakeSaveRequest()) {
       agent::Request request;
       request.mutable_save();
@@ -122,7 +123,7 @@ class Launcher {
   void OnEvent(int host, const agent::Event& event) {
     if (event.has_file_part()) OnFilePart(host, event.file_part());
     if (!event.lead_stderr().empty()) RelayToStderr(event.lead_stderr());
-    if (!event.lead_stdout().empty()) PrintResult(event.lead_stdout());
+    if (!event.lead_stdout().empty()) PrintJobResult(event.lead_stdout());
     if (event.has_reply()) gathered_ = true;
     if (const std::string& note = event.lead_note(); !note.empty()) {
       if (note == lead_notes::kSaving || note == lead_notes::kBusy) BePatient();
@@ -145,8 +146,8 @@ class Launcher {
       Say(fmt::format("Fetching {} ({}) from {}", Printable(part.name()),
                       BytesText(static_cast<double>(part.file_size())), hosts_.NameOf(host)));
     }
-    writer_.Add(part);
-    if (checkpoint && !writer_.broken()) BePatient();
+    mirror_.Add(part);
+    if (checkpoint && !mirror_.broken()) BePatient();
   }
 
   // A stop waits for as long as a checkpoint is on its way.
@@ -183,14 +184,13 @@ class Launcher {
     for (int host = kLeadHost + 1; host < hosts_.size(); ++host) {
       if (!GatherFrom(host, kSecondsOfOthersSilence)) hosts_.Drop(host);
     }
-    Try([&] { writer_.Drain(); });
-    if (writer_.idle()) mirror_.DropPartialFiles();  // which may leave room for the summary
+    Try([&] { mirror_.Drain(); });
 
-    if (writer_.broken() && checkpoint_made_) {
+    if (mirror_.broken() && checkpoint_made_) {
       request.mutable_keep_files();
       hosts_.Send(kLeadHost, request);
     }
-    if (!sent || writer_.broken()) {
+    if (!sent || mirror_.broken()) {
       OnTrouble(JobError("{} did not send the run's last files", hosts_.NameOf(kLeadHost)));
       return false;
     }
@@ -239,8 +239,7 @@ class Launcher {
   const RunDirectory run_;
   const bool lead_is_remote_;
   const std::string lead_run_dir_;
-  MirrorTarget mirror_;  // the writer's, unless that is idle
-  MirrorWriter writer_;
+  MirrorWriter mirror_;
   bool recorded_ = false;
   bool gathered_ = false;
   bool model_made_ = false;  // on another host

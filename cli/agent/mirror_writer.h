@@ -1,52 +1,52 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
+#include <filesystem>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
-#include <thread>
 
 #include "cli/agent/run_mirror.h"
+#include "common/base/batch_queue.h"
 #include "common/base/error.h"
 
 namespace gradwire {
 
-// Writes other hosts' files on a thread of its own, so that the launcher goes on keeping the job's
-// processes alive while its disk stalls. One thread calls it.
+// A MirrorTarget behind a queue, so that the launcher goes on keeping the job's processes alive
+// while its disk stalls. One thread calls it.
 class MirrorWriter {
  public:
-  // `target` must outlive it, and is the caller's to use only while idle(). A wait fails after
-  // `stall_timeout` seconds in which the disk has taken nothing.
-  MirrorWriter(MirrorTarget& target, double stall_timeout);
-  // Drops what is still queued.
-  ~MirrorWriter();
+  // The first two are MirrorTarget's. A wait fails after `stall_timeout` seconds.
+  MirrorWriter(const std::filesystem::path& run_dir, bool claim, double stall_timeout);
 
   // Waits only while tens of megabytes are queued, as of a large checkpoint. Throws as below.
   void Add(const agent::FilePart& part);
   // Waits until all is written. Throws as below.
   void Drain();
   // Throws the Error that has broken the mirror, if any. All later parts are dropped.
-  void ThrowIfFailed();
+  void ThrowIfFailed() const;
+  bool broken() const { return shared_->Failure().has_value(); }
 
-  bool idle();
-  bool broken();
+  // Null while the disk is stuck with some of the parts.
+  MirrorTarget* idle_target();
 
  private:
-  void WriteQueued();
-  // A stop waits too. `enough` runs under the mutex.
-  void Await(const std::function<bool()>& enough);
+  struct Shared {
+    Shared(const std::filesystem::path& run_dir, bool claim) : target(run_dir, claim) {}
+    std::optional<Error> Failure();
+    void Fail(const Error& error);
 
-  MirrorTarget& target_;
+    MirrorTarget target;
+    std::mutex mutex;
+    std::optional<Error> failure;
+  };
+
+  // A stop waits too.
+  void Await(const std::function<bool()>& done);
+
   const double stall_timeout_;
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<agent::FilePart> queued_;  // the first stays while it is being written
-  size_t queued_bytes_ = 0;
-  std::optional<Error> failure_;
-  bool closing_ = false;
-  std::thread thread_;  // starts with the first part
+  const std::shared_ptr<Shared> shared_;
+  BatchQueue<agent::FilePart> queue_;
 };
 
 }  // namespace gradwire

@@ -11,7 +11,6 @@
 
 #include "cli/agent/file_cache.h"
 #include "cli/agent/private_folder.h"
-#include "common/base/console.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
 #include "common/checkpoint/checkpoint_folder.h"
@@ -64,8 +63,8 @@ void SendRunToResume(const RunDirectory& run, const PartTaker& send) {
   int64_t newest = -1;
   if (const auto checkpoint = checkpoints.ReadNewest()) newest = checkpoint->manifest.step();
 
-  for (const auto& path :
-       {run.config(), run.run_id(), run.metrics(), run.events(), run.processes()}) {
+  for (const auto& path : {run.config(), run.data_schema(), run.run_id(), run.metrics(),
+                           run.events(), run.processes()}) {
     send_file(path, true);
   }
   for (const auto& folder : {run.resources(), run.gpus()}) {
@@ -220,8 +219,7 @@ void MirrorTarget::GiveUpRecord(const std::string& name, const Error& error) {
   given_up_.insert(name);
   std::error_code ignored;
   if (partial_.erase(PartialPathOf(name)) > 0) remove(PartialPathOf(name), ignored);
-  if (!std::exchange(warned_, true))
-    Say(fmt::format("The job goes on, but its records will have gaps: {}", error.what()));
+  if (!std::exchange(warned_, true)) WarnOfRecord(error.what());
 }
 
 std::filesystem::path MirrorTarget::PartialPathOf(const std::string& name) const {

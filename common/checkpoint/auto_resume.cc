@@ -1,7 +1,6 @@
 #include "common/checkpoint/auto_resume.h"
 
 #include <algorithm>
-#include <fstream>
 #include <set>
 #include <string>
 #include <vector>
@@ -9,20 +8,14 @@
 #include <google/protobuf/util/message_differencer.h>
 
 #include "common/base/console.h"
+#include "common/checkpoint/newer_state.h"
 #include "common/checkpoint/resume.h"
 #include "common/config/job_config.h"
 #include "common/config/job_flag_topics.h"
 #include "common/files/run_directory.h"
-#include "common/telemetry/json.h"
 
 namespace gradwire {
 namespace {
-
-bool HasCompleted(const RunDirectory& run) {
-  const Json summary = Json::parse(std::ifstream(run.summary()), nullptr, false);
-  return summary.is_object() && summary.value("status", Json()) == "completed" &&
-         exists(run.model());
-}
 
 // They say where and how safely a job runs, which may differ each time that a scheduler starts it.
 std::set<std::string> PlacementSettings() {
@@ -77,7 +70,7 @@ bool ResolveAutoResume(const JobConfig& asked, ProcessOptions& options) {
     return true;
   }
   options.resume = true;
-  if (!HasCompleted(run)) return true;
+  if (!HasCompleted(run) || !exists(run.model())) return true;
 
   const std::vector<std::string> changed =
       SettingsAskedAnew(asked, ResumedJob(asked, run.path()), ReadJobFile(run.config()));

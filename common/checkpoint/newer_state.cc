@@ -12,13 +12,6 @@
 namespace gradwire {
 namespace {
 
-bool HasCompleted(const RunDirectory& run) {
-  const auto shallow = [](int depth, Json::parse_event_t, const Json&) { return depth < 2; };
-  const Json summary =
-      Json::parse(std::ifstream(run.summary()), shallow, /*allow_exceptions=*/false);
-  return summary.is_object() && summary.value("status", Json()) == "completed";
-}
-
 std::optional<int64_t> StepOfLastCompletion(const RunDirectory& run) {
   std::optional<int64_t> step;
   for (const JobEvent& event : ReadEventLog(run.events()).latest) {
@@ -34,6 +27,13 @@ bool HoldsWeightsOf(const std::filesystem::path& model, const Checkpoint& checkp
 }
 
 }  // namespace
+
+bool HasCompleted(const RunDirectory& run) {
+  const auto shallow = [](int depth, Json::parse_event_t, const Json&) { return depth < 2; };
+  const Json summary =
+      Json::parse(std::ifstream(run.summary()), shallow, /*allow_exceptions=*/false);
+  return summary.is_object() && summary.value("status", Json()) == "completed";
+}
 
 std::optional<NewerState> StateAfterModel(const RunDirectory& run) {
   if (std::error_code unreadable; !exists(run.model(), unreadable) || HasCompleted(run))

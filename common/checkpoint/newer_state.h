@@ -22,4 +22,7 @@ std::optional<NewerState> StateAfterModel(const RunDirectory& run);
 // Throws an InputError, naming both, if there is such a checkpoint.
 void RequireModelIsNewest(const RunDirectory& run);
 
+// Whether the run's summary says so.
+bool HasCompleted(const RunDirectory& run);
+
 }  // namespace gradwire

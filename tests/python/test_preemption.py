@@ -206,7 +206,7 @@ def test_records_from_another_host_that_fail_or_stall_hold_up_nothing(program, t
         job.terminate()
         said = job.communicate(timeout=60)[1]
     assert job.returncode == 128 + signal.SIGTERM
-    assert said.count("its records will have gaps") == 1
+    assert said.count("a record is incomplete") == 1
 
 
 def test_a_checkpoint_that_the_launcher_cannot_store_stays_on_its_host(gradwire, tmp_path):
