@@ -1,7 +1,7 @@
 // gradwire inspect: what python/ needs to know of `gradwire train`, as JSON. Not for users.
 //   inspect flags          every flag's name, type, help and whether it is a setting of the job
 //   inspect job FLAGS...   checks the flags and prints the job with its defaults and its hosts
-//   inspect data FLAGS...  opens the data: the job's steps, input files and data fingerprint
+//   inspect data FLAGS...  opens the data: the job's steps, its files, and notes on the data
 //   inspect unused FLAGS...  the flags given that this job's optimizer and schedule would ignore
 //   inspect given FLAGS...  the names of the settings that the flags and their --config file give
 //   inspect program_flags  as `flags`, of `gradwire run`
@@ -62,7 +62,8 @@ void AddHosts(const ClusterConfig& cluster, int workers, const ProcessOptions& o
   }
   if (!hosts.empty()) settings["hosts"] = fmt::format("{}", fmt::join(hosts, ","));
   if (!cluster.interface.empty()) settings["interface"] = cluster.interface;
-  if (options.credentials.encrypt) settings["encrypt"] = "true";
+  if (FlagGiven("encrypt"))
+    settings["encrypt"] = options.credentials.encrypt == true ? "true" : "false";
 }
 
 // Two jobs that print alike are the same job, from whatever folder they were asked for.
@@ -127,6 +128,7 @@ Inspection InspectData() {
   }
   return {{"steps", PlanOf(needs.spec).steps},
           {"trained_on", std::to_string(needs.spec.train().fingerprint())},
+          {"notes", needs.notes},
           {"files",
            {{"train_files", needs.data},
             {"test_files", needs.test_data},

@@ -6,10 +6,12 @@
 
 #include "common/base/console.h"
 #include "common/base/text.h"
+#include "common/checkpoint/newer_state.h"
 #include "common/checkpoint/resume.h"
 #include "common/files/run_directory.h"
 #include "setup/job_data.h"
 #include "setup/job_model.h"
+#include "setup/label_facts.h"
 #include "setup/requirements.h"
 
 namespace gradwire {
@@ -49,8 +51,11 @@ void MakePathsAbsolute(JobConfig& job) {
   if (!IsBuiltInData(job.data())) job.set_data(absolute(job.data()));
   if (!job.test_data().empty()) job.set_test_data(absolute(job.test_data()));
   if (!job.init_weights().empty()) job.set_init_weights(absolute(job.init_weights()));
-  if (std::error_code unreadable; std::filesystem::is_directory(job.init_weights(), unreadable))
-    job.set_init_weights(RunDirectory(job.init_weights()).model());
+  if (std::error_code unreadable; std::filesystem::is_directory(job.init_weights(), unreadable)) {
+    const RunDirectory run(job.init_weights());
+    RequireModelIsNewest(run);
+    job.set_init_weights(run.model());
+  }
 }
 
 struct ResolvedJob {
@@ -73,6 +78,7 @@ ResolvedJob ResolveJob(JobConfig& config, const ProcessOptions& options) {
         "the data has too few examples to hold any out for --early_stopping; leave it out");
   job.workload = FitModelAndData(config, job.data);
   job.spec = DescribeJob(config, job.data, job.workload.model);
+  DescribeLabels(job.data, job.spec);
   job.memory = EstimateMemory(job.spec, job.workload.model, data_memory);
   return job;
 }
@@ -83,6 +89,7 @@ JobNeeds FindJobNeeds(JobConfig& config, const ProcessOptions& options) {
   const ResolvedJob job = ResolveJob(config, options);
   JobNeeds needs{.data = job.data.train_files,
                  .test_data = job.data.test_files,
+                 .notes = job.data.notes,
                  .spec = job.spec,
                  .memory = job.memory,
                  .worker_bytes = job.memory.worker.resident,

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "common/checkpoint/checkpoint_file.h"
 #include "common/config/process_flags.h"
@@ -36,6 +38,7 @@ struct JobNeeds {
   SplitFiles data;
   SplitFiles test_data;
   SplitFiles init_weights;
+  std::vector<std::string> notes;  // on how the data is read
   wire::JobSpec spec;
   MemoryEstimate memory;
   size_t worker_bytes = 0;

@@ -53,6 +53,15 @@ def test_changed_data_is_refused_and_restored_data_goes_on(conduct, tmp_path, ki
     assert column(tmp_path / "out", "status") == ["completed"] * 2
 
 
+def test_a_sweep_tells_once_how_the_data_is_read_and_what_its_scores_are(conduct, tmp_path):
+    write_table(tmp_path / "table.csv")
+    job = ("--data=table.csv", "--test_data=table.csv", "--steps=2", "--mode=single")
+    result = conduct("sweep", *job, "--lr=0.1,0.2")
+    assert "Accuracy on the training data" in succeeded(result)
+    assert "Test accuracy" not in result.stdout
+    assert result.stderr.count("'cat', 'dog' and 'horse'") == 1
+
+
 def test_a_script_that_is_edited_on_the_way_ends_the_sweep(conduct, tmp_path):
     (tmp_path / "train.sh").write_text("echo '#' >> train.sh")
     result = conduct("sweep", "--lr=1,2", "--", "sh", "train.sh")

@@ -14,6 +14,8 @@ from experiments import column, results
 from reports import Page
 from small_data import refused, succeeded, summary_of
 
+from gradwire import experiment, tune
+
 RELEASE = Path(__file__).parents[1] / "fixtures/release_1"
 WRITTEN_IN = "/srv/example"
 DATA_OF_RUN = {
@@ -145,12 +147,13 @@ def test_a_stored_search_goes_on_with_the_settings_that_it_began_with(gradwire, 
 
 
 @pytest.mark.parametrize(
-    ("name", "score"), [("sweep", "test_accuracy"), ("search", "validation_accuracy")]
+    ("name", "kind", "score"),
+    [("sweep", experiment, "test_accuracy"), ("search", tune, "validation_accuracy")],
 )
-def test_a_report_shows_every_run_of_a_stored_experiment(gradwire, stored, name, score):
+def test_the_report_of_a_stored_experiment_has_every_run(stored, name, kind, score):
+    _, lead = kind.report_content(stored / name)
+    cells = " ".join(cell for table in lead.tables for row in table.rows for cell in row)
     scores = column(stored / name, score)
-    succeeded(gradwire("report", stored / name))
-    text = Page((stored / name / "report.html").read_text()).text
     assert len(scores) == 2
     for accuracy in scores:
-        assert f"{100 * float(accuracy):.2f}" in text
+        assert f"{100 * float(accuracy):.2f}" in cells

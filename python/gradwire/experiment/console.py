@@ -6,6 +6,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Sequence
+from functools import cache
 
 from gradwire.errors import JobError, reason
 from gradwire.report.content import Table
@@ -43,6 +44,14 @@ def table_text(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     return "\n".join([*lines, paragraph(table.note)] if table.note else lines)
+
+
+@cache
+def say_once(line: str) -> None:
+    """For what would be the same for every run."""
+    if is_terminal():
+        show_status("")
+    say(line)
 
 
 def is_terminal() -> bool:

@@ -58,7 +58,6 @@ class Inputs:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._digests: dict[_Listing, str] = {}
-        self._outputs: set[str] = set()
 
     def read(self, flags: Values, sources: Sources, earlier: Iterable[Fingerprints]) -> Reading:
         """Raises an InputError if one of the `earlier` runs found an input different.
@@ -88,9 +87,7 @@ class Inputs:
                 continue
             for fingerprints in runs:
                 fingerprints.pop(name, None)
-            if name not in self._outputs:
-                self._outputs.add(name)
-                console.say(f"{console.printable(name)} changed during a run, so is its output")
+            console.say_once(f"{console.printable(name)} changed during a run, so is its output")
 
     def _sources_of_program(self, flags: Values) -> tuple[Sources, set[str]]:
         """Whatever the command and the settings name, and those of them that it cannot write."""

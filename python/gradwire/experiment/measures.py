@@ -162,7 +162,7 @@ def scores(experiment: Experiment, settings: Sequence[Repeats]) -> list[Measure]
     """How good the runs' models are, the most telling first."""
     if not experiment.is_of_program:
         runs = (run for setting in settings for run in setting.runs)
-        on_training_data = any(run.summary.get("test_is_training_data") for run in runs)
+        on_training_data = any(run.tested_on_training_data for run in runs)
         return [TRAINING_ACCURACY if on_training_data else ACCURACY]
     names = logged_names(run for setting in settings for run in setting.runs)
     return [_logged(name) for name in names if name != "learning_rate"][:MOST_SCORES]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from gradwire.errors import InputError
 from gradwire.experiment import first_format, program
-from gradwire.experiment.console import printable
+from gradwire.experiment.console import printable, say_once
 from gradwire.experiment.inputs import Fingerprints, Sources, sources_of_job
 from gradwire.experiment.program import Values
 from gradwire.experiment.request import TOTAL_BATCH_SIZE, Request, whole_number
@@ -15,7 +15,22 @@ from gradwire.experiment.request import TOTAL_BATCH_SIZE, Request, whole_number
 MOST_RUNS = 1000
 
 # Opening the data takes a moment, so it is done once for the jobs that agree on these.
-DATA_SETTINGS = ("model", "data", "test_data", "classes", "image_size", "init_weights")
+DATA_SETTINGS = (
+    "model",
+    "data",
+    "test_data",
+    "classes",
+    "image_size",
+    "init_weights",
+    "label",
+    "drop_columns",
+    "categorical",
+    "encoding",
+    "feature_scaling",
+    "channel_order",
+    "value_type",
+    "skip_bad",
+)
 
 # Turns one combination of the user's flags into those of its run.
 Adjust = Callable[[Values], Values]
@@ -81,6 +96,8 @@ class DataOpener:
                 self._opened[key] = refusal
         if isinstance(data := self._opened[key], InputError):
             raise data
+        for note in data.notes:
+            say_once(note)
         return sources_of_job(flags, job, data)
 
 

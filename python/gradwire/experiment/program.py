@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from gradwire.errors import Error, InputError, JobError, StoppedError, reason
+from gradwire.experiment import console
 
 # Flags or settings by name, each value spelled as on a command line.
 Values = Mapping[str, str]
@@ -48,6 +49,7 @@ class Data:
 
     steps: int  # the job's length
     trained_on: str  # the fingerprint that its data.pbtxt would have
+    notes: list[str]  # on how it is read
     train_files: list[Path]
     test_files: list[Path]
     init_weights: list[Path]
@@ -88,7 +90,7 @@ def open_data(flags: Values) -> Data:
     """Of a built-in job. Raises an InputError unless the data opens and fits the model."""
     answer = _inspect("data", flags)
     files = {name: [Path(path) for path in paths] for name, paths in answer.pop("files").items()}
-    return Data(**answer, **files)
+    return Data(**(answer | files))
 
 
 def given(flags: Values) -> list[str]:
@@ -119,6 +121,7 @@ def train(flags: Values, on_progress: Callable[[str], None]) -> str:
                 on_progress(_last_line(_tail(log.fileno())))
         finally:
             _stop(job)
+        _relay_notes(log.fileno())
         return _failure(job.returncode, _tail(log.fileno())) if job.returncode else ""
 
 
@@ -150,6 +153,7 @@ class Training:
     def close(self) -> None:
         with self._log:
             _stop(self._child)
+            _relay_notes(self._log.fileno())
 
 
 def evaluate(run: str) -> dict[str, Any]:
@@ -215,6 +219,13 @@ def _stop(child: "subprocess.Popen[bytes]") -> None:
 
 def _tail(descriptor: int, size: int = 4096) -> bytes:
     return os.pread(descriptor, size, max(0, os.fstat(descriptor).st_size - size))
+
+
+def _relay_notes(log: int) -> None:
+    """A job ends with these if a setting had no effect, which would make its runs all alike."""
+    for line in _tail(log).decode(errors="replace").splitlines():
+        if line.startswith("Note: "):
+            console.say_once(line)
 
 
 def _last_line(output: bytes) -> str:

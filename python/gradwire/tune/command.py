@@ -123,6 +123,9 @@ def _score_winner(search: Search) -> None:
     except (InputError, JobError) as error:
         console.say(f"The best trial was not scored on test data: {error}")
         return
+    if answer.get("on_training_data"):
+        console.say("The best trial was not scored on test data: --test_data is the training data")
+        return
     scores = {key: number(answer, key) for key in ("accuracy", "loss")}
     best.test = {key: value for key, value in scores.items() if math.isfinite(value)}
     search.save()

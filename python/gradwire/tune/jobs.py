@@ -16,7 +16,7 @@ DEFAULT_VALIDATION_SHARE = "0.1"
 RATE_SPAN = 100  # the default range reaches this factor to either side of the default rate
 
 _MOST_PROBES = 200
-_SPLIT_SETTINGS = (*DATA_SETTINGS, "label", "skip_bad", "crop", "validation_share")
+_SPLIT_SETTINGS = (*DATA_SETTINGS, "crop", "validation_share")
 _LENGTH_SETTINGS = (*_SPLIT_SETTINGS, "epochs", "slots", "batch_size")
 
 
