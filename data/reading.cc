@@ -6,6 +6,7 @@
 namespace gradwire {
 
 void Reading::Settle(ImageShape shape) {
+  rereads = false;
   if (std::exchange(settled, true)) return;
   schema.set_version(2);
   schema.set_height(shape.height);

@@ -41,11 +41,18 @@ struct Reading {
   // class the same label and encode a table alike, and refuse what does not fit.
   DataSchema schema;
   bool settled = false;
+  // Whether this is the very split that the settled schema was made from, as in a resumed job.
+  bool rereads = false;
+  // That of a run that is fine-tuned. A table keeps its columns, scaling and categories.
+  DataSchema inherited;
 
   std::vector<std::string> notes;  // sentences for the log: what was assumed, converted or left out
   int64_t skipped = 0;
 
-  // Unless it is settled already.
+  // The schema that a table has to fit: the settled one, else the inherited one, which may be
+  // empty.
+  const DataSchema& ToFollow() const { return settled ? schema : inherited; }
+  // Ends the training split. It settles the schema, unless that is settled already.
   void Settle(ImageShape shape);
   // Whether the schema is that of a run whose readers were of version 1.
   bool FollowsVersion1() const { return settled && schema.version() == 1; }

@@ -17,17 +17,6 @@ void FitToEarlierRun(const DataSchema& schema, JobConfig& config) {
       config.init_weights() != run.model() || !exists(run.data_schema(), unreadable))
     return;
   const DataSchema earlier = ReadSchemaOfRun(run.path());
-  const auto same_column = [](const TableSchema::Column& a, const TableSchema::Column& b) {
-    return Lowercase(a.name()) == Lowercase(b.name()) &&
-           std::ranges::equal(a.categories(), b.categories());
-  };
-  if (schema.has_table() && earlier.has_table() &&
-      !std::ranges::equal(schema.table().columns(), earlier.table().columns(), same_column)) {
-    throw InputError(
-        "the run in {} was trained on other columns or categories, or in another order; give the "
-        "table those of its data.pbtxt",
-        Printable(run.path().string()));
-  }
   const bool named = !schema.class_names().empty() && !earlier.class_names().empty();
   if (!named || config.new_last_layer() ||
       std::ranges::equal(schema.class_names(), earlier.class_names()))

@@ -9,7 +9,7 @@
 namespace gradwire {
 
 // If --init_weights is a run's model, compares how that run read its data with `schema`. Other
-// classes set --new_last_layer, and other columns are an InputError.
+// classes set --new_last_layer.
 void FitToEarlierRun(const DataSchema& schema, JobConfig& config);
 
 // The state before the first step.

@@ -62,7 +62,7 @@ TrainedModel OpenTrainedModel(const std::filesystem::path& run_dir) {
         "--resume --run_dir {0}",
         Printable(run_dir.string()));
   }
-  TrainedModel trained{.job = ReadJobFile(run.config())};
+  TrainedModel trained{.job = ReadJobOfRun(run.config())};
   CheckJob(trained.job);
   KeepModelText(trained.job);
   const ModelFile file = ModelFileOf(trained.job);

@@ -13,13 +13,10 @@
 #include "setup/job_model.h"
 #include "setup/label_facts.h"
 #include "setup/requirements.h"
+#include "setup/run_schema.h"
 
 namespace gradwire {
 namespace {
-
-DataSplits OpenJobData(const JobConfig& job, const LocalFiles& local) {
-  return OpenData(DataRequestOf(job, ModelFileOf(job), local));
-}
 
 Workload FitModelAndData(const JobConfig& job, const DataSplits& data) {
   const ModelFile file = ModelFileOf(job);
@@ -32,7 +29,10 @@ Workload FitModelAndData(const JobConfig& job, const DataSplits& data) {
 }
 
 void ResolveClasses(JobConfig& job, const DataSplits& data) {
-  const int found = std::max({2, data.train->classes(), data.test ? data.test->classes() : 0});
+  // A fine-tuned table may keep classes that none of its rows has.
+  const int kept = data.schema.has_table() ? data.schema.class_names_size() : 0;
+  const int found =
+      std::max({2, kept, data.train->classes(), data.test ? data.test->classes() : 0});
   if (!job.has_classes()) job.set_classes(found);
   if (job.classes() < found && ModelFileOf(job).Classes() == job.classes()) {
     throw ModelFileOf(job).InLastLayer(
@@ -68,8 +68,7 @@ struct ResolvedJob {
 // Opens the data, and adds to `config` what follows from it.
 ResolvedJob ResolveJob(JobConfig& config, const ProcessOptions& options) {
   ResolvedJob job;
-  const DataMemory data_memory =
-      MemoryTakenBy([&] { job.data = OpenJobData(config, options.local_files); });
+  const DataMemory data_memory = MemoryTakenBy([&] { job.data = OpenJobData(config, options); });
   ResolveClasses(config, job.data);
   MakePathsAbsolute(config);
   FitToEarlierRun(job.data.schema, config);
@@ -94,7 +93,7 @@ JobNeeds FindJobNeeds(JobConfig& config, const ProcessOptions& options) {
                  .memory = job.memory,
                  .worker_bytes = job.memory.worker.resident,
                  .server_bytes = job.memory.lead.resident};
-  if (!config.init_weights().empty()) needs.init_weights = {config.init_weights()};
+  needs.init_weights = InitialWeightFiles(config.init_weights());
   return needs;
 }
 
@@ -117,7 +116,7 @@ PreparedJob PrepareJob(JobConfig config, const ProcessOptions& options) {
 
 Workload OpenWorkload(const wire::JobSpec& job, const LocalFiles& local, DataSplits& data) {
   const DataMemory data_memory = MemoryTakenBy([&] {
-    if (!IsDataOf(job, data)) data = OpenJobData(job.config(), local);
+    if (!IsDataOf(job, data)) data = OpenJobData(job, local);
   });
   if (!IsDataOf(job, data)) {
     throw InputError("the data from {} is not what ps 0 has read; give every host the same files",

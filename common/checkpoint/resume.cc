@@ -16,26 +16,35 @@
 namespace gradwire {
 namespace {
 
-// They decide the tensors, the optimizer's state, or which examples a slot holds.
-constexpr std::array kFixedSettings = {"model",      "classes", "image_size", "mode",     "slots",
-                                       "batch_size", "seed",    "shuffle",    "optimizer"};
+// They decide the tensors, the optimizer's state, or which examples a slot holds and their values.
+constexpr std::array kFixedSettings = {
+    "model",        "classes",     "image_size",    "mode",      "slots",
+    "batch_size",   "seed",        "shuffle",       "optimizer", "feature_scaling",
+    "drop_columns", "categorical", "channel_order", "value_type"};
+// A change in these is at fault only if the training examples turn out to differ.
+constexpr std::array kSettingsOfExamples = {
+    "test_share", "validation_share", "split_seed", "encoding", "skip_bad", "label", "test_data"};
 
 std::string SettingOf(const JobConfig& job, const std::string& name) {
   if (name == "mode" && job.mode() == "single") return "sync";  // they reach the same states
+  if (name == "feature_scaling" && !job.has_feature_scaling()) return "standard";
   const auto* field = JobConfig::descriptor()->FindFieldByName(name);
   if (!JobConfig::GetReflection()->HasField(job, field)) return "unset";
   std::string value;
   google::protobuf::TextFormat::PrintFieldValueToString(job, field, -1, &value);
   std::erase(value, '"');
-  return Printable(value);
+  return value.empty() ? "unset" : Printable(value);
+}
+
+Error ChangedSetting(const char* name, const JobConfig& job, const JobConfig& earlier,
+                     const std::filesystem::path& where) {
+  return InputError("--{} is {}, but was {} for {}; leave it as it was, or start a new run", name,
+                    SettingOf(job, name), SettingOf(earlier, name), where.string());
 }
 
 void RequireSameJob(const JobConfig& job, const JobConfig& earlier,
                     const std::filesystem::path& where) {
-  const auto refuse = [&](const char* name) {
-    return InputError("--{} is {}, but was {} for {}; leave it as it was, or start a new run", name,
-                      SettingOf(job, name), SettingOf(earlier, name), where.string());
-  };
+  const auto refuse = [&](const char* name) { return ChangedSetting(name, job, earlier, where); };
   for (const char* name : kFixedSettings) {
     if (SettingOf(job, name) != SettingOf(earlier, name)) throw refuse(name);
   }
@@ -66,7 +75,7 @@ JobConfig ResumedJob(const JobConfig& asked, const std::filesystem::path& run_di
     throw InputError("{} holds no run to resume; check --run_dir, or leave --resume out",
                      run_dir.string());
   }
-  const JobConfig earlier = ReadJobFile(run.config());
+  const JobConfig earlier = ReadJobOfRun(run.config());
   JobConfig job = earlier;
   if (asked.has_workers() && asked.workers() != earlier.workers()) job.clear_slow_worker();
   if (asked.has_checkpoint_seconds()) job.clear_checkpoint_every();
@@ -100,6 +109,10 @@ std::optional<Checkpoint> NewestCheckpointOf(const wire::JobSpec& job,
   if (!MessageDifferencer::Equals(job.train(), saved.train()) ||
       !std::equal(job.tensors().begin(), job.tensors().end(), saved.tensors().begin(),
                   saved.tensors().end(), same)) {
+    for (const char* name : kSettingsOfExamples) {
+      if (SettingOf(job.config(), name) != SettingOf(saved.config(), name))
+        throw ChangedSetting(name, job.config(), saved.config(), path);
+    }
     throw InputError(
         "the data is not what {} was trained on; give --data the same files, and hold out the same "
         "shares",

@@ -10,6 +10,7 @@
 #include "common/config/command_line.h"
 #include "common/config/config_file.h"
 #include "common/config/slow_worker.h"
+#include "common/files/whole_file.h"
 
 namespace gradwire {
 namespace {
@@ -107,6 +108,11 @@ void CheckJob(const JobConfig& job) {
     throw InputError("--test_share and --validation_share leave nothing to train on; lower them");
   if (job.has_feature_scaling())
     RequireOneOf("feature_scaling", job.feature_scaling(), {"standard", "none", "pixels"});
+  if (job.has_channel_order()) RequireOneOf("channel_order", job.channel_order(), {"bgr", "rgb"});
+  if (job.has_value_type()) {
+    RequireOneOf("value_type", job.value_type(),
+                 {"uint8", "uint16", "int32", "int64", "float32", "float64"});
+  }
   range("crop", job.has_crop(), job.crop(), 0, 1024);
   range("crop_padding", job.has_crop_padding(), job.crop_padding(), 0, 1024);
   range("brightness", job.has_brightness(), job.brightness(), 0, 1000);
@@ -117,7 +123,7 @@ void CheckJob(const JobConfig& job) {
 
 void LowerCaseOfChoices(JobConfig& job) {
   for (const char* choice : {"mode", "optimizer", "lr_schedule", "device", "transport", "factors",
-                             "compress", "feature_scaling"}) {
+                             "compress", "feature_scaling", "channel_order", "value_type"}) {
     const auto* field = JobConfig::descriptor()->FindFieldByName(choice);
     const auto& access = *JobConfig::GetReflection();
     if (access.HasField(job, field))
@@ -128,6 +134,13 @@ void LowerCaseOfChoices(JobConfig& job) {
 JobConfig ReadJobFile(const std::filesystem::path& path) {
   JobConfig job;
   ReadConfigFile(path, job);
+  LowerCaseOfChoices(job);
+  return job;
+}
+
+JobConfig ReadJobOfRun(const std::filesystem::path& path) {
+  JobConfig job;
+  ParseConfigText(ReadWholeFile(path, "config file", 16 << 20), path.string(), job);
   LowerCaseOfChoices(job);
   return job;
 }

@@ -41,7 +41,11 @@ void LowerCaseOfChoices(JobConfig& job);
 // Throws an InputError that gives the file, the line and the cause.
 JobConfig ReadJobFile(const std::filesystem::path& path);
 
-// What ReadJobFile() reads.
+// The same for a run's config.pbtxt. That is not decoded, since its paths and its model's text are
+// whatever bytes the job was given.
+JobConfig ReadJobOfRun(const std::filesystem::path& path);
+
+// What these read.
 std::string JobFileText(const JobConfig& job);
 
 }  // namespace gradwire

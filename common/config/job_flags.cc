@@ -24,7 +24,9 @@ DEFINE_int32(servers, 0, "shards of the parameters, one process each (default: 1
 DEFINE_int32(slots, 0, "batches in one step (default: --max_workers, else --workers)");
 DEFINE_int32(batch_size, 0, "examples in one batch (default: logreg 100, alexnet 32)");
 DEFINE_int64(steps, 0, "length of the job, in steps of slots x batch_size examples");
-DEFINE_int64(epochs, 0, "length of the job, in passes over the data (default: per model)");
+DEFINE_int64(
+    epochs, 0,
+    "length of the job, in passes over the data (default: per model, and more on small data)");
 DEFINE_string(optimizer, "",
               "sgd, momentum, nesterov, adagrad, adagrad_da, adadelta, rmsprop, adam, adamw, ftrl, "
               "proximal_sgd or proximal_adagrad (default: per model)");
@@ -67,7 +69,8 @@ DEFINE_string(compress, "", "lossy: none (default), bf16, or topk: only the larg
 DEFINE_double(topk, 0, "the share of a gradient that --compress topk sends (default: 0.01)");
 DEFINE_bool(tf32, false, "cuda: faster products, from inputs rounded to ten bits");
 DEFINE_string(model_text, "", "what the --model file held; gradwire fills it in");
-DEFINE_string(label, "", "a table's label column, or a TFRecord's label key (default: found)");
+DEFINE_string(label, "",
+              "a table's label column, or a TFRecord's label key (default: by its name)");
 DEFINE_string(feature_scaling, "",
               "of a table's numbers: standard (default), none, or pixels: / 255");
 DEFINE_bool(skip_bad, false, "skip and count corrupt records and images, instead of failing");
@@ -105,10 +108,10 @@ DEFINE_bool(new_last_layer, false, "draw it afresh, even if that of --init_weigh
 DEFINE_string(encoding, "",
               "of data in text files, by iconv's name, such as cp1250 (default: UTF-8)");
 DEFINE_string(drop_columns, "", "a table's columns to leave out, as A:B");
-DEFINE_string(categorical, "", "a table's columns whose numbers are categories, as A:B");
-DEFINE_string(channel_order, "", "of the colours in a Caffe database: bgr (default) or rgb");
+DEFINE_string(categorical, "", "a table's columns whose values are categories or classes, as A:B");
+DEFINE_string(channel_order, "", "of the raw colours in a Caffe database: bgr (default) or rgb");
 DEFINE_string(value_type, "",
-              "of a TFRecord's raw values: uint8, int32, int64, float32 or float64");
+              "of a TFRecord's raw bytes: uint8, uint16, int32, int64, float32 or float64");
 
 namespace gradwire {
 namespace {

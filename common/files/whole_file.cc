@@ -1,18 +1,21 @@
 #include "common/files/whole_file.h"
 
 #include <fcntl.h>
+#include <iconv.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
+#include <memory>
 #include <random>
 #include <span>
 #include <utility>
 
-#include <algorithm>
-#include <cstring>
 #include "common/base/error.h"
 #include "common/base/file_descriptor.h"
+#include "common/base/text.h"
 #include "common/files/input_file.h"
 #include "common/tensors/float_buffer.h"
 
@@ -75,35 +78,30 @@ bool WriteDurably(int descriptor, std::span<const std::string_view> parts) {
   return written && (fsync(descriptor) == 0 || errno == EINVAL);  // some file systems have no fsync
 }
 
-void AppendUtf8(char32_t code, std::string& text) {
-  constexpr unsigned kLeadBits[] = {0x00, 0xc0, 0xe0, 0xf0};
-  int followers = int{code >= 0x80} + int{code >= 0x800} + int{code >= 0x10000};
-  text += static_cast<char>(kLeadBits[followers] | code >> (6 * followers));
-  while (followers-- > 0) text += static_cast<char>(0x80 | (code >> (6 * followers) & 0x3f));
-}
-
-Error NotText(const std::string& name) {
-  return InputError("{} is not a text file; check the path, or save it as UTF-8", name);
-}
-
-std::string Utf16ToUtf8(std::string_view bytes, bool big_endian, const std::string& name) {
-  const auto next_unit = [&]() -> char32_t {
-    if (bytes.size() < 2) throw NotText(name);
-    const auto first = static_cast<unsigned char>(bytes[0]);
-    const auto second = static_cast<unsigned char>(bytes[1]);
-    bytes.remove_prefix(2);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  while (!bytes.empty()) {
-    char32_t code = next_unit();
-    if (code >= 0xd800 && code < 0xe000) {
-      const char32_t low = next_unit();
-      if (code >= 0xdc00 || low < 0xdc00 || low >= 0xe000) throw NotText(name);
-      code = 0x10000 + ((code - 0xd800) << 10) + (low - 0xdc00);
-    }
-    AppendUtf8(code, text);
+// Stops before the first bytes that are not valid in `encoding`, and leaves those in `bytes`.
+std::string ConvertToUtf8(std::span<char>& bytes, const std::string& encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    throw InputError("--encoding '{}' is not known; give a name that iconv --list prints",
+                     Printable(encoding));
   }
+  const std::unique_ptr<void, int (*)(iconv_t)> closer(converter, iconv_close);
+  std::string text;
+  text.reserve(bytes.size());
+  std::array<char, 1 << 16> block{};
+  char* input = bytes.data();
+  size_t left = bytes.size();
+  for (bool more = true; more;) {
+    char* output = block.data();
+    size_t room = block.size();
+    // Without input, it gives up a last letter that it kept in case an accent followed.
+    const bool flushes = left == 0;
+    const bool failed = iconv(converter, flushes ? nullptr : &input, &left, &output, &room) ==
+                        static_cast<size_t>(-1);
+    more = failed ? errno == E2BIG : !flushes;
+    text.append(block.data(), output);
+  }
+  bytes = bytes.last(left);
   return text;
 }
 
@@ -161,35 +159,36 @@ void RemovePartialFiles(const std::filesystem::path& folder) {
   }
 }
 
-std::ofstream AppendAfterLastLine(const std::filesystem::path& path) {
-  std::ifstream earlier(path, std::ios::ate);
-  std::streamoff end = earlier.tellg();
-  while (end > 0 && earlier.seekg(end - 1).get() != '\n') --end;
-  std::error_code ignored;
-  if (end >= 0) resize_file(path, end, ignored);
-  return {path, std::ios::app};
-}
-
-std::string ReadTextFile(const std::filesystem::path& path, std::string_view what,
-                         size_t max_bytes) {
+std::string ReadWholeFile(const std::filesystem::path& path, std::string_view what,
+                          size_t max_bytes) {
   const InputFile file(path, what);
   if (file.size() > max_bytes) {
     throw InputError("{} has {} bytes, over the limit of {}; check the path", file.name(),
                      file.size(), max_bytes);
   }
-  std::string text(file.size(), '\0');
-  file.ReadAt(0, std::as_writable_bytes(std::span(text)));
-  return DecodeText(std::move(text), file.name());
+  std::string bytes(file.size(), '\0');
+  file.ReadAt(0, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
 }
 
-std::string DecodeText(std::string text, const std::string& name) {
-  // Without a byte-order mark, UTF-16 shows by the zero half of an ASCII first letter.
-  if (text.size() >= 2) {
-    const bool big_endian = text.starts_with("\xfe\xff") || text[0] == '\0';
-    const bool little_endian = text.starts_with("\xff\xfe") || text[1] == '\0';
-    if (big_endian || little_endian) text = Utf16ToUtf8(text, big_endian, name);
+std::string ReadTextFile(const std::filesystem::path& path, std::string_view what,
+                         size_t max_bytes) {
+  return DecodeText(ReadWholeFile(path, what, max_bytes), "UTF-8",
+                    fmt::format("{} '{}'", what, path.string()),
+                    "check the path, or save it as UTF-8");
+}
+
+std::string DecodeText(std::string bytes, const std::string& encoding, const std::string& name,
+                       std::string_view fix) {
+  std::span<char> rest = bytes;
+  std::string text = ConvertToUtf8(rest, encoding);
+  const std::string_view valid = std::string_view(text).substr(0, text.find('\0'));
+  if (!rest.empty() || valid.size() < text.size()) {
+    throw InputError("{} is not {} text, as line {} has {}; {}", name, Printable(encoding),
+                     std::ranges::count(valid, '\n') + 1,
+                     valid.size() < text.size() ? "a zero byte" : "other bytes", fix);
   }
-  if (text.find('\0') != std::string::npos) throw NotText(name);
+  std::string().swap(bytes);  // a table may be large
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   if (text.find('\r') != std::string::npos) text = WithUnixLineEnds(text);

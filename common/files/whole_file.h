@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <fstream>
 #include <functional>
 #include <initializer_list>
 #include <span>
@@ -29,16 +28,19 @@ void WriteFileAtomically(const std::filesystem::path& path,
                          std::initializer_list<std::string_view> parts,
                          const std::function<void(const std::filesystem::path&)>& check);
 
-// Opens a file of lines to go on with it, without any last line that a kill has cut short.
-std::ofstream AppendAfterLastLine(const std::filesystem::path& path);
+// `what` names it in errors, such as "config file". Throws an InputError, also for a file of over
+// `max_bytes`.
+std::string ReadWholeFile(const std::filesystem::path& path, std::string_view what,
+                          size_t max_bytes);
 
-// A text file as UTF-8 with "\n" line ends, however an editor saved it: with a byte-order mark, as
-// UTF-16, or with Windows or old Mac line ends. `what` names it in errors, such as "config file".
-// Throws an InputError, also for a file of over `max_bytes`.
+// The same for UTF-8 text, without a byte-order mark and with "\n" for Windows or old Mac line
+// ends.
 std::string ReadTextFile(const std::filesystem::path& path, std::string_view what,
                          size_t max_bytes);
 
-// The same for the bytes of a file that is called `name` in errors.
-std::string DecodeText(std::string text, const std::string& name);
+// The same for `bytes` in `encoding`, by iconv's name. If they are not such text, the error calls
+// their file `name` and ends in `fix`.
+std::string DecodeText(std::string bytes, const std::string& encoding, const std::string& name,
+                       std::string_view fix);
 
 }  // namespace gradwire

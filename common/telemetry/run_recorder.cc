@@ -294,7 +294,7 @@ void PrintWhereResultsAre(const std::filesystem::path& run_dir) {
 void SummarizeAbandonedRun(const std::filesystem::path& run_dir, const Error& error) {
   const RunDirectory directory(run_dir);
   if (!exists(directory.metrics()) || exists(directory.summary())) return;
-  Summary summary{.config = ReadJobFile(directory.config()),
+  Summary summary{.config = ReadJobOfRun(directory.config()),
                   .error = error,
                   .history = ReadEventLog(directory.events())};
   SummarizeMetrics(directory.metrics(), summary);

@@ -188,6 +188,18 @@ void AgreeOnPackedSchema(const PackedFile& file, Reading& reading) {
   for (const std::string& note : manifest.notes())
     reading.notes.push_back("When imported: " + Printable(note, 1000));
   if (!manifest.schema().has_table()) return;
+  const auto same_encoding = [](const TableSchema::Column& a, const TableSchema::Column& b) {
+    return a.name() == b.name() && a.mean() == b.mean() && a.scale() == b.scale() &&
+           std::ranges::equal(a.categories(), b.categories());
+  };
+  if (reading.inherited.has_table() &&
+      !std::ranges::equal(reading.schema.table().columns(), reading.inherited.table().columns(),
+                          same_encoding)) {
+    throw InputError(
+        "{} has other columns, scaling or categories than the run of --init_weights; give the "
+        "table that it was imported from",
+        file.name());
+  }
   const std::string scaling =
       source.feature_scaling().empty() ? "standard" : source.feature_scaling();
   require("feature_scaling", reading.feature_scaling, scaling);

@@ -219,6 +219,17 @@ std::vector<std::string> AsCsvHeader(const CsvSample& sample, size_t row) {
   return names;
 }
 
+// Whether it starts as scikit-learn's and TensorFlow's files do: "150,4,setosa,virginica" gives the
+// counts of rows and features and the classes' names, above rows that end in their class.
+bool StartsWithCounts(const CsvSample& sample) {
+  if (sample.rows.size() < 2) return false;
+  const std::vector<std::string>& cells = sample.rows[0].cells;
+  return cells.size() >= 4 && IsWhole(ParseCell(cells[0])) &&
+         cells[1] == std::to_string(sample.width - 1) &&
+         std::all_of(cells.begin() + 2, cells.end(), IsWordCell) &&
+         std::ranges::none_of(sample.rows[1].cells, IsWordCell);
+}
+
 // The fullest row that is not data, among those above the first full row of data.
 std::optional<size_t> FindCsvHeader(const CsvSample& sample, const CsvRowJudge& judge) {
   size_t used_width = sample.width;
@@ -250,8 +261,11 @@ CsvLayout FindCsvLayout(std::string_view text, const TableSchema& known) {
       .separator = sample.separator, .width = sample.width, .padded_width = sample.width};
 
   size_t first = 0;
-  const std::optional<size_t> header = FindCsvHeader(sample, judge);
-  if (header) {
+  layout.ends_in_label = StartsWithCounts(sample);
+  const auto header = layout.ends_in_label ? std::nullopt : FindCsvHeader(sample, judge);
+  if (layout.ends_in_label) {
+    first = 1;
+  } else if (header) {
     layout.header = AsCsvHeader(sample, *header);
     first = *header + 1;
     if (first + 1 < rows.size() && judge.IsUnits(first)) ++first;

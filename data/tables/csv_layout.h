@@ -18,6 +18,7 @@ struct CsvLayout {
   std::vector<std::string> header;  // `width` names, some maybe empty; or none
   int64_t first_data_line = 1;
   std::vector<int64_t> passed_over;  // the lines of titles and units
+  bool ends_in_label = false;        // if the file itself says so
 };
 
 // `known` is the training data's schema, whose names mark a header; it may be empty.

@@ -64,16 +64,17 @@ std::string DecimalMarks(const TableText& file, const CsvLayout& layout, Reading
     } else if (!own.doubtful.empty() &&
                (any_commas || layout.separator == ';' || (has_comma && layout.separator != ','))) {
       throw InputError(
-          "line {} of {} has {}, where the mark may part either decimals or thousands; save the "
+          "{} has {}, where the mark may part either decimals or thousands; save the "
           "file with commas between cells, decimal points and no thousands marks",
-          own.doubtful_line, file.name, QuotedCell(own.doubtful));
+          file.origin.Where(own.doubtful_line), QuotedCell(own.doubtful));
     }
     parts_thousands =
         parts_thousands || (!own.doubtful.empty() && has_comma == (marks[column] == '.'));
   }
-  if (any_commas) reading.notes.push_back(fmt::format("The {} has decimal commas", file.name));
+  if (any_commas)
+    reading.notes.push_back(fmt::format("The {} has decimal commas", file.origin.name));
   if (parts_thousands)
-    reading.notes.push_back(fmt::format("The {} has marks between thousands", file.name));
+    reading.notes.push_back(fmt::format("The {} has marks between thousands", file.origin.name));
   return marks;
 }
 
@@ -85,7 +86,7 @@ std::vector<std::string> CsvColumnNames(const TableText& file, const CsvLayout& 
   for (size_t column = 0; column < names.size(); ++column) {
     if (names[column].empty()) names[column] = std::to_string(column + 1);
     if (!seen.insert(names[column]).second) {
-      throw InputError("{} has two columns named {}; rename one", file.name,
+      throw InputError("{} has two columns named {}; rename one", file.origin.name,
                        QuotedCell(names[column]));
     }
   }
@@ -102,7 +103,7 @@ void SettleEmptyLastColumn(const TableText& file, CsvLayout& layout, const Readi
     throw InputError(
         "{} has no header and an empty last column, so its columns cannot be matched; "
         "add a header",
-        file.name);
+        file.origin.name);
   }
   layout.width = std::min(layout.padded_width, known_width);
 }
@@ -112,23 +113,29 @@ void NoteCsvLayout(const TableText& file, const CsvLayout& layout, Reading& read
   lines.reserve(layout.passed_over.size());
   for (const int64_t line : layout.passed_over) lines.push_back(std::to_string(line));
   if (!lines.empty()) {
-    reading.notes.push_back(
-        fmt::format("Left out: line {} of {} (titles or units)", Listed(lines), file.name));
+    reading.notes.push_back(fmt::format("Left out: line {} of {} (titles, counts or units)",
+                                        Listed(lines), file.origin.name));
   }
   if (layout.header.empty()) {
     reading.notes.push_back(
-        fmt::format("The {} has no header, so its columns go by number", file.name));
+        fmt::format("The {} has no header, so its columns go by number", file.origin.name));
   } else if (std::ranges::any_of(layout.header,
                                  [](const auto& name) { return CellNumber(name).has_value(); })) {
-    reading.notes.push_back(
-        fmt::format("The first row of {} is read as names, although it has numbers", file.name));
+    reading.notes.push_back(fmt::format(
+        "The first row of {} is read as names, although it has numbers", file.origin.name));
   }
 }
 
 // Finds a spreadsheet's totals: one of the last rows, with such a word where no earlier row has
-// one.
+// one, nor the training data.
 class TotalsWatch {
  public:
+  explicit TotalsWatch(const DataSchema& known)
+      : word_is_data_(std::ranges::any_of(known.class_names(), IsWordForTotals)) {
+    for (const TableSchema::Column& column : known.table().columns())
+      word_is_data_ = word_is_data_ || std::ranges::any_of(column.categories(), IsWordForTotals);
+  }
+
   bool IsTotals(const CsvRecord& record, CsvRecords rest) {
     constexpr int kMostRowsBelow = 3;
     if (word_is_data_ || std::ranges::none_of(record.cells, IsWordForTotals)) return false;
@@ -147,28 +154,29 @@ class TotalsWatch {
     return cell.size() >= 3 && cell[0] > '9' && std::ranges::count(kWords, Lowercase(cell)) > 0;
   }
 
-  bool word_is_data_ = false;
+  bool word_is_data_;
 };
 
 }  // namespace
 
 Table ReadCsv(const TableText& file, Reading& reading) {
-  CsvLayout layout = FindCsvLayout(
-      file.text, reading.settled ? reading.schema.table() : TableSchema::default_instance());
+  CsvLayout layout = FindCsvLayout(file.text, reading.ToFollow().table());
   SettleEmptyLastColumn(file, layout, reading);
   if (!reading.settled) reading.schema.set_format(layout.separator == '\t' ? "TSV" : "CSV");
   NoteCsvLayout(file, layout, reading);
   const std::string marks = DecimalMarks(file, layout, reading);
 
-  Table table({.name = file.name, .named = !layout.header.empty()}, CsvColumnNames(file, layout));
+  Table::Origin origin = file.origin;
+  origin.named = !layout.header.empty();
+  if (layout.ends_in_label && reading.label.empty()) origin.label = std::to_string(layout.width);
+  Table table(origin, CsvColumnNames(file, layout));
   std::vector<Cell> cells(layout.width);
-  TotalsWatch totals;
+  TotalsWatch totals(reading.ToFollow());
   CsvRecords records(file.text, layout.separator);
   for (CsvRecord record; records.Next(record);) {
     if (record.line < layout.first_data_line) continue;
     if (totals.IsTotals(record, records)) {
-      reading.notes.push_back(
-          fmt::format("Left out: line {} of {} (totals)", record.line, file.name));
+      reading.notes.push_back(fmt::format("Left out: {} (totals)", file.origin.Where(record.line)));
       continue;
     }
     while (record.cells.size() > layout.width && record.cells.back().empty())
@@ -184,14 +192,20 @@ Table ReadCsv(const TableText& file, Reading& reading) {
                                        : "put quotes around cells that hold the separator");
     }
     if (!record.problem.empty()) {
-      reading.OnBad(InputError("line {} of {} {}", record.line, file.name, record.problem));
+      reading.OnBad(InputError("{} {}", file.origin.Where(record.line), record.problem));
       continue;
     }
-    // Joined files repeat their header. One of numbers could be data as well.
-    if (record.cells == layout.header && !CellNumber(record.cells.back())) continue;
+    // Joined files repeat their header. One of numbers could be data, unless it starts a part.
+    const bool starts_part = origin.parts.contains(record.line - 1);
+    if (record.cells == layout.header && (starts_part || !CellNumber(record.cells.back())))
+      continue;
+    if (starts_part && std::ranges::is_permutation(record.cells, layout.header)) {
+      throw InputError("{} has the columns in another order than the first part; order them alike",
+                       origin.Where(record.line));
+    }
     for (size_t column = 0; column < cells.size(); ++column)
       cells[column] = ParseCell(record.cells[column], marks[column]);
-    table.AddRow(cells, record.line);
+    table.AddRow(cells, record.line, record.cells);
   }
   return table;
 }

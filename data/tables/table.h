@@ -37,6 +37,11 @@ class Table {
     std::string unit = "line";  // what a row's position counts
     bool named = true;          // false if the columns' names are only their numbers, from 1
     std::string label;          // the label column, if the format fixes it
+    // Of a table in several files: each one's name, by the count of the positions before it.
+    std::map<int64_t, std::string> parts;
+
+    // "line 7 of data file 'a.csv'"
+    std::string Where(int64_t position) const;
   };
 
   Table(Origin origin, std::vector<std::string> columns);
@@ -46,18 +51,24 @@ class Table {
   // Throws unless a table of this size is within the limits.
   static void CheckSize(const std::string& name, uint64_t rows, uint64_t columns);
 
-  // One cell for each column. Text is copied.
-  void AddRow(std::span<const Cell> cells, int64_t position);
+  // One cell for each column. Text is copied. `written` is what the first cells were parsed from.
+  void AddRow(std::span<const Cell> cells, int64_t position,
+              std::span<const std::string> written = {});
+  // Turns a column's numbers into the text that they were parsed from, so 4.10 is not 4.1.
+  void MakeText(size_t column);
+  // Whether a number in it is written as only codes are: 007, 12e345, or with over 15 digits.
+  bool HasCodes(size_t column) const { return has_codes_[column]; }
 
   const Origin& origin() const { return origin_; }
   const std::vector<std::string>& columns() const { return columns_; }
   size_t rows() const { return positions_.size(); }
   // Its text lasts as long as the table.
   Cell At(size_t row, size_t column) const;
-  // "line 7 of data file 'a.csv'"
-  std::string Where(size_t row) const;
+  std::string Where(size_t row) const { return origin_.Where(positions_[row]); }
 
  private:
+  double StoredText(std::string_view text);
+
   Origin origin_;
   std::vector<std::string> columns_;
   std::vector<int64_t> positions_;
@@ -65,10 +76,13 @@ class Table {
   std::deque<double> cells_;
   std::vector<std::string_view> texts_;  // the keys of `text_indices_`
   std::map<std::string, uint32_t, std::less<>> text_indices_;
+  // By column, a line for each row: how its number was written, or nothing if that does not matter.
+  std::vector<std::string> spellings_;
+  std::vector<bool> has_codes_;
 };
 
 // Finds the label and fits the encoding, which goes into `reading.schema` (but for its `format`),
 // or follows that schema if it is settled. Bad rows go to Reading::OnBad.
-std::shared_ptr<const Dataset> EncodeTable(const Table& table, Reading& reading);
+std::shared_ptr<const Dataset> EncodeTable(Table& table, Reading& reading);
 
 }  // namespace gradwire

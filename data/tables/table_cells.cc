@@ -96,8 +96,15 @@ std::string_view TrimmedCell(std::string_view text) {
 }
 
 std::optional<double> CellNumber(std::string_view text, char decimal_mark) {
-  const bool negative = DropPrefix(text, "-") || DropPrefix(text, "\u2212");
-  if (!negative) DropPrefix(text, "+");
+  std::string narrow;
+  if (text.find('\xef') != std::string_view::npos) text = narrow = FoldedText(text);  // full-width
+  bool negative = DropPrefix(text, "-") || DropPrefix(text, "\u2212");
+  // Accountants' negatives. Without a fraction, "(1)" and "2-" are as likely a note and a grade.
+  if (!negative && !DropPrefix(text, "+") && (text.ends_with('-') || text.ends_with(')')) &&
+      text.find(decimal_mark) != std::string_view::npos) {
+    negative = text.ends_with('-') || DropPrefix(text, "(");
+    if (negative) text.remove_suffix(1);
+  }
   if (text.empty() || text[0] == '-') return std::nullopt;
   std::optional<double> number;
   if (decimal_mark == '.' || text.find('.') == std::string_view::npos) number = PlainNumber(text);
@@ -126,9 +133,15 @@ bool IsDecoratedNumber(std::string_view text) {
   };
   const std::string_view before = text.substr(0, first);
   const std::string_view after = text.substr(end);
-  // "C85" is a name, and "3+" and "5more" are ranges.
-  return before.size() <= 4 && std::ranges::none_of(before, is_letter) && after.size() <= 5 &&
-         after != "+" && (after.size() <= 2 || !is_letter(after[0]));
+  // "C85", "#7" and "0505_LGA" are names, and "3+" and "5more" are ranges.
+  return before.size() <= 4 && std::ranges::none_of(before, is_letter) && before != "#" &&
+         after.size() <= 5 && after != "+" && !after.starts_with('_') &&
+         (after.size() <= 2 || !(is_letter(after[0]) || after[0] == '-'));
+}
+
+bool IsWhole(const Cell& cell) {
+  const auto* number = std::get_if<double>(&cell);
+  return number != nullptr && *number == std::floor(*number);
 }
 
 std::string CellText(const Cell& cell) {

@@ -22,6 +22,8 @@ Cell ParseCell(std::string_view text, char decimal_mark = '.');
 // Whether it is a number with something around it, as "12%", "$5", "(3)" and "4 kg" are.
 bool IsDecoratedNumber(std::string_view text);
 
+bool IsWhole(const Cell& cell);
+
 // Empty for a missing cell.
 std::string CellText(const Cell& cell);
 

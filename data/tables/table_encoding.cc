@@ -1,118 +1,36 @@
-// EncodeTable(): matching a table to a schema, and filling the examples.
+// EncodeTable(): fitting a schema to a table or following one, and choosing the rows.
 #include <algorithm>
 #include <cmath>
-#include <limits>
-#include <map>
 #include <new>
 #include <optional>
-#include <set>
 #include <utility>
 
 #include "common/base/error.h"
 #include "common/base/text.h"
-#include "data/data_limits.h"
-#include "data/memory_dataset.h"
 #include "data/tables/table.h"
 #include "data/tables/table_cells.h"
+#include "data/tables/table_columns.h"
+#include "data/tables/table_examples.h"
 #include "data/tables/table_features.h"
 #include "data/tables/table_labels.h"
+#include "data/tables/table_matching.h"
 #include "data/tables/vocabulary.h"
 
 namespace gradwire {
 namespace {
 
-constexpr double kLargestFeature = std::numeric_limits<float>::max();
-
-// Where a table has what the schema describes.
-struct ColumnMatch {
-  std::vector<size_t> features;  // for each of the schema's columns
-  std::optional<size_t> label;
-};
-
-ColumnMatch MatchByPosition(const Table& table, const Reading& reading) {
-  const TableSchema& schema = reading.schema.table();
-  const int width = static_cast<int>(table.columns().size());
-  const bool lacks_label = schema.has_label_position() && width + 1 == schema.width();
-  if (width != schema.width() && (!lacks_label || reading.needs_labels)) {
-    throw InputError(
-        "{} has {} but the training data has {}, with the label; give it the same columns",
-        table.origin().name, Counted(width, "column"), schema.width());
-  }
-  const auto checked = [&](int position) -> size_t {
-    if (position >= 0 && position < width) return position;
-    throw InputError("the model's description of its columns is damaged; train it again");
-  };
-  ColumnMatch match;
-  if (schema.has_label_position() && !lacks_label) match.label = checked(schema.label_position());
-  for (const TableSchema::Column& column : schema.columns()) {
-    const bool moved = lacks_label && column.position() > schema.label_position();
-    match.features.push_back(checked(column.position() - (moved ? 1 : 0)));
-  }
-  return match;
-}
-
-ColumnMatch MatchByName(const Table& table, const Reading& reading) {
-  std::map<std::string, size_t> exact;
-  std::multimap<std::string, size_t> folded;
-  for (size_t column = 0; column < table.columns().size(); ++column) {
-    exact.emplace(table.columns()[column], column);
-    folded.emplace(FoldedText(table.columns()[column]), column);
-  }
-  std::set<size_t> taken;
-  std::vector<std::string> lacking;
-  const auto take = [&](const std::string& name, bool needed) -> std::optional<size_t> {
-    std::optional<size_t> column;
-    if (const auto same = exact.find(name); same != exact.end()) {
-      column = same->second;
-    } else if (const std::string key = FoldedText(name); folded.count(key) == 1) {
-      column = folded.find(key)->second;
-    }
-    if (column && taken.insert(*column).second) return column;
-    if (needed) lacking.push_back(name);
-    return std::nullopt;
-  };
-  ColumnMatch match;
-  for (const TableSchema::Column& column : reading.schema.table().columns())
-    match.features.push_back(take(column.name(), true).value_or(0));
-  match.label = take(reading.schema.label(), reading.needs_labels);
-  if (!lacking.empty()) {
-    throw InputError("{} has no column {}, as the training data has; add or rename it",
-                     table.origin().name, ListedCells(lacking, "or"));
-  }
-  return match;
-}
-
 // Why a cell cannot stand in a column of numbers, as "cause; fix"; or null.
-const char* NumberProblem(const Cell& cell) {
-  if (std::holds_alternative<std::string_view>(cell))
-    return "which holds numbers; write a plain number or leave the cell empty";
+const char* NumberProblem(const Cell& cell, const Reading& reading) {
+  if (std::holds_alternative<std::string_view>(cell)) {
+    return reading.ToFollow().has_table()
+               ? "which holds numbers; write a plain number or leave the cell empty"
+               : "which holds numbers; write a plain number, leave the cell empty, or name the "
+                 "column in --categorical or --drop_columns";
+  }
   const auto* number = std::get_if<double>(&cell);
   if (number != nullptr && std::abs(*number) > kLargestFeature)
     return "which is beyond a 32-bit float; write a smaller number or leave the cell empty";
   return nullptr;
-}
-
-// Those with numbers in `number_columns`, and a label if `label` is given.
-std::vector<size_t> UsableRows(const Table& table, const std::vector<size_t>& number_columns,
-                               std::optional<size_t> label, Reading& reading) {
-  std::vector<size_t> rows;
-  for (size_t row = 0; row < table.rows(); ++row) {
-    const auto bad = std::ranges::find_if(number_columns, [&](size_t column) {
-      return NumberProblem(table.At(row, column)) != nullptr;
-    });
-    if (bad != number_columns.end()) {
-      const Cell cell = table.At(row, *bad);
-      reading.OnBad(InputError("{} has {} in column {}, {}", table.Where(row),
-                               QuotedCell(CellText(cell)), QuotedCell(table.columns()[*bad]),
-                               NumberProblem(cell)));
-    } else if (label && std::holds_alternative<std::monostate>(table.At(row, *label))) {
-      reading.OnBad(InputError("{} has no label in column {}; fill it in", table.Where(row),
-                               QuotedCell(table.columns()[*label])));
-    } else {
-      rows.push_back(row);
-    }
-  }
-  return rows;
 }
 
 void CheckHasRows(const Table& table, size_t rows) {
@@ -121,44 +39,158 @@ void CheckHasRows(const Table& table, size_t rows) {
                    table.rows() > 0 ? "usable " : "");
 }
 
-// Fills in the schema, and returns the usable rows.
-std::vector<size_t> FitSchema(const Table& table, Reading& reading) {
-  const std::optional<size_t> label = FindLabelColumn(table, reading);
-  std::vector<ColumnKind> kinds = KindsOfColumns(table);
-  if (label) kinds[*label] = ColumnKind::kUnused;
-  std::vector<size_t> number_columns;
-  for (size_t column = 0; column < kinds.size(); ++column) {
-    if (kinds[column] == ColumnKind::kNumbers) number_columns.push_back(column);
+// Those with numbers in `number_columns` and, unless they are for predictions, a label and a split.
+std::vector<size_t> UsableRows(const Table& table, const std::vector<size_t>& number_columns,
+                               const ColumnMatch& match, Reading& reading) {
+  std::vector<size_t> rows;
+  for (size_t row = 0; row < table.rows(); ++row) {
+    const auto refuse = [&](size_t column, const char* problem) {
+      reading.OnBad(InputError("{} has {} in column {}, {}", table.Where(row),
+                               QuotedCell(CellText(table.At(row, column))),
+                               QuotedCell(table.columns()[column]), problem));
+    };
+    const auto bad = std::ranges::find_if(number_columns, [&](size_t column) {
+      return NumberProblem(table.At(row, column), reading) != nullptr;
+    });
+    if (bad != number_columns.end()) {
+      refuse(*bad, NumberProblem(table.At(row, *bad), reading));
+    } else if (match.label && (reading.needs_labels || !reading.settled) &&
+               table.At(row, *match.label) == Cell()) {
+      reading.OnBad(InputError("{} has no label in column {}; fill it in", table.Where(row),
+                               QuotedCell(table.columns()[*match.label])));
+    } else if (match.split && reading.needs_labels && !SplitInCell(table.At(row, *match.split))) {
+      refuse(*match.split, "which gives the split; write train, validation or test");
+    } else {
+      rows.push_back(row);
+    }
   }
-  std::vector<size_t> rows = UsableRows(table, number_columns, label, reading);
   CheckHasRows(table, rows.size());
+  return rows;
+}
+
+void MarkSplits(const Table& table, const ColumnMatch& match, const std::vector<size_t>& rows,
+                HoldOut& hold_out) {
+  hold_out.marked.clear();
+  if (!match.split) return;
+  for (const size_t row : rows)
+    hold_out.marked.push_back(SplitInCell(table.At(row, *match.split)).value_or(HoldOut::kTest));
+}
+
+// Prepares the table for a schema that was not fitted to it. Returns its columns of numbers.
+std::vector<size_t> FollowColumns(Table& table, const ColumnMatch& match, Reading& reading) {
+  const TableSchema& schema = reading.schema.table();
+  std::vector<size_t> number_columns;
+  std::vector<std::string> unused = table.columns();
+  for (size_t i = 0; const TableSchema::Column& column : schema.columns()) {
+    const size_t place = match.features[i++];
+    if (column.categories().empty()) number_columns.push_back(place);
+    if (column.verbatim()) table.MakeText(place);
+    unused[place].clear();
+  }
+  if (match.label) unused[*match.label].clear();
+  if (match.split) unused[*match.split].clear();
+  std::erase(unused, "");
+  if (!unused.empty()) {
+    reading.notes.push_back(fmt::format("Left out: {} of {} (not among the model's columns)",
+                                        ListedCells(unused), table.origin().name));
+  }
+  if (table.origin().named != reading.ToFollow().table().named()) {
+    reading.notes.push_back(fmt::format("The columns of {} are taken in the training data's order",
+                                        table.origin().name));
+  }
+  return number_columns;
+}
+
+// Finds the split column and the label, unless `match` has the one that is meant.
+void FindRoles(const Table& table, std::vector<ColumnKind>& kinds, ColumnMatch& match,
+               Reading& reading) {
+  const bool given = !reading.label.empty() || !table.origin().label.empty();
+  if (given) match.label = FindLabelColumn(table, kinds, reading);
+  match.split.reset();
+  for (size_t column = 0; column < kinds.size(); ++column) {
+    if (column == match.label || kinds[column] == ColumnKind::kCategorical ||
+        kinds[column] == ColumnKind::kDropped || std::ranges::count(match.features, column) > 0 ||
+        !IsSplitColumn(table, column))
+      continue;
+    if (match.split) {
+      throw InputError(
+          "columns {} and {} of {} both give the rows' splits; name one in --drop_columns",
+          QuotedCell(table.columns()[*match.split]), QuotedCell(table.columns()[column]),
+          table.origin().name);
+    }
+    match.split = column;
+    kinds[column] = ColumnKind::kOther;
+  }
+  if (!match.label) match.label = FindLabelColumn(table, kinds, reading);
+  if (match.label && kinds[*match.label] == ColumnKind::kDropped) {
+    throw InputError("--drop_columns names the label, {}; take it out there, or change --label",
+                     QuotedCell(table.columns()[*match.label]));
+  }
+}
+
+// Fills in the schema and `match`, and returns the usable rows.
+std::vector<size_t> FitSchema(Table& table, ColumnMatch& match, Reading& reading) {
+  const bool inherits = reading.inherited.has_table();
+  if (inherits) match = MatchColumns(table, reading.inherited);
+  std::vector<ColumnKind> kinds = KindsOfColumns(table, reading);
+  FindRoles(table, kinds, match, reading);
+  const ColumnKind label_kind =
+      match.label ? std::exchange(kinds[*match.label], ColumnKind::kOther) : ColumnKind::kOther;
 
   TableSchema& schema = *reading.schema.mutable_table();
   schema.Clear();
   schema.set_width(static_cast<int>(kinds.size()));
   schema.set_named(table.origin().named);
-  if (label) {
-    schema.set_label_position(static_cast<int>(*label));
-    FitClasses(table, *label, rows, reading);
+  std::vector<size_t> number_columns;
+  if (inherits) {
+    InheritColumns(table, match, reading);
+    number_columns = FollowColumns(table, match, reading);
   }
+  for (size_t column = 0; !inherits && column < kinds.size(); ++column) {
+    if (kinds[column] == ColumnKind::kNumbers) number_columns.push_back(column);
+  }
+  if (label_kind == ColumnKind::kNumbers && !inherits) number_columns.push_back(*match.label);
+  std::vector<size_t> rows = UsableRows(table, number_columns, match, reading);
+  if (match.label) {
+    schema.set_label_position(static_cast<int>(*match.label));
+    FitClasses(table, *match.label, label_kind, rows, reading);
+  }
+  if (match.split) {
+    schema.mutable_split()->set_name(table.columns()[*match.split]);
+    schema.mutable_split()->set_position(static_cast<int>(*match.split));
+    reading.notes.push_back(fmt::format(
+        "Column {} gives each row its split{}", QuotedCell(schema.split().name()),
+        IsWhole(table.At(rows[0], *match.split)) ? ": 0 is training, 1 validation and 2 test"
+                                                 : ""));
+  }
+  if (inherits) return rows;
+
+  MarkSplits(table, match, rows, reading.hold_out);
   const std::vector<HoldOut::Use> uses = reading.hold_out.UsesOf(std::ssize(rows));
   std::vector<size_t> training_rows;
   for (size_t i = 0; i < rows.size(); ++i) {
     if (uses[i] == HoldOut::kTraining) training_rows.push_back(rows[i]);
   }
+  CheckHasRows(table, training_rows.size());
   FitFeatures(table, kinds, training_rows, reading);
+  for (const auto& column : schema.columns()) match.features.push_back(column.position());
   return rows;
 }
 
-std::vector<size_t> RowsThatFitSchema(const Table& table, const ColumnMatch& match,
-                                      Reading& reading) {
-  std::vector<size_t> number_columns;
-  for (int i = 0; i < std::ssize(match.features); ++i) {
-    if (reading.schema.table().columns(i).categories().empty())
-      number_columns.push_back(match.features[i]);
+// Fills in `match`, and returns the usable rows.
+std::vector<size_t> FollowSchema(Table& table, ColumnMatch& match, Reading& reading) {
+  match = MatchColumns(table, reading.schema);
+  bool labelled = false;
+  for (size_t row = 0; match.label && !labelled && row < table.rows(); ++row)
+    labelled = table.At(row, *match.label) != Cell();
+  if (!labelled && reading.needs_labels) {
+    throw NoLabels(InputError("{} has no {}column {}, as the training data has; add or rename it",
+                              table.origin().name, match.label ? "labels in " : "",
+                              QuotedCell(reading.schema.label())));
   }
-  return UsableRows(table, number_columns, reading.needs_labels ? match.label : std::nullopt,
-                    reading);
+  if (reading.rereads) RequireSameColumns(table, match, reading);
+  if (labelled && reading.schema.table().verbatim_label()) table.MakeText(*match.label);
+  return UsableRows(table, FollowColumns(table, match, reading), match, reading);
 }
 
 // Removes the rows of unknown classes from `rows`.
@@ -189,134 +221,17 @@ std::vector<int32_t> LabelsOfRows(const Table& table, std::optional<size_t> colu
   return labels;
 }
 
-class RowEncoder {
- public:
-  RowEncoder(const Table& table, const TableSchema& schema, std::vector<size_t> columns)
-      : table_(table), schema_(schema), columns_(std::move(columns)) {
-    for (const TableSchema::Column& column : schema.columns()) {
-      categories_.emplace_back(column.categories());
-      values_ += std::max(1, column.categories_size());
-      pixels_ =
-          pixels_ && column.categories().empty() && column.mean() == 0 && column.scale() == 255;
-    }
-  }
-
-  std::shared_ptr<const Dataset> Load(const std::vector<size_t>& rows,
-                                      std::vector<int32_t> labels) {
-    if (values_ > kMaxExampleValues ||
-        rows.size() * values_ * sizeof(float) > uint64_t{kMaxSplitGibibytes} << 30) {
-      throw InputError(
-          "{} would become {} of {} values, over the limit of {} GiB or {} values a row; use fewer "
-          "rows or categories",
-          table_.origin().name, Counted(std::ssize(rows), "row"), values_, kMaxSplitGibibytes,
-          kMaxExampleValues);
-    }
-    if (pixels_ && std::ranges::all_of(rows, [&](size_t row) { return HoldsBytes(row); }))
-      return LoadAs<uint8_t>(rows, std::move(labels));
-    return LoadAs<float>(rows, std::move(labels));
-  }
-
-  // On the rows that were loaded.
-  void AddNotes(std::vector<std::string>& notes) const {
-    if (missing_ > 0) {
-      notes.push_back(fmt::format("The column's training mean stands in for {} of {}",
-                                  Counted(missing_, "missing number"), table_.origin().name));
-    }
-    if (unseen_ > 0) {
-      notes.push_back(
-          fmt::format("A category that no training row has is all zeros: {} of {}, as {}",
-                      Counted(unseen_, "cell"), table_.origin().name, first_unseen_));
-    }
-  }
-
- private:
-  // A square number of pixels is a grey image.
-  ImageShape Shape() const {
-    const int values = static_cast<int>(values_);
-    const int side = static_cast<int>(std::lround(std::sqrt(values)));
-    return pixels_ && side * side == values ? ImageShape{side, side, 1} : ImageShape{1, 1, values};
-  }
-
-  bool HoldsBytes(size_t row) const {
-    return std::ranges::all_of(columns_, [&](size_t column) {
-      return OwnLabel(table_.At(row, column)).value_or(256) < 256;
-    });
-  }
-
-  template <typename Value>
-  std::shared_ptr<const Dataset> LoadAs(const std::vector<size_t>& rows,
-                                        std::vector<int32_t> labels) {
-    auto row = rows.begin();
-    return LoadIntoMemory<Value>(Shape(), std::move(labels), [&](std::span<Value> block) {
-      for (; !block.empty(); block = block.subspan(values_)) Encode(*row++, block.data());
-    });
-  }
-
-  void Encode(size_t row, uint8_t* values) const {
-    for (const size_t column : columns_)
-      *values++ = static_cast<uint8_t>(std::get<double>(table_.At(row, column)));
-  }
-
-  void Encode(size_t row, float* values) {
-    for (int i = 0; i < schema_.columns_size(); ++i) {
-      const TableSchema::Column& column = schema_.columns(i);
-      const Cell cell = table_.At(row, columns_[i]);
-      if (column.categories().empty()) {
-        const auto* number = std::get_if<double>(&cell);
-        if (number == nullptr) ++missing_;
-        const double value =
-            ((number != nullptr ? *number : column.missing()) - column.mean()) / column.scale();
-        *values++ = static_cast<float>(std::clamp(value, -kLargestFeature, kLargestFeature));
-        continue;
-      }
-      std::fill_n(values, column.categories_size(), 0.0F);
-      if (const std::optional<int> category = categories_[i].Find(cell)) {
-        values[*category] = 1;
-      } else if (++unseen_ == 1) {
-        first_unseen_ = QuotedCell(CellText(cell)) + " in column " + QuotedCell(column.name());
-      }
-      values += column.categories_size();
-    }
-  }
-
-  const Table& table_;
-  const TableSchema& schema_;
-  const std::vector<size_t> columns_;  // the table's, for each of the schema's
-  std::vector<NameIndex> categories_;  // likewise
-  uint64_t values_ = 0;
-  bool pixels_ = true;
-  int64_t missing_ = 0;
-  int64_t unseen_ = 0;
-  std::string first_unseen_;
-};
-
 }  // namespace
 
-std::shared_ptr<const Dataset> EncodeTable(const Table& table, Reading& reading) try {
+std::shared_ptr<const Dataset> EncodeTable(Table& table, Reading& reading) try {
   CheckHasRows(table, table.rows());
-  std::vector<size_t> rows;
   ColumnMatch match;
-  if (!reading.settled) {
-    rows = FitSchema(table, reading);
-    match = MatchByPosition(table, reading);
-  } else if (reading.schema.table().columns().empty()) {
-    throw InputError("{} is a table, but the training data is not; give data in the same format",
-                     table.origin().name);
-  } else {
-    const bool by_name = table.origin().named && reading.schema.table().named();
-    match = by_name ? MatchByName(table, reading) : MatchByPosition(table, reading);
-    if (table.origin().named != reading.schema.table().named()) {
-      reading.notes.push_back(fmt::format(
-          "The columns of {} are taken in the training data's order", table.origin().name));
-    }
-    rows = RowsThatFitSchema(table, match, reading);
-  }
+  std::vector<size_t> rows =
+      reading.settled ? FollowSchema(table, match, reading) : FitSchema(table, match, reading);
   std::vector<int32_t> labels = LabelsOfRows(table, match.label, rows, reading);
   CheckHasRows(table, rows.size());
-  RowEncoder encoder(table, reading.schema.table(), match.features);
-  std::shared_ptr<const Dataset> dataset = encoder.Load(rows, std::move(labels));
-  encoder.AddNotes(reading.notes);
-  return dataset;
+  MarkSplits(table, match, rows, reading.hold_out);
+  return ExamplesOfRows(table, match.features, rows, std::move(labels), reading);
 } catch (const std::bad_alloc&) {
   throw JobError("{} does not fit in memory; use fewer workers on this host or a smaller set",
                  table.origin().name);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -9,6 +10,7 @@
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "data/tables/table_cells.h"
+#include "data/tables/table_columns.h"
 #include "data/tables/vocabulary.h"
 
 namespace gradwire {
@@ -46,8 +48,10 @@ ColumnKind KindOfColumnWithText(const Table& table, size_t column) {
       (numbers > 0 || many_texts || AreMostlyDistinct(distinct_texts.size(), texts))) {
     return ColumnKind::kNumbers;
   }
-  const bool codes = distinct_numbers.size() <= kFewValues && whole;
-  const bool is_text = numbers == 0 || (many_texts && 10 * texts >= numbers) ||
+  const bool codes =
+      distinct_numbers.size() <= kFewValues && (whole || 2 * distinct_numbers.size() <= numbers);
+  const bool is_text = numbers == 0 || (whole && table.HasCodes(column)) ||
+                       (many_texts && 10 * texts >= numbers) ||
                        (codes && texts >= 3 && 20 * texts >= numbers) ||
                        (distinct_numbers.size() <= kFewValues && texts > numbers);
   return is_text ? ColumnKind::kText : ColumnKind::kNumbers;
@@ -60,20 +64,28 @@ bool IsNamedLikeId(const std::string& name) {
          name.ends_with("ID");
 }
 
-// In a file that is sorted by class, such a column would give the label away.
+// Whether it numbers the rows, or did before they were shuffled or some were removed. In a file
+// that is or was sorted by class, such a column gives the label away.
 bool HoldsRowIds(const Table& table, size_t column) {
-  const bool counts_up = !table.origin().named && column == 0 && table.rows() > kFewValues;
-  if (!counts_up && !IsNamedLikeId(table.columns()[column])) return false;
-  std::set<double> seen;
+  const bool named = IsNamedLikeId(table.columns()[column]);
+  if (!named && table.rows() <= kFewValues) return false;
+  std::vector<double> ids;
   for (size_t row = 0; row < table.rows(); ++row) {
     const Cell cell = table.At(row, column);
     const auto* number = std::get_if<double>(&cell);
     if (number == nullptr) continue;
-    if (*number != std::floor(*number)) return false;
-    if (counts_up && !seen.empty() && *number != *seen.rbegin() + 1) return false;
-    seen.insert(*number);
+    // Most columns show at once that they are none.
+    if (!IsWhole(cell) || (!named && ids.size() == 1 && ids[0] == *number)) return false;
+    ids.push_back(*number);
   }
-  return 10 * seen.size() > 9 * table.rows();
+  const bool ordered = std::ranges::is_sorted(ids) || std::ranges::is_sorted(ids, std::greater());
+  std::ranges::sort(ids);
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+  if (10 * ids.size() <= 9 * table.rows()) return false;
+  if (named) return true;
+  // Measurements that lie this close together would repeat.
+  const double step = (ids.back() - ids.front()) / static_cast<double>(ids.size() - 1);
+  return step < 2 || (ordered && (step < 20 || step == ids[1] - ids[0]));
 }
 
 // Welford's method, which gives a constant column a variance of exactly 0.
@@ -91,7 +103,7 @@ struct ColumnMoments {
 
 class FeatureFitter {
  public:
-  FeatureFitter(const Table& table, std::span<const size_t> rows, Reading& reading)
+  FeatureFitter(Table& table, std::span<const size_t> rows, Reading& reading)
       : table_(table),
         rows_(rows),
         reading_(reading),
@@ -115,7 +127,8 @@ class FeatureFitter {
     ++number_columns_;
   }
 
-  void AddText(size_t column) {
+  void AddCategories(size_t column, bool asked_for) {
+    const bool verbatim = MakeTextUnlessWhole(table_, column);
     const std::string& name = table_.columns()[column];
     Vocabulary categories;
     size_t filled = 0;
@@ -125,15 +138,17 @@ class FeatureFitter {
       if (!std::holds_alternative<std::monostate>(cell)) ++filled;
     }
     if (categories.size() == 1) return LeaveOut(column, "the same in every row");
-    if (AreMostlyDistinct(categories.size(), filled))
+    if (!asked_for && AreMostlyDistinct(categories.size(), filled))
       return LeaveOut(column, "text that seldom repeats, as in names or ids");
     if (categories.size() > kMaxCategories) {
       throw InputError(
-          "column {} of {} has {} categories, over the limit of {}; group or remove them",
+          "column {} of {} has {} categories, over the limit of {}; group them, or name it in "
+          "--drop_columns",
           QuotedCell(name), table_.origin().name, WithCommas(std::ssize(categories)),
           WithCommas(kMaxCategories));
     }
     TableSchema::Column& fitted = Add(column);
+    fitted.set_verbatim(verbatim);
     for (const std::string& category : categories.Names()) fitted.add_categories(category);
     one_hot_.push_back(fmt::format("{} ({})", QuotedCell(name), categories.size()));
     categories.NoteOddities(name, oddities_);
@@ -175,7 +190,7 @@ class FeatureFitter {
     return fitted;
   }
 
-  const Table& table_;
+  Table& table_;
   const std::span<const size_t> rows_;
   Reading& reading_;
   const std::string scaling_;
@@ -187,7 +202,7 @@ class FeatureFitter {
 
 }  // namespace
 
-std::vector<ColumnKind> KindsOfColumns(const Table& table) {
+std::vector<ColumnKind> KindsOfColumns(const Table& table, const Reading& reading) {
   std::vector<ColumnKind> kinds(table.columns().size(), ColumnKind::kNumbers);
   for (size_t row = 0; row < table.rows(); ++row) {
     for (size_t column = 0; column < kinds.size(); ++column) {
@@ -200,11 +215,25 @@ std::vector<ColumnKind> KindsOfColumns(const Table& table) {
     if (kind == ColumnKind::kText) kind = KindOfColumnWithText(table, column);
     if (kind == ColumnKind::kNumbers && HoldsRowIds(table, column)) kind = ColumnKind::kRowIds;
   }
+  for (const size_t column : GivenColumns(table, "categorical", reading.categorical))
+    kinds[column] = ColumnKind::kCategorical;
+  for (const size_t column : GivenColumns(table, "drop_columns", reading.drop_columns))
+    kinds[column] = ColumnKind::kDropped;
   return kinds;
 }
 
-void FitFeatures(const Table& table, std::span<const ColumnKind> kinds,
-                 std::span<const size_t> rows, Reading& reading) {
+bool MakeTextUnlessWhole(Table& table, size_t column) {
+  bool whole = !table.HasCodes(column);
+  for (size_t row = 0; whole && row < table.rows(); ++row) {
+    const Cell cell = table.At(row, column);
+    whole = IsWhole(cell) || std::holds_alternative<std::monostate>(cell);
+  }
+  if (!whole) table.MakeText(column);
+  return !whole;
+}
+
+void FitFeatures(Table& table, std::span<const ColumnKind> kinds, std::span<const size_t> rows,
+                 Reading& reading) {
   FeatureFitter fitter(table, rows, reading);
   std::vector<ColumnMoments> moments(kinds.size());
   for (const size_t row : rows) {
@@ -215,7 +244,9 @@ void FitFeatures(const Table& table, std::span<const ColumnKind> kinds,
   }
   for (size_t column = 0; column < kinds.size(); ++column) {
     if (kinds[column] == ColumnKind::kNumbers) fitter.AddNumbers(column, moments[column]);
-    if (kinds[column] == ColumnKind::kText) fitter.AddText(column);
+    if (kinds[column] == ColumnKind::kText) fitter.AddCategories(column, false);
+    if (kinds[column] == ColumnKind::kCategorical) fitter.AddCategories(column, true);
+    if (kinds[column] == ColumnKind::kDropped) fitter.LeaveOut(column, "by --drop_columns");
     if (kinds[column] == ColumnKind::kRowIds) fitter.LeaveOut(column, "row numbers or ids");
   }
   fitter.Finish();

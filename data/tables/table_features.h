@@ -11,14 +11,25 @@
 
 namespace gradwire {
 
-enum class ColumnKind : uint8_t { kNumbers, kText, kRowIds, kUnused };
+enum class ColumnKind : uint8_t {
+  kNumbers,
+  kText,
+  kCategorical,  // by that flag
+  kRowIds,
+  kDropped,  // by that flag
+  kOther,    // the label or the split
+};
 
-// By column, judged from all rows, as it decides which of them are bad. Never kUnused.
-std::vector<ColumnKind> KindsOfColumns(const Table& table);
+// By column, judged from all rows, as it decides which of them are bad. Never kOther.
+std::vector<ColumnKind> KindsOfColumns(const Table& table, const Reading& reading);
+
+// For a column of classes or categories: makes it text unless it holds only plain whole numbers,
+// which go by value so that +1 and 1.0 are 1. Returns whether it did.
+bool MakeTextUnlessWhole(Table& table, size_t column);
 
 // Puts the columns' encoding into the schema, as fitted to `rows`. These have no text in a column
 // of numbers.
-void FitFeatures(const Table& table, std::span<const ColumnKind> kinds,
-                 std::span<const size_t> rows, Reading& reading);
+void FitFeatures(Table& table, std::span<const ColumnKind> kinds, std::span<const size_t> rows,
+                 Reading& reading);
 
 }  // namespace gradwire

@@ -1,115 +1,114 @@
 // Finding CSV, TSV and LIBSVM files, alone or as the splits in a folder.
 #include <algorithm>
 #include <new>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "common/base/error.h"
 #include "data/data_format.h"
+#include "data/split_names.h"
 #include "data/tables/csv_layout.h"
 #include "data/tables/csv_reader.h"
 #include "data/tables/libsvm_reader.h"
 #include "data/tables/table_cells.h"
-#include "data/tables/vocabulary.h"
 
 namespace gradwire {
 namespace {
 
-// "Iris_Train2.csv" has iris, train and csv.
-bool TableNameHas(const std::filesystem::path& path, const std::set<std::string_view>& words) {
-  const std::string name = path.filename().string() + ".";
-  std::string word;
-  for (size_t i = 0; i < name.size(); ++i) {
-    const bool small = name[i] >= 'a' && name[i] <= 'z';
-    const bool capital = name[i] >= 'A' && name[i] <= 'Z';
-    if (!small && (!capital || (i > 0 && name[i - 1] >= 'a'))) {
-      if (words.contains(FoldedText(word))) return true;
-      word.clear();
-    }
-    if (small || capital) word += name[i];
-  }
-  return false;
+bool HasEnding(const std::filesystem::path& path, std::string_view ending) {
+  const std::filesystem::path name = LowerCaseName(path);
+  return name.extension() == ending || name.stem().extension() == ending;
 }
 
 bool IsTableFile(const std::filesystem::path& path) {
-  const std::optional<std::string> start = StartOfText(path);
-  if (start && (LooksLikeLibsvm(*start) || LooksLikeCsv(*start))) return true;
   // With such a name it is claimed anyway: the reader says best what is wrong.
-  return TableNameHas(path.extension(), {"csv", "tsv"}) ||
-         TableNameHas(path.stem().extension(), {"csv", "tsv"});
+  for (const char* ending : {".csv", ".tsv", ".svm", ".libsvm"}) {
+    if (HasEnding(path, ending)) return true;
+  }
+  const std::string start = StartOfText(path);
+  return LooksLikeLibsvm(start) || LooksLikeCsv(start) || !UnreadFormatOf(start).empty();
 }
 
-Table ReadTableFile(const std::filesystem::path& path, Reading& reading) try {
-  const TableText file = ReadTableText(path, reading.notes);
-  const std::string_view start = std::string_view(file.text).substr(0, kTextStartBytes);
-  if (const std::string opening = FoldedText(TrimmedCell(start).substr(0, 9));
-      opening == "<!doctype" || opening.starts_with("<html")) {
-    throw InputError("{} is a web page, not a table; download the raw file", file.name);
+bool IsTableInFolder(const std::filesystem::path& path) {
+  const std::string name = LowerCaseName(path);
+  const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
+  const bool describes = has("readme") || name.starts_with("licen") || has(".licen") ||
+                         HasEnding(path, ".md") || name.ends_with("names") || has("names.");
+  return !describes && !name.starts_with("~$") && IsRegularFile(path) && IsTableFile(path);
+}
+
+// What the parts of one table have in common, as Spark, Dask, BigQuery and Hugging Face name them;
+// or nothing. Files such as "fold1.csv" and "sales2020.csv" may as well be different tables.
+std::string PartPattern(const std::filesystem::path& path) {
+  const std::string name = path.filename();
+  if (const std::optional<ShardName> shard = ShardName::Of(path)) return shard->pattern;
+  if (name.starts_with("part-") || name.ends_with(".part")) return "part";
+  const size_t padding = name.find("00");
+  const bool padded = padding != std::string::npos && padding > 0 && name[padding - 1] == '-';
+  return padded ? name.substr(0, padding) : "";
+}
+
+std::shared_ptr<const Dataset> ReadTableFiles(const SplitFiles& files, Reading& reading) try {
+  const std::string pattern = PartPattern(files[0]);
+  if (files.size() > 1 &&
+      (pattern.empty() || std::ranges::count(files, pattern, PartPattern) != std::ssize(files))) {
+    std::vector<std::string> names;
+    for (const std::filesystem::path& file : files) names.push_back(file.filename());
+    throw InputError(
+        "data folder '{}' holds several tables ({}); name one with --data, and any other with "
+        "--test_data, or call them part-0, part-1 and so on if they are one table",
+        files[0].parent_path().string(), QuotedNames(names));
   }
-  return LooksLikeLibsvm(start) ? ReadLibsvm(file, reading) : ReadCsv(file, reading);
+  Table table = [&] {
+    const TableText file = ReadTableText(files, reading.encoding);
+    const std::string_view start = std::string_view(file.text).substr(0, kTextStartBytes);
+    if (const std::string opening = FoldedText(TrimmedCell(start).substr(0, 9));
+        opening == "<!doctype" || opening.starts_with("<html")) {
+      throw InputError("{} is a web page, not a table; download the raw file", file.origin.name);
+    }
+    if (const std::string_view format = UnreadFormatOf(start);
+        !format.empty() && !reading.FollowsVersion1()) {
+      throw InputError("{} is in {}, which is not read; convert it to LIBSVM or CSV",
+                       file.origin.name, format);
+    }
+    return LooksLikeLibsvm(start) ? ReadLibsvm(file, reading) : ReadCsv(file, reading);
+  }();
+  return EncodeTable(table, reading);
 } catch (const std::bad_alloc&) {
   throw JobError(
       "data file '{}' does not fit in memory; use fewer workers on this host or a smaller set",
-      path.string());
+      files[0].string());
 }
 
-SplitSource TableSplit(const std::filesystem::path& path) {
-  return {
-      .path = path,
-      .read =
-          [path](Reading& reading) { return EncodeTable(ReadTableFile(path, reading), reading); },
-      .files = {path}};
-}
-
-std::optional<DataSource> FindTableFolder(const std::filesystem::path& folder) {
-  std::set<std::filesystem::path> files;
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename();
-    const bool is_aside = name.starts_with('.') || name.starts_with("~$") ||
-                          TableNameHas(name, {"readme", "license", "licence", "md", "names"});
-    if (!is_aside && entry.is_regular_file(error)) files.insert(entry.path());
-  }
-  std::vector<std::string> train;
-  std::vector<std::string> test;
-  std::vector<std::string> others;
-  for (const std::filesystem::path& file : files) {
-    if (!IsTableFile(file)) continue;
-    // LIBSVM's own sets are named like a1a and a1a.t.
-    const bool is_test = TableNameHas(file, {"test", "testing"}) || file.extension() == ".t" ||
-                         file.stem().extension() == ".t";
-    const bool is_train = TableNameHas(file, {"train", "training"});
-    (is_test == is_train ? others : is_test ? test : train).push_back(file.filename());
-  }
-  if (train.empty()) train.swap(others);
-  if (train.empty() && test.empty()) return std::nullopt;
-  if (train.size() > 1 || test.size() > 1) {
-    throw InputError(
-        "data folder '{}' holds several tables ({}); name one with --data, and any other with "
-        "--test_data",
-        folder.string(), ListedCells(train.size() > 1 ? train : test));
-  }
-  DataSource source;
-  if (!test.empty()) source.test = TableSplit(folder / test[0]);
-  if (!train.empty()) {
-    source.train = TableSplit(folder / train[0]);
-    source.train->read = [read = source.train->read, others](Reading& reading) {
-      if (!others.empty())
-        reading.notes.push_back(
-            fmt::format("Left out: {} (named neither train nor test)", ListedCells(others)));
-      return read(reading);
-    };
-  }
-  return source;
+DataSource LoneTable(const std::filesystem::path& path) {
+  const auto read = [path](Reading& reading) {
+    std::vector<std::string> others;
+    if (const std::string pattern = PartPattern(path); !pattern.empty() && reading.needs_labels) {
+      for (const std::filesystem::path& other : VisibleEntries(path.parent_path())) {
+        if (other.filename() != path.filename() && PartPattern(other) == pattern)
+          others.push_back(other.filename());
+      }
+    }
+    NoteUnusedIn(absolute(path).parent_path(), others, ", as only one part was named", reading);
+    return ReadTableFiles({path}, reading);
+  };
+  return {.train = SplitSource{.path = path, .read = read, .files = {path}}};
 }
 
 }  // namespace
 
 std::optional<DataSource> FindTableData(const std::filesystem::path& path) {
-  if (std::filesystem::is_directory(path)) return FindTableFolder(path);
-  if (!IsTableFile(path)) return std::nullopt;
-  return DataSource{.train = TableSplit(path)};
+  if (!IsFolder(path)) return IsTableFile(path) ? std::optional(LoneTable(path)) : std::nullopt;
+  SplitFiles tables = PartsIn(path, IsTableInFolder);
+  if (tables.size() == 1 && SplitInName(tables[0]) > NamedSplit::kTest) return LoneTable(tables[0]);
+  std::optional<DataSource> source = SplitsOfParts(path, tables, ReadTableFiles);
+  // Version 1 looked into no subfolder, and knew only the words "train" and "test".
+  std::erase_if(tables, [&](const std::filesystem::path& table) {
+    return path / table.filename() != table || SplitInName(table) > NamedSplit::kTest;
+  });
+  if (const std::optional<DataSource> earlier = SplitsOfParts(path, tables, ReadTableFiles))
+    source->version_1 = std::make_shared<DataSource>(*earlier);
+  return source;
 }
 
 }  // namespace gradwire

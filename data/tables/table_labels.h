@@ -8,20 +8,21 @@
 
 #include "data/reading.h"
 #include "data/tables/table.h"
+#include "data/tables/table_features.h"
 
 namespace gradwire {
-
-// The column of exactly that name, else the only one that has it in another letter case.
-std::optional<size_t> ColumnNamed(const Table& table, std::string_view name);
 
 // Whether a column of that name is taken for the label.
 bool IsLabelName(std::string_view name);
 
 // Throws an InputError that lists the choices, unless the reading needs no labels.
-std::optional<size_t> FindLabelColumn(const Table& table, Reading& reading);
+std::optional<size_t> FindLabelColumn(const Table& table, std::span<const ColumnKind> kinds,
+                                      Reading& reading);
 
-// Puts the label and its classes into the schema. Each of `rows` has a label.
-void FitClasses(const Table& table, size_t column, std::span<const size_t> rows, Reading& reading);
+// Puts the label and its classes into the schema. Each of `rows` has a label. Throws an
+// InputError if it holds no classes, unless its `kind` is kCategorical.
+void FitClasses(Table& table, size_t column, ColumnKind kind, std::span<const size_t> rows,
+                Reading& reading);
 
 // The label that a cell is, where labels are the data's own numbers.
 std::optional<int> OwnLabel(const Cell& cell);

@@ -1,24 +1,25 @@
-// The text of a data file, compressed or not, as UTF-8 with "\n" line ends.
+// The text of data files, compressed or not, as UTF-8 with "\n" line ends.
 #pragma once
 
 #include <filesystem>
-#include <optional>
 #include <string>
-#include <vector>
+
+#include "data/tables/table.h"
 
 namespace gradwire {
 
 inline constexpr size_t kTextStartBytes = 1 << 18;  // enough to tell the format
 
 struct TableText {
-  std::string name;  // for messages: "data file 'a.csv'"
+  Table::Origin origin;
   std::string text;
 };
 
-// Throws an InputError if the file is not text or is too large.
-TableText ReadTableText(const std::filesystem::path& path, std::vector<std::string>& notes);
+// That of `files`, one after another. `encoding` is iconv's name for theirs, or empty for UTF-8.
+// Throws an InputError if they are not such text or are too large.
+TableText ReadTableText(const SplitFiles& files, const std::string& encoding);
 
-// Its first lines, for telling the format; nothing if it is not text.
-std::optional<std::string> StartOfText(const std::filesystem::path& path);
+// Its first lines, undecoded. Digits and separators, which tell the format, show in any encoding.
+std::string StartOfText(const std::filesystem::path& path);
 
 }  // namespace gradwire

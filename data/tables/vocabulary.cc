@@ -26,7 +26,10 @@ const std::string& Vocabulary::Value::name() const {
 void Vocabulary::Add(const Cell& cell) {
   const std::string text = CellText(cell);
   Value& value = values_[VocabularyKey(text)];
-  if (const auto* number = std::get_if<double>(&cell)) value.number = *number;
+  if (value.spellings.empty()) {
+    const Cell parsed = ParseCell(text);
+    if (const auto* number = std::get_if<double>(&parsed)) value.number = *number;
+  }
   ++value.spellings[text];
   ++cells_;
 }

@@ -77,19 +77,32 @@ TEST_F(WholeFile, ReadsAsTheSameTextHoweverItWasSaved) {
   EXPECT_EQ(TextOf("\xef\xbb\xbf" + text), text);
   EXPECT_EQ(TextOf("a: é€😀\r\n\r\nb\r\n"), text);
   EXPECT_EQ(TextOf("a: é€😀\r\rb\r"), text);
-  for (const bool big_endian : {false, true}) {
-    EXPECT_EQ(TextOf(Utf16Bytes(u"\ufeffa: é€😀\r\n\r\nb\r\n", big_endian)), text);
-    EXPECT_EQ(TextOf(Utf16Bytes(u"a: é€😀\n\nb\n", big_endian)), text);
-  }
   EXPECT_EQ(TextOf(""), "");
 }
 
-TEST_F(WholeFile, IsRefusedIfItIsNotText) {
-  const char16_t lone_surrogate[] = {u'a', 0xd83d, u'b', 0};
-  for (const std::string& bytes : {std::string("abc\0def", 7), Utf16Bytes(u"ab", false) + "c",
-                                   Utf16Bytes(lone_surrogate, true)}) {
-    EXPECT_THAT([&] { TextOf(bytes); }, FailsWith(kExitBadInput, "is not a text file"));
+TEST_F(WholeFile, IsRefusedIfItIsNotUtf8) {
+  for (const std::string& bytes :
+       {std::string("abc\0def", 7), Utf16Bytes(u"ab", false), Utf16Bytes(u"\ufeffab", true),
+        std::string("caf\xe9"), std::string("cut \xe2\x82")}) {
+    EXPECT_THAT([&] { TextOf(bytes); }, FailsWith(kExitBadInput, "save it as UTF-8"));
   }
+  EXPECT_THAT([&] { TextOf("a\nb\n\xa3\n"); }, FailsWith(kExitBadInput, "line 3 has other bytes"));
+}
+
+TEST(DecodeText, TakesAnyEncodingByItsName) {
+  const auto decoded = [](const std::string& bytes, const char* encoding) {
+    return DecodeText(bytes, encoding, "file", "mend it");
+  };
+  EXPECT_EQ(decoded("\xa3\xf3"
+                    "d\x9f\r\n",
+                    "cp1250"),
+            "Łódź\n");
+  EXPECT_EQ(decoded("\xe0", "cp1255"), "א");  // iconv holds it back, in case a vowel follows
+  EXPECT_EQ(decoded(std::string(100'000, '\x80'), "cp1252").size(), 300'000);
+  for (const bool big_endian : {false, true})
+    EXPECT_EQ(decoded(Utf16Bytes(u"\ufeffé€😀\r\n", big_endian), "utf-16"), "é€😀\n");
+  EXPECT_THAT([&] { decoded("\x81", "cp1252"); }, FailsWith(kExitBadInput, "is not cp1252 text"));
+  EXPECT_THAT([&] { decoded("a", "polish"); }, FailsWith(kExitBadInput, "'polish' is not known"));
 }
 
 TEST_F(WholeFile, IsRefusedPastTheSizeLimit) {

@@ -41,9 +41,6 @@ TEST(Csv, GivesTheCleanFilesResultHoweverItWasSaved) {
       {"byte-order mark", "\xef\xbb\xbf" + kBirds},
       {"CRLF", Birds({{"\n", "\r\n"}})},
       {"CR", Birds({{"\n", "\r"}})},
-      {"UTF-16LE", BirdsInUtf16(false)},
-      {"UTF-16BE", BirdsInUtf16(true)},
-      {"Windows-1252", Birds({{"ô", "\xf4"}})},
       {"separate accent", Birds({{"3,Cô", "3,Co\u0302"}})},
       {"no last line end", kBirds.substr(0, kBirds.size() - 1)},
       {"tabs", Birds({{",", "\t"}})},
@@ -56,6 +53,9 @@ TEST(Csv, GivesTheCleanFilesResultHoweverItWasSaved) {
       {"thousands spaces", Birds({{",", ";"}, {".", ","}, {"1250", "1\u00a0250"}})},
       {"thousands commas", Birds({{"1250.5", "\"1,250.5\""}})},
       {"exponents and signs", Birds({{"1250.5", "+1.2505E3"}, {"-", "\u2212"}})},
+      {"negatives in brackets", Birds({{"-2.25", "(2.25)"}})},
+      {"minus at the end", Birds({{"-2.25", "2.25-"}})},
+      {"full-width digits", Birds({{"1250.5", "１２５０.５"}})},
       {"sep line", "sep=;\n" + Birds({{",", ";"}})},
       {"title", "Birds, 2024\n\n" + kBirds},
       {"padded title", "Birds,,\nRows,4,\n,,\n" + kBirds},
@@ -91,6 +91,22 @@ TEST(Csv, GivesTheCleanFilesResultHoweverItWasSaved) {
   }
 }
 
+TEST(Csv, IsUtf8UnlessAnotherEncodingIsNamed) {
+  for (const auto& [encoding, content] : {std::pair{"utf-16", BirdsInUtf16(false)},
+                                          {"utf-16", BirdsInUtf16(true)},
+                                          {"cp1252", Gzipped(Birds({{"ô", "\xf4"}}))}}) {
+    ExpectTableRefused(content, "name its encoding with --encoding");
+    const DataSplits data = OpenTable(content, {.encoding = encoding, .feature_scaling = "none"});
+    EXPECT_EQ(RowsOf(data), kBirdRows);
+    EXPECT_EQ(data.schema.table().columns(1).categories(0), "Côte");
+  }
+  const std::string polish =
+      "x,label\n1,\xa3\xf3"
+      "d\x9f\n2,Opole\n";
+  ExpectTableRefused(polish, "is not UTF-8 text, as line 2 has");
+  EXPECT_EQ(ClassesOf(OpenTable(polish, {.encoding = "cp1250"})), "Opole|Łódź");
+}
+
 TEST(Csv, ReadsNumbersThatSpacesSeparate) {
   EXPECT_EQ(RowsOf(OpenTable("  1.5   2 0\n 2.5\t-3 1 \n", Unscaled())),
             (TableRows{{1.5, 2, 0}, {2.5, -3, 1}}));
@@ -108,9 +124,8 @@ TEST(Csv, KnowsAHeaderOfWavelengthsByItsLabel) {
 }
 
 TEST(Csv, SaysWhatItAssumed) {
-  EXPECT_THAT(NotesOf(OpenTable("Birds\n" + Birds({{",", ";"}, {".", ","}, {"ô", "\xf4"}}))),
-              AllOf(HasSubstr("Left out: line 1 of"), HasSubstr("decimal commas"),
-                    HasSubstr("Windows-1252")));
+  EXPECT_THAT(NotesOf(OpenTable("Birds\n" + Birds({{",", ";"}, {".", ","}}))),
+              AllOf(HasSubstr("Left out: line 1 of"), HasSubstr("decimal commas")));
 }
 
 TEST(Csv, RefusesAMarkThatMayPartDecimalsOrThousands) {
@@ -161,7 +176,7 @@ TEST(Csv, RefusesWhatIsNoTable) {
   EXPECT_THAT(open(""), FailsWith(kExitBadInput, "has no rows of data"));
   EXPECT_THAT(open(kBirdsHeader), FailsWith(kExitBadInput, "has no rows of data"));
   EXPECT_THAT(open("<!DOCTYPE html>\n<p>404"), FailsWith(kExitBadInput, "is a web page"));
-  EXPECT_THAT(open({"PK\3\4\0\0\0", 7}), FailsWith(kExitBadInput, "is not a text file"));
+  EXPECT_THAT(open({"PK\3\4\0\0\0", 7}), FailsWith(kExitBadInput, "is not UTF-8 text"));
   ExpectTableRefused("Some notes.\nThey are, in short, no table.\nAt all.\n",
                      "no data in a known format");
   ExpectTableRefused("a,a,label\n1,2,x\n", "two columns named 'a'");
@@ -183,7 +198,7 @@ TEST(Csv, FindsTheSplitsInAFolder) {
   const DataSplits data = OpenData({.data = folder.path(), .reading = Unscaled()});
   EXPECT_EQ(RowsOf(data), kBirdRows);
   EXPECT_EQ(RowsOf({.train = data.test}), (TableRows{{7, 0, 1, 1}}));
-  EXPECT_THAT(NotesOf(data), HasSubstr("Left out: 'latest.csv'"));
+  EXPECT_THAT(NotesOf(data), HasSubstr("'latest.csv'"));
 
   folder.Write("train2.csv", kBirds);
   EXPECT_THAT([&] { OpenData({.data = folder.path()}); },
@@ -193,8 +208,8 @@ TEST(Csv, FindsTheSplitsInAFolder) {
 TEST(Csv, ReadsThePenguins) {
   const char* shared = std::getenv("GRADWIRE_TEST_DATA");
   if (shared == nullptr) GTEST_SKIP() << "GRADWIRE_TEST_DATA is not set";
-  const DataSplits data =
-      OpenData({.data = std::string(shared) + "/samples/penguins_processed.csv"});
+  const DataSplits data = OpenData({.data = std::string(shared) + "/samples/penguins_processed.csv",
+                                    .reading = {.label = "species"}});
   EXPECT_EQ(data.train->size(), 334);
   EXPECT_EQ(data.train->shape(), (ImageShape{1, 1, 4}));
   EXPECT_EQ(data.train->classes(), 3);

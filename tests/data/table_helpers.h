@@ -1,6 +1,7 @@
 // Opening tables that a test spells out.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,13 @@
 namespace gradwire {
 
 using TableRows = std::vector<std::vector<float>>;
+
+// `text` and then a line for each of the rows.
+inline std::string TableOf(std::string text, int rows,
+                           const std::function<std::string(int)>& row_text) {
+  for (int row = 0; row < rows; ++row) text += "\n" + row_text(row);
+  return text;
+}
 
 // The file's name says nothing of its format.
 inline DataSplits OpenTable(std::string_view content, Reading reading = {}) {

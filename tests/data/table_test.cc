@@ -1,7 +1,6 @@
 #include "data/tables/table.h"
 
 #include <array>
-#include <functional>
 
 #include "tests/data/table_helpers.h"
 
@@ -12,11 +11,6 @@ using testing::HasSubstr;
 
 constexpr std::string_view kFruit =
     "weight,colour,label\n1,red,pear\n5,green,apple\n1,red,pear\n5,green,apple\n";
-
-std::string TableOf(std::string text, int rows, const std::function<std::string(int)>& row_text) {
-  for (int row = 0; row < rows; ++row) text += "\n" + row_text(row);
-  return text;
-}
 
 TEST(Table, StandardisesNumbersAndSpreadsCategories) {
   const DataSplits data = OpenTable(kFruit);
@@ -66,7 +60,7 @@ TEST(Table, IsFittedOnlyToTheRowsThatAreTrainedOn) {
 
 TEST(Table, HoldsOutEveryClassOfASortedFile) {
   const DataSplits data = OpenTable(
-      TableOf("x,label", 300, [](int row) { return fmt::format("{},{}", row, row / 100); }),
+      TableOf("x,label", 300, [](int row) { return fmt::format("{}.5,{}", row, row / 100); }),
       {.hold_out = {.test_share = 0.1}});
   EXPECT_EQ(LabelOf(*data.test, 0), 0);
   EXPECT_EQ(LabelOf(*data.test, data.test->size() - 1), 2);
@@ -93,10 +87,9 @@ TEST(Table, OfPixelsEqualsTheIdxFiles) {
 }
 
 TEST(Table, FindsTheLabelOrListsTheChoices) {
-  EXPECT_EQ(OpenTable("kind,x\n0,0.5\n1,1.5\n").schema.label(), "kind");
   EXPECT_EQ(OpenTable("a,Target,b\nu,v,w\nx,y,z\n").schema.label(), "Target");
   const std::string_view two = "kind,x,sex\n0,0.5,f\n1,1.5,m\n";
-  ExpectTableRefused(two, "pass --label with 'kind' or 'sex'");
+  ExpectTableRefused(two, "pass --label with 'kind', 'x' or 'sex'");
   ExpectTableRefused("0,0.5,1\n1,1.5,0\n", "pass --label with its number, from 1 to 3");
   EXPECT_EQ(OpenTable(two, Unscaled("SEX")).schema.label(), "sex");
   EXPECT_EQ(OpenTable(two, Unscaled("1")).schema.label(), "kind");
@@ -138,13 +131,16 @@ TEST(Table, DoesNotTakePricesForIds) {
       "has '$0.5' in column 'price'");
 }
 
-TEST(Table, RefusesTooManyCategoriesAndTooLargeAnEncoding) {
+TEST(Table, HoldsAsManyCategoriesAsTheLimitInAnyNumberOfRows) {
   const auto with_categories = [](int categories, int rows) {
     return TableOf("c,label", rows,
-                   [&](int row) { return fmt::format("c{},{}", row % categories, row % 2); });
+                   [&](int row) { return fmt::format("c{:05},{}", row % categories, row % 2); });
   };
   ExpectTableRefused(with_categories(10'001, 20'002), "10,001 categories, over the limit");
-  ExpectTableRefused(with_categories(10'000, 108'000), "over the limit of 4 GiB");
+  std::vector<float> last(10'000);
+  last[7'999] = 1;
+  // As floats, these rows would take over 4 GiB.
+  EXPECT_EQ(ValuesOf(*OpenTable(with_categories(10'000, 108'000)).train, 107'999), last);
 }
 
 TEST(Table, MatchesASettledSchemaByNameOrElseByPosition) {
@@ -155,7 +151,8 @@ TEST(Table, MatchesASettledSchemaByNameOrElseByPosition) {
   EXPECT_EQ(RowsOf(OpenTable("7,red,pear\n", Following(trained))), labelled);
   ExpectTableRefused("weight,label\n7,pear\n", "has no column 'colour'", Following(trained));
   ExpectTableRefused("weight,colour\n7,red\n", "has no column 'label'", Following(trained));
-  ExpectTableRefused("7,red\n8,red\n", "has 2 columns but the training data has 3",
+  ExpectTableRefused("7,red\n8,red\n", "has no column 'label'", Following(trained));
+  ExpectTableRefused("7,red,1,2\n", "has 4 columns but the training data has 3",
                      Following(trained));
   ExpectTableRefused("weight,colour,label\nheavy,red,pear\n", "has 'heavy' in column 'weight'",
                      Following(trained));
@@ -167,7 +164,7 @@ TEST(Table, NeedsNoLabelsForPredictions) {
                               "7,red,plum\n7,red,plum\n", "7,red\n7,red\n"})
     EXPECT_EQ(RowsOf(OpenTable(content, reading))[0], (std::vector<float>{2, 0, 1, 0})) << content;
 
-  const Reading label_first = Following(OpenTable("a,1.5,2.5\nb,3.5,4.5\n", Unscaled()), false);
+  const Reading label_first = Following(OpenTable("a,1.5,2.5\nb,3.5,4.5\n", Unscaled("1")), false);
   EXPECT_EQ(RowsOf(OpenTable("8,9\n", label_first)), (TableRows{{8, 9, 0}}));
   ExpectTableRefused("8,9,\n", "add a header", label_first);
 }

@@ -1,4 +1,4 @@
-// A text file in any of the encodings that editors save.
+// A text file as editors save it, in UTF-8 or not.
 #include <glog/logging.h>
 
 #include "common/files/whole_file.h"

@@ -49,7 +49,7 @@ TEST_F(OwnModel, DataWithoutATestSplitHasAShareHeldOutApartFromValidation) {
       testing::ContainsRegex("Validation .* of 200 examples.*\nTest accuracy .* of 100 examples"));
   EXPECT_EQ(SummaryOf("both")["examples"], 700);
   EXPECT_EQ(Train("asked", job + Words{"--test_share=0.25"})["examples"], 750);
-  EXPECT_EQ(Train("whole", job)["examples"], 1000) << "as earlier releases trained on IDX files";
+  EXPECT_EQ(Train("default", job)["examples"], 900);
 }
 
 TEST_F(OwnModel, EarlyStoppingEndsAtOneStepInEveryLayoutAndStaysEnded) {
@@ -91,7 +91,7 @@ TEST_F(OwnModel, ARunIsNotMixedUpWithDataThatHasChanged) {
   const auto write = [&](const std::string& header, const std::string& second_class, int rows) {
     std::string text = header + ",label\n";
     for (int row = 0; row < rows; ++row)
-      text += fmt::format("{},{},{}\n", row, row % 7, row % 2 ? second_class : "b");
+      text += fmt::format("{}.5,{},{}\n", row, row % 7, row % 2 ? second_class : "b");
     folder_.Write("t.csv", text);
   };
   folder_.Write("net.pbtxt", "layer { dense { outputs: 3 } } layer { dense {} }");
@@ -106,8 +106,8 @@ TEST_F(OwnModel, ARunIsNotMixedUpWithDataThatHasChanged) {
   write("x,y", "c", 51);
   EXPECT_TRUE(
       Program(folder_, {"gradwire", "eval", "first"}).EndsWith(2, "has changed since the run"));
-  write("y,x", "c", 50);
-  EXPECT_TRUE(Start("swapped", job + Words{"--init_weights=first"}).EndsWith(2, "other columns"));
+  write("x,z", "c", 50);
+  EXPECT_TRUE(Start("other", job + Words{"--init_weights=first"}).EndsWith(2, "has no column 'y'"));
 }
 
 // The batch is one image over and over, so a small one stands for the course's 128.

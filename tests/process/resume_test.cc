@@ -194,6 +194,7 @@ TEST_F(DiskFault, AFullDiskFailsAJobThatAskedForCheckpointsAndLosesNoneOfThem) {
 
 TEST_F(DiskFault, AFullDiskDoesNotFailAJobThatAskedForNoneButIsSaid) {
   Program lead = Ps(kWideJob + Words{"--steps=3", "--workers=1", "--stall_timeout=3"});
+  ASSERT_TRUE(lead.Says("Data: "));  // any sooner, the limit would have the job refused
   ASSERT_EQ(prlimit(lead.pid(), RLIMIT_FSIZE, &kRoomForNoCheckpoint, nullptr), 0);
   EXPECT_TRUE(Worker().EndsWith(0));
   ASSERT_TRUE(lead.EndsWith(0));

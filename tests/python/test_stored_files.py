@@ -29,6 +29,8 @@ DATA_OF_RUN = {
     "packed": "pets.gwpack",
 }
 
+ENCODING = {"windows_table": ["--encoding", "cp1252"]}
+
 
 @pytest.fixture
 def stored(tmp_path):
@@ -64,7 +66,7 @@ def test_a_stored_run_resumes_to_the_weights_that_its_release_reached(gradwire, 
     weights, summary = floats_of(run), summary_of(run)
     for file in ("checkpoints/step-000000020.ckpt", "model.safetensors"):
         (run / file).unlink()
-    result = gradwire("train", "--resume", "--run_dir", run)
+    result = gradwire("train", "--resume", "--run_dir", run, *ENCODING.get(name, []))
     succeeded(result)
     assert "Resuming from step 10," in result.stderr
     assert floats_of(run) == pytest.approx(weights, abs=1e-4)
@@ -75,17 +77,18 @@ def test_a_stored_run_resumes_to_the_weights_that_its_release_reached(gradwire, 
 @pytest.mark.parametrize("name", DATA_OF_RUN)
 def test_a_stored_run_evaluates_and_predicts_as_in_its_release(gradwire, stored, name):
     run = stored / "runs" / name
+    flags = ENCODING.get(name, [])
     answers = sorted(stored.glob(f"answers/{name}.eval_*.json"))
     assert answers
     for answer in answers:
         then = json.loads(answer.read_text())
         split = answer.stem.rpartition("_")[2]
-        now = json.loads(succeeded(gradwire("eval", run, "--split", split, "--json")))
+        now = json.loads(succeeded(gradwire("eval", run, "--split", split, "--json", *flags)))
         assert now["loss"] == pytest.approx(then["loss"], abs=1e-5)
         for key in ("examples", "accuracy", "classes", "matrix"):
             assert now[key] == then[key]
 
-    printed = succeeded(gradwire("predict", run, f"data/{DATA_OF_RUN[name]}", cwd=stored))
+    printed = succeeded(gradwire("predict", run, f"data/{DATA_OF_RUN[name]}", *flags, cwd=stored))
     expected = (stored / f"answers/{name}.predict.csv").read_text()
     for now, then in zip(*map(csv.DictReader, map(io.StringIO, (printed, expected))), strict=True):
         assert float(now["probability"]) == pytest.approx(float(then.pop("probability")), abs=1e-5)

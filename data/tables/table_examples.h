@@ -1,0 +1,23 @@
+// From a table's rows to examples, by a finished schema.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <vector>
+
+#include "data/reading.h"
+#include "data/tables/table.h"
+
+namespace gradwire {
+
+inline constexpr double kLargestFeature = std::numeric_limits<float>::max();
+
+// `columns` are the table's, one for each of the schema's. Each of `rows` has one of `labels`, and
+// no text in a column of numbers.
+std::shared_ptr<const Dataset> ExamplesOfRows(const Table& table, std::vector<size_t> columns,
+                                              const std::vector<size_t>& rows,
+                                              std::vector<int32_t> labels, Reading& reading);
+
+}  // namespace gradwire

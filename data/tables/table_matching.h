@@ -1,0 +1,30 @@
+// Finding the columns of a schema in another table.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "data/schema.pb.h"
+#include "data/tables/table.h"
+
+namespace gradwire {
+
+struct ColumnMatch {
+  std::vector<size_t> features;  // for each of the schema's columns
+  std::optional<size_t> label;
+  std::optional<size_t> split;
+};
+
+// By name if both have names, else by position. Throws an InputError if a feature is missing.
+ColumnMatch MatchColumns(const Table& table, const DataSchema& schema);
+
+// For the table that `reading`'s schema was made from. Throws an InputError if its columns have
+// other places or --label names another.
+void RequireSameColumns(const Table& table, const ColumnMatch& match, const Reading& reading);
+
+// Gives `reading`'s schema the inherited one's columns. Throws an InputError if a flag asks for
+// another encoding of them.
+void InheritColumns(const Table& table, const ColumnMatch& match, Reading& reading);
+
+}  // namespace gradwire

@@ -1,0 +1,20 @@
+// Opening a job's data by the schema of the run that it resumes or fine-tunes, if any.
+#pragma once
+
+#include "common/config/process_flags.h"
+#include "common/wire/wire.pb.h"
+#include "data/open_data.h"
+
+namespace gradwire {
+
+// For whoever decides the job. With a checkpoint to resume from, the data is read as it was then.
+// Otherwise a table is encoded as the run of --init_weights did, or afresh.
+DataSplits OpenJobData(const JobConfig& job, const ProcessOptions& options);
+
+// For a worker, which reads it as ps 0 has.
+DataSplits OpenJobData(const wire::JobSpec& job, const LocalFiles& local);
+
+// What another host needs of --init_weights: that file and, if it is a run's model, the schema.
+SplitFiles InitialWeightFiles(const std::filesystem::path& weights);
+
+}  // namespace gradwire
