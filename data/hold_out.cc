@@ -86,14 +86,19 @@ std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> all,
   return std::make_shared<Part>(std::move(all), std::move(indices));
 }
 
-std::shared_ptr<const Dataset> Unsorted(std::shared_ptr<const Dataset> data) {
+std::shared_ptr<const Dataset> Unsorted(std::shared_ptr<const Dataset> data, bool as_version_1) {
   constexpr int64_t kProbes = 32;
   std::vector<int32_t> labels(kProbes);
   for (int64_t i = 0; i < kProbes; ++i)
     labels[i] = data->LabelOf(i * (data->size() - 1) / (kProbes - 1));
   const bool sorted =
       std::ranges::is_sorted(labels) || std::ranges::is_sorted(labels, std::greater());
-  if (!sorted || labels.front() == labels.back()) return data;
+  // In a random order, at least about half of the neighbours differ if the classes are of one size.
+  int64_t changes = 0;
+  for (int64_t i = 1; i < data->size(); ++i)
+    changes += data->LabelOf(i) != data->LabelOf(i - 1) ? 1 : 0;
+  const bool in_runs = !as_version_1 && changes > 0 && 4 * changes < data->size();
+  if (!in_runs && (!sorted || labels.front() == labels.back())) return data;
   const ExampleOrder order(data->size(), 0, 0);
   std::vector<int32_t> indices(data->size());
   for (int32_t i = 0; i < std::ssize(indices); ++i) indices[i] = static_cast<int32_t>(order[i]);

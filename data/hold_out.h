@@ -31,9 +31,11 @@ struct HoldOut {
 std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> all,
                                       const std::vector<HoldOut::Use>& uses, HoldOut::Use use);
 
-// `data` in a fixed shuffled order if it looks sorted by class, so that its first examples are a
-// fair sample. Otherwise `data` itself. The fingerprint stays the same.
-std::shared_ptr<const Dataset> Unsorted(std::shared_ptr<const Dataset> data);
+// `data` in a fixed shuffled order if it looks sorted by class or comes in runs of one, so that its
+// first examples are a fair sample. Otherwise `data` itself. The fingerprint stays the same.
+// Version 1 heeded only labels that rise or fall.
+std::shared_ptr<const Dataset> Unsorted(std::shared_ptr<const Dataset> data,
+                                        bool as_version_1 = false);
 
 // Whether both hold the same examples with the same labels, in any order. It reads them all if they
 // are equally many and their fingerprints differ.

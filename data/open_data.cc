@@ -200,7 +200,7 @@ DataSplits OpenData(const DataRequest& request) {
         "data");
   }
   if (splits.test && request.test_examples > 0 && request.test_examples < splits.test->size())
-    splits.test = Unsorted(splits.test);
+    splits.test = Unsorted(splits.test, reading.FollowsVersion1());
   return splits;
 }
 

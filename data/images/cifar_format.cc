@@ -1,6 +1,7 @@
 // CIFAR's binary version: records of a label byte (CIFAR-100: a coarse and a fine one) and then
 // (3, 32, 32) pixels. There is no header.
 #include <algorithm>
+#include <cstdlib>
 #include <new>
 #include <sstream>
 #include <string>
@@ -201,6 +202,14 @@ class CifarReader {
 };
 
 std::shared_ptr<const Dataset> ReadCifar(const SplitFiles& files, Reading& reading) {
+  // CIFAR-10's batches are numbered from 1, and `files` are in order.
+  const std::string last = files.back().filename();
+  const int number =
+      last.starts_with("data_batch_") ? static_cast<int>(std::strtol(&last[11], nullptr, 10)) : 0;
+  if (files.size() > 1 && number > std::ssize(files) && !reading.FollowsVersion1()) {
+    reading.OnBad(InputError("a batch before data file '{}' is missing; download or copy it again",
+                             files.back().string()));
+  }
   return CifarReader(files, reading).Read();
 }
 

@@ -8,6 +8,7 @@
 
 #include "common/base/text.h"
 #include "data/data_limits.h"
+#include "data/split_names.h"
 
 namespace gradwire {
 namespace {
@@ -88,6 +89,14 @@ std::string ExampleFeatures::LikelyImageKey() const {
     if (is_binary || (is_list(feature) && (by_key_.size() <= 2 || StatesSize()))) {
       candidates.push_back(key);
     }
+  }
+  const auto is_encoded = [&](const std::string& key) {
+    return Find(key)->has_texts() && HasImageMagic(Find(key)->texts().value(0));
+  };
+  if (candidates.size() > 1 && std::ranges::any_of(candidates, is_encoded)) {
+    throw InputError(
+        "any of the keys {} may hold a record's image; write the one to learn from as 'image'",
+        QuotedNames(candidates));
   }
   return candidates.size() == 1 ? candidates.front() : "";
 }

@@ -191,6 +191,23 @@ TEST_F(Splits, ThatAreMarkedAreKeptAndOthersAreDrawnFromTheTrainingRows) {
               testing::UnorderedElementsAre(kTraining, kValidation));
 }
 
+TEST_F(Splits, InRunsOfAClassAreMixedBeforeOnlyTheFirstExamplesAreTested) {
+  Fill("a", {"train/1", "train/2", "train/10"});
+  for (int i = 0; i < 8; ++i) Fill("a", {"test/1", "test/2", "test/10"});  // listed as 1, 10, 2
+  const std::vector<int32_t> labels =
+      LabelsOf(*OpenData({.data = folder / "a", .test_examples = 8}).test);
+  EXPECT_THAT(std::vector(labels.begin(), labels.begin() + 8), testing::IsSupersetOf({0, 1, 2}));
+}
+
+TEST_F(Splits, ThatLackABatchOrHaveTwoImagesInARecordAreRefused) {
+  for (const char* name : {"a/data_batch_1.bin", "a/data_batch_3.bin"})
+    folder.Write(name, '\1' + SomePixels({32, 32, 3}, 1));
+  ExpectRefused("a", "data_batch_3.bin' is missing");
+  folder.Write("b",
+               RecordsOf({{{"photo", NextPng()}, {"mask", NextPng()}, {"label", OneNumber(0)}}}));
+  ExpectRefused("b", "any of the keys 'mask' and 'photo'");
+}
+
 // For this thread, as on an NFS mount without its lock daemon.
 bool MakeFlockFail() {
   std::array<sock_filter, 4> rules = {
