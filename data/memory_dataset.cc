@@ -9,6 +9,7 @@
 #include <zlib.h>
 
 #include "common/base/error.h"
+#include "common/base/process_limits.h"
 #include "common/base/vectorized.h"
 #include "common/tensors/float_buffer.h"
 #include "data/fingerprint.h"
@@ -93,6 +94,7 @@ class MemoryDataset : public Dataset {
   }
 
   std::span<Value> AddBlock(size_t count) {
+    RequireFreeMemory(count * sizeof(Value), "the data");
     try {
       blocks_.emplace_back((count * sizeof(Value) + sizeof(float) - 1) / sizeof(float));
     } catch (const Error&) {

@@ -10,6 +10,7 @@
 #include <glog/logging.h>
 #include <zlib.h>
 
+#include "common/base/process_limits.h"
 #include "common/files/tfrecord.h"
 
 namespace gradwire {
@@ -201,10 +202,12 @@ size_t UnpackedFile::Read(std::span<std::byte> bytes) {
 }
 
 std::string UnpackedFile::ReadUpTo(size_t count) {
+  if (!is_packed()) count = std::min<uint64_t>(count, file_.size() - position_);
   std::string bytes;
   for (size_t wanted = 0; bytes.size() == wanted && wanted < count;) {
     const size_t held = bytes.size();
-    wanted = std::min(count, 2 * held + kPackedPieceBytes);
+    wanted = is_packed() ? std::min(count, 2 * held + kPackedPieceBytes) : count;
+    RequireFreeMemory(wanted, name());
     bytes.resize(wanted);
     bytes.resize(held + Read(std::as_writable_bytes(std::span(bytes).subspan(held))));
   }
