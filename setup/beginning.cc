@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "common/files/run_directory.h"
 #include "common/tensors/random_weights.h"
+#include "data/data_format.h"
 #include "setup/initial_weights.h"
 #include "setup/trained_model.h"
 
@@ -17,6 +18,13 @@ void FitToEarlierRun(const DataSchema& schema, JobConfig& config) {
       config.init_weights() != run.model() || !exists(run.data_schema(), unreadable))
     return;
   const DataSchema earlier = ReadSchemaOfRun(run.path());
+  if (HasUnknownChannelOrder(earlier) && schema.channel_order() == "bgr" &&
+      !config.has_channel_order()) {
+    throw InputError(
+        "the run in {} took its database's colours as they were stored; give --channel_order rgb "
+        "to go on so, or bgr to turn them to RGB under the same weights",
+        Printable(run.path().string()));
+  }
   const bool named = !schema.class_names().empty() && !earlier.class_names().empty();
   if (!named || config.new_last_layer() ||
       std::ranges::equal(schema.class_names(), earlier.class_names()))

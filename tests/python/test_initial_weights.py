@@ -2,6 +2,7 @@
 
 import json
 import struct
+from pathlib import Path
 
 import pytest
 from small_data import refused, succeeded, write_images
@@ -76,3 +77,11 @@ def test_part_of_a_file_is_loaded_only_under_a_new_last_layer(job, trained, tmp_
     weights = read_weights(tmp_path / "run/model.safetensors")
     assert weights["middle.weight"] == trained["middle.weight"]
     assert weights["fc.weight"] != trained["fc.weight"]
+
+
+def test_a_run_that_did_not_record_its_colour_order_needs_the_flag(gradwire, tmp_path):
+    stored = Path(__file__).parents[1] / "fixtures/release_1"
+    flags = ["train", "--mode=single", *STILL, "--data", stored / "data/colours_lmdb"]
+    flags += ["--init_weights", stored / "runs/lmdb", "--run_dir"]
+    refused(gradwire(*flags, tmp_path / "no"), "give --channel_order rgb")
+    succeeded(gradwire(*flags, tmp_path / "run", "--channel_order=rgb"))
