@@ -14,6 +14,14 @@
 namespace gradwire {
 namespace {
 
+void Describe(const Checksum& checksum, wire::Checksum& described) {
+  described.set_name(checksum.name);
+  if (checksum.bits) described.set_bits(*checksum.bits);
+  described.set_projection(checksum.projection);
+  described.set_tolerance(checksum.tolerance);
+  if (!checksum.settings.empty()) described.set_settings(checksum.settings);
+}
+
 class RankClient : public Client {
  public:
   explicit RankClient(std::function<void()> interrupt) : here_(Surroundings::FromEnvironment()) {
@@ -35,11 +43,43 @@ class RankClient : public Client {
   int local_rank() const override { return here_.local_rank; }
 
   Table& Declare(const std::vector<Tensor>& tensors, const std::string& settings) override {
+    return Declare(tensors, settings, {});
+  }
+  Table& Declare(const std::vector<Tensor>& tensors, const std::string& settings,
+                 const OptimizerState& state) override {
     return Guarded(
-        [&]() -> Table& { return Add(DeclarationOf(tensors, settings, here_), tensors); });
+        [&]() -> Table& { return Add(DeclarationOf(tensors, settings, here_), tensors, state); });
   }
   Table& DeclareReduction(const std::vector<Tensor>& tensors, bool average) override {
-    return Guarded([&]() -> Table& { return Add(ReductionOf(tensors, average, here_), tensors); });
+    return DeclareReduction(tensors, ReductionOptions{.average = average});
+  }
+  Table& DeclareReduction(const std::vector<Tensor>& tensors,
+                          const ReductionOptions& options) override {
+    return Guarded(
+        [&]() -> Table& { return Add(ReductionOf(tensors, options, here_), tensors, {}); });
+  }
+
+  void Release(Table& table) override {
+    const auto found = std::ranges::find_if(
+        tables_, [&](const Declared& declared) { return declared.table.get() == &table; });
+    if (found == tables_.end()) throw ClientError("the table is not in use; release it only once");
+    if (!found->table->at_rest()) return;
+    found->final_steps = found->table->steps();
+    Guarded([&] { found->table->Release(); });
+    found->table.reset();
+  }
+
+  void CompareAtNextStep(const Checksum& checksum) override {
+    if (session_ && size() > 1) Describe(checksum, *session_->checksums().Add());
+  }
+
+  void CompareNow(const std::string& key, const std::vector<Checksum>& checksums) override {
+    if (size() == 1 || !IsServed()) return;
+    wire::Call call;
+    call.set_kind(wire::Call::COMPARE);
+    call.set_what(key);
+    for (const Checksum& checksum : checksums) Describe(checksum, *call.add_checksums());
+    Guarded([&] { session_->Ask(call); });
   }
 
   void Barrier() override {
@@ -87,6 +127,13 @@ class RankClient : public Client {
  private:
   static constexpr size_t kPieceBytes = kMaxChunkFloats * sizeof(float);
 
+  struct Declared {
+    std::unique_ptr<SteppedTable> table;  // null once released
+    int64_t final_steps = 0;
+
+    int64_t steps() const { return table ? table->steps() : final_steps; }
+  };
+
   // For a collective call. From the first on, the launcher knows that this rank needs the others.
   bool IsServed() {
     if (session_ && !std::exchange(takes_part_, true)) here_.Tell("connected");
@@ -95,18 +142,22 @@ class RankClient : public Client {
         "this job has no gradwire server; start it with gradwire run, without this --framework");
   }
 
-  Table& Add(const Declaration& declaration, const std::vector<Tensor>& tensors) {
-    if (tables_.size() == kMaxTables)
+  Table& Add(const Declaration& declaration, const std::vector<Tensor>& tensors,
+             const OptimizerState& state) {
+    CheckState(declaration, state);
+    const auto in_use = [](const Declared& declared) { return declared.table != nullptr; };
+    if (std::ranges::count_if(tables_, in_use) == kMaxTables)
       throw InputError(
           "a job has at most {} tables; exchange the same few sets of shapes in every step",
           kMaxTables);
-    tables_.push_back(IsServed() ? MakeServedTable(declaration, tensors, *session_, tables_.size())
-                                 : MakeLocalTable(declaration, tensors));
+    tables_.push_back({IsServed()
+                           ? MakeServedTable(declaration, tensors, state, *session_, tables_.size())
+                           : MakeLocalTable(declaration, tensors, state)});
     if (tables_.size() == 1 && session_) {
       began_at_ = Now();
       waited_before_ = session_->seconds_waited();
     }
-    return *tables_.back();
+    return *tables_.back().table;
   }
 
   void SendBytes(std::span<const std::byte> piece) {
@@ -128,7 +179,7 @@ class RankClient : public Client {
 
   std::vector<int64_t> StepsByTable() const {
     std::vector<int64_t> steps(tables_.size());
-    std::ranges::transform(tables_, steps.begin(), &SteppedTable::steps);
+    std::ranges::transform(tables_, steps.begin(), &Declared::steps);
     return steps;
   }
   int64_t MostSteps() const { return tables_.empty() ? 0 : std::ranges::max(StepsByTable()); }
@@ -145,7 +196,7 @@ class RankClient : public Client {
   const Surroundings here_;
   std::optional<Session> session_;
   bool takes_part_ = false;
-  std::vector<std::unique_ptr<SteppedTable>> tables_;
+  std::vector<Declared> tables_;                          // by number
   std::map<std::pair<size_t, bool>, Table*> reductions_;  // for Reduce(), by its arguments
   double began_at_ = 0;                                   // when the first table was ready
   double waited_before_ = 0;

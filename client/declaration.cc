@@ -6,8 +6,10 @@
 #include "common/config/config_file.h"
 #include "common/config/job_config.h"
 #include "common/config/optimizer_flags.h"
+#include "common/job/chunks.h"
 #include "common/wire/conversions.h"
 #include "common/wire/table.h"
+#include "ps/optimizers/optimizer.h"
 #include "ps/optimizers/settings.h"
 
 namespace gradwire {
@@ -32,6 +34,27 @@ void RefuseOtherSettings(JobConfig settings) {
   JobConfig::GetReflection()->ListFields(settings, &left);
   if (!left.empty())
     throw InputError("a table takes no {}; leave it out of its settings", left[0]->name());
+}
+
+// Single values are metrics rather than gradients, and there are no bytes to save.
+void CompressAsTheJobDoes(const std::vector<Tensor>& tensors, const Surroundings& here,
+                          JobConfig& settings) {
+  if (std::ranges::all_of(tensors, [](const Tensor& tensor) { return SizeOf(tensor) == 1; }))
+    return;
+  if (here.compress != "none") settings.set_compress(here.compress);
+  if (here.compress == "topk") settings.set_topk(here.topk);
+}
+
+// Chunks end between rows where a row fits into one, and so never inside a double.
+std::vector<Tensor> AsPairsOfFloats(std::vector<Tensor> tensors) {
+  for (Tensor& tensor : tensors) {
+    const auto size = static_cast<int64_t>(SizeOf(tensor));
+    if (tensor.shape.empty() ||
+        (tensor.shape[0] > 0 && std::cmp_greater(size / tensor.shape[0], kMaxChunkFloats / 2)))
+      tensor.shape = {size};
+    tensor.shape.push_back(2);
+  }
+  return tensors;
 }
 
 wire::JobSpec SpecOf(const std::vector<Tensor>& tensors, const JobConfig& settings,
@@ -88,23 +111,44 @@ Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string&
   schedule.mutable_train()->set_examples(schedule.config().steps());
   ClearRate(settings);
   settings.set_lr(1);
+  CompressAsTheJobDoes(tensors, here, settings);
   return {SpecOf(tensors, settings, here), LearningRateOf(schedule),
           settings.mode() == "sync" ? 1 / static_cast<float>(here.size) : 1};
 }
 
-Declaration ReductionOf(const std::vector<Tensor>& tensors, bool average,
+Declaration ReductionOf(const std::vector<Tensor>& tensors, const ReductionOptions& options,
                         const Surroundings& here) {
   JobConfig settings;
-  settings.set_mode("sync");
-  settings.set_optimizer(kReduction);
-  settings.set_lr(average ? 1.0 / here.size : 1);
-  return {SpecOf(tensors, settings, here), {.initial = settings.lr()}};
+  settings.set_mode(options.latest ? "async" : "sync");
+  settings.set_optimizer(options.doubles ? kReductionOfDoubles : kReduction);
+  settings.set_lr(options.average && !options.latest ? 1.0 / here.size : 1);
+  if (!options.exact && !options.doubles) CompressAsTheJobDoes(tensors, here, settings);
+  return {SpecOf(options.doubles ? AsPairsOfFloats(tensors) : tensors, settings, here),
+          {.initial = settings.lr()}};
 }
 
-void CopyInitialValues(const std::vector<Tensor>& tensors, std::span<float> values) {
-  for (const Tensor& tensor : tensors) {
-    std::ranges::copy(tensor.initial, values.begin());
-    values = values.subspan(SizeOf(tensor));
+int Declaration::state_arrays() const { return MakeOptimizer(spec.config())->state_arrays(); }
+
+void CheckState(const Declaration& declaration, const OptimizerState& state) {
+  if (state.arrays.empty() && state.updates.empty()) return;
+  if (declaration.spec.config().mode() == "sync")
+    throw InputError("a sync table takes no optimizer's state; declare it in async or ssp mode");
+  const size_t size = TotalSize(TensorsOf(declaration.spec));
+  if (std::ssize(state.arrays) == declaration.state_arrays() &&
+      std::ssize(state.updates) == declaration.spec.tensors_size() &&
+      std::ranges::all_of(state.arrays, [&](const auto& array) { return array.size() == size; }) &&
+      std::ranges::all_of(state.updates, [](int64_t n) { return n >= 0 && n <= kStepsOfATable; }))
+    return;
+  throw InputError("the optimizer's state does not fit the table; give it {} of {}, and {}",
+                   Counted(declaration.state_arrays(), "array"), Counted(size, "value"),
+                   Counted(declaration.spec.tensors_size(), "count"));
+}
+
+void CopyInitialValues(const Declaration& declaration, const std::vector<Tensor>& tensors,
+                       std::span<float> values) {
+  for (size_t i = 0; const TensorSpec& tensor : TensorsOf(declaration.spec)) {
+    std::ranges::copy(tensors[i++].initial, values.begin());
+    values = values.subspan(tensor.size());
   }
 }
 

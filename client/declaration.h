@@ -15,6 +15,7 @@ struct Declaration {
   LearningRate rate;
   float gradient_scale = 1;  // of each rank's, before it leaves
 
+  int state_arrays() const;
   double RateAt(int64_t step) const {
     return rate.At(rate.schedule == LearningRate::Schedule::kFixed ? step
                                                                    : std::min(step, rate.steps));
@@ -24,9 +25,14 @@ struct Declaration {
 // Both throw an InputError. `text` holds the settings.
 Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string& text,
                           const Surroundings& here);
-Declaration ReductionOf(const std::vector<Tensor>& tensors, bool average, const Surroundings& here);
+Declaration ReductionOf(const std::vector<Tensor>& tensors, const ReductionOptions& options,
+                        const Surroundings& here);
+
+// Throws an InputError unless the state is empty or fits the table.
+void CheckState(const Declaration& declaration, const OptimizerState& state);
 
 // The flat values, from each tensor's `initial`, in memory that is zero.
-void CopyInitialValues(const std::vector<Tensor>& tensors, std::span<float> values);
+void CopyInitialValues(const Declaration& declaration, const std::vector<Tensor>& tensors,
+                       std::span<float> values);
 
 }  // namespace gradwire

@@ -7,11 +7,19 @@
 
 namespace gradwire {
 
+// Becomes a RanksDiffer.
+class ChecksumError : public Error {
+ public:
+  explicit ChecksumError(const Error& error) : Error(error) {}
+};
+
 // Runs the work of a public call, whose callers know only ClientError.
 template <typename Work>
 decltype(auto) Guarded(const Work& work) {
   try {
     return work();
+  } catch (const ChecksumError& error) {
+    throw RanksDiffer(error.what());
   } catch (const Error& error) {
     throw ClientError(error.what());
   } catch (const zmq::error_t& error) {

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
 #include "client/exchange/parameter_client.h"
 #include "client/tables.h"
@@ -23,7 +25,9 @@ class ServedTable : public SteppedTable {
               uint32_t number)
       : SteppedTable(declaration, arrays.gradient(), arrays.weights()),
         session_(session),
+        arrays_(arrays),
         number_(number),
+        state_arrays_(declaration.state_arrays()),
         plan_(PlanOf(spec())),
         client_(session.transport(), session, ledger_, session.here().shards,
                 WelcomeOf(spec(), session.here().rank), arrays, number) {
@@ -33,7 +37,23 @@ class ServedTable : public SteppedTable {
   }
   ~ServedTable() override { client_.LingerFor(session_.seconds_to_linger()); }
 
+  void Release() override {
+    for (int shard = 0; shard < std::ssize(session_.here().shards); ++shard)
+      session_.Tell(CallOf(wire::Call::RELEASE), shard);
+    session_.FreeArrays(arrays_);
+  }
+
  private:
+  static constexpr double kMostSecondsForThoseBehind = 30;
+
+  wire::Call CallOf(wire::Call::Kind kind) const {
+    wire::Call call;
+    call.set_kind(kind);
+    call.set_table(number_);
+    call.set_amount(steps());
+    return call;
+  }
+
   Lease LeaseOf(int64_t step) const {
     const int64_t slot = plan_.FirstSlot(step) + session_.here().rank;
     if (plan_.consistency == Consistency::kAsync) return {false, slot, kLatestVersion};
@@ -46,8 +66,9 @@ class ServedTable : public SteppedTable {
     client_.AwaitLease();
   }
 
-  void Send(int tensor, double rate) override {
+  void Send(int tensor, double rate, bool skipped) override {
     client_.set_learning_rate(rate);
+    if (skipped) client_.Skip(tensor);
     client_.Push(tensor, {}, {});
     if (tensor > 0) return;
     client_.Finish({});
@@ -60,15 +81,48 @@ class ServedTable : public SteppedTable {
 
   void AwaitValues(bool stepped) override {
     if (stepped && plan_.consistency != Consistency::kAsync) {
-      wire::Call call;
-      call.set_kind(plan_.AppliesOnArrival() ? wire::Call::NEED : wire::Call::STEP);
-      call.set_table(number_);
+      wire::Call call = CallOf(plan_.AppliesOnArrival() ? wire::Call::NEED : wire::Call::STEP);
       call.set_amount(steps() - plan_.staleness);
       call.set_what(spec().tensors_size() == 1 ? DescribeTensor(spec().tensors(0))
                                                : Counted(spec().tensors_size(), "tensor"));
-      session_.Tell(call);
+      session_.Tell(std::move(call));
     }
     AwaitAll();
+    if (stepped && plan_.AppliesOnArrival()) session_.Tell(CallOf(wire::Call::PROGRESS));
+  }
+
+  void AwaitThoseBehind() override {
+    for (WaitTimer timer; session_.AskForAmount(CallOf(wire::Call::BEHIND)) > 0 &&
+                          timer.Waited() < kMostSecondsForThoseBehind;)
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+
+  OptimizerState CopyState() override {
+    OptimizerState state;
+    state.arrays.resize(state_arrays_, std::vector<float>(arrays_.weights().size()));
+    state.updates.resize(spec().tensors_size());
+    for (int shard = 0; shard < std::ssize(session_.here().shards); ++shard) {
+      for (Message& piece : session_.AskForPieces(CallOf(wire::Call::FETCH), shard)) {
+        if (!TakePiece(piece.header.piece(), piece.payload.floats(), state))
+          throw JobError("a shard sent a state that does not fit; run one version everywhere");
+      }
+    }
+    return state;
+  }
+
+  bool TakePiece(const wire::Piece& piece, std::span<const float> values,
+                 OptimizerState& state) const {
+    if (piece.chunk() < 0 || piece.chunk() >= std::ssize(arrays_.chunks())) return false;
+    const Chunk& chunk = arrays_.chunks()[piece.chunk()];
+    if (piece.array() == 0) {
+      if (piece.updates_size() != chunk.last_tensor - chunk.first_tensor + 1) return false;
+      std::copy(piece.updates().begin(), piece.updates().end(), &state.updates[chunk.first_tensor]);
+      return true;
+    }
+    if (piece.array() < 0 || piece.array() > state_arrays_ || values.size() != chunk.size)
+      return false;
+    std::ranges::copy(values, &state.arrays[piece.array() - 1][chunk.offset]);
+    return true;
   }
 
   void AwaitAll() {
@@ -76,22 +130,40 @@ class ServedTable : public SteppedTable {
   }
 
   Session& session_;
+  ParameterArrays& arrays_;
   const uint32_t number_;
+  const int state_arrays_;
   const JobPlan plan_;
   Trace no_trace_;
   TimeLedger ledger_{no_trace_};
   ParameterClient client_;
 };
 
+void SendChunk(uint32_t table, int chunk, ParameterArrays& arrays, const OptimizerState& state,
+               Session& session) {
+  const Chunk& place = arrays.chunks()[chunk];
+  wire::Piece piece;
+  piece.set_chunk(chunk);
+  for (int tensor = place.first_tensor; tensor <= place.last_tensor && !state.updates.empty();
+       ++tensor)
+    piece.add_updates(state.updates[tensor]);
+  session.SendPiece(place.shard, table, piece, Payload::Borrow(place.Of(arrays.weights())));
+  piece.clear_updates();
+  for (const std::vector<float>& array : state.arrays) {
+    piece.set_array(piece.array() + 1);
+    session.SendPiece(place.shard, table, piece, Payload::Copy(place.Of(std::span(array))));
+  }
+}
+
 // Rank 0's part. The answer to the second call says that a shard has all the pieces before it.
-void OpenOnShards(wire::Call call, ParameterArrays& arrays, Session& session) {
+void OpenOnShards(wire::Call call, ParameterArrays& arrays, const OptimizerState& state,
+                  Session& session) {
   call.set_kind(wire::Call::OPEN);
   for (int shard = 0; shard < std::ssize(session.here().shards); ++shard) {
     session.Ask(call, shard);
     for (int chunk = 0; chunk < std::ssize(arrays.chunks()); ++chunk) {
-      const Chunk& place = arrays.chunks()[chunk];
-      if (place.shard == shard)
-        session.SendPiece(shard, call.table(), chunk, place.Of(arrays.weights()));
+      if (arrays.chunks()[chunk].shard == shard)
+        SendChunk(call.table(), chunk, arrays, state, session);
     }
     session.Ask(call, shard);
   }
@@ -100,7 +172,8 @@ void OpenOnShards(wire::Call call, ParameterArrays& arrays, Session& session) {
 }  // namespace
 
 std::unique_ptr<SteppedTable> MakeServedTable(const Declaration& declaration,
-                                              const std::vector<Tensor>& tensors, Session& session,
+                                              const std::vector<Tensor>& tensors,
+                                              const OptimizerState& state, Session& session,
                                               uint32_t number) {
   wire::Call call;
   call.set_kind(wire::Call::DECLARE);
@@ -109,8 +182,8 @@ std::unique_ptr<SteppedTable> MakeServedTable(const Declaration& declaration,
   session.Ask(call);
   ParameterArrays& arrays = session.NewArrays(declaration.spec);
   if (session.here().rank == 0) {
-    CopyInitialValues(tensors, arrays.weights());
-    OpenOnShards(call, arrays, session);
+    CopyInitialValues(declaration, tensors, arrays.weights());
+    OpenOnShards(call, arrays, state, session);
   }
   call.set_kind(wire::Call::BARRIER);
   call.clear_declared();

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "client/guarded.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -22,7 +23,8 @@ Session::Session(const Surroundings& here, std::function<void()> interrupt,
 }
 
 void Session::Tell(wire::Call call, int shard, Payload payload) {
-  if (failure_) throw Error(*failure_);
+  ThrowIfFailed();
+  if (call.kind() == wire::Call::STEP) call.mutable_checksums()->Swap(&checksums_);
   Send(std::move(call), shard, std::move(payload));
 }
 
@@ -39,12 +41,22 @@ void Session::Ask(const wire::Call& call, int shard) {
   AwaitAnswers(1);
 }
 
-void Session::SendPiece(int shard, uint32_t table, int chunk, std::span<const float> values) {
+int64_t Session::AskForAmount(const wire::Call& call) {
+  Ask(call);
+  return amount_;
+}
+
+std::vector<Message> Session::AskForPieces(const wire::Call& call, int shard) {
+  Ask(call, shard);
+  return std::exchange(pieces_, {});
+}
+
+void Session::SendPiece(int shard, uint32_t table, const wire::Piece& piece, Payload values) {
   wire::Header header;
   header.set_rank(here_.rank);
   header.set_table(table);
-  header.mutable_piece()->set_chunk(chunk);
-  sockets_[shard].Send(header, Payload::Borrow(values));
+  *header.mutable_piece() = piece;
+  sockets_[shard].Send(header, std::move(values));
 }
 
 void Session::AwaitAnswers(int count) {
@@ -79,7 +91,7 @@ void Session::Await(const std::function<void()>& wait) {
 }
 
 bool Session::JobRuns() {
-  if (failure_) throw Error(*failure_);
+  ThrowIfFailed();
   if (!waiting_ || !checks_.Due()) return true;
   for (int shard = 0; shard < std::ssize(sockets_); ++shard) Hear(shard);
   if (interrupt_) {
@@ -100,11 +112,15 @@ void Session::Hear(int shard) {
   while (std::optional<Message> message = sockets_[shard].Receive()) {
     const wire::Header& header = message->header;
     if (header.abort().has_culprit()) here_.Tell("blame", {{"rank", header.abort().culprit()}});
+    ranks_differ_ = header.abort().ranks_differ();
     if (header.has_abort()) Fail(FromWire(header.abort()));
-    if (header.has_done()) ++answers_;
-    if (header.has_call()) bytes_.push_back(std::move(message->payload));
+    const bool has_amount = header.call().kind() == wire::Call::BEHIND;
+    if (has_amount) amount_ = header.call().amount();
+    if (has_amount || header.has_done()) ++answers_;
+    if (header.call().kind() == wire::Call::BYTES) bytes_.push_back(std::move(message->payload));
     if (header.has_beat() && shard == 0)
       awaited_ = header.beat().waiting_for().empty() ? "the servers" : header.beat().waiting_for();
+    if (header.has_piece()) pieces_.push_back(std::move(*message));
   }
   while (const std::optional<Socket::Event> event = sockets_[shard].NextEvent()) {
     const std::string where = here_.shards[shard].ToString();
@@ -126,6 +142,15 @@ void Session::Leave() {
   }
 }
 
-void Session::Fail(const Error& error) { throw Error(failure_.emplace(error)); }
+void Session::ThrowIfFailed() const {
+  if (failure_ && ranks_differ_) throw ChecksumError(*failure_);
+  if (failure_) throw Error(*failure_);
+}
+
+void Session::Fail(const Error& error) {
+  failure_.emplace(error);
+  if (ranks_differ_) throw ChecksumError(error);
+  throw Error(error);
+}
 
 }  // namespace gradwire

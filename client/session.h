@@ -31,10 +31,18 @@ class Session : public JobLink {
   ParameterArrays& NewArrays(const wire::JobSpec& table) {
     return arrays_.emplace_back(table, here_.shards);
   }
+  // Only once every message that borrowed from them has been answered.
+  void FreeArrays(const ParameterArrays& arrays) {
+    arrays_.remove_if([&](const ParameterArrays& each) { return &each == &arrays; });
+  }
 
   void Tell(wire::Call call, int shard = 0, Payload payload = {});
   void Ask(const wire::Call& call, int shard = 0);
-  void SendPiece(int shard, uint32_t table, int chunk, std::span<const float> values);
+  // Of a BEHIND call.
+  int64_t AskForAmount(const wire::Call& call);
+  // Of a FETCH call.
+  std::vector<Message> AskForPieces(const wire::Call& call, int shard);
+  void SendPiece(int shard, uint32_t table, const wire::Piece& piece, Payload values);
   // The next piece of a broadcast.
   Payload ReceiveBytes();
   // Runs `wait` under the deadline.
@@ -46,12 +54,16 @@ class Session : public JobLink {
   bool JobRuns() override;
   bool AwaitShards() override { return true; }
 
+  // Those that will ride on the next STEP call.
+  auto& checksums() { return checksums_; }
+
   double seconds_waited() const { return seconds_waited_; }
 
  private:
   void Send(wire::Call call, int shard, Payload payload);
   void AwaitAnswers(int count);
   void Hear(int shard);
+  void ThrowIfFailed() const;
   [[noreturn]] void Fail(const Error& error);
 
   const Surroundings& here_;
@@ -63,13 +75,17 @@ class Session : public JobLink {
   std::vector<Socket> sockets_;  // by shard
 
   int answers_ = 0;
+  int64_t amount_ = 0;
   std::list<Payload> bytes_;
+  std::vector<Message> pieces_;
+  google::protobuf::RepeatedPtrField<wire::Checksum> checksums_;
   std::string awaited_ = "the servers";
   std::optional<WaitTimer> waiting_;
   double seconds_waited_ = 0;
   Metronome checks_{kPollSeconds / 2};
   Metronome chores_{1, 1};
   std::optional<Error> failure_;
+  bool ranks_differ_ = false;  // is what it is about
 };
 
 }  // namespace gradwire

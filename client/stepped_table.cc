@@ -17,6 +17,7 @@ SteppedTable::SteppedTable(Declaration declaration, std::span<float> gradient,
       values_(values),
       offsets_(1),
       pushed_(spec().tensors_size()),
+      skipped_(spec().tensors_size()),
       unsent_(spec().tensors_size()) {
   for (const TensorSpec& tensor : TensorsOf(spec()))
     offsets_.push_back(offsets_.back() + tensor.size());
@@ -38,7 +39,14 @@ std::span<const float> SteppedTable::values(int tensor) {
   return values_.subspan(offsets_[i], offsets_[i + 1] - offsets_[i]);
 }
 
-void SteppedTable::Push(int tensor) {
+void SteppedTable::Push(int tensor) { Hand(tensor, /*skipped=*/false); }
+
+void SteppedTable::Skip(int tensor) {
+  RequireAsync("skip a tensor");
+  Hand(tensor, /*skipped=*/true);
+}
+
+void SteppedTable::Hand(int tensor, bool skipped) {
   if (pushed_[Checked(tensor)] || awaits_) {
     throw ClientError(
         fmt::format("tensor {} is pushed again too soon; push each tensor once, and then wait",
@@ -46,10 +54,15 @@ void SteppedTable::Push(int tensor) {
   }
   if (pushes_++ == 0) rate_of_step_ = rate_.value_or(declaration_.RateAt(steps_));
   pushed_[tensor] = true;
+  skipped_[tensor] = skipped;
+  if (skipped) std::ranges::fill(gradient(tensor), 0);
   if (const float scale = declaration_.gradient_scale; scale != 1) {
     for (float& value : gradient(tensor)) value *= scale;
   }
-  while (unsent_ > 0 && pushed_[unsent_ - 1]) Guarded([&] { Send(--unsent_, rate_of_step_); });
+  while (unsent_ > 0 && pushed_[unsent_ - 1]) {
+    --unsent_;
+    Guarded([&] { Send(unsent_, rate_of_step_, skipped_[unsent_]); });
+  }
   if (unsent_ > 0) return;
   ++steps_;
   pushed_.assign(pushed_.size(), false);
@@ -67,6 +80,23 @@ void SteppedTable::RequireBetweenSteps(const char* call) const {
       DescribeTensor(spec().tensors(std::min(missing, spec().tensors_size() - 1))), call));
 }
 
+void SteppedTable::RequireAsync(const char* call) const {
+  if (spec().config().mode() != "sync") return;
+  throw ClientError(fmt::format("a sync table cannot {}; declare it in async or ssp mode", call));
+}
+
+void SteppedTable::AwaitOtherRanks() {
+  RequireAsync("wait for slower ranks");
+  Wait();
+  Guarded([&] { AwaitThoseBehind(); });
+}
+
+OptimizerState SteppedTable::FetchState() {
+  RequireAsync("fetch its optimizer's state");
+  Wait();
+  return Guarded([&] { return CopyState(); });
+}
+
 void SteppedTable::Pull() {
   RequireBetweenSteps("a pull");
   if (!std::exchange(awaits_, true)) Guarded([&] { AskForValues(); });
@@ -79,7 +109,7 @@ void SteppedTable::Wait() {
 }
 
 void SteppedTable::SetLearningRate(double rate) {
-  if (spec().config().optimizer() == kReduction)
+  if (IsReduction(spec().config()))
     throw ClientError("a reduction has no learning rate; set that of its optimizer");
   if (!(rate >= 0 && std::isfinite(rate)))
     throw ClientError(

@@ -20,6 +20,15 @@ class SteppedTable : public Table {
   void Pull() final;
   void Wait() final;
   void SetLearningRate(double rate) final;
+  void Skip(int tensor) final;
+  void AwaitOtherRanks() final;
+  OptimizerState FetchState() final;
+
+  // Whether every push and pull has been waited for.
+  bool at_rest() const { return pushes_ == 0 && !awaits_; }
+  // Tells the servers that this rank is done with it. The table must be at rest, and destroyed
+  // next.
+  virtual void Release() = 0;
 
   // Those that this rank has pushed whole.
   int64_t steps() const { return steps_; }
@@ -29,13 +38,17 @@ class SteppedTable : public Table {
 
  private:
   // From the last tensor to the first, in step steps().
-  virtual void Send(int tensor, double rate) = 0;
+  virtual void Send(int tensor, double rate, bool skipped) = 0;
   virtual void AskForValues() = 0;
   // `stepped` if they follow from a step of this rank's.
   virtual void AwaitValues(bool stepped) = 0;
+  virtual void AwaitThoseBehind() = 0;
+  virtual OptimizerState CopyState() = 0;
 
   size_t Checked(int tensor) const;
+  void Hand(int tensor, bool skipped);
   void RequireBetweenSteps(const char* call) const;
+  void RequireAsync(const char* call) const;
 
   const Declaration declaration_;
   const std::span<float> gradient_;
@@ -44,7 +57,8 @@ class SteppedTable : public Table {
   std::optional<double> rate_;
   double rate_of_step_ = 0;
   int64_t steps_ = 0;
-  std::vector<bool> pushed_;  // by tensor, in this step
+  std::vector<bool> pushed_;   // by tensor, in this step
+  std::vector<bool> skipped_;  // the same
   int pushes_ = 0;
   int unsent_;            // the first so many tensors
   bool stepped_ = false;  // since the last Wait()

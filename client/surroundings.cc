@@ -32,11 +32,32 @@ double NumberVariable(const char* name, double unset, double least, double most)
       name, Printable(text), least, most);
 }
 
+// Each would be rank 0 of 1, and train a model of its own. python/gradwire/client/job.py has the
+// same rule, since rank() loads no native code.
+void RefuseOtherLaunchers() {
+  const auto several = [](const char* name) {
+    return std::strtol(Variable(name).c_str(), nullptr, 10) > 1;
+  };
+  const char* launcher = nullptr;
+  // An interactive shell has the variables of its step, but is its only task.
+  if (several("SLURM_STEP_NUM_TASKS") && Variable("SLURM_PTY_PORT").empty()) launcher = "srun";
+  if (several("OMPI_COMM_WORLD_SIZE") || several("PMI_SIZE")) launcher = "mpirun";
+  if (several("WORLD_SIZE") && !Variable("RANK").empty()) launcher = "torchrun";
+  if (launcher == nullptr) return;
+  throw InputError(
+      "{} has started several copies of this program, and each would train alone; start it with "
+      "gradwire run --workers N -- COMMAND, or set GRADWIRE_RANK=0 if they are separate jobs",
+      launcher);
+}
+
 }  // namespace
 
 Surroundings Surroundings::FromEnvironment() {
   Surroundings here;
-  if (Variable("GRADWIRE_RANK").empty()) return here;
+  if (Variable("GRADWIRE_RANK").empty()) {
+    RefuseOtherLaunchers();
+    return here;
+  }
   here.size = static_cast<int>(NumberVariable("GRADWIRE_SIZE", 1, 1, kMaxWorkers));
   here.rank = static_cast<int>(NumberVariable("GRADWIRE_RANK", 0, 0, here.size - 1));
   here.local_rank = static_cast<int>(NumberVariable("GRADWIRE_LOCAL_RANK", 0, 0, here.rank));
@@ -45,6 +66,8 @@ Surroundings Surroundings::FromEnvironment() {
   here.credentials = {.token = Variable(kTokenVariable),
                       .encrypt = Variable("GRADWIRE_ENCRYPT") == "1"};
   if (Variable("GRADWIRE_TRANSPORT") == "tcp") here.transport = "tcp";
+  if (const std::string form = Variable("GRADWIRE_COMPRESS"); !form.empty()) here.compress = form;
+  here.topk = NumberVariable("GRADWIRE_TOPK", here.topk, 0, 1);
   here.timeout = NumberVariable("GRADWIRE_TIMEOUT", here.timeout, 1, 86'400);
   // A wrapper may have closed it, and the number may since name a file of the program's.
   const auto events = static_cast<int>(NumberVariable("GRADWIRE_EVENTS_FD", -1, 3, 1 << 20));

@@ -17,10 +17,13 @@ struct Surroundings {
   std::vector<Address> shards;  // none if the rank is alone, or its framework starts no server
   Credentials credentials;
   std::string transport = "auto";
+  std::string compress = "none";
+  double topk = 0.01;
   double timeout = 600;
   int events = -1;  // a pipe to the launcher
 
-  // Throws an InputError for a variable that makes no sense.
+  // Throws an InputError for a variable that makes no sense, and in one of several processes that
+  // another launcher has started.
   static Surroundings FromEnvironment();
 
   // One line of JSON, if there is a launcher.

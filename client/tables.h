@@ -10,11 +10,13 @@ namespace gradwire {
 
 // For a rank that is alone. It runs the optimizer itself.
 std::unique_ptr<SteppedTable> MakeLocalTable(const Declaration& declaration,
-                                             const std::vector<Tensor>& tensors);
+                                             const std::vector<Tensor>& tensors,
+                                             const OptimizerState& state);
 
 // Declares table `number` with the other ranks, and waits for its first values.
 std::unique_ptr<SteppedTable> MakeServedTable(const Declaration& declaration,
-                                              const std::vector<Tensor>& tensors, Session& session,
+                                              const std::vector<Tensor>& tensors,
+                                              const OptimizerState& state, Session& session,
                                               uint32_t number);
 
 }  // namespace gradwire

@@ -1,5 +1,7 @@
 #include "ps/parameter_store.h"
 
+#include <algorithm>
+
 #include <glog/logging.h>
 
 #include "common/base/arithmetic.h"
@@ -75,6 +77,11 @@ void ParameterStore::EndLoan(Loan* loan) {
   // In this order, so that a loan counts against the limit for as long as it holds a block.
   loan->load(std::memory_order_acquire)->fetch_sub(1, std::memory_order_acq_rel);
   loan->store(nullptr, std::memory_order_release);
+}
+
+bool ParameterStore::AnyLoanIsOut() const {
+  return std::ranges::any_of(
+      loans_, [](const Loan& loan) { return loan.load(std::memory_order_acquire) != nullptr; });
 }
 
 uint64_t ParameterStore::HeadOf(const Pin& pin, int64_t version) const {

@@ -81,6 +81,7 @@ class ParameterStore {
   // pile up for a frozen worker; the caller then copies.
   Loan* Lend(const Pin& pin);
   static void EndLoan(Loan* loan);
+  bool AnyLoanIsOut() const;
 
  private:
   static constexpr int kBlockBits = 20;  // leaves 44 for the version

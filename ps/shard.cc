@@ -57,6 +57,8 @@ class Shard::UpdateTask : public TaskPool::Task {
       if (gradient.lender >= 0) ++holding.askings[gradient.lender].readers;
       if (chunk_.factored()) factors_.push_back(std::move(gradient.factors));
     }
+    for (int tensor = chunk_.first_tensor; int64_t & updates : holding.updates)
+      numbers_.push_back(std::ranges::count(gradients_[0].skipped, tensor++) > 0 ? 0 : ++updates);
   }
 
   void Run() noexcept override {
@@ -85,7 +87,7 @@ class Shard::UpdateTask : public TaskPool::Task {
       const double own_rate = fate_.damped ? rate / static_cast<double>(fate_.staleness) : rate;
       shard_.optimizer_.Apply(chunk_.offset,
                               {own_rate, current.version() + 1, size, size, current.value(), next},
-                              terms, fate_.staleness);
+                              terms, fate_.staleness, numbers_);
     };
     version_ = shard_.store_.Update(holding_.index, step).version() + 1;
     shard_.trace_.Add(wire::UPDATE, started_at, Now(), lane);
@@ -115,6 +117,7 @@ class Shard::UpdateTask : public TaskPool::Task {
   Holding& holding_;  // Run() reads only what never changes
   std::vector<Gradient> gradients_;
   std::vector<ChunkFactors> factors_;
+  std::vector<int64_t> numbers_;  // of this update, by tensor, if they may differ
   bool is_new_ = true;
   GradientFate fate_;
   int64_t version_ = 0;
@@ -141,6 +144,9 @@ Shard::Shard(const wire::JobSpec& job, int rank, int update_threads, Trace& trac
     Holding& holding = holdings_[owned_[index]];
     holding.index = index;
     holding.askings.resize(MaxWorkers(config_));
+    const Chunk& chunk = chunks_[owned_[index]];
+    if (config_.model() == kUsersProgram && plan_.AppliesOnArrival())
+      holding.updates.resize(chunk.last_tensor - chunk.first_tensor + 1);
   }
 }
 
@@ -156,7 +162,33 @@ bool Shard::Load(Piece piece) {
     holding->second.applied_before.assign(piece.about.applied().begin(),
                                           piece.about.applied().end());
   }
+  const auto& updates = piece.about.updates();
+  if (updates.empty()) return true;
+  const auto is_count = [](int64_t count) { return count >= 0 && count <= kStepsOfATable; };
+  if (updates.size() != std::ssize(holding->second.updates) ||
+      !std::all_of(updates.begin(), updates.end(), is_count))
+    return false;
+  holding->second.updates.assign(updates.begin(), updates.end());
   return true;
+}
+
+std::vector<Piece> Shard::CopyOptimizerState() {
+  std::vector<Piece> pieces;
+  for (const auto& [number, holding] : holdings_) {
+    const size_t size = chunks_[number].size;
+    const ParameterStore::Pin pin = store_.Read(holding.index);
+    for (int array = 0; array < arrays(); ++array) {
+      Piece& piece = pieces.emplace_back();
+      piece.about.set_chunk(number);
+      piece.about.set_array(array);
+      if (array == 0) {
+        piece.about.mutable_updates()->Add(holding.updates.begin(), holding.updates.end());
+      } else {
+        piece.values = Payload::Copy({pin.value() + array * size, size});
+      }
+    }
+  }
+  return pieces;
 }
 
 std::vector<Piece> Shard::Pin(int64_t step, int arrays) {
@@ -212,6 +244,7 @@ std::optional<Shard::Gradient> Shard::GradientOf(int worker, const wire::Request
   Gradient gradient{.base_version = request.base_version()};
   if (config_.model() == kUsersProgram && request.has_learning_rate())
     gradient.learning_rate = request.learning_rate();
+  gradient.skipped.assign(request.skipped().begin(), request.skipped().end());
   if (request.slot() == kNoSlot)
     return payload.empty() ? std::optional(std::move(gradient)) : std::nullopt;
 
@@ -267,6 +300,7 @@ bool Shard::OnRequest(int worker, const wire::Request& request, Payload payload)
 // Summing the step's first ones ahead of the update keeps the order, and so the bits.
 void Shard::SumEarlyGradients(Holding& holding) const {
   constexpr size_t kGradientsKept = 3;
+  if (config_.optimizer() == kReductionOfDoubles) return;
   auto& [first_slot, sum] = *holding.gradients.begin();
   if (first_slot != plan_.FirstSlot(plan_.StepOf(first_slot))) return;
   while (holding.gradients.size() > kGradientsKept) {

@@ -78,6 +78,12 @@ class Shard {
   void Halt() { halted_ = true; }
   bool at_rest() const { return rules_.at_rest(); }
   int64_t StepsDone() const { return rules_.StepsDone(); }
+  // Whether a reply that it has handed out still borrows from it.
+  bool lends() const { return store_.AnyLoanIsOut(); }
+
+  // Of a program's async or ssp table, at any time: copies of the optimizer's arrays, after a piece
+  // with no weights but the counts of updates.
+  std::vector<Piece> CopyOptimizerState();
 
   // The first `arrays` of its state after `step`, without a copy. Only at rest, with that step
   // done and, in sync mode, at most one more. One set may be out at a time. None for a step that
@@ -93,6 +99,7 @@ class Shard {
     int64_t slots = 1;     // how many, from its own on, are summed in it
     int64_t base_version = 0;
     std::optional<double> learning_rate;  // in place of the job's
+    std::vector<int> skipped;             // tensors that it leaves alone
     int lender = -1;                      // the worker in whose shared memory the values lie
 
     void CopyIfLent();
@@ -116,6 +123,8 @@ class Shard {
     std::vector<wire::Applied> applied_before;  // the job was resumed
     std::vector<Asking> askings;                // by worker
     double update_started_at = 0;
+    // By tensor of the chunk, where a gradient may skip some: how many updates each has had.
+    std::vector<int64_t> updates;
   };
 
   // Nothing if it is malformed.

@@ -7,6 +7,17 @@
 #include "common/base/text.h"
 
 namespace gradwire {
+namespace {
+
+// A few may differ because two hosts have rounded the same example differently.
+bool ManyDiffer(const Json& ours, const Json& theirs) {
+  if (!ours.is_array() || !theirs.is_array() || ours.size() != theirs.size()) return false;
+  size_t different = 0;
+  for (size_t i = 0; i < ours.size(); ++i) different += ours[i] == theirs[i] ? 0 : 1;
+  return different > std::max<size_t>(1, ours.size() / 16);
+}
+
+}  // namespace
 
 RankReports::RankReports(const ProgramJob& job) : ranks_(job.workers) {
   const Json config = Json::parse(job.config_json);
@@ -27,10 +38,10 @@ void RankReports::OnEvent(int rank, const Json& event) {
   if (kind == "read") unread_.erase(name.get<std::string>());
   if (kind != "shard") return;
 
-  const Json checksum = event.value("checksum", Json());
+  const Json checksums = event.value("checksums", Json());
   const std::string call = JsonText(Json::array({name, event.value("call", Json())}));
-  Sharding& sharding = shardings_.try_emplace(call, Sharding{rank, checksum}).first->second;
-  if (sharding.checksum != checksum) {
+  Sharding& sharding = shardings_.try_emplace(call, Sharding{rank, checksums}).first->second;
+  if (ManyDiffer(sharding.checksums, checksums)) {
     throw JobError(
         "ranks {} and {} give gradwire.shard() other examples, or in another order, at {}, so some "
         "would be used twice and some never; shuffle with one seed on every rank or after shard(), "

@@ -24,7 +24,7 @@ class RankReports {
  private:
   struct Sharding {
     int first_rank = 0;
-    Json checksum;
+    Json checksums;  // of some examples
     int ranks = 0;
   };
 

@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "common/base/clock.h"
+#include "common/job/limits.h"
 #include "common/wire/conversions.h"
+#include "common/wire/table.h"
 
 namespace gradwire {
 namespace {
@@ -18,13 +20,19 @@ Payload OutputGradientOf(const Chunk& chunk, const Factors& factors) {
   return rows;
 }
 
-std::vector<std::vector<uint32_t>> PositionsOfStatistics(std::span<const TensorSpec> tensors,
+// A program does not say which of its tensors are statistics, counts or flags, but they are small.
+bool IsSentWhole(const wire::JobSpec& job, const TensorSpec& tensor) {
+  constexpr size_t kSmall = 2 * kMaxTensors;
+  return tensor.statistic || (job.config().model() == kUsersProgram && tensor.size() <= kSmall);
+}
+
+std::vector<std::vector<uint32_t>> PositionsOfStatistics(const wire::JobSpec& job,
                                                          std::span<const Chunk> chunks) {
   std::vector<std::vector<uint32_t>> positions(chunks.size());
   size_t chunk = 0;
-  for (size_t offset = 0; const TensorSpec& tensor : tensors) {
+  for (size_t offset = 0; const TensorSpec& tensor : TensorsOf(job)) {
     const size_t end = offset + tensor.size();
-    for (size_t at = offset; tensor.statistic && at < end; ++at) {
+    for (size_t at = IsSentWhole(job, tensor) ? offset : end; at < end; ++at) {
       while (at >= chunks[chunk].offset + chunks[chunk].size) ++chunk;
       positions[chunk].push_back(static_cast<uint32_t>(at - chunks[chunk].offset));
     }
@@ -43,7 +51,7 @@ ChunkCodec::ChunkCodec(const wire::JobSpec& job, ParameterArrays& arrays)
       top_share_(job.config().topk()),
       replica_(job, chunks_, arrays.values()),
       residual_(compression_ == Compression::kTopK ? arrays.gradient().size() : 0),
-      statistics_(PositionsOfStatistics(TensorsOf(job), chunks_)),
+      statistics_(PositionsOfStatistics(job, chunks_)),
       attached_(job.config().servers()) {}
 
 Payload ChunkCodec::Encode(wire::Request& request, const Factors& factors) {

@@ -148,6 +148,7 @@ void ParameterClient::Tell(const wire::Inspection& inspection) {
 
 void ParameterClient::Finish(const Score& score) {
   rules_.Finish();
+  skipped_.clear();
   if (!lease_->evaluation) return;
   wire::Report report;
   *report.mutable_evaluated() = ToWire(*lease_);
@@ -194,6 +195,9 @@ void ParameterClient::Send(const Request& request, const Score* score, const Fac
   body.set_base_version(flights_[request.chunk].version);
   if (score != nullptr) *body.mutable_score() = ToWire(*score);
   if (learning_rate_) body.set_learning_rate(*learning_rate_);
+  for (const int tensor : skipped_) {
+    if (tensor >= chunk.first_tensor && tensor <= chunk.last_tensor) body.add_skipped(tensor);
+  }
   if (&SocketFor(chunk) == sockets_.data()) AttachConfirmations();
   Payload payload = codec_.Encode(body, factors);
 

@@ -52,6 +52,8 @@ class ParameterClient {
   // For a user's program, which has no coordinator and chooses its own slots and rate.
   void Grant(const Lease& lease) { rules_.OnLease(lease); }
   void set_learning_rate(double rate) { learning_rate_ = rate; }
+  // Before the tensor's Push(): this slot's update leaves it alone.
+  void Skip(int tensor) { skipped_.push_back(tensor); }
   // Asks again for the weights of the work in hand, before any of it is pushed.
   void PullAgain();
   // Gives what is still queued this long to leave when the client is destroyed.
@@ -91,6 +93,7 @@ class ParameterClient {
   std::vector<Flight> flights_;  // by chunk
   wire::Header outgoing_;
   std::optional<double> learning_rate_;
+  std::vector<int> skipped_;
 
   std::optional<Lease> lease_;
   int64_t slot_ = kNoSlot;

@@ -11,8 +11,14 @@ namespace gradwire {
 // In the place of a job's model, and of a reduction's optimizer.
 inline constexpr const char* kUsersProgram = "(program)";
 inline constexpr const char* kReduction = "(reduction)";
+inline constexpr const char* kReductionOfDoubles = "(reduction of doubles)";  // as pairs of floats
 
-inline constexpr int kMaxTables = 256;
+inline bool IsReduction(const JobConfig& config) {
+  return config.model() == kUsersProgram &&
+         (config.optimizer() == kReduction || config.optimizer() == kReductionOfDoubles);
+}
+
+inline constexpr int kMaxTables = 256;  // that a rank has not released
 inline constexpr int64_t kStepsOfATable = 1'000'000'000'000;
 
 // Throws an InputError unless it is such a job of `ranks` ranks and `shards` shards, within the

@@ -12,6 +12,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -27,10 +28,45 @@ class ClientError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Ranks have given different checksums.
+class RanksDiffer : public ClientError {
+ public:
+  using ClientError::ClientError;
+};
+
 struct Tensor {
   std::string name;
   std::vector<int64_t> shape;      // of at least one value
   std::span<const float> initial;  // rank 0's count; empty for zeros
+};
+
+// What a table's optimizer keeps between steps.
+struct OptimizerState {
+  // Each holds a value for every weight, tensor after tensor: a momentum, or Adam's two moments.
+  std::vector<std::vector<float>> arrays;
+  std::vector<int64_t> updates;  // by tensor: how many it has had
+};
+
+struct ReductionOptions {
+  bool average = true;
+  bool exact = false;    // whatever the job's --compress
+  bool doubles = false;  // each pair of floats in its arrays is one double; implies `exact`
+  bool latest = false;   // no rank waits for another, and the values are the last push of any
+};
+
+// Of something that every rank must have alike, such as weights that each updates for itself.
+struct Checksum {
+  // With a `tolerance`, weights may differ by about that share of their norm, as they do where
+  // hosts round differently. Without, they must have the same bits.
+  static Checksum OfWeights(std::string name, std::span<const float> weights, double tolerance = 0);
+  // One on each line, as NAME=VALUE. An error shows the values.
+  static Checksum OfSettings(std::string lines);
+
+  std::string name;
+  std::optional<uint64_t> bits;  // without them, it equals any other
+  double projection = 0;         // of the weights on a fixed direction
+  double tolerance = 0;          // of that
+  std::string settings;
 };
 
 // Tensors that live on the servers, with this rank's copy of their values and its gradients. In a
@@ -53,6 +89,17 @@ class Table {
   // For the following pushes, in place of the settings' rate and schedule. A sync table takes rank
   // 0's.
   virtual void SetLearningRate(double rate) = 0;
+
+  // The rest are for async and ssp tables.
+
+  // In place of Push(), for a tensor without a gradient. It and its optimizer's state stay as they
+  // are.
+  virtual void Skip(int tensor) = 0;
+  // Between steps: waits until the other ranks have made as many steps as this one, have left, or
+  // wait for it; or for 30 s. Ranks that do equal work then Pull() the same final values.
+  virtual void AwaitOtherRanks() = 0;
+  // Between steps.
+  virtual OptimizerState FetchState() = 0;
 
  protected:
   ~Table() = default;
@@ -87,6 +134,22 @@ class Client {
 
   // Adds to the run's metrics. A negative step stands for the count of steps that a table has made.
   virtual void Log(const std::map<std::string, double>& metrics, int64_t step = -1) = 0;
+
+  // An async or ssp table whose optimizer goes on from rank 0's `state`, unless that is empty.
+  virtual Table& Declare(const std::vector<Tensor>& tensors, const std::string& settings,
+                         const OptimizerState& state) = 0;
+  virtual Table& DeclareReduction(const std::vector<Tensor>& tensors,
+                                  const ReductionOptions& options) = 0;
+  // This rank is done with the table and its arrays. It waits for no other rank. Memory is freed
+  // unless the table is in the middle of a step.
+  virtual void Release(Table& table) = 0;
+
+  // The checksum rides on the next Wait() for a sync table. If the ranks' differ, that wait or one
+  // soon after throws RanksDiffer.
+  virtual void CompareAtNextStep(const Checksum& checksum) = 0;
+  // Compares them, in order, with those that other ranks have given under the same `key`, and
+  // throws RanksDiffer. It waits for no rank, so it is the later of two that throws.
+  virtual void CompareNow(const std::string& key, const std::vector<Checksum>& checksums) = 0;
 };
 
 }  // namespace gradwire

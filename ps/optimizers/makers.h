@@ -34,5 +34,6 @@ std::unique_ptr<Optimizer> MakeFtrl(const OptimizerSettings& settings);
 std::unique_ptr<Optimizer> MakeProximalSgd(const OptimizerSettings& settings);
 std::unique_ptr<Optimizer> MakeProximalAdagrad(const OptimizerSettings& settings);
 std::unique_ptr<Optimizer> MakeReduction();
+std::unique_ptr<Optimizer> MakeReductionOfDoubles();
 
 }  // namespace gradwire

@@ -36,11 +36,17 @@ ModelOptimizer::Share ModelOptimizer::ShareOf(size_t tensor, OptimizerStep step,
 }
 
 void ModelOptimizer::Apply(size_t offset, const OptimizerStep& step,
-                           std::span<const float* const> gradients, int64_t staleness) const {
+                           std::span<const float* const> gradients, int64_t staleness,
+                           std::span<const int64_t> numbers) const {
   std::vector<const float*> terms(gradients.begin(), gradients.end());
   size_t tensor = std::ranges::upper_bound(ends_, offset) - ends_.begin();
   for (size_t done = 0; done < step.size; ++tensor) {
     auto [optimizer, part] = ShareOf(tensor, step, staleness);
+    if (!numbers.empty()) {
+      part.number = numbers.front();
+      numbers = numbers.subspan(1);
+      if (part.number == 0) optimizer = nullptr;
+    }
     part.size = std::min(step.size, ends_[tensor] - offset) - done;
     part.from += done;
     part.to += done;

@@ -19,9 +19,10 @@ class ModelOptimizer {
   int state_arrays() const { return optimizer_->state_arrays(); }
 
   // As Optimizer::Apply(), for the parameters from `offset` on. The gradients were computed
-  // `staleness` updates ago.
+  // `staleness` updates ago. If given, `numbers` take the place of the step's for each tensor in
+  // turn, and 0 leaves a tensor and its state as they are.
   void Apply(size_t offset, const OptimizerStep& step, std::span<const float* const> gradients,
-             int64_t staleness = 0) const;
+             int64_t staleness = 0, std::span<const int64_t> numbers = {}) const;
 
   // What one tensor gets of an update.
   struct Share {

@@ -40,7 +40,7 @@ class Optimizer {
   virtual int state_arrays() const = 0;
 
   // Takes the step with the sum of `gradients`, added from left to right, in one pass over memory.
-  void Apply(const OptimizerStep& step, std::span<const float* const> gradients) const;
+  virtual void Apply(const OptimizerStep& step, std::span<const float* const> gradients) const;
 
   // Only its coefficients depend on the step. Empty if the optimizer runs only on the CPU.
   virtual Formula FormulaFor(const OptimizerStep& /*step*/) const { return {}; }

@@ -168,7 +168,8 @@ void FillInOptimizer(JobConfig& job) {
 }
 
 std::unique_ptr<Optimizer> MakeOptimizer(const JobConfig& job) {
-  if (job.model() == kUsersProgram && job.optimizer() == kReduction) return MakeReduction();
+  if (IsReduction(job))
+    return job.optimizer() == kReduction ? MakeReduction() : MakeReductionOfDoubles();
   JobConfig full = job;
   FillInOptimizer(full);
   const OptimizerKind& kind = KindOf(full);

@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "common/config/job_config.h"
 #include "common/wire/table.h"
+#include "ps/program/checksum_difference.h"
 
 namespace gradwire {
 namespace {
@@ -91,10 +92,41 @@ bool CallOrder::Arrive(int rank, const Call& call) {
   Round& round = rounds_[index];
   if (const std::string why = Disagreement(rank, call, round.first_rank, round.call); !why.empty())
     Fail(why);
+  CompareChecksums(rank, call, round);
   if (++round.arrived < ranks_.size()) return false;
   rounds_.pop_front();
   ++rounds_done_;
   return true;
+}
+
+void CallOrder::CompareChecksums(int rank, const Call& call, const Round& round) {
+  if (failure_) return;
+  const std::string difference = rank < round.first_rank
+                                     ? ChecksumDifference(rank, call, round.first_rank, round.call)
+                                     : ChecksumDifference(round.first_rank, round.call, rank, call);
+  if (difference.empty()) return;
+  wire::Abort& failure = failure_.emplace();
+  failure.set_reason(difference);
+  failure.set_exit_status(kExitJobFailed);
+  failure.set_ranks_differ(true);
+}
+
+void CallOrder::OnCompare(int rank, const Call& call) {
+  Round& round = comparisons_.try_emplace(call.what(), Round{rank, call}).first->second;
+  CompareChecksums(rank, call, round);
+  if (++round.arrived == ranks_.size()) comparisons_.erase(call.what());
+}
+
+void CallOrder::OnProgress(int rank, const Call& call) {
+  ranks_[rank].applied[call.table()] = call.amount();
+}
+
+int CallOrder::CountBehind(int rank, const Call& call) const {
+  return static_cast<int>(std::ranges::count_if(ranks_, [&](const Rank& other) {
+    const auto applied = other.applied.find(call.table());
+    return !other.left && other.calls <= ranks_[rank].calls &&
+           (applied == other.applied.end() ? 0 : applied->second) < call.amount();
+  }));
 }
 
 void CallOrder::OnGone(int rank) {

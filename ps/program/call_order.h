@@ -1,9 +1,10 @@
 // The rules that keep the ranks of a user's program in step. A pure state machine, in shard 0. It
-// finds every wait that can never end, and says why.
+// finds every wait that can never end, and ranks whose checksums differ, and says why.
 #pragma once
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,10 @@ class CallOrder {
   // Takes a DECLARE, BARRIER, BROADCAST, STEP, NEED or LEAVE. Returns true if every rank has now
   // made this call, and waits for its answer.
   bool OnCall(int rank, const wire::Call& call);
+  void OnCompare(int rank, const wire::Call& call);
+  void OnProgress(int rank, const wire::Call& call);
+  // Answers a BEHIND. Ranks that have left, or that wait for this one, will not catch up.
+  int CountBehind(int rank, const wire::Call& call) const;
   // Its connection has closed.
   void OnGone(int rank);
 
@@ -33,7 +38,8 @@ class CallOrder {
     std::optional<wire::Call> last;
     bool held = false;  // in that call, until the others make it
     bool left = false;
-    std::vector<int64_t> steps;  // by table, as of that call
+    std::vector<int64_t> steps;           // by table, as of that call
+    std::map<uint32_t, int64_t> applied;  // by table, as of its last PROGRESS
   };
   struct Round {
     int first_rank = 0;
@@ -42,12 +48,14 @@ class CallOrder {
   };
 
   bool Arrive(int rank, const wire::Call& call);
+  void CompareChecksums(int rank, const wire::Call& call, const Round& round);
   bool Lags(const Rank& other, const Rank& waiter) const;
   void LookForEndlessWaits();
   void Fail(const std::string& reason, std::optional<int> culprit = {});
 
   std::vector<Rank> ranks_;
-  std::deque<Round> rounds_;  // that some ranks have yet to reach
+  std::deque<Round> rounds_;                  // that some ranks have yet to reach
+  std::map<std::string, Round> comparisons_;  // the same, of COMPARE calls, by their key
   int64_t rounds_done_ = 0;
   std::optional<wire::Abort> failure_;
 };

@@ -89,16 +89,51 @@ class ProgramServer {
   }
 
   void OnCall(int rank, const wire::Call& call, Payload payload) {
+    const Route& caller = members_[rank].control;
+    wire::Header answer;
+    answer.mutable_done();
+    switch (call.kind()) {
+      case wire::Call::LEAVE:
+        members_[rank].gone = true;
+        [[fallthrough]];
+      case wire::Call::DECLARE:
+      case wire::Call::BARRIER:
+      case wire::Call::BROADCAST:
+      case wire::Call::STEP:
+      case wire::Call::NEED:
+        if (order_.OnCall(rank, call)) TellAll(answer);
+        return;
+      case wire::Call::BYTES:
+        return PassOn(rank, std::move(payload));
+      case wire::Call::RELEASE:
+        return tables_.Release(call.table(), rank);
+      case wire::Call::PROGRESS:
+        return order_.OnProgress(rank, call);
+      case wire::Call::OPEN:
+        tables_.Open(call.table(), call.declared());
+        break;
+      case wire::Call::FETCH:
+        SendOptimizerState(caller, call.table());
+        break;
+      case wire::Call::COMPARE:
+        order_.OnCompare(rank, call);
+        if (order_.failure()) return;  // which is its answer
+        break;
+      case wire::Call::BEHIND:
+        answer.mutable_call()->set_kind(wire::Call::BEHIND);
+        answer.mutable_call()->set_amount(order_.CountBehind(rank, call));
+        break;
+      default:
+        return;
+    }
+    socket_.SendTo(caller, answer);
+  }
+
+  void SendOptimizerState(const Route& route, uint32_t table) {
     wire::Header header;
-    header.mutable_done();
-    if (call.kind() == wire::Call::LEAVE) members_[rank].gone = true;
-    if (call.kind() == wire::Call::OPEN) {
-      tables_.Open(call.table(), call.declared());
-      socket_.SendTo(members_[rank].control, header);
-    } else if (call.kind() == wire::Call::BYTES) {
-      PassOn(rank, std::move(payload));
-    } else if (call.kind() >= 0 && call.kind() <= wire::Call::LEAVE && order_.OnCall(rank, call)) {
-      TellAll(header);
+    for (Piece& piece : tables_.CopyOptimizerState(table)) {
+      *header.mutable_piece() = piece.about;
+      socket_.SendTo(route, header, std::move(piece.values));
     }
   }
 
@@ -122,7 +157,7 @@ class ProgramServer {
       header.mutable_beat()->set_waiting_for(order_.AwaitedBy(rank));
       member.closed = !socket_.SendTo(member.control, header);
     }
-    tables_.ForgetEndedRanks();
+    tables_.FreeUnused();
   }
 
   void BuryClosed() {

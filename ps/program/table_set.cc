@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
@@ -24,7 +25,8 @@ TableSet::TableSet(int shard, int shards, int ranks)
 
 void TableSet::Open(uint32_t table, const wire::JobSpec& declared) {
   if (tables_.contains(table)) return;
-  if (table >= kMaxTables) throw Unfit("a declaration");
+  const auto in_use = [](const auto& numbered) { return numbered.second.released_by.empty(); };
+  if (std::ranges::count_if(tables_, in_use) > kMaxTables) throw Unfit("a declaration");
   CheckTable(declared, ranks_, shards_);
   auto shard = std::make_unique<Shard>(declared, shard_, UpdateThreads(), no_trace_);
   epoll_event readable{.events = EPOLLIN};
@@ -54,6 +56,15 @@ void TableSet::OnRequest(Message& request) {
   table.routes[header.rank()][table.shard->chunks()[header.request().chunk()].lane] = request.route;
 }
 
+std::vector<Piece> TableSet::CopyOptimizerState(uint32_t table) {
+  return Find(table).shard->CopyOptimizerState();
+}
+
+void TableSet::Release(uint32_t table, int rank) {
+  Find(table).released_by.insert(rank);
+  FreeUnused();
+}
+
 void TableSet::SendReplies(Socket& socket) {
   for (auto& [number, table] : tables_) {
     table.shard->FinishUpdates();
@@ -65,7 +76,12 @@ void TableSet::SendReplies(Socket& socket) {
   }
 }
 
-void TableSet::ForgetEndedRanks() {
+void TableSet::FreeUnused() {
+  std::erase_if(tables_, [&](const auto& numbered) {
+    const Served& table = numbered.second;
+    return std::ssize(table.released_by) == ranks_ && table.shard->at_rest() &&
+           table.shard->output().replies.empty() && !table.shard->lends();
+  });
   for (auto& [number, table] : tables_) table.shard->ForgetEndedWorkers();
 }
 

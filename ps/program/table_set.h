@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "common/base/file_descriptor.h"
@@ -21,16 +22,20 @@ class TableSet {
   void Open(uint32_t table, const wire::JobSpec& declared);
   void Load(Message& piece);
   void OnRequest(Message& request);
+  std::vector<Piece> CopyOptimizerState(uint32_t table);
+  void Release(uint32_t table, int rank);
 
   // Readable when an update on another thread has ended.
   int descriptor() const { return updates_.get(); }
   void SendReplies(Socket& socket);
-  void ForgetEndedRanks();
+  // Frees ended ranks' shared memory, and the tables that every rank has released.
+  void FreeUnused();
 
  private:
   struct Served {
     std::unique_ptr<Shard> shard;
     std::vector<std::array<Route, kLanes>> routes;  // by rank
+    std::set<int> released_by;
   };
 
   Served& Find(uint32_t table);

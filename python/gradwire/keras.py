@@ -2,15 +2,23 @@
 
 import functools
 import inspect
+import itertools
 from typing import Any, TypeVar
 
 import keras
 import numpy as np
 
 from gradwire.client.broadcast import broadcast
+from gradwire.client.comparison import Comparison, is_comparable
 from gradwire.client.config import config
-from gradwire.client.frameworks import is_a, loaded
-from gradwire.client.job import log
+from gradwire.client.job import barrier, log
+from gradwire.client.keras_optimizers import (
+    Averaging,
+    broadcast_optimizers,
+    intercept_optimizers,
+    name_of,
+    settings_of,
+)
 from gradwire.client.reduce import grads_reduce
 
 __all__ = ["distribute"]
@@ -18,14 +26,25 @@ __all__ = ["distribute"]
 Model = TypeVar("Model")
 
 _FIT_ARGUMENTS = list(inspect.signature(keras.Model.fit).parameters)[1:]
+_comparisons = itertools.count()
 
 
-def distribute(model: Model, log_every: int = 100) -> Model:
-    """Makes the model's fit() train with the job's other ranks, in sync mode. Returns the model.
+def distribute(
+    model: Model,
+    log_every: int = 100,
+    *,
+    broadcast_buffers: bool = True,
+    compare_ranks: bool = True,
+) -> Model:
+    """Makes the model train with the job's other ranks, in sync mode. Returns the model.
 
-    Each fit() starts from rank 0's weights and averages the gradients before the optimizer clips
-    and applies them. Callbacks see an epoch's metrics as the mean over the ranks, and so decide
-    alike. Those are logged, and so are the running ones every `log_every` steps, unless that is 0.
+    Each fit() starts from rank 0's weights, optimizers and epoch, as its callbacks have left them.
+    Every optimizer of the training step gets the mean gradient, before it clips and applies it.
+    Callbacks see an epoch's metrics as the mean over the ranks, and so decide alike. Those are
+    logged, and so are the running ones every `log_every` steps, unless that is 0.
+
+    With `broadcast_buffers`, an epoch ends on rank 0's non-trainable weights everywhere. With
+    `compare_ranks`, it is an error for the ranks' other weights, or their settings, to differ.
     """
     if not isinstance(model, keras.Model):
         raise TypeError(f"a {type(model).__name__} cannot be distributed; give a Keras model")
@@ -36,16 +55,38 @@ def distribute(model: Model, log_every: int = 100) -> Model:
     if (mode := config(mode="sync").mode.lower()) != "sync":
         raise ValueError(f"Keras models train in sync mode only; leave out --mode {mode}")
     target: Any = model
-    fit = type(target).fit
+    kind, averaging, started = type(target), Averaging(compare_ranks), False
 
-    @functools.wraps(fit)
-    def distributed_fit(*arguments: Any, **options: Any) -> Any:
+    def train_step(*arguments: Any, **options: Any) -> Any:
+        with averaging.in_force():
+            return kind.train_step(target, *arguments, **options)
+
+    @functools.wraps(kind.fit)
+    def fit(*arguments: Any, **options: Any) -> Any:
+        nonlocal started
         named = dict(zip(_FIT_ARGUMENTS, arguments, strict=False), **options)
-        named["callbacks"] = [_Metrics(log_every), *_listed(named.get("callbacks"))]
         _prepare(target)
-        return fit(target, **named)
+        started = True
+        named["initial_epoch"] = broadcast(int(named.get("initial_epoch", 0)))
+        named["callbacks"] = [
+            _First(broadcast_buffers, averaging.compares),
+            _Metrics(log_every),
+            *_listed(named.get("callbacks")),
+            _Last(compare_ranks, averaging.compares),
+        ]
+        return kind.fit(target, **named)
 
-    target.fit = distributed_fit
+    @functools.wraps(kind.train_on_batch)
+    def train_on_batch(*arguments: Any, **options: Any) -> Any:
+        nonlocal started
+        if not started or target.train_function is None:
+            _prepare(target)
+            _start_from_rank_0(target, compare_ranks)
+        started = True
+        return kind.train_on_batch(target, *arguments, **options)
+
+    target.train_step, target.fit, target.train_on_batch = train_step, fit, train_on_batch
+    target.train_function = None  # a step that was traced before would not call the exchange
     return model
 
 
@@ -58,49 +99,86 @@ def _listed(callbacks: Any) -> list[Any]:
 def _prepare(model: Any) -> None:
     if not model.built:
         raise ValueError("the model has no weights yet; give it a keras.Input, or call it once")
-    optimizer = getattr(model, "optimizer", None)
-    if optimizer is None:
+    if not model.compiled:
         raise ValueError("the model has no optimizer; give one to compile() before fit()")
-    broadcast(model)
     model.jit_compile = False  # XLA cannot call out to the exchange
-    if "apply" in vars(optimizer):
-        return
-    apply = optimizer.apply
-
-    def apply_mean(grads: Any, trainable_variables: Any = None) -> Any:
-        return apply(grads_reduce([_dense(gradient) for gradient in grads]), trainable_variables)
-
-    optimizer.apply = apply_mean
-    model.train_function = None  # a step that was traced before would not call the exchange
+    intercept_optimizers()
 
 
-def _dense(gradient: Any) -> Any:
-    """An Embedding's gradient comes as the rows that the batch touched."""
-    if is_a(gradient, "tensorflow", "IndexedSlices"):
-        return loaded("tensorflow").convert_to_tensor(gradient)
-    return gradient
+def _start_from_rank_0(model: Any, optimizers_too: bool) -> None:
+    broadcast(model)
+    if optimizers_too:
+        broadcast_optimizers(model)
+
+
+def _compare(settings: str, weights: list[Any]) -> None:
+    weights = list(filter(is_comparable, weights))
+    comparison = Comparison(list(map(name_of, weights)), weights)
+    comparison.set_settings(settings)
+    comparison.compare_whole(f"Keras {next(_comparisons)}")
+    barrier()  # which raises on the ranks that were first
+
+
+class _First(keras.callbacks.Callback):  # type: ignore[misc]
+    """Runs before the script's callbacks."""
+
+    def __init__(self, broadcast_buffers: bool, compares: bool) -> None:
+        super().__init__()
+        self._broadcasts, self._compares = broadcast_buffers, compares
+        self._validated = False
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        if self._broadcasts:
+            broadcast(list(self.model.non_trainable_weights))
+        self._validated = True
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if not self._validated:
+            self.on_test_begin()
+        self._validated = False
+
+    def on_train_end(self, logs: Any = None) -> None:
+        if self._compares:
+            _compare("", self.model.trainable_weights)
+
+
+class _Last(keras.callbacks.Callback):  # type: ignore[misc]
+    """Runs after the script's callbacks, which may have restored a backup or set the rate."""
+
+    def __init__(self, broadcasts_optimizers: bool, compares: bool) -> None:
+        super().__init__()
+        self._broadcasts_optimizers, self._compares = broadcasts_optimizers, compares
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        _start_from_rank_0(self.model, self._broadcasts_optimizers)
+        self.model._initial_epoch = broadcast(int(self.model._initial_epoch or 0)) or None
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        if self._compares:
+            _compare(settings_of(self.model), [])
 
 
 class _Metrics(keras.callbacks.Callback):  # type: ignore[misc]
     def __init__(self, log_every: int) -> None:
         super().__init__()
         self._log_every = log_every
-        self._logged_at = 0
+        self._logged_at = 0  # in the epoch's batches
 
     def on_train_batch_end(self, batch: int, logs: dict[str, Any]) -> None:
         # The epoch's own row takes the place of its last step's.
         if not self._log_every or batch + 1 == self.params.get("steps"):
             return
-        if (step := int(self.model.optimizer.iterations)) >= self._logged_at + self._log_every:
-            self._log(step, _scalars(logs))
+        if batch + 1 >= self._logged_at + self._log_every:
+            self._logged_at = batch + 1
+            self._log(_scalars(logs))
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any]) -> None:
         means = grads_reduce({name: np.float32(value) for name, value in _scalars(logs).items()})
         logs.update(_scalars(means))
-        self._log(int(self.model.optimizer.iterations), _scalars(means))
+        self._logged_at = 0
+        self._log(_scalars(means))
 
-    def _log(self, step: int, metrics: dict[str, float]) -> None:
-        self._logged_at = step
+    def _log(self, metrics: dict[str, float]) -> None:
         # Under the count of exchanges, which goes on where a new optimizer starts again from 0.
         log(None, **{_run_name(name): value for name, value in metrics.items() if name != "step"})
 

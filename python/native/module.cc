@@ -4,15 +4,21 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "gradwire/client.h"
 
@@ -26,9 +32,15 @@ using Array = nb::ndarray<T, nb::c_contig, nb::device::cpu>;
 using Declaration =
     std::tuple<std::string, std::vector<int64_t>, std::optional<Array<const float>>>;
 
-// Table is abstract and has no public destructor, so Python holds this instead.
+// Python holds this for a table, which is released with the last copy.
 struct TableHandle {
-  Table* table;
+  std::shared_ptr<Table> table;
+};
+
+// What a memoryview shows: memory that lasts for as long as `owner` does.
+struct Memory {
+  std::shared_ptr<const void> owner;
+  std::span<const float> floats;
 };
 
 // A signal handler has raised, and its exception waits in this thread's Python state.
@@ -40,6 +52,10 @@ struct Session {
   std::atomic<pid_t> process = 0;  // that connected
   std::atomic<bool> python_has_ended = false;
   std::unique_ptr<Client> client;
+  // These three are guarded by the GIL.
+  std::vector<Table*> unused;  // and not yet released
+  std::string difference;      // between the ranks, which a comparison at the end has found
+  bool difference_raised = false;
 };
 
 // Never destroyed: a forked child that exits must not leave the job in its parent's name.
@@ -63,6 +79,11 @@ void Leave() {
   // A daemon thread may be inside a call. The servers then see the connection close.
   const std::unique_lock lock(session.mutex, std::try_to_lock);
   if (lock) session.client.reset();
+  if (session.difference.empty() || session.difference_raised) return;
+  // No exception at exit could change the status.
+  std::fprintf(stderr, "gradwire: %s\n", session.difference.c_str());
+  std::fflush(nullptr);
+  std::_Exit(1);
 }
 
 // The calling thread's turn to use the client. Make it without the GIL.
@@ -108,6 +129,38 @@ auto WithClient(const Call& call) {
   }
 }
 
+// Python drops objects at any moment, so this neither waits nor throws. What it cannot release now,
+// it does the next time.
+void ReleaseLater(Table* table) {
+  Session& session = TheSession();
+  if (session.process != getpid() || session.python_has_ended) return;
+  session.unused.push_back(table);
+  if (session.caller == std::this_thread::get_id()) return;
+  const std::unique_lock lock(session.mutex, std::try_to_lock);
+  if (!lock) return;
+  for (Table* unused : std::exchange(session.unused, {})) {
+    try {
+      session.client->Release(*unused);
+    } catch (const ClientError&) {
+      return;  // the job has failed, which the next call will say
+    }
+  }
+}
+
+TableHandle HandleOf(Table* table) { return {{table, ReleaseLater}}; }
+
+// For the end of a training, which may be the program's too: a difference fails the exit.
+void CompareAtEnd(const std::string& key, const std::vector<Checksum>& checksums) {
+  if (TheSession().process != getpid()) return;
+  try {
+    WithClient([&](Client& client) { client.CompareNow(key, checksums); });
+  } catch (const RanksDiffer& error) {
+    TheSession().difference = error.what();
+  } catch (const ClientError&) {
+    return;  // the job has failed for another reason, of which the launcher knows
+  }
+}
+
 std::vector<Tensor> Tensors(const std::vector<Declaration>& declarations) {
   std::vector<Tensor> tensors;
   tensors.reserve(declarations.size());
@@ -119,43 +172,118 @@ std::vector<Tensor> Tensors(const std::vector<Declaration>& declarations) {
 }
 
 // Writable even for values, since PyTorch has no read-only tensors.
-nb::object View(std::span<const float> values) {
-  char* const bytes = reinterpret_cast<char*>(const_cast<float*>(values.data()));
-  PyObject* const view =
-      PyMemoryView_FromMemory(bytes, static_cast<Py_ssize_t>(values.size_bytes()), PyBUF_WRITE);
+int GetBuffer(PyObject* exporter, Py_buffer* view, int flags) {
+  const std::span<const float> floats = nb::inst_ptr<Memory>(exporter)->floats;
+  return PyBuffer_FillInfo(view, exporter, const_cast<float*>(floats.data()),
+                           static_cast<Py_ssize_t>(floats.size_bytes()), /*readonly=*/0, flags);
+}
+
+nb::object View(std::shared_ptr<const void> owner, std::span<const float> floats) {
+  PyObject* const view = PyMemoryView_FromObject(nb::cast(Memory{std::move(owner), floats}).ptr());
   if (view == nullptr) throw nb::python_error();
   return nb::steal(view);
 }
 
+// The bytes of a contiguous buffer, whatever its type. Much quicker to get than an Array.
+class Bytes {
+ public:
+  explicit Bytes(nb::handle exporter) {
+    if (PyObject_GetBuffer(exporter.ptr(), &view_, PyBUF_SIMPLE) != 0) throw nb::python_error();
+  }
+  Bytes(const Bytes&) = delete;
+  Bytes& operator=(const Bytes&) = delete;
+  ~Bytes() { PyBuffer_Release(&view_); }
+
+  std::span<const float> floats() const {
+    return {static_cast<const float*>(view_.buf), static_cast<size_t>(view_.len) / sizeof(float)};
+  }
+
+ private:
+  Py_buffer view_{};
+};
+
+// Binds a call of a table that returns nothing.
+template <typename... Arguments>
+auto TableCall(void (Table::*call)(Arguments...)) {
+  return [call](const TableHandle& self, Arguments... arguments) {
+    WithClient([&](Client&) { (*self.table.*call)(arguments...); });
+  };
+}
+
+std::pair<std::vector<nb::object>, std::vector<int64_t>> FetchState(const TableHandle& self) {
+  const auto state = std::make_shared<OptimizerState>(
+      WithClient([&](Client&) { return self.table->FetchState(); }));
+  std::vector<nb::object> arrays;
+  arrays.reserve(state->arrays.size());
+  for (const std::vector<float>& array : state->arrays) arrays.push_back(View(state, array));
+  return {arrays, state->updates};
+}
+
 void BindTable(nb::module_& module) {
+  static std::array<PyType_Slot, 2> slots{{{Py_bf_getbuffer, reinterpret_cast<void*>(GetBuffer)}}};
+  const nb::class_<Memory> memory(module, "Memory", nb::type_slots(slots.data()));
   nb::class_<TableHandle>(module, "Table")
       .def("gradient",
-           [](TableHandle self, int tensor) {
-             return View(WithClient([&](Client&) { return self.table->gradient(tensor); }));
+           [](const TableHandle& self, int tensor) {
+             return View(self.table,
+                         WithClient([&](Client&) { return self.table->gradient(tensor); }));
            })
       .def("values",
-           [](TableHandle self, int tensor) {
-             return View(WithClient([&](Client&) { return self.table->values(tensor); }));
+           [](const TableHandle& self, int tensor) {
+             return View(self.table,
+                         WithClient([&](Client&) { return self.table->values(tensor); }));
            })
-      .def("push", [](TableHandle self,
-                      int tensor) { WithClient([&](Client&) { self.table->Push(tensor); }); })
-      .def("pull", [](TableHandle self) { WithClient([&](Client&) { self.table->Pull(); }); })
-      .def("wait", [](TableHandle self) { WithClient([&](Client&) { self.table->Wait(); }); })
-      .def("set_learning_rate", [](TableHandle self, double rate) {
-        WithClient([&](Client&) { self.table->SetLearningRate(rate); });
-      });
+      .def("push", TableCall(&Table::Push))
+      .def("skip", TableCall(&Table::Skip))
+      .def("pull", TableCall(&Table::Pull))
+      .def("wait", TableCall(&Table::Wait))
+      .def("await_other_ranks", TableCall(&Table::AwaitOtherRanks))
+      .def("set_learning_rate", TableCall(&Table::SetLearningRate))
+      .def("fetch_state", FetchState);
+}
+
+void BindComparison(nb::module_& module) {
+  nb::class_<Checksum>(module, "Checksum").def(nb::init<>());
+  module.def("checksum_of_weights", [](std::string name, nb::handle weights, double tolerance) {
+    return Checksum::OfWeights(std::move(name), Bytes(weights).floats(), tolerance);
+  });
+  module.def("checksum_of_settings", Checksum::OfSettings);
+  module.def("compare_at_next_step", [](const Checksum& settings, const Checksum& weights) {
+    WithClient([&](Client& client) {
+      client.CompareAtNextStep(settings);
+      client.CompareAtNextStep(weights);
+    });
+  });
+  module.def("compare_now", [](const std::string& key, const std::vector<Checksum>& checksums) {
+    WithClient([&](Client& client) { client.CompareNow(key, checksums); });
+  });
+  module.def("compare_at_end", CompareAtEnd);
+  module.def("same_bytes", [](const Array<const uint8_t>& a, const Array<const uint8_t>& b) {
+    return a.size() == b.size() && std::memcmp(a.data(), b.data(), a.size()) == 0;
+  });
 }
 
 void BindClient(nb::module_& module) {
   module.def("connect", [] { WithClient([](Client&) {}); });
-  module.def("declare", [](const std::vector<Declaration>& tensors, const std::string& settings) {
-    return TableHandle{
-        WithClient([&](Client& client) { return &client.Declare(Tensors(tensors), settings); })};
+  module.def("declare", [](const std::vector<Declaration>& tensors, const std::string& settings,
+                           const std::vector<Array<const float>>& arrays,
+                           const std::vector<int64_t>& updates) {
+    OptimizerState state{.updates = updates};
+    for (const auto& array : arrays)
+      state.arrays.emplace_back(array.data(), array.data() + array.size());
+    return HandleOf(WithClient(
+        [&](Client& client) { return &client.Declare(Tensors(tensors), settings, state); }));
   });
-  module.def("declare_reduction", [](const std::vector<Declaration>& tensors, bool average) {
-    return TableHandle{WithClient(
-        [&](Client& client) { return &client.DeclareReduction(Tensors(tensors), average); })};
-  });
+  module.def(
+      "declare_reduction",
+      [](const std::vector<Declaration>& tensors, bool average, bool exact, bool doubles,
+         bool latest) {
+        const ReductionOptions options{average, exact, doubles, latest};
+        return HandleOf(WithClient(
+            [&](Client& client) { return &client.DeclareReduction(Tensors(tensors), options); }));
+      },
+      nb::arg("tensors"), nb::arg("average"), nb::arg("exact") = false, nb::arg("doubles") = false,
+      nb::arg("latest") = false);
   module.def("barrier", [] { WithClient([](Client& client) { client.Barrier(); }); });
   // No conversions: the result would land in a temporary copy.
   module.def(
@@ -181,6 +309,7 @@ void TranslateError(const std::exception_ptr& exception, void* type) {
   try {
     std::rethrow_exception(exception);
   } catch (const ClientError& error) {
+    if (dynamic_cast<const RanksDiffer*>(&error) != nullptr) TheSession().difference_raised = true;
     PyErr_Format(static_cast<PyObject*>(type), "%s", error.what());
   }
 }
@@ -194,6 +323,7 @@ NB_MODULE(_client, module) {
   nanobind::object error = nanobind::module_::import_("gradwire").attr("ClientError");
   nanobind::register_exception_translator(gradwire::TranslateError, error.release().ptr());
   gradwire::BindTable(module);
+  gradwire::BindComparison(module);
   gradwire::BindClient(module);
   Py_AtExit(gradwire::Leave);
 }

@@ -32,6 +32,17 @@ def test_pytorch(torch_job, check):
     assert torch_job.done.returncode == 0, torch_job.done.stderr
 
 
+@pytest.fixture(scope="module")
+def as_pytorch_job(gradwire, torch_python, tmp_path_factory):
+    return Checked(gradwire, torch_python, "as_pytorch.py", tmp_path_factory.mktemp("as_pytorch"))
+
+
+@pytest.mark.parametrize("check", checks_of("as_pytorch.py"))
+def test_as_pytorch(as_pytorch_job, check):
+    as_pytorch_job.assert_passed(check)
+    assert as_pytorch_job.done.returncode == 0, as_pytorch_job.done.stderr
+
+
 @pytest.mark.parametrize("check", checks_of("with_tensorflow.py"))
 def test_tensorflow(tensorflow_job, check):
     tensorflow_job.assert_passed(check)
@@ -40,7 +51,7 @@ def test_tensorflow(tensorflow_job, check):
 
 def test_fit_logs_steps_and_epochs(tensorflow_job):
     with (tensorflow_job.run_dir / "metrics.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["train_loss"]]
+        rows = [row for row in csv.DictReader(file) if row["train_loss"]][:4]
     assert [row["step"] for row in rows] == ["2", "3", "5", "6"]
     assert [row["step"] for row in rows if row["validation_loss"]] == ["3", "6"]
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from gradwire.client.frameworks import is_a, is_numpy, is_torch, loaded, same_container
 from gradwire.client.job import exchange_lock, native, rank, size
+from gradwire.client.optimizer_state import broadcast_optimizer
 
 T = TypeVar("T")
 
@@ -16,7 +17,7 @@ def broadcast(value: T, root: int = 0) -> T:
 
     What can be changed in place is: arrays, PyTorch tensors, modules and optimizers, TensorFlow
     variables, Keras models. Also takes numbers, strings, None, and lists, tuples and dicts of all
-    these.
+    these. Only an optimizer may have state on the root that it lacks elsewhere.
     """
     if not 0 <= root < size():
         raise ValueError(f"there is no rank {root}; give a root from 0 to {size() - 1}")
@@ -34,7 +35,7 @@ def _broadcast(value: Any, root: int, name: str) -> Any:
             _torch(tensor, root, key)
         return value
     if is_a(value, "torch", "optim.Optimizer"):
-        value.load_state_dict(_broadcast(value.state_dict(), root, "optimizer"))
+        broadcast_optimizer(value, root, lambda part, what: _broadcast(part, root, what))
         return value
     if is_a(value, "keras", "layers.Layer"):
         # Not by name: Keras numbers its layers by how many the process has made.

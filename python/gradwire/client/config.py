@@ -6,6 +6,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
+from gradwire.client.events import tell_launcher
+
+# So that the launcher can name the settings that no rank has read.
+tell_launcher("imported")
+_read: set[str] = set()
+
 
 class Config(Mapping[str, Any]):
     """Hyperparameters by key or by attribute. One named like a method, such as `items`, by key."""
@@ -14,11 +20,15 @@ class Config(Mapping[str, Any]):
         self._settings = dict(settings)
 
     def __getitem__(self, name: str) -> Any:
-        return self._settings[name]
+        value = self._settings[name]
+        if name not in _read:
+            _read.add(name)
+            tell_launcher("read", name=name)
+        return value
 
     def __getattr__(self, name: str) -> Any:
         if name in vars(self).get("_settings", ()):
-            return self._settings[name]
+            return self[name]
         raise AttributeError(f"the job has no setting {name}; give gradwire.config() a default")
 
     def __iter__(self) -> Iterator[str]:

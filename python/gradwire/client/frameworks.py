@@ -1,6 +1,5 @@
 """Tells whose object something is, without importing a framework that the script has not."""
 
-import operator
 import sys
 from typing import Any
 
@@ -9,7 +8,14 @@ def is_a(value: object, module: str, *names: str) -> bool:
     """Whether `value` is an instance of one of the module's classes."""
     if module not in sys.modules:
         return False
-    return isinstance(value, operator.attrgetter(*names)(sys.modules[module]))
+    for name in names:
+        # The module may be an older version, or the script's own of that name.
+        kind: object = sys.modules[module]
+        for part in name.split("."):
+            kind = getattr(kind, part, None)
+        if isinstance(kind, type) and isinstance(value, kind):
+            return True
+    return False
 
 
 def loaded(module: str) -> Any:

@@ -36,8 +36,32 @@ def native() -> Any:
         ) from None
 
 
+def _refuse_other_launchers() -> None:
+    """Each process would be rank 0 of 1, and train a model of its own."""
+
+    def several(name: str) -> bool:
+        text = os.environ.get(name, "")
+        return text.isdecimal() and int(text) > 1
+
+    if several("WORLD_SIZE") and os.environ.get("RANK"):
+        launcher = "torchrun"
+    elif several("OMPI_COMM_WORLD_SIZE") or several("PMI_SIZE"):
+        launcher = "mpirun"
+    # An interactive shell has the variables of its step, but is its only task.
+    elif several("SLURM_STEP_NUM_TASKS") and not os.environ.get("SLURM_PTY_PORT"):
+        launcher = "srun"
+    else:
+        return
+    raise ClientError(
+        f"{launcher} has started several copies of this program, and each would train alone; "
+        "start it with gradwire run --workers N -- COMMAND, "
+        "or set GRADWIRE_RANK=0 if they are separate jobs"
+    )
+
+
 def _from_launcher(name: str, alone: int) -> int:
     if "GRADWIRE_RANK" not in os.environ:
+        _refuse_other_launchers()
         return alone
     text = os.environ.get(name, str(alone))
     if not (text.isascii() and text.isdigit()):

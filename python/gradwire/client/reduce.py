@@ -1,9 +1,11 @@
 """Averaging gradients over the ranks."""
 
+import atexit
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from gradwire.client.comparison import Comparison, is_comparable
 from gradwire.client.frameworks import (
     is_a,
     is_array,
@@ -13,7 +15,7 @@ from gradwire.client.frameworks import (
     loaded,
     same_container,
 )
-from gradwire.client.job import exchange_lock, native
+from gradwire.client.job import exchange_lock, native, size
 
 if TYPE_CHECKING:
     from gradwire._client import Table
@@ -22,36 +24,86 @@ T = TypeVar("T")
 K = TypeVar("K")
 
 _tables: dict[object, "Table"] = {}
+_comparisons: dict[object, Comparison] = {}
 
 
 @overload
-def grads_reduce(grads: Mapping[K, T], average: bool = True) -> dict[K, T]: ...  # type: ignore[overload-overlap]
+def grads_reduce(  # type: ignore[overload-overlap]
+    grads: Mapping[K, T], average: bool = True, *, compare_ranks: bool = True
+) -> dict[K, T]: ...
 @overload
-def grads_reduce(grads: tuple[T, ...], average: bool = True) -> tuple[T, ...]: ...  # type: ignore[overload-overlap]
+def grads_reduce(  # type: ignore[overload-overlap]
+    grads: tuple[T, ...], average: bool = True, *, compare_ranks: bool = True
+) -> tuple[T, ...]: ...
 @overload
-def grads_reduce(grads: Iterable[T], average: bool = True) -> list[T]: ...
-def grads_reduce(grads: Any, average: bool = True) -> Any:
+def grads_reduce(
+    grads: Iterable[T], average: bool = True, *, compare_ranks: bool = True
+) -> list[T]: ...
+def grads_reduce(grads: Any, average: bool = True, *, compare_ranks: bool = True) -> Any:
     """The mean, or sum, over the ranks of each gradient, as new tensors in the form given.
 
     Takes a list, tuple, iterator or dict of NumPy, PyTorch or TensorFlow tensors, or of (gradient,
     variable) pairs. A gradient that is None must be so on every rank, and stays None. The sum is
-    made in float32: other float types are converted and converted back.
+    made in float64 if any gradient is of that type, and else in float32. With `compare_ranks`, it
+    is an error for the pairs' variables to differ between ranks, now or when the program ends.
     """
     if is_array(grads) or not isinstance(grads, Iterable):
         raise TypeError("grads_reduce takes a list of gradients; for one, write [gradient]")
     keyed = dict(grads if isinstance(grads, Mapping) else enumerate(grads))
-    gradients = {key: item[0] if _is_pair(item) else item for key, item in keyed.items()}
-    present = {key: gradient for key, gradient in gradients.items() if gradient is not None}
-    names = [f"gradient {key!r}" for key in present]
-    reduce = _reduce_in_graph if any(map(_is_symbolic, present.values())) else _reduce
-    gradients.update(zip(present, reduce(names, list(present.values()), average), strict=True))
+    pairs = {key: item for key, item in keyed.items() if _is_pair(item)}
+    gradients = keyed | {key: pair[0] for key, pair in pairs.items()}
+    variables = {key: pair[1] for key, pair in pairs.items() if _is_variable(pair[1])}
+    comparison = _comparison_of(variables) if compare_ranks and variables and size() > 1 else None
+    gradients = reduce_gradients(gradients, average, comparison, list(variables.values()))
     results = [
-        same_container(item, [gradients[key], item[1]]) if _is_pair(item) else gradients[key]
+        same_container(item, [gradients[key], item[1]]) if key in pairs else gradients[key]
         for key, item in keyed.items()
     ]
     if isinstance(grads, Mapping):
         return dict(zip(keyed, results, strict=True))
     return same_container(grads, results)
+
+
+def reduce_gradients(
+    gradients: Mapping[K, Any],
+    average: bool,
+    comparison: Comparison | None,
+    variables: Sequence[Any],
+) -> dict[K, Any]:
+    """With a comparison, it also makes one step of that, on the variables."""
+    present = {key: gradient for key, gradient in gradients.items() if gradient is not None}
+    names, tensors = [f"gradient {key!r}" for key in present], list(present.values())
+
+    def reduce(eager: list[Any], values: Sequence[Any] | None = None) -> list[Any]:
+        with exchange_lock:
+            if comparison is not None:
+                comparison.weights = variables
+                comparison.step(values)
+            return _reduce(names, eager, average)
+
+    if any(map(_is_symbolic, tensors)):
+        for name, gradient in zip(names, tensors, strict=True):
+            check_gradient(name, gradient)
+        results = _in_graph(reduce, tensors, variables if comparison is not None else [])
+    else:
+        results = reduce(tensors) if tensors else []
+    return {**gradients, **dict(zip(present, results, strict=True))}
+
+
+def _is_variable(value: object) -> bool:
+    is_graphs_own = _is_symbolic(value) and not is_a(value, "tensorflow", "Variable")
+    return is_comparable(value) and not is_graphs_own
+
+
+def _comparison_of(variables: Mapping[Any, Any]) -> Comparison:
+    form = tuple((key, each.dtype, tuple(each.shape)) for key, each in variables.items())
+    if form not in _comparisons:
+        names = [
+            getattr(each, "path", None) or f"variable {key}" for key, each in variables.items()
+        ]
+        _comparisons[form] = Comparison(names, list(variables.values()))
+        atexit.register(_comparisons[form].finish)
+    return _comparisons[form]
 
 
 def _is_pair(item: object) -> bool:
@@ -94,80 +146,85 @@ def check_gradient(name: str, gradient: Any) -> str:
         )
     if not is_float:
         raise TypeError(f"{name} is of {dtype}, not of floats; convert it to float32")
+    if dtype not in ("float16", "bfloat16", "float32", "float64") and "float8" not in dtype:
+        raise TypeError(f"{name} is of {dtype}, which would be rounded; convert it to float64")
     return str(dtype)
 
 
-def _reduce_in_graph(names: list[str], gradients: list[Any], average: bool) -> list[Any]:
+def _in_graph(reduce: Any, gradients: list[Any], variables: Sequence[Any]) -> list[Any]:
     tf = loaded("tensorflow")
-    for name, gradient in zip(names, gradients, strict=True):
-        check_gradient(name, gradient)
-    tensors = [tf.convert_to_tensor(gradient) for gradient in gradients]
+    count = len(gradients)
+    # The variables' values are inputs too, or they might be read while the graph updates them.
+    tensors = [tf.convert_to_tensor(each) for each in (*gradients, *variables)]
     # One stateful operation for all, so that every rank's graph makes its calls in the same order.
     results = tf.py_function(
         tf.autograph.experimental.do_not_convert(
-            lambda *eager: _reduce(names, list(eager), average)
+            lambda *eager: reduce(list(eager[:count]), eager[count:])
         ),
         tensors,
-        [tensor.dtype for tensor in tensors],
+        [tensor.dtype for tensor in tensors[:count]],
         name="gradwire_reduce",
     )
-    for result, tensor in zip(results, tensors, strict=True):
+    for result, tensor in zip(results, tensors[:count], strict=True):
         result.set_shape(tensor.shape)
     return list(results)
 
 
 def _reduce(names: list[str], gradients: list[Any], average: bool) -> list[Any]:
+    types = [check_gradient(*named) for named in zip(names, gradients, strict=True)]
     # The type is in the name, so that the servers see where the ranks' types differ.
     form = [
-        (f"{name} ({check_gradient(name, gradient)})", tuple(gradient.shape))
-        for name, gradient in zip(names, gradients, strict=True)
+        (f"{name} ({dtype})", tuple(gradient.shape))
+        for name, dtype, gradient in zip(names, types, gradients, strict=True)
     ]
     sent = [i for i, (_, shape) in enumerate(form) if math.prod(shape) > 0]
     results = list(gradients)
     if not sent:
         return results
-    with exchange_lock:
-        table = _table(tuple(form[i] for i in sent), average)
-        for tensor, i in reversed(list(enumerate(sent))):
-            _write(gradients[i], table.gradient(tensor))
-            table.push(tensor)
-        table.wait()
-        for tensor, i in enumerate(sent):
-            results[i] = _read(table.values(tensor), gradients[i])
+    dtype = "float64" if any(types[i] == "float64" for i in sent) else "float32"
+    table = _table(tuple(form[i] for i in sent), average, dtype)
+    for tensor, i in reversed(list(enumerate(sent))):
+        _write(gradients[i], table.gradient(tensor), dtype)
+        table.push(tensor)
+    table.wait()
+    for tensor, i in enumerate(sent):
+        results[i] = _read(table.values(tensor), gradients[i], dtype)
     return results
 
 
-def _table(form: tuple[tuple[str, tuple[int, ...]], ...], average: bool) -> "Table":
+def _table(form: tuple[tuple[str, tuple[int, ...]], ...], average: bool, dtype: str) -> "Table":
     if (form, average) not in _tables:
         tensors = [(name, shape or (1,), None) for name, shape in form]
-        _tables[form, average] = native().declare_reduction(tensors, bool(average))
+        _tables[form, average] = native().declare_reduction(
+            tensors, bool(average), doubles=dtype == "float64"
+        )
     return _tables[form, average]
 
 
-def _torch_view(memory: memoryview, like: Any) -> Any:
+def _torch_view(memory: memoryview, like: Any, dtype: str) -> Any:
     torch = loaded("torch")
-    return torch.frombuffer(memory, dtype=torch.float32).view(like.shape)
+    return torch.frombuffer(memory, dtype=getattr(torch, dtype)).view(like.shape)
 
 
-def _numpy_view(memory: memoryview, like: Any) -> Any:
-    return loaded("numpy").frombuffer(memory, "float32").reshape(tuple(like.shape))
+def _numpy_view(memory: memoryview, like: Any, dtype: str) -> Any:
+    return loaded("numpy").frombuffer(memory, dtype).reshape(tuple(like.shape))
 
 
-def _write(gradient: Any, memory: memoryview) -> None:
+def _write(gradient: Any, memory: memoryview, dtype: str) -> None:
     if is_torch(gradient):
-        _torch_view(memory, gradient).copy_(gradient.detach())
+        _torch_view(memory, gradient, dtype).copy_(gradient.detach())
         return
     if is_tensorflow(gradient):
         tf = loaded("tensorflow")
         # A buffer shows the tensor's own memory, where numpy() would copy it.
-        gradient = loaded("numpy").asarray(memoryview(tf.cast(tf.identity(gradient), tf.float32)))
-    _numpy_view(memory, gradient)[...] = gradient
+        gradient = loaded("numpy").asarray(memoryview(tf.cast(tf.identity(gradient), dtype)))
+    _numpy_view(memory, gradient, dtype)[...] = gradient
 
 
-def _read(memory: memoryview, like: Any) -> Any:
+def _read(memory: memoryview, like: Any, dtype: str) -> Any:
     if is_torch(like):
-        return loaded("torch").empty_like(like).copy_(_torch_view(memory, like))
-    values = _numpy_view(memory, like)
+        return loaded("torch").empty_like(like).copy_(_torch_view(memory, like, dtype))
+    values = _numpy_view(memory, like, dtype)
     if is_tensorflow(like):
         tf = loaded("tensorflow")
         return tf.cast(tf.constant(values), like.dtype)

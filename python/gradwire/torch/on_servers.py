@@ -1,120 +1,193 @@
 """Async and SSP mode: the servers hold the parameters and run the optimizer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from gradwire.client.job import barrier, exchange_lock, native
-from gradwire.torch.exchange import Entry, Exchange, describe, laid_out_as
-from gradwire.torch.settings import server_settings
+from gradwire.torch.buffers import Buffers
+from gradwire.torch.exchange import Entry, describe, laid_out_as
+from gradwire.torch.settings import server_settings, state_names
 
-if TYPE_CHECKING:
-    from gradwire._client import Table
-
-
-@dataclass
-class _Group:
-    options: dict[str, Any]  # the optimizer's own, which schedulers change
-    settings: str
-    table: "Table"
+_State = dict[torch.Tensor, dict[str, torch.Tensor]]
 
 
-class OnServers(Exchange):
-    """Each parameter group is a table."""
+class OnServers:
+    """Each parameter group is a table, which starts from rank 0's parameters and state.
+
+    Gradients leave in step(), since until then the script may change them, or the rate.
+    """
 
     def __init__(
-        self, optimizer: torch.optim.Optimizer, names: Mapping[torch.Tensor, str], mode: str
+        self,
+        optimizer: torch.optim.Optimizer,
+        names: Mapping[torch.Tensor, str],
+        mode: str,
+        buffers: Buffers,
     ) -> None:
-        if any(float(state.get("step", 1)) > 0 for state in optimizer.state.values() if state):
-            raise ValueError(
-                "the optimizer has made steps, and the servers cannot take over its state; "
-                "wrap a new one, or use sync mode"
-            )
-        self._optimizer = optimizer
+        for parameter, name in names.items():
+            if parameter.dtype == torch.float64:
+                raise TypeError(
+                    f"{name} is of float64, and the servers' optimizer works in float32; "
+                    "convert the model, or use sync mode"
+                )
+        self._optimizer, self._buffers = optimizer, buffers
         self._groups: list[_Group] = []
-        self.entries = []
-        for options in optimizer.param_groups:
+        for index, options in enumerate(optimizer.param_groups):
             members = set(options["params"])
-            self._declare(options, {p: name for p, name in names.items() if p in members}, mode)
-        self._rates_are_set = False
-        self._sent: list[tuple[Entry, torch.Tensor, int]] = []  # with the gradient and its version
+            if own := {p: name for p, name in names.items() if p in members}:
+                self._groups.append(_Group(optimizer, index, own, mode))
+        self.entries = [entry for group in self._groups for entry in group.entries]
+        self._state_shown: _State | None = None
         self._take_values()
 
-    def _declare(self, options: dict[str, Any], names: dict[torch.Tensor, str], mode: str) -> None:
-        if not names:
-            return
-        settings = server_settings(self._optimizer, options)
-        tensors = [(*describe(name, p), _in_table_order(p)) for p, name in names.items()]
-        table = native().declare(tensors, f"{mode} {settings}")
-        self._groups.append(_Group(options, settings, table))
-        self.entries += [Entry(name, p, table, i) for i, (p, name) in enumerate(names.items())]
-
-    def _begin_step(self) -> None:
-        if self._rates_are_set:
-            return
-        for entry, version in zip(self.entries, self._versions, strict=True):
-            if entry.parameter._version != version:
-                raise RuntimeError(
-                    f"{entry.name} was changed here, but the servers hold it; "
-                    "load weights before making the DistributedOptimizer, or use sync mode"
-                )
+    def step(self, applies: bool = True) -> None:
+        """Unless it `applies` the gradients, it only counts as a step and fetches the values."""
+        if (edited := self._edited()) is not None:
+            raise RuntimeError(
+                f"{edited.name} was changed here, but the servers hold it; load weights before "
+                "wrapping the optimizer or loading its state, and to edit them use sync mode"
+            )
+        self._forget_state()
         for group in self._groups:
-            if (settings := server_settings(self._optimizer, group.options)) != group.settings:
-                raise RuntimeError(
-                    f"the optimizer went from ({group.settings}) to ({settings}), but on the "
-                    "servers only lr can change; keep the rest fixed, or use sync mode"
-                )
-            group.table.set_learning_rate(float(group.options["lr"]))
-        self._rates_are_set = True
-
-    def send(self, entry: Entry) -> None:
-        self._begin_step()
-        entry.push()
-        self._sent.append((entry, entry.parameter.grad, entry.parameter.grad._version))
-
-    def note_gradient(self) -> None:
-        """step() sends it."""
-
-    def synchronize(self) -> None:
-        """There is no mean to wait for."""
-
-    def step(self) -> None:
-        for entry, gradient, version in self._sent:
-            if entry.parameter.grad is not gradient or gradient._version != version:
-                raise RuntimeError(
-                    f"the gradient of {entry.name} was changed after it left for the servers; "
-                    "to clip or scale gradients, give DistributedOptimizer overlap=False"
-                )
-        self._begin_step()
+            group.follow_settings()
         with exchange_lock:
             for entry in reversed(self.entries):
-                if not entry.pushed:
+                if applies and entry.parameter.grad is not None:
                     entry.push()
-                entry.pushed = False
-            self._sent, self._rates_are_set = [], False
+                else:
+                    entry.table.skip(entry.index)
+            # Before the wait that lets other ranks know that this step is done.
+            self._buffers.push()
+            self._buffers.wait()
             self._take_values()
-        self._optimizer._opt_called = True  # or a scheduler of it warns that it has made no step
+
+    def fetch_weights(self) -> None:
+        """As they are once the other ranks have caught up. Weights that the script has set stay."""
+        if self._edited() is None:
+            with exchange_lock:
+                self._groups[-1].table.await_other_ranks()
+                self._pull()
+
+    def fetch_state(self) -> None:
+        """Puts the servers' state into the optimizer, where it stays until the next step."""
+        self._forget_state()
+        self.fetch_weights()
+        self._state_shown = {}
+        with exchange_lock:
+            for group in self._groups:
+                self._state_shown |= group.fetch_state()
+        for parameter, state in self._state_shown.items():
+            self._optimizer.state[parameter] = {
+                name: value.to("cpu" if name == "step" else parameter, copy=True)
+                for name, value in state.items()
+            }
+
+    def shows_state(self) -> bool:
+        return self._state_shown is not None
 
     def refresh(self) -> None:
         with exchange_lock:
             barrier()
-            for group in self._groups:
-                group.table.pull()
-            self._take_values()
+            if self._edited() is None:
+                self._pull()
             barrier()  # or a quick rank's next push would reach a slow one's pull
+
+    def _pull(self) -> None:
+        for group in self._groups:
+            group.table.pull()
+        self._take_values()
+        self._buffers.take()
 
     def _take_values(self) -> None:
         for group in self._groups:
             group.table.wait()
-        # Copies, since new values arrive while the backward pass still needs the old.
         for entry in self.entries:
-            entry.parameter.detach().copy_(entry.values)
-        self._versions = [entry.parameter._version for entry in self.entries]
+            entry.parameter.data.copy_(entry.values)
+
+    def _edited(self) -> Entry | None:
+        """By value, as a change through `data` leaves no other trace."""
+        return next((e for e in self.entries if not _same(e.parameter, e.values)), None)
+
+    def _forget_state(self) -> None:
+        for entry in self.entries if self._state_shown is not None else ():
+            shown = (self._state_shown or {}).get(entry.parameter, {})
+            held = self._optimizer.state.get(entry.parameter, {})
+            if not all(name in held and _same(held[name], shown[name]) for name in shown):
+                raise RuntimeError(
+                    f"the optimizer's state of {entry.name} was changed here, but the servers hold "
+                    "it; assign optimizer.state or call load_state_dict(), on every rank"
+                )
+        for entry in self.entries if self._optimizer.state else ():
+            self._optimizer.state.pop(entry.parameter, None)
+        self._state_shown = None
 
 
-def _in_table_order(parameter: torch.Tensor) -> object:
-    memory = memoryview(bytearray(4 * parameter.numel()))
-    laid_out_as(parameter, memory).copy_(parameter.detach())
-    return memory.cast("f")
+class _Group:
+    def __init__(
+        self, optimizer: torch.optim.Optimizer, index: int, names: dict[Any, str], mode: str
+    ) -> None:
+        self._optimizer, self._index = optimizer, index
+        options = optimizer.param_groups[index]
+        self._settings = server_settings(optimizer, options)
+        self._state_names = state_names(optimizer, options)
+        self._counts_steps = not isinstance(optimizer, torch.optim.SGD)
+        # The servers keep Adagrad's sum without its initial value.
+        self._offset = float(options.get("initial_accumulator_value", 0))
+
+        states = [optimizer.state.get(parameter, {}) for parameter in names]
+        arrays = [
+            torch.cat([self._flat(p, s.get(name)) for p, s in zip(names, states, strict=True)])
+            for name in self._state_names
+            if any(states)
+        ]
+        updates = [int(state.get("step", bool(state))) for state in states if any(states)]
+        tensors = [(*describe(name, p), _in_table_order(p, p)) for p, name in names.items()]
+        self.table = native().declare(tensors, f"{mode} {self._settings}", arrays, updates)
+        self.entries = [Entry(name, p, self.table, i) for i, (p, name) in enumerate(names.items())]
+
+    def follow_settings(self) -> None:
+        options = self._optimizer.param_groups[self._index]
+        if (settings := server_settings(self._optimizer, options)) != self._settings:
+            raise RuntimeError(
+                f"the optimizer went from ({self._settings}) to ({settings}), but on the "
+                "servers only lr can change; keep the rest fixed, or use sync mode"
+            )
+        self.table.set_learning_rate(float(options["lr"]))
+
+    def fetch_state(self) -> _State:
+        arrays, updates = self.table.fetch_state()
+        sizes = [entry.parameter.numel() for entry in self.entries]
+        parts = [torch.frombuffer(array, dtype=torch.float32).split(sizes) for array in arrays]
+        states: _State = {}
+        for entry, count in zip(self.entries, updates, strict=True):
+            state = {"step": torch.tensor(float(count))} if self._counts_steps else {}
+            for name, array in zip(self._state_names, parts, strict=True):
+                state[name] = laid_out_as(entry.parameter, array[entry.index].add_(self._offset))
+            # As in PyTorch, where only Adagrad has state before a parameter's first update.
+            if state and (count or "sum" in state):
+                states[entry.parameter] = state
+        return states
+
+    def _flat(self, parameter: torch.Tensor, values: torch.Tensor | None) -> torch.Tensor:
+        if values is None:
+            return torch.zeros(parameter.numel(), dtype=torch.float32, device="cpu")
+        return _in_table_order(parameter, values).sub_(self._offset)
+
+
+def _in_table_order(parameter: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    flat = torch.empty(parameter.numel(), dtype=torch.float32, device="cpu")
+    laid_out_as(parameter, flat).copy_(values.detach())
+    return flat
+
+
+def _same(held: Any, fetched: torch.Tensor) -> bool:
+    """Whether `held` has the bits that a copy of `fetched` would."""
+    if not isinstance(held, torch.Tensor) or held.shape != fetched.shape:
+        return False
+    held, fetched = held.detach().cpu(), fetched.to(held.dtype)
+    if held.stride() != fetched.stride():
+        held = torch.empty_like(fetched).copy_(held)
+    memories = (each.as_strided([each.numel()], [1]).view(torch.uint8) for each in (held, fetched))
+    return bool(native().same_bytes(*memories))

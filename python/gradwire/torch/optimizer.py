@@ -1,7 +1,7 @@
 """The wrapper that makes a PyTorch optimizer train with the job's other ranks."""
 
 import contextlib
-import functools
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,20 +10,30 @@ import torch
 
 from gradwire.client.broadcast import broadcast
 from gradwire.client.config import config
-from gradwire.torch.exchange import Exchange
-from gradwire.torch.on_servers import OnServers
-from gradwire.torch.reduction import Reduction
+from gradwire.client.job import size
+from gradwire.torch.async_training import AsyncTraining
+from gradwire.torch.sync_training import SyncTraining
+from gradwire.torch.training import Training
 
 
 class DistributedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
-    """Use it in place of `optimizer`. Every rank starts from rank 0's parameters.
+    """Use it in place of `optimizer`. Every rank starts from rank 0's parameters and state.
 
-    With `model`, so do its buffers, and errors give the parameters' names. `mode` and `staleness`
-    default to the job's. In sync mode backward() leaves the ranks' mean in each `grad`, and step()
-    is the optimizer's own. In async and ssp mode the servers run the optimizer, and step() fetches
-    their parameters. With `overlap`, each gradient leaves as soon as the backward pass has made it;
-    without, in synchronize() or step().
+    With `model`, errors give the parameters' names, and every rank keeps rank 0's buffers unless
+    `broadcast_buffers` is false. `mode` and `staleness` default to the job's.
+
+    In sync mode backward() leaves the ranks' mean in each `grad` of the optimizer and the model,
+    and step() is the optimizer's own. With `overlap`, each gradient leaves as soon as the backward
+    pass has made it; without, in synchronize() or step(). With `compare_ranks`, it is an error for
+    the ranks' parameters or settings to differ.
+
+    In async and ssp mode the servers run the optimizer. step() sends the gradients and fetches the
+    parameters, and so does reading the state of the model or of the optimizer.
     """
+
+    optimizer: torch.optim.Optimizer
+    mode: str
+    _training: Training
 
     # Optimizer.__init__ is not called: the groups, the state and the hooks are the wrapped one's.
     def __init__(
@@ -34,33 +44,51 @@ class DistributedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         mode: str | None = None,
         staleness: int | None = None,
         overlap: bool = True,
+        broadcast_buffers: bool = True,
+        compare_ranks: bool = True,
     ) -> None:
         if not isinstance(optimizer, torch.optim.Optimizer) or isinstance(optimizer, type(self)):
             raise TypeError(f"a {type(optimizer).__name__} cannot be wrapped; give an optimizer")
-        if isinstance(optimizer, torch.optim.LBFGS):
-            raise TypeError("LBFGS would follow each rank's own loss; use another optimizer")
         job = config(mode="sync", staleness=3)
-        self.optimizer = optimizer
-        self.mode = (mode or job.mode).lower()
-        if self.mode not in ("sync", "async", "ssp"):
-            raise ValueError(f"there is no mode '{self.mode}'; use sync, async or ssp")
-        if staleness is not None and self.mode != "ssp":
-            raise ValueError(f"{self.mode} mode takes no staleness; leave it out, or use ssp")
-        self._staleness = job.staleness if staleness is None else staleness
-        self._model = model
-        self._overlaps = overlap
-        self._accumulates = False
-        self._hooks: list[Any] = []
-        weakref.finalize(self, _remove, self._hooks)
+        mode = (mode or job.mode).lower()
+        if mode not in ("sync", "async", "ssp"):
+            raise ValueError(f"there is no mode '{mode}'; use sync, async or ssp")
+        if staleness is not None and mode != "ssp":
+            raise ValueError(f"{mode} mode takes no staleness; leave it out, or use ssp")
 
         owned = set(model.parameters()) if model is not None else set()
-        broadcast([model, [parameter for parameter in self._all() if parameter not in owned]])
-        self._connect()
+        others = [p for group in optimizer.param_groups for p in group["params"] if p not in owned]
+        broadcast([model, others, optimizer if compare_ranks and size() > 1 else None])
+        buffers_of = model if broadcast_buffers else None
+        if mode == "sync":
+            self._training = SyncTraining(optimizer, model, buffers_of, overlap, compare_ranks)
+        else:
+            if mode == "ssp" and staleness is None:
+                staleness = job.staleness
+            self._training = AsyncTraining(optimizer, model, buffers_of, mode, staleness)
+        self.mode, self.optimizer = mode, optimizer
+        _refuse_steps_without(self)
 
     def __getattr__(self, name: str) -> Any:
         if "optimizer" not in vars(self):
             raise AttributeError(name)
         return getattr(self.optimizer, name)
+
+    # Such as GradScaler's grad_scale and found_inf, which a fused optimizer reads from itself.
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._is_own(name):
+            super().__setattr__(name, value)
+        else:
+            setattr(self.optimizer, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if self._is_own(name):
+            super().__delattr__(name)
+        else:
+            delattr(self.optimizer, name)
+
+    def _is_own(self, name: str) -> bool:
+        return "optimizer" not in vars(self) or name in vars(self) or hasattr(type(self), name)
 
     def __repr__(self) -> str:
         return f"DistributedOptimizer({self.optimizer!r}, mode={self.mode!r})"
@@ -68,99 +96,90 @@ class DistributedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         raise TypeError("a DistributedOptimizer belongs to its job; save its state_dict()")
 
+    @property
+    def param_groups(self) -> Any:
+        # GradScaler has no hook, and comes here to look for overflows. It must see the mean, or
+        # only the ranks that overflowed would skip the step and lower the scale.
+        if sys._getframe(1).f_globals.get("__name__", "").endswith("amp.grad_scaler"):
+            self.synchronize()
+        return self.optimizer.param_groups
+
+    @param_groups.setter
+    def param_groups(self, groups: Any) -> None:
+        self.optimizer.param_groups = groups
+
+    @property
+    def state(self) -> Any:
+        self._training.before_reading_state()
+        return self.optimizer.state
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        self.optimizer.state = state
+        self._training.after_replacing_state()
+
+    @property
+    def _step_supports_amp_scaling(self) -> bool:
+        """Whether GradScaler leaves it to step() to unscale the gradients, or to skip them."""
+        return self.mode != "sync" or getattr(self.optimizer, "_step_supports_amp_scaling", False)
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        loss = None
-        if closure is not None:
-            with torch.enable_grad():
-                loss = closure()
-        self._follow_parameters()
-        self._exchange.step()
-        return loss
+        if _unused:
+            _allow_steps(self.optimizer)
+        return self._training.step(closure)
 
     def synchronize(self) -> None:
         """In sync mode, makes sure that the gradients are the ranks' mean."""
-        self._follow_parameters()
-        self._exchange.synchronize()
+        self._training.synchronize()
 
     def refresh(self) -> None:
         """Waits for all ranks, and gives them the same parameters. For async and ssp mode."""
-        self._exchange.refresh()
+        self._training.refresh()
 
     @contextlib.contextmanager
     def no_sync(self) -> Iterator[None]:
         """Backward passes inside it only add to this rank's gradients."""
-        before, self._accumulates = self._accumulates, True
+        before, self._training.accumulates = self._training.accumulates, True
         try:
             yield
         finally:
-            self._accumulates = before
+            self._training.accumulates = before
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         self.optimizer.zero_grad(set_to_none)
-        if self.mode == "sync":
-            self._exchange.note_gradient()  # whatever is assigned next has not been averaged
+        self._training.after_clearing_gradients()
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
-        self._require_sync("take another parameter group")
-        self.optimizer.add_param_group(param_group)
-        broadcast(self.optimizer.param_groups[-1]["params"])
-        self._follow_parameters()
+        self._training.add_group(param_group)
 
     def state_dict(self) -> Any:
-        """In async and ssp mode it has no moments, since they are on the servers."""
         return self.optimizer.state_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._require_sync("load an optimizer's state")
+        """In async and ssp mode every rank must call it, and the servers go on from rank 0's."""
         self.optimizer.load_state_dict(state_dict)
 
-    def _require_sync(self, action: str) -> None:
-        if self.mode != "sync":
-            raise RuntimeError(f"in {self.mode} mode the servers cannot {action}; use sync mode")
 
-    def _all(self) -> list[torch.Tensor]:
-        return [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
-
-    def _trained(self) -> list[torch.Tensor]:
-        return [p for p in self._all() if p.requires_grad and p.numel() > 0]
-
-    def _follow_parameters(self) -> None:
-        """Takes in parameters that were added or unfrozen."""
-        if not self._exchanged.issuperset(self._trained()):
-            self._require_sync("take more parameters")
-            self._connect()
-
-    def _connect(self) -> None:
-        trained = self._trained()
-        if not trained:
-            raise ValueError("no parameter of the optimizer requires a gradient; unfreeze one")
-        self._exchanged = set(trained)
-        # The model's order is nearer to that of the backward pass than the groups' is.
-        named = self._model.named_parameters() if self._model is not None else ()
-        names = {parameter: name for name, parameter in named if parameter in self._exchanged}
-        for index, parameter in enumerate(trained):
-            names.setdefault(parameter, f"parameter {index}")
-
-        self._exchange: Exchange
-        if self.mode == "sync":
-            self._exchange = Reduction(self.optimizer, names)
-        else:
-            staleness = f" staleness: {self._staleness}" if self.mode == "ssp" else ""
-            self._exchange = OnServers(self.optimizer, names, f"mode: '{self.mode}'{staleness}")
-        _remove(self._hooks)
-        # Weakly, so that an optimizer that the script has replaced stops exchanging.
-        weak_self: Any = weakref.proxy(self)
-        for index, entry in enumerate(self._exchange.entries):
-            hook = functools.partial(type(self)._on_gradient, weak_self, index)
-            self._hooks.append(entry.parameter.register_post_accumulate_grad_hook(hook))
-
-    def _on_gradient(self, index: int, _parameter: torch.Tensor) -> None:
-        if self._overlaps and not self._accumulates:
-            self._exchange.send(self._exchange.entries[index])
-        else:
-            self._exchange.note_gradient()
+# By wrapped optimizer, until its wrapper's first step.
+_unused: weakref.WeakKeyDictionary[torch.optim.Optimizer, Any] = weakref.WeakKeyDictionary()
 
 
-def _remove(hooks: list[Any]) -> None:
-    while hooks:
-        hooks.pop().remove()
+def _refuse_steps_without(wrapper: DistributedOptimizer) -> None:
+    """A script that drops the wrapper at once would train each rank by itself."""
+    alive = weakref.ref(wrapper)
+
+    def before_step(*_: Any) -> None:
+        if alive() is None:
+            raise RuntimeError(
+                "the DistributedOptimizer was thrown away, so this rank would train alone; "
+                "write optimizer = gradwire.torch.DistributedOptimizer(optimizer, model)"
+            )
+
+    _allow_steps(wrapper.optimizer)
+    if size() > 1:
+        _unused[wrapper.optimizer] = wrapper.optimizer.register_step_pre_hook(before_step)
+
+
+def _allow_steps(optimizer: torch.optim.Optimizer) -> None:
+    if (hook := _unused.pop(optimizer, None)) is not None:
+        hook.remove()

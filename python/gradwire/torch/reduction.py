@@ -1,63 +1,66 @@
 """Sync mode: the servers average the gradients, and every rank's own optimizer applies them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 
 from gradwire.client.job import exchange_lock, native
-from gradwire.torch.exchange import Entry, Exchange, describe
+from gradwire.torch.buffers import Buffers
+from gradwire.torch.exchange import Entry, describe
 
 
-class Reduction(Exchange):
-    def __init__(self, optimizer: torch.optim.Optimizer, names: Mapping[torch.Tensor, str]) -> None:
-        self._optimizer = optimizer
-        # Tensor 0, the last to leave, counts the ranks that have a gradient for each parameter.
-        tensors: list[tuple[str, tuple[int, ...]]] = [("parameters in use", (len(names),))]
+class Reduction:
+    def __init__(self, names: Mapping[torch.Tensor, str], buffers: Buffers) -> None:
+        self._buffers = buffers
+        doubles = any(parameter.dtype == torch.float64 for parameter in names)
+        # Tensor 0, the last to leave, counts the ranks that have a gradient for each parameter, and
+        # then those on which a gradient grew after it had left.
+        tensors: list[tuple[str, tuple[int, ...]]] = [("parameters in use", (len(names) + 1,))]
         tensors += [describe(name, parameter) for parameter, name in names.items()]
-        self._table = native().declare_reduction([(*tensor, None) for tensor in tensors], True)
-        self._used_here = self._table.gradient(0).cast("f")
-        self._used_anywhere = self._table.values(0).cast("f")
+        declared = [(*tensor, None) for tensor in tensors]
+        self._table = native().declare_reduction(declared, True, doubles=doubles)
+        self._flags_here = self._table.gradient(0).cast("d" if doubles else "f")
+        self._flags_anywhere = self._table.values(0).cast("d" if doubles else "f")
         self.entries = [
-            Entry(name, parameter, self._table, index)
+            Entry(name, parameter, self._table, index, torch.float64 if doubles else torch.float32)
             for index, (parameter, name) in enumerate(names.items(), 1)
         ]
-        self._averaged = False  # the gradients are the mean, and no step has used them
-        self._in_flight = False
+        self.averaged = False  # the gradients are the mean, and no step has used them
+        self._outdated = False
+        self._reached_twice: set[int] = set()
 
     def send(self, entry: Entry) -> None:
-        self._averaged = False
-        if not self._in_flight:
-            self._in_flight = True
-            # As in DistributedDataParallel, backward() then returns with the mean in place.
-            torch.autograd.Variable._execution_engine.queue_callback(self.synchronize)
-        entry.push()
-
-    def note_gradient(self) -> None:
-        self._averaged = False
+        """Called in the backward pass, when it has added to the entry's gradient."""
+        self.averaged = False
+        if entry.pushed:
+            # Reentrant checkpoints share it. From the next step on it leaves with the last.
+            self._reached_twice.add(entry.index)
+            self._outdated = True
+        elif entry.index not in self._reached_twice:
+            entry.push()
 
     def synchronize(self) -> None:
-        if self._averaged:
-            return
         with exchange_lock, torch.no_grad():
-            for position, entry in reversed(list(enumerate(self.entries))):
-                self._used_here[position] = float(entry.parameter.grad is not None)
-                if not entry.pushed:
-                    entry.push()
-            self._table.push(0)
-            self._table.wait()
-            for entry, used in zip(self.entries, self._used_anywhere, strict=True):
-                entry.pushed = False
+            self._buffers.push()
+            self._exchange()
+            self._buffers.take()
+            if self._flags_anywhere[-1]:
+                self._exchange()
+            for entry, used in zip(self.entries, self._flags_anywhere, strict=False):
                 if used:
                     _take_mean(entry)
-        self._averaged, self._in_flight = True, False
+        self.averaged = True
 
-    def step(self) -> None:
-        self.synchronize()
-        self._averaged = False
-        self._optimizer.step()
-
-    def refresh(self) -> None:
-        """The ranks' parameters never differ."""
+    def _exchange(self) -> None:
+        for position, entry in reversed(list(enumerate(self.entries))):
+            self._flags_here[position] = float(entry.parameter.grad is not None)
+            if not entry.pushed:
+                entry.push()
+            entry.pushed = False
+        self._flags_here[-1], self._outdated = float(self._outdated), False
+        self._table.push(0)
+        self._table.wait()
 
 
 def _take_mean(entry: Entry) -> None:
@@ -69,3 +72,22 @@ def _take_mean(entry: Entry) -> None:
     if parameter.grad is None:
         parameter.grad = torch.empty_like(parameter)
     parameter.grad.copy_(mean)
+
+
+def after_backward(call: Callable[[], None]) -> None:
+    """From within a backward pass: calls it when that ends, or the outermost if they are nested."""
+
+    def at_end() -> None:
+        # A reentrant checkpoint runs a pass of its own, inside one node of the outer pass.
+        outer_node = torch._C._current_autograd_node()
+        if outer_node is None:
+            call()
+            return
+
+        def in_outer_pass(*_: Any) -> None:
+            hook.remove()
+            after_backward(call)
+
+        hook = outer_node.register_hook(in_outer_pass)
+
+    torch.autograd.Variable._execution_engine.queue_callback(at_end)

@@ -14,7 +14,20 @@ _OPTIONS = {
     torch.optim.Adadelta: {"eps": "epsilon", "rho": "rho"},
     torch.optim.RMSprop: {"eps": "epsilon", "alpha": "rho", "momentum": "momentum"},
 }
+# And PyTorch's names of the arrays that the servers keep, in their order.
+_STATE = {
+    torch.optim.SGD: [],
+    torch.optim.Adam: ["exp_avg", "exp_avg_sq"],
+    torch.optim.AdamW: ["exp_avg", "exp_avg_sq"],
+    torch.optim.Adagrad: ["sum"],
+    torch.optim.Adadelta: ["square_avg", "acc_delta"],
+    torch.optim.RMSprop: ["square_avg"],
+}
 _MISSING_ON_SERVERS = ("amsgrad", "centered", "dampening", "differentiable", "lr_decay", "maximize")
+
+
+def state_names(optimizer: torch.optim.Optimizer, group: Mapping[str, Any]) -> list[str]:
+    return _STATE[type(optimizer)] + (["momentum_buffer"] if group.get("momentum") else [])
 
 
 def server_settings(optimizer: torch.optim.Optimizer, group: Mapping[str, Any]) -> str:

@@ -57,6 +57,13 @@ def check_other_floats_and_layouts_keep_their_type():
         assert_array_equal(result, mean, strict=True)
 
 
+def check_float64_keeps_its_precision_and_range():
+    fine, large = np.full(3, 1 + RANK * 2.0**-40), np.float64(RANK * 1e300)
+    means = gradwire.grads_reduce([fine, large, filled(2)])
+    assert (means[0].tolist(), means[1]) == ([1 + 2.0**-40] * 3, (1e300 + 2e300) / 3)
+    assert_array_equal(means[2], np.full(2, 2, "float32"), strict=True)
+
+
 def check_only_the_result_is_allocated():
     gradient = filled(700_000)
     tracemalloc.start()

@@ -63,7 +63,7 @@ def check_sync_mode_equals_one_process():
 def check_gradients_leave_during_the_backward_pass():
     model = model_of(RANK)
     optimizer = DistributedOptimizer(SGD(model.parameters()), model)
-    entries, seen = optimizer._exchange.entries, []
+    entries, seen = optimizer._training._reduction.entries, []
     hidden = model[0](BATCHES[0])
     hidden.register_hook(lambda _: seen.extend(entry.name for entry in entries if entry.pushed))
     model[1:](hidden).sum().backward()
@@ -173,24 +173,15 @@ def check_ssp_applies_every_ranks_gradients_within_the_bound():
 
 
 def check_what_the_servers_cannot_do_is_refused():
-    def wrap(kind=SGD, overlap=True, **options):
+    def wrap(kind=SGD, **options):
         weight = nn.Parameter(torch.zeros(2))
-        return weight, DistributedOptimizer(
-            kind([weight], **options), mode="async", overlap=overlap
-        )
+        return weight, DistributedOptimizer(kind([weight], **options), mode="async")
 
     with raises(ValueError, "no amsgrad"):
         wrap(optim.Adam, amsgrad=True)
     with raises(ValueError, "no Adamax"):
         wrap(optim.Adamax)
     weight, optimizer = wrap()
-    weight.sum().backward()
-    weight.grad.mul_(0.5)
-    with raises(RuntimeError, "changed after it left.*overlap=False"):
-        optimizer.step()
-    with raises(RuntimeError, "second gradient.*no_sync"):
-        weight.sum().backward()
-    weight, optimizer = wrap(overlap=False)
     optimizer.param_groups[0]["momentum"] = 0.5
     with raises(RuntimeError, "only lr can change"):
         optimizer.step()

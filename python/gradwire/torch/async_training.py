@@ -1,0 +1,99 @@
+"""Async and SSP mode: what a script's calls mean while the servers run its optimizer."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from gradwire.client.job import ClientError
+from gradwire.torch.buffers import Buffers
+from gradwire.torch.model_calls import BeforeCall
+from gradwire.torch.on_servers import OnServers
+from gradwire.torch.training import Training, weakly
+
+
+class AsyncTraining(Training):
+    def __init__(
+        self,
+        optimizer: torch.optim.Optimizer,
+        model: torch.nn.Module | None,
+        buffers_of: torch.nn.Module | None,
+        mode: str,
+        staleness: int | None,
+    ) -> None:
+        super().__init__(optimizer, model)
+        self._mode, self._buffers_of = mode, buffers_of
+        self._settings = f"mode: '{mode}'" + (
+            "" if staleness is None else f" staleness: {staleness}"
+        )
+        self._connect()
+        self._hooks += [
+            optimizer.register_step_pre_hook(self._refuse_step),
+            optimizer.register_state_dict_pre_hook(weakly(self.before_reading_state)),
+            optimizer.register_load_state_dict_post_hook(weakly(self.after_replacing_state)),
+        ]
+        if model is not None:
+            self._hooks.append(BeforeCall(model, "state_dict", weakly(self._fetch_weights)))
+            self._hooks.append(BeforeCall(model, "train", weakly(self._before_train)))
+
+    def step(self, closure: Callable[[], Any] | None) -> Any:
+        optimizer = self._optimizer
+        for hook in list(optimizer._optimizer_step_pre_hooks.values()):
+            if hook is not self._refuse_step:
+                hook(optimizer, (optimizer,), {})
+        loss = None
+        if closure is not None:
+            with torch.enable_grad():
+                loss = closure()
+        if not self._exchanged.issuperset(self._trained()):
+            self._refuse("take more parameters")
+        # GradScaler sets these two. A step that overflowed still counts, or ssp would wait for it.
+        overflowed = bool(getattr(optimizer, "found_inf", False))
+        if (scale := getattr(optimizer, "grad_scale", None)) is not None:
+            for gradient in (p.grad for p in self._exchanged if p.grad is not None):
+                gradient.detach().div_(scale.to(gradient.device))
+        self._servers.step(applies=not overflowed)
+        optimizer._opt_called = True  # or a scheduler of it warns that it has made no step
+        for hook in list(optimizer._optimizer_step_post_hooks.values()):
+            hook(optimizer, (optimizer,), {})
+        return loss
+
+    def add_group(self, group: dict[str, Any]) -> None:
+        self._refuse("take another parameter group")
+
+    def refresh(self) -> None:
+        self._servers.refresh()
+
+    def before_reading_state(self, *hook_arguments: Any) -> None:
+        # A loop over optimizer.state[parameter] fetches once, and state_dict() every time.
+        if hook_arguments or not self._servers.shows_state():
+            self._servers.fetch_state()
+
+    def after_replacing_state(self, *_: Any) -> None:
+        self._servers.refresh()  # or the other ranks' last updates would be lost
+        self._connect()
+
+    def _connect(self) -> None:
+        trained = self._trained()
+        self._exchanged = set(trained)
+        buffers = Buffers(self._buffers_of, in_step=False)
+        self._servers = OnServers(self._optimizer, self._named(trained), self._settings, buffers)
+
+    def _before_train(self, mode: bool = True) -> None:
+        if not mode:
+            self._fetch_weights()
+
+    def _fetch_weights(self, *_: Any, **__: Any) -> None:
+        # Where the servers are out of reach, as after a failure, the script can still save its own.
+        with contextlib.suppress(ClientError):
+            self._servers.fetch_weights()
+
+    def _refuse(self, action: str) -> None:
+        raise RuntimeError(f"in {self._mode} mode the servers cannot {action}; use sync mode")
+
+    @staticmethod
+    def _refuse_step(*_: Any) -> None:
+        raise RuntimeError(
+            "the servers run this optimizer; call step() of its DistributedOptimizer instead"
+        )

@@ -1,0 +1,166 @@
+"""Sync mode: when gradients are averaged, which ones, and what the ranks then compare."""
+
+import functools
+import gc
+import weakref
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+
+from gradwire.client.broadcast import broadcast
+from gradwire.client.job import size
+from gradwire.client.reduce import grads_reduce
+from gradwire.torch.buffers import Buffers
+from gradwire.torch.comparison import OptimizerComparison
+from gradwire.torch.model_calls import BeforeCall
+from gradwire.torch.reduction import Reduction, after_backward
+from gradwire.torch.training import Training, remove_hooks, weakly
+
+
+class SyncTraining(Training):
+    # In the order of their making, which is the same on all ranks.
+    _alive: ClassVar[weakref.WeakKeyDictionary["SyncTraining", None]] = weakref.WeakKeyDictionary()
+
+    def __init__(
+        self,
+        optimizer: torch.optim.Optimizer,
+        model: torch.nn.Module | None,
+        buffers_of: torch.nn.Module | None,
+        overlap: bool,
+        compare_ranks: bool,
+    ) -> None:
+        super().__init__(optimizer, model)
+        self._overlaps = overlap
+        self._awaits_backward = False
+        self._has_unsent = False
+        self._stepping = False  # as opposed to a script that steps the wrapped optimizer itself
+        self._buffers = Buffers(buffers_of, in_step=True)
+        self._gradient_hooks: list[Any] = []
+        weakref.finalize(self, remove_hooks, self._gradient_hooks)
+        self._hooks.append(optimizer.register_step_pre_hook(weakly(self._before_direct_step)))
+        self._hooks.append(optimizer.register_step_post_hook(weakly(self._after_direct_step)))
+
+        self._comparison: OptimizerComparison | None = None
+        if compare_ranks and size() > 1:
+            self._comparison = OptimizerComparison(self._trained()[0].device)
+            weakref.finalize(self, self._comparison.finish)
+            if model is not None:
+                load = BeforeCall(model, "_load_from_state_dict", weakly(self._before_load))
+                self._hooks.append(load)
+
+        # As in DistributedDataParallel, the model's other gradients are averaged too, for a script
+        # may clip by them. Those of another wrapped optimizer are left to that one.
+        self._others = dict.fromkeys(model.parameters() if model is not None else ())
+        self._share_parameters()
+        self._connect()
+        self._alive[self] = None
+
+    def step(self, closure: Callable[[], Any] | None) -> Any:
+        if closure is None or self._has_unsent:
+            self.synchronize()
+        OptimizerComparison.begin_update()
+        self._stepping = True
+        try:
+            result = self._optimizer.step() if closure is None else self._step_with(closure)
+        finally:
+            self._stepping = False
+        self._after_step()
+        return result
+
+    def synchronize(self) -> None:
+        self._awaits_backward = self._has_unsent = False
+        if self._reduction.averaged:
+            return
+        self._reduction.synchronize()
+        unfrozen = any(parameter.requires_grad for parameter in self._frozen_others)
+        if unfrozen or not self._exchanged.issuperset(self._trained()):
+            self._share_parameters()
+            self._connect()
+            self._reduction.synchronize()
+
+    def after_clearing_gradients(self) -> None:
+        # Whatever is assigned next has not been averaged.
+        self._reduction.averaged = self._awaits_backward = self._has_unsent = False
+
+    def add_group(self, group: dict[str, Any]) -> None:
+        self._optimizer.add_param_group(group)
+        broadcast(self._optimizer.param_groups[-1]["params"])
+        self._share_parameters()
+        self._connect()
+
+    def _step_with(self, closure: Callable[[], Any]) -> Any:
+        """An optimizer that may decide by the loss, as LBFGS does, sees the ranks' mean of it."""
+        kind = type(self._optimizer)
+        ignores_loss = kind.__module__.startswith("torch.optim.") and kind is not torch.optim.LBFGS
+        losses: list[tuple[Any, Any]] = []
+
+        def averaged() -> Any:
+            self._reduction.averaged = False
+            own = closure()
+            self.synchronize()
+            losses.append((own, own if ignores_loss else _mean(own)))
+            return losses[-1][1]
+
+        result = self._optimizer.step(averaged)
+        return next((own for own, mean in losses if mean is result), result)
+
+    def _after_step(self) -> None:
+        self._reduction.averaged = False
+        if self._comparison is not None:
+            self._comparison.after_step(self._optimizer.param_groups)
+
+    def _before_direct_step(self, *_: Any) -> None:
+        if not self._stepping:
+            self.synchronize()
+
+    def _after_direct_step(self, *_: Any) -> None:
+        if not self._stepping:
+            self._after_step()
+
+    def _before_load(self, *_: Any, **__: Any) -> None:
+        """Unless more steps follow, training is over, and one rank may load its best weights."""
+        if self._comparison is not None:
+            self._comparison.finish("load")
+
+    def _share_parameters(self) -> None:
+        held = set(self._held())
+        if any(not held.isdisjoint(other._others) for other in self._alive if other is not self):
+            gc.collect()  # so that every rank finds the same ones alive
+        for other in [other for other in self._alive if other is not self]:
+            for parameter in other._held():
+                self._others.pop(parameter, None)
+            if taken := held.intersection(other._others):
+                other._others = {p: None for p in other._others if p not in taken}
+                other._connect()
+        self._others = {p: None for p in self._others if p not in held and p.numel() > 0}
+
+    def _connect(self) -> None:
+        trained = [*self._trained(), *(p for p in self._others if p.requires_grad)]
+        self._frozen_others = [p for p in self._others if not p.requires_grad]
+        self._exchanged = set(trained)
+        self._reduction = Reduction(self._named(trained), self._buffers)
+        remove_hooks(self._gradient_hooks)
+        on_gradient = weakly(self._on_gradient)
+        for index, entry in enumerate(self._reduction.entries):
+            hook = functools.partial(on_gradient, index)
+            self._gradient_hooks.append(entry.parameter.register_post_accumulate_grad_hook(hook))
+        if self._comparison is not None:
+            self._comparison.watch_parameters(self._named([*self._held(), *self._others]))
+
+    def _on_gradient(self, index: int, _parameter: torch.Tensor) -> None:
+        self._has_unsent = True
+        if self.accumulates or not self._overlaps:
+            self._reduction.averaged = False
+            return
+        if not self._awaits_backward:
+            self._awaits_backward = True
+            # As in DistributedDataParallel, backward() then returns with the mean in place.
+            after_backward(self.synchronize)
+        self._reduction.send(self._reduction.entries[index])
+
+
+def _mean(loss: Any) -> Any:
+    if isinstance(loss, float):
+        return grads_reduce([torch.tensor(loss, dtype=torch.float64)])[0].item()
+    return grads_reduce([loss.detach()])[0] if isinstance(loss, torch.Tensor) else loss
