@@ -6,6 +6,12 @@
 #include "common/wire/conversions.h"
 
 namespace gradwire {
+namespace {
+
+// A rank cannot join again, so it and its server wait this long for a lost connection to return.
+constexpr double kSecondsToReconnect = 3;
+
+}  // namespace
 
 Session::Session(const Surroundings& here, std::function<void()> interrupt,
                  std::function<std::vector<int64_t>()> steps, std::function<void()> now_and_then)
@@ -14,11 +20,12 @@ Session::Session(const Surroundings& here, std::function<void()> interrupt,
       steps_(std::move(steps)),
       now_and_then_(std::move(now_and_then)),
       transport_(here.credentials) {
+  transport_.set_tcp_only(here.transport == "tcp");
   wire::Header header;
   header.mutable_hello()->set_version(GRADWIRE_VERSION);
   header.mutable_hello()->set_rank(here.rank);
   for (const Address& shard : here.shards)
-    sockets_.emplace_back(Socket::Connect(transport_, shard, /*watched=*/true)).Send(header);
+    sockets_.emplace_back(Socket::Connect(transport_, shard, kSecondsToReconnect)).Send(header);
   AwaitAnswers(static_cast<int>(sockets_.size()));
 }
 
@@ -94,6 +101,9 @@ bool Session::JobRuns() {
   ThrowIfFailed();
   if (!waiting_ || !checks_.Due()) return true;
   for (int shard = 0; shard < std::ssize(sockets_); ++shard) Hear(shard);
+  if (transport_.HasLostAStream() && waiting_->Waited() > kSecondsToReconnect) {
+    Fail(JobError("rank {} was cut off from a server for too long; check the network", here_.rank));
+  }
   if (interrupt_) {
     failure_ =
         JobError("a wait was interrupted, so the ranks are out of step; start the job again");

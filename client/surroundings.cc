@@ -63,8 +63,9 @@ Surroundings Surroundings::FromEnvironment() {
   here.local_rank = static_cast<int>(NumberVariable("GRADWIRE_LOCAL_RANK", 0, 0, here.rank));
   if (const std::string hosts = Variable("GRADWIRE_PS_HOSTS"); !hosts.empty())
     here.shards = ParseAddresses(hosts);
-  here.credentials = {.token = Variable(kTokenVariable),
-                      .encrypt = Variable("GRADWIRE_ENCRYPT") == "1"};
+  here.credentials = {.token = Variable(kTokenVariable)};
+  if (const std::string encrypt = Variable("GRADWIRE_ENCRYPT"); !encrypt.empty())
+    here.credentials.encrypt = encrypt != "0";
   if (Variable("GRADWIRE_TRANSPORT") == "tcp") here.transport = "tcp";
   if (const std::string form = Variable("GRADWIRE_COMPRESS"); !form.empty()) here.compress = form;
   here.topk = NumberVariable("GRADWIRE_TOPK", here.topk, 0, 1);
