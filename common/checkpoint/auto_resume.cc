@@ -73,7 +73,7 @@ bool ResolveAutoResume(const JobConfig& asked, ProcessOptions& options) {
   if (!HasCompleted(run) || !exists(run.model())) return true;
 
   const std::vector<std::string> changed =
-      SettingsAskedAnew(asked, ResumedJob(asked, run.path()), ReadJobFile(run.config()));
+      SettingsAskedAnew(asked, ResumedJob(asked, run.path()), ReadJobOfRun(run.config()));
   const auto sets_length = [](const std::string& name) {
     return name == "steps" || name == "epochs" || name == "early_stopping";
   };

@@ -137,9 +137,8 @@ void FitClasses(Table& table, size_t column, ColumnKind kind, std::span<const si
     const size_t row = fraction == rows.end() ? rows[0] : *fraction;
     throw InputError(
         "the label {} holds {}, such as {} in {}, but models predict classes; group its values "
-        "into "
-        "classes, name another column with --label, or name this one in --categorical if each "
-        "value is a class",
+        "into classes, name another column with --label, or name this one in --categorical if "
+        "each value is a class",
         QuotedCell(name), is_quantity ? "measurements" : "text that seldom repeats",
         Printable(CellText(table.At(row, column)), 40), table.Where(row));
   }

@@ -1,3 +1,5 @@
+#include <fstream>
+
 #include "cli/agent/channel.h"
 #include "cli/agent/file_cache.h"
 #include "cli/agent/run_mirror.h"
