@@ -41,7 +41,7 @@ class SingleProcess : private NetworkHooks {
         learner_(job.spec, job.workload, values_.span().first(size_), gradient_.span(),
                  monitor_.ledger(), device),
         recorder_(options, "worker 0", job_, job.start.manifest),
-        writer_(job_, recorder_, job.start),
+        writer_(job_, recorder_, job.start, 1 + optimizer_.state_arrays()),
         done_(job.start.step()),
         evaluated_(job.start.evaluated()) {
     // The run is claimed by now. A launcher records the job itself, on its lead's first note.

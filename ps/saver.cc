@@ -13,7 +13,7 @@ Saver::Saver(const wire::JobSpec& job, const Checkpoint& start, Shard& shard, So
       shard_(shard),
       socket_(socket),
       roster_(roster),
-      writer_(job, recorder, start) {}
+      writer_(job, recorder, start, shard.arrays()) {}
 
 void Saver::SaveAtCut(int64_t step) { Gather(step, /*slots_beyond=*/false); }
 

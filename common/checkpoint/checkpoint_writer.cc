@@ -12,6 +12,8 @@
 #include "common/base/text.h"
 #include "common/checkpoint/checkpoint_folder.h"
 #include "common/config/job_config.h"
+#include "common/files/room_for_weights.h"
+#include "common/wire/conversions.h"
 
 namespace gradwire {
 namespace {
@@ -28,6 +30,20 @@ KeptWeights CopyOfWeights(std::span<const std::span<const float>> pieces) {
   float* end = copy->data();
   for (const std::span<const float> piece : pieces) end = std::ranges::copy(piece, end).out;
   return copy;
+}
+
+// The model, the next checkpoint, and the older ones that are kept. Those count only up to a size
+// that records could matter beside, as the job may end before it saves any.
+uint64_t BytesForSaves(const wire::JobSpec& job, int arrays) {
+  constexpr uint64_t kMostForOlderCheckpoints = 16 << 20;
+  constexpr uint64_t kBlockBytes = 4096;
+  const JobConfig& config = job.config();
+  const uint64_t weights = TotalSize(TensorsOf(job)) * sizeof(float);
+  const uint64_t copies = arrays + (config.early_stopping() > 0 ? 1 : 0);
+  const uint64_t checkpoint =
+      SavesCheckpoints(config) ? copies * weights + job.ByteSizeLong() + kBlockBytes : 0;
+  return kRoomForSummary + weights + checkpoint +
+         std::min(kMostForOlderCheckpoints, config.keep_checkpoints() * checkpoint);
 }
 
 // An Error's message without its fix.
@@ -49,11 +65,12 @@ std::string AsShellWord(const std::string& text) {
 }  // namespace
 
 CheckpointWriter::CheckpointWriter(const wire::JobSpec& job, RunRecorder& recorder,
-                                   const Checkpoint& start)
+                                   const Checkpoint& start, int arrays)
     : job_(job),
       recorder_(recorder),
       saved_step_(start.step()),
       kept_step_(recorder.state().kept_step()) {
+  KeepRoomOn(recorder.directory().path(), BytesForSaves(job, arrays));
   if (kept_step_) kept_ = start.kept ? start.kept : CopyOfWeights({{start.Array(0)}});
 }
 

@@ -21,8 +21,10 @@ namespace gradwire {
 // One thread calls it. Its destructor waits for a write.
 class CheckpointWriter {
  public:
-  // `job` and `recorder` must outlive it. The job goes on from `start`.
-  CheckpointWriter(const wire::JobSpec& job, RunRecorder& recorder, const Checkpoint& start);
+  // `job` and `recorder` must outlive it. The job goes on from `start`, and its state has so many
+  // `arrays`. From here on the records leave room for its saves.
+  CheckpointWriter(const wire::JobSpec& job, RunRecorder& recorder, const Checkpoint& start,
+                   int arrays);
 
   // Whether the job saves by the clock, and the time has come. It stays so until Start().
   bool Due() const;

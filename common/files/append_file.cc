@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "common/base/file_descriptor.h"
+#include "common/files/room_for_weights.h"
 #include "common/files/run_directory.h"
 
 namespace gradwire {
@@ -30,6 +31,7 @@ void AppendFile::Flush() {
   std::error_code ignored;  // the write will tell
   if (!opened_ || refused_) create_directories(path_.parent_path(), ignored);
   refused_ = true;
+  if (!essential_) RequireRoomForRecord(path_, unwritten_.size());
   const FileDescriptor file(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   if (!file.is_open()) throw RunFileError(path_, errno);
   off_t size = lseek(file.get(), 0, SEEK_END);

@@ -21,6 +21,8 @@ class AppendFile {
   // Makes the file and its folder if need be, and writes all that was added or none of it. Throws
   // an Error if it cannot.
   void Flush();
+  // For a small file that says what went wrong: it may use the room that is kept for the weights.
+  void set_essential() { essential_ = true; }
   std::string TakeUnwritten() { return std::exchange(unwritten_, {}); }
 
   const std::filesystem::path& path() const { return path_; }
@@ -29,6 +31,7 @@ class AppendFile {
   std::filesystem::path path_;
   std::string header_;
   std::string unwritten_;
+  bool essential_ = false;
   bool opened_ = false;
   bool refused_ = false;
 };

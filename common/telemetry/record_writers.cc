@@ -21,7 +21,9 @@ namespace {
 
 class EventWriter : public RecordWriter {
  public:
-  explicit EventWriter(std::filesystem::path path) : file_(std::move(path)) {}
+  explicit EventWriter(std::filesystem::path path) : file_(std::move(path)) {
+    file_.set_essential();
+  }
 
   void Take(const Record& record) override {
     if (const auto* event = record.As<JobEvent>()) file_.Add(JsonText(*event) + '\n');

@@ -4,6 +4,7 @@
 
 #include "common/base/console.h"
 #include "common/base/stop.h"
+#include "common/files/room_for_weights.h"
 #include "common/telemetry/record_writers.h"
 #include "common/telemetry/sample_writers.h"
 
@@ -81,6 +82,7 @@ bool RunRecords::AwaitAll() {
 }
 
 void RunRecords::End(int64_t step, double train_seconds, const std::optional<Error>& error) {
+  KeepRoomOn(directory_.path(), kRoomForSummary);
   AwaitAll();
   ReportFailures(step, train_seconds);
   Log({"end", error ? error->what() : kCompletedEventText, step, train_seconds});

@@ -5,6 +5,7 @@
 
 #include "common/base/text.h"
 #include "common/files/append_file.h"
+#include "common/files/room_for_weights.h"
 #include "common/monitor/dstat_csv.h"
 #include "common/telemetry/gpu_record.h"
 #include "common/wire/conversions.h"
@@ -22,7 +23,9 @@ class HostWriter : public RecordWriter {
     const std::string host = PlainName(sampled->id.host);
     std::error_code ignored;  // the file will tell
     if (!files_.contains(host)) create_directories(folder_, ignored);
-    DstatCsv& file = files_.try_emplace(host, folder_ / (host + ".csv"), host).first->second;
+    const std::filesystem::path path = folder_ / (host + ".csv");
+    RequireRoomForRecord(path, /*bytes=*/0);
+    DstatCsv& file = files_.try_emplace(host, path, host).first->second;
     file.Append(record.epoch, sampled->sample.host());
   }
   void Flush() override {}

@@ -64,6 +64,25 @@ TEST_F(DiskTrouble, NoRecordThatCannotBeWrittenEndsAProgram) {
   EXPECT_EQ(SummaryOf("run")["status"], "completed");
 }
 
+TEST_F(DiskTrouble, RecordsLeaveRoomForTheWeightsOnASmallDisk) {
+  // The disk is mounted in a namespace of the job's own, and goes with it.
+  const auto on_small_disk = [&](const std::string& command) {
+    return Program(folder_, {"/usr/bin/unshare", "--mount", "sh", "-c",
+                             "mount -t tmpfs -o size=256k none small && " + command, "sh",
+                             GRADWIRE_BIN "/gradwire"});
+  };
+  create_directory(folder_ / "small");
+  if (on_small_disk("true").Wait() != 0) GTEST_SKIP() << "mounting a small disk needs root";
+  Program train = on_small_disk(
+      "\"$1\" train --data=data --mode=single --threads=1 --batch_size=1 --steps=3000 "
+      "--log_every=1 "
+      "--eval_every=0 --histogram_every=0 --run_dir=small/run && cp -r small/run run");
+  ASSERT_TRUE(train.EndsWith(0));
+  EXPECT_TRUE(train.Says("is kept for the weights"));
+  EXPECT_FALSE(ModelOf("run").empty());
+  EXPECT_EQ(SummaryOf("run")["saves"], 1);
+}
+
 TEST_F(DiskTrouble, TrainingAndSavingGoOnWhileRecordsStandStill) {
   const Words stalled = {"run/events.jsonl", "run/logs/ps-0.log", "run/logs/worker-0.log"};
   create_directories(folder_ / "run/logs");

@@ -70,7 +70,15 @@ def test_norms_and_histograms_are_what_numpy_computes(gradwire, tmp_path, mode):
     weight = random.normal(size=(4, 25)).astype("f4")
     start = write_weights(tmp_path / "start.safetensors", {"weight": weight, "bias": np.zeros(4)})
     flags = ["--batch_size=20", "--slots=2", "--workers=1", "--steps=1", "--shuffle=false"]
-    flags += ["--data", tmp_path / "data", "--init_weights", start, "--mode", mode]
+    flags += [
+        "--data",
+        tmp_path / "data",
+        "--init_weights",
+        start,
+        "--mode",
+        mode,
+        "--test_share=0",
+    ]
     result = gradwire("train", *flags, "--run_dir", tmp_path / "run")
     assert result.returncode == 0, result.stderr
 

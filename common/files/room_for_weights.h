@@ -1,0 +1,19 @@
+// Keeps a run's records from filling the disk that its weights have yet to go to. A process writes
+// one run, so the setting is the process's. Any thread may call these; they may wait for the disk.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+namespace gradwire {
+
+// What is kept free besides the weights: room for the summary and the last events.
+inline constexpr uint64_t kRoomForSummary = 64 << 10;
+
+// From now on, records leave `bytes` free on the disk that holds `folder`.
+void KeepRoomOn(const std::filesystem::path& folder, uint64_t bytes);
+
+// Throws an Error if `bytes` more in the record `file` would take some of that room.
+void RequireRoomForRecord(const std::filesystem::path& file, uint64_t bytes);
+
+}  // namespace gradwire
