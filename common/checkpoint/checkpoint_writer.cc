@@ -26,7 +26,7 @@ constexpr double kSecondsForModel = 60;
 KeptWeights CopyOfWeights(std::span<const std::span<const float>> pieces) {
   size_t size = 0;
   for (const std::span<const float> piece : pieces) size += piece.size();
-  const auto copy = std::make_shared<FloatBuffer>(size);
+  auto copy = std::make_shared<FloatBuffer>(size);
   float* end = copy->data();
   for (const std::span<const float> piece : pieces) end = std::ranges::copy(piece, end).out;
   return copy;
@@ -210,7 +210,7 @@ void CheckpointWriter::GiveUp(const Error& refusal,
   const std::string folder = AsShellWord(rescued_to->string());
   const std::string rescued = fmt::format(
       "{}; {} is saved in {} on {} instead, so {} {}", CauseIn(refusal),
-      lacks_model ? "the model" : fmt::format("step {}", step), folder, HostName(),
+      lacks_model ? "the model" : "the job's state", folder, HostName(),
       lacks_model ? "move that folder to a lasting place, or use it there as in gradwire eval"
                   : "go on there with gradwire train --resume --run_dir",
       folder);

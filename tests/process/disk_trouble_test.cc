@@ -92,6 +92,7 @@ TEST_F(DiskTrouble, TrainingAndSavingGoOnWhileRecordsStandStill) {
   EXPECT_EQ(TimelessMetrics(folder_ / "run").size(), 0) << "its writer is held up too";
 
   std::vector<FileDescriptor> readers;
+  readers.reserve(stalled.size());
   for (const std::string& name : stalled)
     readers.emplace_back(open((folder_ / name).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   train.Signal(SIGINT);
