@@ -8,6 +8,7 @@
 #include "cli/agent/file_cache.h"
 #include "cli/cluster/server_address.h"
 #include "cli/commands.h"
+#include "cli/job_hosts.h"
 #include "cli/job_layout.h"
 #include "common/base/clock.h"
 #include "common/base/console.h"
@@ -136,10 +137,7 @@ class Doctor {
 
   void ExamineMemory(int host) {
     const auto has = static_cast<double>(cluster_[host].facts().memory_bytes());
-    double needs = static_cast<double>(needs_.worker_bytes) * WorkersOn(host);
-    for (int rank = host; rank < job_.servers(); rank += cluster_.size()) {
-      needs += static_cast<double>(needs_.server_bytes) / job_.servers();
-    }
+    const auto needs = static_cast<double>(needs_.memory.OnHost(ShareOfHost(job_, config_, host)));
     const std::string finding =
         fmt::format("{}; the job needs about {}", BytesText(has), BytesText(needs));
     if (needs <= has) return Ok("memory", finding);

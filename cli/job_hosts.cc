@@ -31,6 +31,15 @@ int OpenPort(Host& host, const Address& address) {
 
 }  // namespace
 
+HostShare ShareOfHost(const JobConfig& job, const ClusterConfig& config, int host) {
+  HostShare share{.has_lead = host == kLeadHost && job.servers() > 0};
+  for (int rank = 0; rank < std::max(1, job.workers()); ++rank)
+    share.workers += HostOfWorker(config, rank) == host ? 1 : 0;
+  const int listed = std::max(1, static_cast<int>(config.hosts.size()));
+  for (int rank = host; rank < job.servers(); rank += listed) ++share.servers;
+  return share;
+}
+
 JobHosts::JobHosts(JobConfig& job, const ClusterConfig& config, std::filesystem::path run_dir)
     : job_(job),
       config_(config),
@@ -61,20 +70,11 @@ void JobHosts::Assemble() {
   OpenServerPorts();
 }
 
-std::vector<HostShare> JobHosts::Shares() const {
-  std::vector<HostShare> shares(size());
-  for (int rank = 0; rank < std::max(1, job_.workers()); ++rank)
-    ++shares[HostOfWorker(config_, rank)].workers;
-  for (int rank = 0; rank < job_.servers(); ++rank) ++shares[HostOfServer(rank)].servers;
-  shares[kLeadHost].has_lead = job_.servers() > 0;
-  return shares;
-}
-
 void JobHosts::RequireMemoryOnHosts() const {
-  const std::vector<HostShare> shares = Shares();
   for (int host = 0; host < size(); ++host) {
     if (const Host* there = sites_[host].host)
-      RequireMemory(*memory_, shares[host], there->facts().memory_bytes(), there->name());
+      RequireMemory(*memory_, ShareOfHost(job_, config_, host), there->facts().memory_bytes(),
+                    there->name());
   }
 }
 

@@ -15,6 +15,9 @@
 
 namespace gradwire {
 
+// The processes that the job starts with on the host at this place in the list.
+HostShare ShareOfHost(const JobConfig& job, const ClusterConfig& config, int host);
+
 // The hosts of one job, by their place in the list. Each is here, with its agent and the job's
 // files, or away. Ending this object ends every process that was started through it.
 class JobHosts {
@@ -62,7 +65,6 @@ class JobHosts {
 
   void Call(int host);
   void AwaitEnough();
-  std::vector<HostShare> Shares() const;
   void RequireMemoryOnHosts() const;
   void OpenServerPorts();
 

@@ -90,9 +90,7 @@ JobNeeds FindJobNeeds(JobConfig& config, const ProcessOptions& options) {
                  .test_data = job.data.test_files,
                  .notes = job.data.notes,
                  .spec = job.spec,
-                 .memory = job.memory,
-                 .worker_bytes = job.memory.worker.resident,
-                 .server_bytes = job.memory.lead.resident};
+                 .memory = job.memory};
   needs.init_weights = InitialWeightFiles(config.init_weights());
   return needs;
 }

@@ -41,8 +41,6 @@ struct JobNeeds {
   std::vector<std::string> notes;  // on how the data is read
   wire::JobSpec spec;
   MemoryEstimate memory;
-  size_t worker_bytes = 0;
-  size_t server_bytes = 0;
 };
 
 // What a host needs for the job, whose paths it makes absolute. Throws an InputError for bad data.
