@@ -4,12 +4,14 @@
 //   inspect data FLAGS...  opens the data: the job's steps, its files, and notes on the data
 //   inspect unused FLAGS...  the flags given that this job's optimizer and schedule would ignore
 //   inspect given FLAGS...  the names of the settings that the flags and their --config file give
+//   inspect trained_on RUN FLAGS...  whether this job has the training examples that the run had
 //   inspect program_flags  as `flags`, of `gradwire run`
 //   inspect program FLAGS... -- COMMAND...  as `job`, of `gradwire run`, which has few defaults
 #include <unistd.h>
 
 #include <fmt/format.h>
 #include <gflags/gflags.h>
+#include <google/protobuf/text_format.h>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
@@ -23,6 +25,8 @@
 #include "data/open_data.h"
 #include "ps/optimizers/settings.h"
 #include "setup/recipes.h"
+#include "setup/run_schema.h"
+#include "setup/trained_model.h"
 #include "setup/workload.h"
 
 namespace gradwire {
@@ -118,8 +122,12 @@ Inspection InspectUnused() {
   return unused;
 }
 
+JobConfig RequestedJob() {
+  return WithDefaults(WithWorkersFor(ReadCluster(ClusterFlagsGiven()), JobFromFlags()));
+}
+
 Inspection InspectData() {
-  JobConfig job = WithDefaults(WithWorkersFor(ReadCluster(ClusterFlagsGiven()), JobFromFlags()));
+  JobConfig job = RequestedJob();
   const JobNeeds needs = FindJobNeeds(job);
   for (const std::filesystem::path& file : needs.init_weights) {
     if (access(file.c_str(), R_OK) == 0) continue;
@@ -127,12 +135,22 @@ Inspection InspectData() {
                      ErrnoText(errno));
   }
   return {{"steps", PlanOf(needs.spec).steps},
-          {"trained_on", std::to_string(needs.spec.train().fingerprint())},
           {"notes", needs.notes},
           {"files",
            {{"train_files", needs.data},
             {"test_files", needs.test_data},
             {"init_weights", needs.init_weights}}}};
+}
+
+// Fingerprints differ between versions of the readers, so the data is read by the run's rules too.
+Inspection InspectTrainedOn(const std::filesystem::path& run) {
+  const DataSchema schema = ReadSchemaOfRun(run);
+  wire::JobSpec job;
+  *job.mutable_config() = RequestedJob();
+  google::protobuf::TextFormat::PrintToString(schema, job.mutable_data_schema());
+  const DataSplits as_then = OpenJobData(job, LocalFiles());
+  return as_then.train->fingerprint() == schema.trained_on() &&
+         HoldSameExamples(*as_then.train, *OpenJobData(job.config(), ProcessOptions()).train);
 }
 
 Inspection InspectGiven() {
@@ -155,6 +173,10 @@ int InspectCommand(Arguments arguments) {
   if (what == "program") {
     const std::optional<ProgramJob> job = ProgramJobFrom(arguments.subspan(1));
     return job ? PrintInspection(InspectProgram(*job)) : 0;
+  }
+  if (what == "trained_on" && arguments.size() > 1) {
+    if (!ParseFlags(InspectedCommand(), arguments.subspan(2))) return 0;
+    return PrintInspection(InspectTrainedOn(arguments[1]));
   }
   if (what != "flags" && what != "job" && what != "data" && what != "unused" && what != "given") {
     throw InputError("gradwire inspect is for gradwire's own use; see gradwire --help");

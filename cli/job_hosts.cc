@@ -9,6 +9,7 @@
 #include "cli/cluster/server_address.h"
 #include "cli/job_layout.h"
 #include "common/base/console.h"
+#include "common/base/host.h"
 #include "common/base/process_limits.h"
 #include "common/config/job_config.h"
 #include "common/files/run_directory.h"
@@ -74,7 +75,7 @@ void JobHosts::RequireMemoryOnHosts() const {
   for (int host = 0; host < size(); ++host) {
     if (const Host* there = sites_[host].host)
       RequireMemory(*memory_, ShareOfHost(job_, config_, host), there->facts().memory_bytes(),
-                    there->name());
+                    there->name().empty() ? HostName() : there->name());
   }
 }
 

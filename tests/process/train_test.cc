@@ -73,7 +73,8 @@ TEST_F(TrainCommandTest, SharesTheCoresAndMakesANewFolderForEachRun) {
 
 TEST_F(TrainCommandTest, TrainsOnDataWithoutATestSplit) {
   WriteIdxFolder(folder_ / "untested", {.test = 0});
-  EXPECT_TRUE(Train("run", {"--data=untested", "--steps=5"})["test_accuracy"].is_null());
+  EXPECT_TRUE(
+      Train("run", {"--data=untested", "--test_share=0", "--steps=5"})["test_accuracy"].is_null());
 }
 
 TEST_F(TrainCommandTest, DrawsABarAndTakesItAwayAgain) {

@@ -144,6 +144,16 @@ def test_the_tables_of_all_workers_on_a_host_count(train, memory_limit, table, t
     completed(train(memory_limit(143), *job, "--workers=1"), tmp_path / "run")
 
 
+def test_a_launcher_that_asks_its_hosts_goes_by_the_same_estimate(train, memory_limit):
+    job = (*TINY, "--model=wide.pbtxt", "--workers=3")
+    by_ps = refusal(train(memory_limit(100), *job))
+    by_launcher = refusal(train(memory_limit(100), *job, "--interface=lo"))
+    assert by_ps.startswith("gradwire-ps: ")
+    assert by_launcher.startswith("gradwire: ")
+    needs = [int(re.search(r"would need (\d+) MB", each)[1]) for each in (by_ps, by_launcher)]
+    assert needs[0] == pytest.approx(needs[1], abs=5)
+
+
 def test_the_estimate_of_a_host_is_near_the_peak(train, memory_limit, tmp_path):
     job = (*TINY, "--model=wide.pbtxt", "--factors=off", "--transport=tcp", "--workers=3")
     sentence = refusal(train(memory_limit(143), *job))

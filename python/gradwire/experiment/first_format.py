@@ -8,7 +8,6 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from gradwire import run_files
 from gradwire.errors import InputError
 from gradwire.experiment import program
 from gradwire.experiment.console import printable
@@ -52,8 +51,7 @@ def hidden_in_commands(commands: Iterable[str]) -> list[str]:
 
 def require_same_data(run: Path, flags: Values, folder: Path) -> None:
     """A built-in run has a fingerprint of its own, of the training examples as it read them."""
-    schema = run_files.read_settings(run / "data.pbtxt", lambda _complaint: None)
-    if "trained_on" in schema and str(schema["trained_on"]) != program.open_data(flags).trained_on:
+    if (run / "data.pbtxt").exists() and not program.has_examples_of(run, flags):
         data = printable(program.resolve(flags)["data"])
         raise InputError(
             f"{data} does not give the examples that the runs in {folder} were trained on; "

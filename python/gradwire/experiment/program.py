@@ -48,7 +48,6 @@ class Data:
     """What opening a job's data shows."""
 
     steps: int  # the job's length
-    trained_on: str  # the fingerprint that its data.pbtxt would have
     notes: list[str]  # on how it is read
     train_files: list[Path]
     test_files: list[Path]
@@ -91,6 +90,11 @@ def open_data(flags: Values) -> Data:
     answer = _inspect("data", flags)
     files = {name: [Path(path) for path in paths] for name, paths in answer.pop("files").items()}
     return Data(**(answer | files))
+
+
+def has_examples_of(run: Path, flags: Values) -> bool:
+    """Whether the job would train on the examples that the run did."""
+    return bool(_ask(["inspect", "trained_on", str(run), *to_arguments(flags)]))
 
 
 def given(flags: Values) -> list[str]:
