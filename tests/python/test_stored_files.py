@@ -120,6 +120,18 @@ def test_a_stored_sweep_goes_on_with_the_settings_that_it_began_with(gradwire, s
     assert "0 runs to do" in gradwire(*command, "--repeat", "2", cwd=stored, env=no_pages).stderr
 
 
+def test_a_stored_sweep_goes_on_reading_its_data_as_it_began(gradwire, stored, no_pages):
+    sweep = stored / "images_sweep"
+    command = first_command(sweep / "experiment.json")
+    assert "0 runs to do" in gradwire(*command, cwd=stored, env=no_pages).stderr
+    weights = [floats_of(sweep / run) for run in column(sweep, "run_dir")]
+    assert len(weights) == 2
+    shutil.rmtree(sweep / "runs")
+    succeeded(gradwire(*command, cwd=stored, env=no_pages))
+    for run, then in zip(column(sweep, "run_dir"), weights, strict=True):
+        assert floats_of(sweep / run) == pytest.approx(then, abs=1e-5)
+
+
 def test_a_stored_sweep_of_a_program_is_not_run_again(gradwire, stored, no_pages):
     sweep = stored / "program_sweep"
     result = gradwire(*first_command(sweep / "experiment.json"), cwd=stored, env=no_pages)

@@ -3,6 +3,7 @@
 Such a folder has no fingerprints, may hold the values of -x, and its runs had other defaults.
 """
 
+import contextlib
 import json
 import shlex
 from collections.abc import Iterable
@@ -13,6 +14,9 @@ from gradwire.experiment import program
 from gradwire.experiment.console import printable
 from gradwire.experiment.program import EXPORT, Values
 from gradwire.experiment.request import without_exported_values
+
+# Its runs held no share out of IDX files, and took a Caffe database's colours as they are stored.
+_FIRST_READINGS: tuple[dict[str, str], ...] = ({}, {"test_share": "0"}, {"channel_order": "rgb"})
 
 
 def has_first_defaults(manifest: Path) -> bool:
@@ -49,11 +53,16 @@ def hidden_in_commands(commands: Iterable[str]) -> list[str]:
     return [shlex.join(without_exported_values(shlex.split(command))) for command in commands]
 
 
-def require_same_data(run: Path, flags: Values, folder: Path) -> None:
-    """A built-in run has a fingerprint of its own, of the training examples as it read them."""
-    if (run / "data.pbtxt").exists() and not program.has_examples_of(run, flags):
-        data = printable(program.resolve(flags)["data"])
-        raise InputError(
-            f"{data} does not give the examples that the runs in {folder} were trained on; "
-            "restore it if it has changed, or choose another --out"
-        )
+def flags_to_read_as(run: Path, flags: Values, folder: Path) -> dict[str, str]:
+    """What a job needs beside `flags` to get that run's examples. Else raises an InputError."""
+    if not (run / "data.pbtxt").exists():
+        return {}
+    for extra in _FIRST_READINGS:
+        # Data to which a flag does not apply may refuse it.
+        with contextlib.suppress(InputError):
+            if program.has_examples_of(run, {**extra, **flags}):
+                return extra
+    raise InputError(
+        f"{printable(program.resolve(flags)['data'])} does not give the examples that the runs in "
+        f"{folder} were trained on; restore it if it has changed, or choose another --out"
+    )

@@ -9,7 +9,7 @@ import re
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from gradwire.errors import InputError, JobError, reason
@@ -38,7 +38,9 @@ class Experiment:
     swept: list[str]
     target_accuracy: float | None
     trials: list[Trial]
-    first_defaults: bool = False  # see first_format.py
+    # For a folder that was begun in format 1; see first_format.py.
+    first_defaults: bool = False
+    reading_flags: dict[str, dict[str, str]] = field(default_factory=dict)  # for each --data
 
     def __post_init__(self) -> None:
         self._runs: dict[str, Run] = {}
@@ -112,6 +114,7 @@ class Experiment:
                 )
             else:
                 strays.append(old)
+        self.reading_flags = earlier.reading_flags
         self._require_same_inputs()
         for stray in strays:
             self._set_aside(stray)
@@ -141,7 +144,9 @@ class Experiment:
         for trial in self._completed():
             if trial.setting not in by_setting:
                 if trial.sources and not trial.inputs:
-                    first_format.require_same_data(self.path / trial.folder, trial.flags, self.path)
+                    self.reading_flags[trial.job["data"]] = first_format.flags_to_read_as(
+                        self.path / trial.folder, trial.flags, self.path
+                    )
                 by_setting[trial.setting] = self._read_inputs(trial)
             trial.inputs = trial.inputs or dict(by_setting[trial.setting].fingerprints)
 

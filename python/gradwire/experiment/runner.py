@@ -86,7 +86,8 @@ def _outcome(run: Run) -> str:
 
 def _attempt(experiment: Experiment, trial: Trial, progress: Progress) -> None:
     with experiment.attempt(trial) as run_dir:
-        flags = {**trial.flags, "run_dir": str(run_dir)}
+        reading = experiment.reading_flags.get(trial.job.get("data", ""), {})
+        flags = {**reading, **trial.flags, "run_dir": str(run_dir)}
         trial.error = program.train(flags, lambda line: progress.running(trial, line))
     run = experiment.run_of(trial)
     if run and run.status == "completed":

@@ -111,7 +111,9 @@ class Runner:
             if choices not in by_choices:
                 job = self._jobs.at(trial.point)
                 if job.sources and not trial.inputs:
-                    first_format.require_same_data(path / trial.folder, job.flags, path)
+                    self._search.reading_flags[job.settings["data"]] = (
+                        first_format.flags_to_read_as(path / trial.folder, job.flags, path)
+                    )
                 by_choices[choices] = self._read_inputs(trial)
             trial.inputs = trial.inputs or dict(by_choices[choices].fingerprints)
 
@@ -176,7 +178,8 @@ class Runner:
         # With early stopping, how often a job evaluates decides where it ends.
         matters = "eval_every" if "early_stopping" in job.settings else ""
         trial.added = ["eval_examples", *(name for name in extra if name != matters)]
-        return {**job.flags, **extra, **place.flags}
+        reading = self._search.reading_flags.get(job.settings["data"], {})
+        return {**reading, **job.flags, **extra, **place.flags}
 
     def _poll(self) -> None:
         for place, attempt in list(self._running.items()):

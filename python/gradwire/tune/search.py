@@ -91,7 +91,9 @@ class Search:
     seconds: float = 0  # spent on trials by all of them
     trials: list[Trial] = field(default_factory=list)
     evaluations: int = 0  # that a program makes in a whole trial; 0 until Hyperband has seen one
-    first_defaults: bool = False  # see experiment/first_format.py
+    # For a folder that was begun in format 1; see experiment/first_format.py.
+    first_defaults: bool = False
+    reading_flags: dict[str, dict[str, str]] = field(default_factory=dict)  # for each --data
 
     @property
     def is_of_program(self) -> bool:
@@ -196,6 +198,7 @@ class Search:
         differing = [name for name in {**theirs, **ours} if theirs.get(name) != ours.get(name)]
         if not differing:
             self.trials, self.seconds = earlier.trials, earlier.seconds
+            self.reading_flags = earlier.reading_flags
             self.metric, self.evaluations = earlier.metric, earlier.evaluations
             self.commands = list(dict.fromkeys(earlier.commands + self.commands))
         elif any(trial.status != UNFINISHED for trial in earlier.trials):
