@@ -13,8 +13,9 @@ from bench.speed import describe_processor, pin_to_cores
 from bench.workloads import CORES
 
 CEILING = 0.02
-# The widths of a multilayer perceptron, the steps in a block, and the default seconds.
-MODELS = {"small": ("784:128:10", 10, 20.0), "100MB": ("784:4600:4600:10", 2, 60.0)}
+# The widths of a multilayer perceptron, the steps in a block (whole intervals of the comparison),
+# and the default seconds.
+MODELS = {"small": ("784:128:10", 16, 20.0), "100MB": ("784:4600:4600:10", 2, 60.0)}
 
 
 def measure(widths: str, block: int, seconds: float) -> Any:
@@ -53,7 +54,14 @@ def main() -> bool:
         )
         cost = median(costs)
         findings.append(Finding(name, f"{cost:+.2%}", f"under {CEILING:.0%}", cost < CEILING))
-    header = ["Model", "Step, ms", "Pairs", "Cost (95% interval)", "The call, us", "At the end, ms"]
+    header = [
+        "Model",
+        "Step, ms",
+        "Pairs",
+        "Cost (95% interval)",
+        "Its calls, us a step",
+        "At the end, ms",
+    ]
     print_table(header, rows)
     print(f"\nMedians; PyTorch {result['version']}; {describe_processor()}; cores {cores}.\n")
     return print_findings(findings)

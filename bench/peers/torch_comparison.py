@@ -10,7 +10,7 @@ import json
 import signal
 import time
 from pathlib import Path
-from statistics import median
+from statistics import mean
 from typing import Any
 
 import torch
@@ -54,7 +54,8 @@ def main() -> None:
             step()
         return float((time.perf_counter() - started) / arguments.block)
 
-    seconds_a_step(True)
+    for _ in range(arguments.block // 3 + 1):  # past the first steps, all of which are compared
+        seconds_a_step(True)
     pairs: list[tuple[float, float]] = []
     ends_at = time.perf_counter() + arguments.seconds
     while gradwire.broadcast(time.perf_counter() < ends_at):
@@ -64,16 +65,16 @@ def main() -> None:
 
     calls = []
     training._comparison = None
-    for _ in range(20):
+    for _ in range(2 * arguments.block):
         step()
         started = time.perf_counter()
-        comparison.after_step(plain.param_groups)
+        comparison.step()
         calls.append(time.perf_counter() - started)
     started = time.perf_counter()
     comparison.finish()
     result = {
         "whole_seconds": time.perf_counter() - started,
-        "call_seconds": median(calls),
+        "call_seconds": mean(calls),
         "pairs": pairs,
         "megabytes": sum(parameter.nbytes for parameter in model.parameters()) / 1e6,
         "version": torch.__version__,

@@ -50,7 +50,9 @@ std::string ChecksumDifference(int rank, const wire::Call& call, int other_rank,
     return fmt::format(
         "ranks {} and {} have different values of '{}' {}, most likely because only one of them "
         "loaded or edited weights, gradients or the optimizer's state, skipped a step, or clipped "
-        "by gradients that were not averaged; do the same on every rank, or {}",
+        "by gradients or set the rate by a loss that was not averaged, as gradwire.grads_reduce "
+        "does; "
+        "do the same on every rank, or {}",
         rank, other_rank, Printable(ours.name()),
         call.kind() == wire::Call::STEP ? "before step " + WithCommas(call.amount()) : "at the end",
         kIfOnPurpose);

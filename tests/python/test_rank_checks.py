@@ -41,7 +41,7 @@ def partings(program, tmp_path_factory):
     ("case", "words"),
     [
         ("own_loss", ["has lr=", "on rank 0 but lr=", "gradwire.grads_reduce([loss.detach()])[0]"]),
-        ("early_edit", ["different values of '0.weight' before step", "compare_ranks=False"]),
+        ("edit", ["different values of '0.weight' before step", "compare_ranks=False"]),
     ],
 )
 def test_pytorch_ranks_that_part_are_stopped(partings, case, words):

@@ -8,14 +8,17 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from gradwire.client.broadcast import broadcast
 from gradwire.client.frameworks import is_a, is_numpy, is_tensorflow, is_torch, loaded
 from gradwire.client.job import native, size
 
 # A step compares part of one tensor: a 64th of the model, within these counts of values.
-_LEAST_VALUES, _MOST_VALUES = 2**12, 2**18
+_LEAST_VALUES, _MOST_VALUES = 2**14, 2**18
+# Even an empty comparison takes tens of microseconds, as its code has left the caches. So after the
+# first steps, a model of fewer values than this is compared at longer intervals.
+_VALUES_FOR_EVERY_STEP, _FIRST_STEPS, _LONGEST_INTERVAL = 2**20, 64, 8
 
 
 class Comparison:
@@ -27,16 +30,16 @@ class Comparison:
 
     _numbers = itertools.count()
     # Counts every comparison's steps, so that two ranks know whether they are at the same point.
-    _clock = 0
+    _clock: ClassVar = [0]
 
     def __init__(self, names: Sequence[str], weights: Sequence[Any], arithmetic: str = "") -> None:
         """`arithmetic` describes whatever else than the host decides how this rank rounds."""
         self._number = next(self._numbers)
         self._arithmetic = arithmetic
-        self._rounds_alike: bool | None = None
+        self._rounds_alike = True
         self._settings = native().checksum_of_settings("")
         self._unfinished = False
-        self._turn = 0
+        self._steps = self._turn = 0
         self.watch(names, weights)
 
     def watch(self, names: Sequence[str], weights: Sequence[Any]) -> None:
@@ -51,27 +54,34 @@ class Comparison:
             for index, count in enumerate(sizes)
             for start in range(0, count, most)
         ]
+        self._interval = min(-(-_VALUES_FOR_EVERY_STEP // max(1, sum(sizes))), _LONGEST_INTERVAL)
         self._readers = [_reader_of(each) for each in weights]
 
     def set_settings(self, lines: str) -> None:
         """One on each line, as NAME=VALUE."""
         self._settings = native().checksum_of_settings(lines)
 
-    @classmethod
-    def begin_update(cls) -> None:
-        cls._clock += 1
+    @staticmethod
+    def begin_update() -> None:
+        """Until step(), no other comparison's end can be taken for the same point on two ranks."""
+        Comparison._clock[0] += 1
 
     def step(self, values: Sequence[Any] | None = None) -> None:
         """`values` are the weights' own, where those cannot be read at this moment."""
-        if self._rounds_alike is None:
-            self._rounds_alike = _ranks_round_alike(self._arithmetic)
-            self._compare = native().compare_at_next_step
-        Comparison._clock += 1
+        self._clock[0] += 1
+        self._steps += 1
         self._unfinished = True
-        if self._parts:
-            self._turn = (self._turn + 1) % len(self._parts)
-            part = self._parts[self._turn - 1]
-            self._compare(self._settings, self._checksum(values or self.weights, *part))
+        if (self._steps > _FIRST_STEPS and self._steps % self._interval) or not self._parts:
+            return
+        if self._steps == 1:
+            self._rounds_alike = _ranks_round_alike(self._arithmetic)
+        self._follow_settings()
+        part = self._parts[self._turn % len(self._parts)]
+        self._turn += 1
+        native().compare_at_next_step(self._settings, self._checksum(values or self.weights, *part))
+
+    def _follow_settings(self) -> None:
+        """For a subclass to call set_settings() where they have changed."""
 
     def compare_whole(self, key: str) -> None:
         """Raises ClientError on the later of two ranks that differ."""
@@ -85,7 +95,7 @@ class Comparison:
         """
         if self._unfinished:
             self._unfinished = False
-            key = f"{occasion} of {self._number} at {Comparison._clock}"
+            key = f"{occasion} of {self._number} at {self._clock[0]}"
             native().compare_at_end(key, self._checksums())
 
     def _checksums(self) -> list[Any]:

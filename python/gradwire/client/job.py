@@ -1,5 +1,6 @@
 """This process's place in the job, and the way to the extension module."""
 
+import functools
 import importlib
 import operator
 import os
@@ -19,6 +20,7 @@ class ClientError(RuntimeError):
 exchange_lock = threading.RLock()
 
 
+@functools.cache
 def native() -> Any:
     """gradwire._client, loaded when first needed."""
     if "gradwire._client" not in sys.modules:

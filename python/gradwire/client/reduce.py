@@ -24,7 +24,7 @@ T = TypeVar("T")
 K = TypeVar("K")
 
 _tables: dict[object, "Table"] = {}
-_comparisons: dict[object, Comparison] = {}
+_comparisons: dict[object, tuple[Comparison | None, list[Any]]] = {}
 
 
 @overload
@@ -52,9 +52,8 @@ def grads_reduce(grads: Any, average: bool = True, *, compare_ranks: bool = True
     keyed = dict(grads if isinstance(grads, Mapping) else enumerate(grads))
     pairs = {key: item for key, item in keyed.items() if _is_pair(item)}
     gradients = keyed | {key: pair[0] for key, pair in pairs.items()}
-    variables = {key: pair[1] for key, pair in pairs.items() if _is_variable(pair[1])}
-    comparison = _comparison_of(variables) if compare_ranks and variables and size() > 1 else None
-    gradients = reduce_gradients(gradients, average, comparison, list(variables.values()))
+    comparison, variables = _compared(pairs) if compare_ranks and pairs else (None, [])
+    gradients = reduce_gradients(gradients, average, comparison, variables)
     results = [
         same_container(item, [gradients[key], item[1]]) if key in pairs else gradients[key]
         for key, item in keyed.items()
@@ -95,15 +94,18 @@ def _is_variable(value: object) -> bool:
     return is_comparable(value) and not is_graphs_own
 
 
-def _comparison_of(variables: Mapping[Any, Any]) -> Comparison:
-    form = tuple((key, each.dtype, tuple(each.shape)) for key, each in variables.items())
+def _compared(pairs: Mapping[Any, Any]) -> tuple[Comparison | None, list[Any]]:
+    """The comparison for pairs of this form, and the variables that it takes."""
+    form = tuple((key, type(v), getattr(v, "shape", None)) for key, (_, v) in pairs.items())
     if form not in _comparisons:
-        names = [
-            getattr(each, "path", None) or f"variable {key}" for key, each in variables.items()
-        ]
-        _comparisons[form] = Comparison(names, list(variables.values()))
-        atexit.register(_comparisons[form].finish)
-    return _comparisons[form]
+        keys = [key for key in pairs if _is_variable(pairs[key][1])] if size() > 1 else []
+        names = [getattr(pairs[key][1], "path", None) or f"variable {key}" for key in keys]
+        comparison = Comparison(names, [pairs[key][1] for key in keys]) if keys else None
+        if comparison is not None:
+            atexit.register(comparison.finish)
+        _comparisons[form] = comparison, keys
+    comparison, keys = _comparisons[form]
+    return comparison, [pairs[key][1] for key in keys]
 
 
 def _is_pair(item: object) -> bool:

@@ -34,7 +34,8 @@ class AsyncTraining(Training):
             optimizer.register_load_state_dict_post_hook(weakly(self.after_replacing_state)),
         ]
         if model is not None:
-            self._hooks.append(BeforeCall(model, "state_dict", weakly(self._fetch_weights)))
+            for name in ("state_dict", "__reduce_ex__"):  # the second for torch.save(model)
+                self._hooks.append(BeforeCall(model, name, weakly(self._fetch_weights)))
             self._hooks.append(BeforeCall(model, "train", weakly(self._before_train)))
 
     def step(self, closure: Callable[[], Any] | None) -> Any:

@@ -12,22 +12,23 @@ from gradwire.client.comparison import Comparison, is_comparable
 class OptimizerComparison(Comparison):
     """The parameters, and the numbers in the parameter groups, as each step has used them."""
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, optimizer: torch.optim.Optimizer, device: torch.device) -> None:
         gpu = torch.cuda.get_device_name(device) if device.type == "cuda" else ""
         super().__init__([], [], f"{torch.__version__} {torch.get_num_threads()} {gpu}")
+        self._optimizer = optimizer
         self._described: list[Any] = []
 
     def watch_parameters(self, names: Mapping[torch.Tensor, str]) -> None:
         parameters = [parameter for parameter in names if is_comparable(parameter)]
         self.watch([names[parameter] for parameter in parameters], parameters)
 
-    def after_step(self, groups: list[dict[str, Any]]) -> None:
+    def _follow_settings(self) -> None:
+        groups = self._optimizer.param_groups
         values = [value for group in groups for value in group.values()]
         if len(values) != len(self._described) or any(
             map(operator.is_not, values, self._described)
         ):
             self._describe(groups, values)
-        self.step()
 
     def _describe(self, groups: list[dict[str, Any]], values: list[Any]) -> None:
         lines = [

@@ -43,7 +43,7 @@ class SyncTraining(Training):
 
         self._comparison: OptimizerComparison | None = None
         if compare_ranks and size() > 1:
-            self._comparison = OptimizerComparison(self._trained()[0].device)
+            self._comparison = OptimizerComparison(optimizer, self._trained()[0].device)
             weakref.finalize(self, self._comparison.finish)
             if model is not None:
                 load = BeforeCall(model, "_load_from_state_dict", weakly(self._before_load))
@@ -108,7 +108,7 @@ class SyncTraining(Training):
     def _after_step(self) -> None:
         self._reduction.averaged = False
         if self._comparison is not None:
-            self._comparison.after_step(self._optimizer.param_groups)
+            self._comparison.step()
 
     def _before_direct_step(self, *_: Any) -> None:
         if not self._stepping:

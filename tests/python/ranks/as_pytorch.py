@@ -296,7 +296,7 @@ def check_an_async_job_resumes_from_its_state_dicts():
 
 
 def check_async_ranks_read_the_same_model_without_a_refresh():
-    for read in (nn.Module.eval, lambda model: model.state_dict()):
+    for read in (nn.Module.eval, lambda model: model.state_dict(), copy.deepcopy):
         model, _ = twins(nn.BatchNorm1d(4))
         wrapped = DistributedOptimizer(ADAM(model.parameters()), model, mode="async")
         train(model, wrapped, MINE, 5, lambda: time.sleep(0.01 * RANK))

@@ -55,8 +55,8 @@ def case_mean_loss():
     follow(lambda loss: gradwire.grads_reduce([loss.detach()])[0])
 
 
-def case_early_edit():
-    train(edit_at(2))
+def case_edit():
+    train(edit_at(70), steps=150)
 
 
 def case_last_edit():
