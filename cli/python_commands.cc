@@ -69,6 +69,8 @@ std::vector<std::string> PythonCommandLine(const char* subcommand, Arguments arg
 
 [[noreturn]] void BecomePython(const char* subcommand, Arguments arguments) {
   const std::vector<std::string> command = PythonCommandLine(subcommand, arguments);
+  // They are meant for the jobs that it starts.
+  for (const int signal : kSaveSignals) std::signal(signal, SIG_IGN);
   // The stop signals are blocked for our own watcher, and would stay so across the exec.
   sigset_t none;
   sigemptyset(&none);

@@ -10,6 +10,7 @@
 #include <cerrno>
 
 #include "common/base/error.h"
+#include "common/base/stop.h"
 
 namespace gradwire {
 namespace {
@@ -46,8 +47,8 @@ void BecomeChild(const ChildProcess::Options& options, pid_t parent, std::vector
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
   signal(SIGTTOU, SIG_IGN);  // it writes to the terminal from outside the foreground group
-  signal(SIGUSR1,
-         SIG_IGN);  // sent to a whole job, it must not end ssh or a process that is starting
+  // Sent to a whole job, they must not end ssh or a process that is starting.
+  for (const int number : kSaveSignals) signal(number, SIG_IGN);
   for (int number = 1; options.default_signals && number < NSIG; ++number) signal(number, SIG_DFL);
 
   // In two rounds, as one descriptor's new number may be another's old one.

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <csignal>
@@ -54,13 +55,14 @@ void WatchForStopSignals() {
   struct sigaction hangup {};
   sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // ignored under nohup
-  sigaddset(&signals, SIGUSR1);
+  for (const int signal : kSaveSignals) sigaddset(&signals, signal);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
   std::thread([signals] {
     const auto next_stop = [&] {
       int signal = 0;
-      while (sigwait(&signals, &signal) == 0 && signal == SIGUSR1) RequestSave();
+      while (sigwait(&signals, &signal) == 0 && std::ranges::count(kSaveSignals, signal) > 0)
+        RequestSave();
       return StoppedBy(signal);
     };
     RequestStop(next_stop());

@@ -4,12 +4,16 @@
 // it, and the process has a few seconds to leave things tidy; a second signal cuts that short.
 #pragma once
 
+#include <array>
+#include <csignal>
 #include <string_view>
+
 #include "common/base/error.h"
 
 namespace gradwire {
 
-// Call it before any other thread exists, for it blocks the signals, and SIGUSR1, in those to come.
+// Call it before any other thread exists, for it blocks the signals, kSaveSignals too, in those to
+// come.
 void WatchForStopSignals();
 
 // `descriptor` is a socket to the launcher. A line "STATUS REASON" on it is a request to stop with
@@ -41,8 +45,9 @@ const Error* StopRequest();
 // `error`.
 Error StopBehind(const Error& error);
 
-// SIGUSR1, which schedulers send ahead of a time limit, asks for a checkpoint and stops nothing.
-// Each process passes the request on to the one that saves. It stands until it is taken.
+// These signals, which schedulers send ahead of a time limit, ask for a checkpoint and stop
+// nothing. Each process passes the request on to the one that saves. It stands until it is taken.
+inline constexpr std::array kSaveSignals = {SIGUSR1, SIGUSR2};
 void RequestSave();
 bool SaveRequested();
 bool TakeSaveRequest();

@@ -201,7 +201,7 @@ def test_records_from_another_host_that_fail_or_stall_hold_up_nothing(program, t
         stuck.unlink()
         os.close(reader)
         wait_until(lambda: count_events(tmp_path, "recovery"), 60)
-        job.send_signal(signal.SIGUSR1)
+        job.send_signal(signal.SIGUSR2)
         wait_until(lambda: list(tmp_path.glob("run/checkpoints/*.ckpt")), 60)
         job.terminate()
         said = job.communicate(timeout=60)[1]
