@@ -80,6 +80,8 @@ JobConfig ResumedJob(const JobConfig& asked, const std::filesystem::path& run_di
   if (asked.has_workers() && asked.workers() != earlier.workers()) job.clear_slow_worker();
   if (asked.has_checkpoint_seconds()) job.clear_checkpoint_every();
   job = Overridden(job, asked);
+  // A run records a built-in model's name in lower case.
+  if (Lowercase(job.model()) == earlier.model()) job.set_model(earlier.model());
   RequireSameJob(job, earlier, run_dir);
   ReconcileWorkers(asked, job);
   return job;

@@ -155,12 +155,13 @@ TEST_F(SlowCluster, AModelThatCannotBeFetchedIsNotLostAndNoPartOfItPassesForWhol
   const Words job = {
       "-H",        "node1",          "--workers=1",       "--image_size=512",    "--classes=30",
       "--steps=1", "--batch_size=1", "--eval_examples=0", "--checkpoint_every=0"};
-  Shell("mkdir full && mount -t tmpfs -o size=2m none full");
+  // A disk that is too small from the start would be refused.
+  Shell("mkdir -p full/run && ln -s /dev/full full/run/.partial-model.safetensors");
   Program full = Start("full/run", job);
   EXPECT_TRUE(full.EndsWith(1, "cannot write full/run/model.safetensors"));
   EXPECT_THAT(full.err(), HasSubstr("remain in /home/node1 user/"));
   EXPECT_EQ(SummaryOf("full/run")["status"], "failed");
-  EXPECT_THAT(Shell("ls -A full/run; umount full"), Not(HasSubstr("model")));
+  EXPECT_THAT(Shell("ls -A full/run"), Not(HasSubstr("model")));
 
   Shell("tc -n node1 qdisc replace dev eth0 root tbf rate 10mbit burst 32k latency 50ms");
   Program stopped = Start("stopped", job);
@@ -176,10 +177,10 @@ TEST_F(SlowCluster, TheTokenShowsNowhereAndAnotherOneIsRefusedWhileTheJobGoesOn)
   if (!OnCluster()) return;
   Program train = Start("run", kThreeNodes + kEndless + Words{"--port=2222"});
   ASSERT_TRUE(train.Says(kTrainingHasBegun));
+  // With other keys it fails in the cipher's handshake, where a server can only hang up.
   EXPECT_TRUE(Program(folder_, {"gradwire-worker", "--ps_hosts=10.77.0.1:2222"},
                       {{"GRADWIRE_TOKEN", "old"}})
-                  .EndsWith(2, "refused this process's token"));
-  ASSERT_TRUE(train.Says("that has another token"));
+                  .EndsWith(2, "give every process of a job the same GRADWIRE_TOKEN"));
 
   const std::string token = Shell(
       "tr '\\0' '\\n' </proc/$(pgrep -x gradwire-ps)/environ | sed -n s/^GRADWIRE_TOKEN=//p | tr "

@@ -67,6 +67,7 @@ def slurm_task(rank):
 def test_one_command_starts_a_job_continues_it_and_finds_it_done(gradwire, tmp_path, mode):
     def train(*flags):
         recipe = [*SMALL, f"--mode={mode}", "--slots=2", "--lr=0.01", "--auto_resume"]
+        recipe.append("--model=LogReg")
         return gradwire("train", *recipe, *flags, cwd=tmp_path)
 
     assert train("--steps=5").returncode == 0

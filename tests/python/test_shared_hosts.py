@@ -74,7 +74,8 @@ def test_hosts_with_one_home_replace_no_program_that_another_runs(gradwire, tmp_
     )
     (tmp_path / "mv").chmod(0o700)
     script = "touch up$GRADWIRE_RANK; until [ -e up0 -a -e up1 -a -e up2 ]; do sleep 0.05; done; "
-    script += "grep -c 'copies.*(deleted)' /proc/$PPID/maps; grep -q copies /proc/$PPID/maps"
+    script += "agent=/proc/$(cut -d' ' -f4 /proc/$PPID/stat); "
+    script += "grep -c 'copies.*(deleted)' $agent/maps; grep -q copies $agent/maps"
     flags = ["-H", "me@a,me@b,me@c", "--servers=0", "--", "sh", "-c", script]
     result = gradwire("run", *flags, cwd=tmp_path, env=shell_for_ssh(tmp_path))
     assert result.returncode == 0, result.stderr
