@@ -66,8 +66,12 @@ class Chaos : public LiveJobTest {
     const std::vector<TensorSpec> tensors = {{"weight", {kClasses, kExamples}},
                                              {"bias", {kClasses}}};
     WriteSafetensors(folder_ / "zeros", tensors, std::vector<float>(TotalSize(tensors)));
-    return {"--data=counting", "--init_weights=zeros", fmt::format("--slots={}", kSlots),
-            fmt::format("--batch_size={}", kBatch), fmt::format("--lr={}", kRate)};
+    return {"--data=counting",
+            "--test_share=0",
+            "--init_weights=zeros",
+            fmt::format("--slots={}", kSlots),
+            fmt::format("--batch_size={}", kBatch),
+            fmt::format("--lr={}", kRate)};
   }
 
   // Completes a CountingJob() that has been interrupted.
