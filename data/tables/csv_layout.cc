@@ -262,12 +262,13 @@ CsvLayout FindCsvLayout(std::string_view text, const TableSchema& known) {
 
   size_t first = 0;
   layout.ends_in_label = StartsWithCounts(sample);
-  const auto header = layout.ends_in_label ? std::nullopt : FindCsvHeader(sample, judge);
+  size_t header_row = rows.size();  // none
   if (layout.ends_in_label) {
     first = 1;
-  } else if (header) {
-    layout.header = AsCsvHeader(sample, *header);
-    first = *header + 1;
+  } else if (const auto header = FindCsvHeader(sample, judge)) {
+    header_row = *header;
+    layout.header = AsCsvHeader(sample, header_row);
+    first = header_row + 1;
     if (first + 1 < rows.size() && judge.IsUnits(first)) ++first;
   } else {
     const auto is_title = [&](const CsvRecord& row) {
@@ -277,7 +278,7 @@ CsvLayout FindCsvLayout(std::string_view text, const TableSchema& known) {
     while (first < rows.size() && is_title(rows[first]) && !judge.IsData(first)) ++first;
   }
   for (size_t row = 0; row < first; ++row) {
-    if (row != header) layout.passed_over.push_back(rows[row].line);
+    if (row != header_row) layout.passed_over.push_back(rows[row].line);
   }
   if (first < rows.size()) {
     layout.first_data_line = rows[first].line;
