@@ -63,6 +63,7 @@ def test_pytorch_ranks_that_part_in_the_last_step_fail_at_exit(partings):
         "mean_loss",
         "on_purpose",
         "one_rank_loads_its_best_afterwards",
+        "one_rank_loads_a_layer_afterwards",
         "one_rank_converts_afterwards",
         "other_threads_round_otherwise",
     ],
@@ -87,7 +88,7 @@ def test_an_unseeded_shuffle_before_sharding_fails_the_job(run):
     body = """import random
 g.shard(np.random.default_rng(0).random((100, 3)) * (1 + 1e-7 * r))
 g.shard(np.random.default_rng().random(100), compare_ranks=False)
-names = [f"{{n}}.png" for n in range(1000)]
+names = [f"/scratch/host{{r}}/cats/{{n}}.png" for n in range(1000)]
 random.Random({}).shuffle(names)
 g.shard(names)"""
     done = run(body.format(""))

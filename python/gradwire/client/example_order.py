@@ -75,8 +75,8 @@ def _summary(item: Any, depth: int = 4) -> Any:
         item = [item[key] for key in sorted(itertools.islice(item, _VALUES), key=str)]
     if isinstance(item, list | tuple) and depth:
         return [_summary(item[i], depth - 1) for i in _spread(len(item), _EXAMPLES)]
-    if isinstance(item, PurePath):
-        return item.parts[-2:]  # the rest may be each host's own
+    if isinstance(item, PurePath) or (isinstance(item, str) and item.startswith("/")):
+        return PurePath(item).parts[-2:]  # the rest may be each host's own
     if isinstance(item, str | bytes):
         return item[-_VALUES:]
     return _weighted_sum([item]) if isinstance(item, int | float) else None

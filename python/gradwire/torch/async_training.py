@@ -1,6 +1,7 @@
 """Async and SSP mode: what a script's calls mean while the servers run its optimizer."""
 
 import contextlib
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -37,6 +38,10 @@ class AsyncTraining(Training):
             for name in ("state_dict", "__reduce_ex__"):  # the second for torch.save(model)
                 self._hooks.append(BeforeCall(model, name, weakly(self._fetch_weights)))
             self._hooks.append(BeforeCall(model, "train", weakly(self._before_train)))
+            # A script may save a part, or what torch.compile wraps.
+            for module in model.modules():
+                if module is not model and module._parameters:
+                    self._hooks.append(BeforeCall(module, "state_dict", weakly(self._catch_up)))
 
     def step(self, closure: Callable[[], Any] | None) -> Any:
         optimizer = self._optimizer
@@ -73,6 +78,7 @@ class AsyncTraining(Training):
 
     def after_replacing_state(self, *_: Any) -> None:
         self._servers.refresh()  # or the other ranks' last updates would be lost
+        self._last_fetch.detach()
         self._connect()
 
     def _connect(self) -> None:
@@ -80,6 +86,9 @@ class AsyncTraining(Training):
         self._exchanged = set(trained)
         buffers = Buffers(self._buffers_of, in_step=False)
         self._servers = OnServers(self._optimizer, self._named(trained), self._settings, buffers)
+        # The model outlives the wrapper, as when a function trains it and returns it.
+        self._last_fetch = weakref.finalize(self, self._servers.catch_up)
+        self._last_fetch.atexit = False
 
     def _before_train(self, mode: bool = True) -> None:
         if not mode:
@@ -89,6 +98,9 @@ class AsyncTraining(Training):
         # Where the servers are out of reach, as after a failure, the script can still save its own.
         with contextlib.suppress(ClientError):
             self._servers.fetch_weights()
+
+    def _catch_up(self, *_: Any, **__: Any) -> None:
+        self._servers.catch_up()
 
     def _refuse(self, action: str) -> None:
         raise RuntimeError(f"in {self._mode} mode the servers cannot {action}; use sync mode")

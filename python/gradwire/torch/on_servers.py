@@ -1,11 +1,13 @@
 """Async and SSP mode: the servers hold the parameters and run the optimizer."""
 
+import contextlib
+import weakref
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
-from gradwire.client.job import barrier, exchange_lock, native
+from gradwire.client.job import ClientError, barrier, exchange_lock, native
 from gradwire.torch.buffers import Buffers
 from gradwire.torch.exchange import Entry, describe, laid_out_as
 from gradwire.torch.settings import server_settings, state_names
@@ -18,6 +20,9 @@ class OnServers:
 
     Gradients leave in step(), since until then the script may change them, or the rate.
     """
+
+    # Those that have made a step since they last fetched the weights.
+    _behind: ClassVar[weakref.WeakSet["OnServers"]] = weakref.WeakSet()
 
     def __init__(
         self,
@@ -50,6 +55,7 @@ class OnServers:
                 "wrapping the optimizer or loading its state, and to edit them use sync mode"
             )
         self._forget_state()
+        self._behind.add(self)
         for group in self._groups:
             group.follow_settings()
         with exchange_lock:
@@ -65,10 +71,22 @@ class OnServers:
 
     def fetch_weights(self) -> None:
         """As they are once the other ranks have caught up. Weights that the script has set stay."""
+        self._behind.discard(self)
         if self._edited() is None:
             with exchange_lock:
                 self._groups[-1].table.await_other_ranks()
                 self._pull()
+
+    def catch_up(self) -> None:
+        """Fetches the weights if a step has been made since, and the servers can be reached."""
+        if self in self._behind:
+            with contextlib.suppress(ClientError):
+                self.fetch_weights()
+
+    @classmethod
+    def catch_up_all(cls) -> None:
+        for servers in list(cls._behind):
+            servers.catch_up()
 
     def fetch_state(self) -> None:
         """Puts the servers' state into the optimizer, where it stays until the next step."""
@@ -88,6 +106,7 @@ class OnServers:
         return self._state_shown is not None
 
     def refresh(self) -> None:
+        self._behind.discard(self)
         with exchange_lock:
             barrier()
             if self._edited() is None:

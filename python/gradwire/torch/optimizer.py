@@ -1,5 +1,6 @@
 """The wrapper that makes a PyTorch optimizer train with the job's other ranks."""
 
+import collections
 import contextlib
 import sys
 import weakref
@@ -12,6 +13,7 @@ from gradwire.client.broadcast import broadcast
 from gradwire.client.config import config
 from gradwire.client.job import size
 from gradwire.torch.async_training import AsyncTraining
+from gradwire.torch.on_servers import OnServers
 from gradwire.torch.sync_training import SyncTraining
 from gradwire.torch.training import Training
 
@@ -56,6 +58,8 @@ class DistributedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
         if staleness is not None and mode != "ssp":
             raise ValueError(f"{mode} mode takes no staleness; leave it out, or use ssp")
 
+        _add_missing_hook_tables(optimizer)
+        OnServers.catch_up_all()  # or one that this replaces would fetch over its weights
         owned = set(model.parameters()) if model is not None else set()
         others = [p for group in optimizer.param_groups for p in group["params"] if p not in owned]
         broadcast([model, others, optimizer if compare_ranks and size() > 1 else None])
@@ -158,6 +162,14 @@ class DistributedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """In async and ssp mode every rank must call it, and the servers go on from rank 0's."""
         self.optimizer.load_state_dict(state_dict)
+
+
+def _add_missing_hook_tables(optimizer: torch.optim.Optimizer) -> None:
+    """One that wraps another, as Lookahead does, may never have called Optimizer.__init__."""
+    for call in ("step", "state_dict", "load_state_dict"):
+        for name in (f"_optimizer_{call}_pre_hooks", f"_optimizer_{call}_post_hooks"):
+            if not hasattr(optimizer, name):
+                setattr(optimizer, name, collections.OrderedDict())
 
 
 # By wrapped optimizer, until its wrapper's first step.

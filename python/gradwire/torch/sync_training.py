@@ -45,9 +45,11 @@ class SyncTraining(Training):
         if compare_ranks and size() > 1:
             self._comparison = OptimizerComparison(optimizer, self._trained()[0].device)
             weakref.finalize(self, self._comparison.finish)
-            if model is not None:
-                load = BeforeCall(model, "_load_from_state_dict", weakly(self._before_load))
-                self._hooks.append(load)
+            # In each layer, for a script may load into a part, or into what torch.compile wraps.
+            for module in model.modules() if model is not None else ():
+                if module._parameters:
+                    load = BeforeCall(module, "_load_from_state_dict", weakly(self._before_load))
+                    self._hooks.append(load)
 
         # As in DistributedDataParallel, the model's other gradients are averaged too, for a script
         # may clip by them. Those of another wrapped optimizer are left to that one.
@@ -125,7 +127,7 @@ class SyncTraining(Training):
 
     def _share_parameters(self) -> None:
         held = set(self._held())
-        if any(not held.isdisjoint(other._others) for other in self._alive if other is not self):
+        if any(held & {*each._others, *each._held()} for each in self._alive if each is not self):
             gc.collect()  # so that every rank finds the same ones alive
         for other in [other for other in self._alive if other is not self]:
             for parameter in other._held():

@@ -3,10 +3,12 @@
 import collections
 import copy
 import functools
+import gc
 import io
 import os
 import time
 import warnings
+import weakref
 from pathlib import Path
 
 import torch
@@ -220,6 +222,17 @@ def check_a_deleted_wrapper_frees_its_tables_but_not_under_a_gradient():
     assert shared_megabytes() < before + 1
 
 
+def check_an_optimizer_that_only_wraps_another_is_trained():
+    class Outer(optim.Optimizer):
+        def __init__(self, inner):
+            self.param_groups, self.state, self.step = inner.param_groups, inner.state, inner.step
+
+    model, twin = twins()
+    train(model, DistributedOptimizer(Outer(ADAM(model.parameters())), model), MINE)
+    train(twin, ADAM(twin.parameters()), WHOLE)
+    assert_same(model, twin)
+
+
 def check_a_wrapper_that_is_not_assigned_is_noticed():
     model, twin = twins()
     plain = ADAM(model.parameters())
@@ -296,7 +309,8 @@ def check_an_async_job_resumes_from_its_state_dicts():
 
 
 def check_async_ranks_read_the_same_model_without_a_refresh():
-    for read in (nn.Module.eval, lambda model: model.state_dict(), copy.deepcopy):
+    states = (lambda model: model.state_dict()), (lambda model: model[0].state_dict())
+    for read in (nn.Module.eval, *states, copy.deepcopy):
         model, _ = twins(nn.BatchNorm1d(4))
         wrapped = DistributedOptimizer(ADAM(model.parameters()), model, mode="async")
         train(model, wrapped, MINE, 5, lambda: time.sleep(0.01 * RANK))
@@ -304,6 +318,33 @@ def check_async_ranks_read_the_same_model_without_a_refresh():
         own = [tensor.detach().clone() for tensor in (*model.parameters(), *model.buffers())]
         assert_close(gradwire.broadcast(copy.deepcopy(own)), own, atol=0, rtol=0)
         assert model[1].num_batches_tracked == 5
+
+
+def check_an_async_model_that_outlives_its_wrapper_is_the_same_everywhere():
+    def trained():
+        model, _ = twins()
+        for _ in range(2):  # the second wrapper replaces the first
+            wrapped = DistributedOptimizer(ADAM(model.parameters()), model, mode="async")
+            train(model, wrapped, MINE, 5, lambda: time.sleep(0.01 * RANK))
+        return model
+
+    own = trained().state_dict()
+    assert_close(gradwire.broadcast(copy.deepcopy(own)), own, atol=0, rtol=0)
+
+
+def check_a_replaced_wrapper_stops_whenever_a_rank_collects_its_garbage():
+    model, twin = twins()
+    gc.disable()
+    cycle = [DistributedOptimizer(ADAM(model.parameters()), model)]
+    cycle.append(cycle)
+    del cycle
+    wrapped = DistributedOptimizer(ADAM(model.parameters()), model)
+    if RANK == 0:
+        gc.collect()
+    train(model, wrapped, MINE)
+    gc.enable()
+    train(twin, ADAM(twin.parameters()), WHOLE)
+    assert_same(model, twin)
 
 
 def check_a_copy_or_pickle_of_the_model_is_plain_pytorch():
@@ -317,6 +358,7 @@ def check_a_copy_or_pickle_of_the_model_is_plain_pytorch():
             assert (duplicate.eval().training, model.training) == (False, True)
             duplicate.load_state_dict(duplicate.state_dict())
             assert duplicate.state_dict()["0.bias"].data_ptr() == duplicate[0].bias.data_ptr()
+        assert weakref.ref(copy.deepcopy(model))() is None  # without waiting for the collector
         del wrapped
 
 

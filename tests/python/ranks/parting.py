@@ -74,6 +74,12 @@ def case_one_rank_loads_its_best_afterwards():
         model.load_state_dict({name: 2 * value for name, value in model.state_dict().items()})
 
 
+def case_one_rank_loads_a_layer_afterwards():
+    model, _optimizer = train()
+    if gradwire.rank() == 0:
+        model[2].load_state_dict(nn.Linear(1024, 1).state_dict())
+
+
 def case_one_rank_converts_afterwards():
     model, _optimizer = train()
     if gradwire.rank() == 0:
