@@ -287,10 +287,10 @@ CsvLayout FindCsvLayout(std::string_view text, const TableSchema& known) {
   }
 
   while (layout.width > 1 && IsEmptyFrom(sample, first, layout.width - 1) &&
-         (!header || layout.header[layout.width - 1].empty())) {
+         (layout.header.empty() || layout.header[layout.width - 1].empty())) {
     --layout.width;
   }
-  if (header) layout.header.resize(layout.width);
+  if (!layout.header.empty()) layout.header.resize(layout.width);
   return layout;
 }
 
