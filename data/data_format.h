@@ -49,6 +49,9 @@ std::shared_ptr<const Dataset> ReadHeldSplit(const SplitSource& source, HoldOut:
 // Whether the examples came from a Caffe database that version 1 read, in its stored order.
 bool HasUnknownChannelOrder(const DataSchema& schema);
 
+// Whether a Caffe database can be read at `path`, and starts with a JPEG or PNG.
+bool IsLmdbOfImageFiles(const std::filesystem::path& path);
+
 // The formats. Each returns nothing unless the existing file or folder at `path` is in its format,
 // and throws an Error if it is but cannot be used.
 std::optional<DataSource> FindPackedData(const std::filesystem::path& path);

@@ -39,14 +39,15 @@ class Part : public Dataset {
   uint64_t fingerprint_;
 };
 
-uint64_t SumOfExampleHashes(const Dataset& data) {
+std::vector<uint64_t> SortedExampleHashes(const Dataset& data) {
   std::vector<float> values(data.shape().size());
-  uint64_t sum = 0;
+  std::vector<uint64_t> hashes(data.size());
   for (int64_t index = 0; index < data.size(); ++index) {
     const int32_t label = data.Read(index, values);
-    sum += XXH3_64bits_withSeed(values.data(), std::span(values).size_bytes(), label);
+    hashes[index] = XXH3_64bits_withSeed(values.data(), std::span(values).size_bytes(), label);
   }
-  return sum;
+  std::ranges::sort(hashes);
+  return hashes;
 }
 
 }  // namespace
@@ -107,7 +108,20 @@ std::shared_ptr<const Dataset> Unsorted(std::shared_ptr<const Dataset> data, boo
 
 bool HoldSameExamples(const Dataset& a, const Dataset& b) {
   return a.size() == b.size() &&
-         (a.fingerprint() == b.fingerprint() || SumOfExampleHashes(a) == SumOfExampleHashes(b));
+         (a.fingerprint() == b.fingerprint() || SortedExampleHashes(a) == SortedExampleHashes(b));
+}
+
+int64_t CountSharedExamples(const Dataset& data, const Dataset& other) {
+  constexpr int64_t kMostExamples = 1 << 20;
+  constexpr size_t kMostValues = 1 << 24;
+  const int64_t examples = data.size() + other.size();
+  if (data.streams() || other.streams() || examples > kMostExamples ||
+      examples * data.shape().size() > kMostValues)
+    return 0;
+  const std::vector<uint64_t> known = SortedExampleHashes(other);
+  return std::ranges::count_if(SortedExampleHashes(data), [&](uint64_t hash) {
+    return std::ranges::binary_search(known, hash);
+  });
 }
 
 }  // namespace gradwire

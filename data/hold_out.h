@@ -41,4 +41,8 @@ std::shared_ptr<const Dataset> Unsorted(std::shared_ptr<const Dataset> data,
 // are equally many and their fingerprints differ.
 bool HoldSameExamples(const Dataset& a, const Dataset& b);
 
+// How many of `data` are also in `other`, with the same label. 0 if the two are too large to
+// compare in a moment, or not in memory.
+int64_t CountSharedExamples(const Dataset& data, const Dataset& other);
+
 }  // namespace gradwire

@@ -131,6 +131,7 @@ void RefuseIdleFlags(const DataRequest& request, const DataSchema& schema) {
   };
   require("drop_columns", reading.drop_columns, schema.has_table(), "a table");
   require("categorical", reading.categorical, schema.has_table(), "a table");
+  require("numeric", reading.numeric, schema.has_table(), "a table");
   if (!request.test_data.empty()) return;  // which may be in another format
   require("channel_order", reading.channel_order, schema.has_channel_order(), "a Caffe database");
   require("value_type", reading.value_type, schema.has_value_type(), "raw bytes in TFRecord files");
@@ -198,6 +199,12 @@ DataSplits OpenData(const DataRequest& request) {
     splits.notes.emplace_back(
         "The test examples are the training examples, so their score is a score on the training "
         "data");
+  } else if (splits.test && !splits.test_is_held_out && !request.reading.settled) {
+    if (const int64_t shared = CountSharedExamples(*splits.test, *splits.train); shared > 0) {
+      splits.notes.push_back(fmt::format("The training split also holds {} of the {}",
+                                         WithCommas(shared),
+                                         Counted(splits.test->size(), "test example")));
+    }
   }
   if (splits.test && request.test_examples > 0 && request.test_examples < splits.test->size())
     splits.test = Unsorted(splits.test, reading.FollowsVersion1());

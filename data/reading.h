@@ -24,6 +24,7 @@ struct Reading {
   std::string label;
   std::string drop_columns;
   std::string categorical;
+  std::string numeric;
   std::string encoding;
   std::string feature_scaling;
   std::string channel_order;

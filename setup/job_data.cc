@@ -39,6 +39,7 @@ Reading ReadingOf(const JobConfig& job) {
   return {.label = job.label(),
           .drop_columns = job.drop_columns(),
           .categorical = job.categorical(),
+          .numeric = job.numeric(),
           .encoding = job.encoding(),
           .feature_scaling = job.feature_scaling(),
           .channel_order = job.channel_order(),

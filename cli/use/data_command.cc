@@ -121,6 +121,7 @@ std::vector<OperandCommand::Flag> DataReadingFlags(std::vector<OperandCommand::F
        {"label", "a table's label column, or a TFRecord's label key (default: found)"},
        {"drop_columns", "a table's columns to leave out, as A:B"},
        {"categorical", "a table's columns whose numbers are categories, as A:B"},
+       {"numeric", "a table's columns that are quantities, whatever they look like, as A:B"},
        {"encoding", "of text files, by iconv's name, such as cp1250 (default: UTF-8)"},
        {"channel_order", "of the raw colours in a Caffe database: bgr (default) or rgb"},
        {"value_type", "of a TFRecord's raw bytes, such as uint8 or float32 (default: found)"},

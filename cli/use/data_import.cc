@@ -36,6 +36,7 @@ PackOptions PackOptionsOf(const DataRequest& request, const JobConfig& flags) {
   options.source.set_label(reading.label);
   options.source.set_drop_columns(reading.drop_columns);
   options.source.set_categorical(reading.categorical);
+  options.source.set_numeric(reading.numeric);
   options.source.set_feature_scaling(reading.feature_scaling);
   options.source.set_test_share(reading.hold_out.test_share);
   options.source.set_validation_share(reading.hold_out.validation_share);

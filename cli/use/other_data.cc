@@ -1,7 +1,10 @@
 #include "cli/use/other_data.h"
 
+#include <utility>
+
 #include <gflags/gflags.h>
 
+#include "cli/use/output.h"
 #include "common/base/console.h"
 #include "common/base/text.h"
 #include "common/config/command_line.h"
@@ -11,6 +14,26 @@ DEFINE_string(split, "", "test, validation or train");
 
 namespace gradwire {
 namespace {
+
+class RedAndBlueSwapped : public Dataset {
+ public:
+  explicit RedAndBlueSwapped(std::shared_ptr<const Dataset> source) : source_(std::move(source)) {}
+
+  int64_t size() const override { return source_->size(); }
+  ImageShape shape() const override { return source_->shape(); }
+  int classes() const override { return source_->classes(); }
+  uint64_t fingerprint() const override { return ~source_->fingerprint(); }
+  int32_t LabelOf(int64_t index) const override { return source_->LabelOf(index); }
+  bool streams() const override { return source_->streams(); }
+  int32_t Read(int64_t index, std::span<float> values) const override {
+    const int32_t label = source_->Read(index, values);
+    for (size_t red = 0; red < values.size(); red += 3) std::swap(values[red], values[red + 2]);
+    return label;
+  }
+
+ private:
+  const std::shared_ptr<const Dataset> source_;
+};
 
 Error NoSuchSplit(const std::string& data) {
   return InputError("'{}' has no {} split; leave out --split", Printable(data), FLAGS_split);
@@ -70,7 +93,26 @@ ChosenSplit OpenOtherData(const TrainedModel& model, const std::string& data, Re
   ChosenSplit chosen = IsBuiltInData(data) ? OpenOtherBuiltInData(model, data, reading)
                                            : OpenOtherPath(data, reading);
   chosen.has_training_examples = HoldsTrainingSplit(chosen.data, model);
+  // For such a run, databases and their packed copies are read in their stored order.
+  if (HasUnknownChannelOrder(model.schema) && !chosen.has_training_examples &&
+      (IsBuiltInData(data) || !(FindLmdbData(data) || FindPackedData(data))))
+    chosen.data = InColourOrderOf(model, chosen.data, reading);
   return chosen;
+}
+
+std::shared_ptr<const Dataset> InColourOrderOf(const TrainedModel& model,
+                                               std::shared_ptr<const Dataset> data,
+                                               Reading& reading) {
+  if (!HasUnknownChannelOrder(model.schema) || reading.channel_order == "rgb" ||
+      data->shape().channels != 3 || IsVectorShape(data->shape()))
+    return data;
+  if (reading.channel_order.empty()) {
+    if (IsLmdbOfImageFiles(model.job.data())) return data;
+    reading.notes.emplace_back(
+        "The run's database is taken as BGR, as Caffe writes raw colours; if it held RGB, JPEGs or "
+        "PNGs, pass --channel_order rgb");
+  }
+  return std::make_shared<RedAndBlueSwapped>(std::move(data));
 }
 
 Reading ReadingOfOtherData(const TrainedModel& model, const JobConfig& flags) {

@@ -26,6 +26,12 @@ ChosenSplit OpenOtherData(const TrainedModel& model, const std::string& data, Re
 // The run's way of reading, but for what the command's `flags` say of this data.
 Reading ReadingOfOtherData(const TrainedModel& model, const JobConfig& flags);
 
+// RGB `data` as the model takes it: as BGR if it learnt from a Caffe database's raw colours in
+// their stored order, unless --channel_order says that this was RGB.
+std::shared_ptr<const Dataset> InColourOrderOf(const TrainedModel& model,
+                                               std::shared_ptr<const Dataset> data,
+                                               Reading& reading);
+
 // Says a reader's notes, and how much it skipped.
 void SayWhatWasRead(const Reading& reading);
 

@@ -42,14 +42,9 @@ std::vector<std::filesystem::path> ImagesAt(const std::filesystem::path& operand
 std::shared_ptr<const Dataset> PredictInput::Open(const TrainedModel& model,
                                                   Reading& reading) const {
   if (!images.empty()) {
-    if (HasUnknownChannelOrder(model.schema)) {
-      reading.notes.emplace_back(
-          "This run took its database's colours in their stored order. If that was BGR, as Caffe "
-          "writes them, it sees these images with red and blue swapped; a new run would not");
-    }
     std::vector<int32_t> places(images.size());
     std::iota(places.begin(), places.end(), 0);
-    return OpenImageFiles(images, std::move(places), reading);
+    return InColourOrderOf(model, OpenImageFiles(images, std::move(places), reading), reading);
   }
   std::shared_ptr<const Dataset> examples;
   const auto error = ErrorFrom([&] { examples = OpenOtherData(model, data, reading).data; });

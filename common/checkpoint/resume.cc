@@ -18,9 +18,9 @@ namespace {
 
 // They decide the tensors, the optimizer's state, or which examples a slot holds and their values.
 constexpr std::array kFixedSettings = {
-    "model",        "classes",     "image_size",    "mode",      "slots",
-    "batch_size",   "seed",        "shuffle",       "optimizer", "feature_scaling",
-    "drop_columns", "categorical", "channel_order", "value_type"};
+    "model",        "classes",     "image_size", "mode",          "slots",
+    "batch_size",   "seed",        "shuffle",    "optimizer",     "feature_scaling",
+    "drop_columns", "categorical", "numeric",    "channel_order", "value_type"};
 // A change in these is at fault only if the training examples turn out to differ.
 constexpr std::array kSettingsOfExamples = {
     "test_share", "validation_share", "split_seed", "encoding", "skip_bad", "label", "test_data"};

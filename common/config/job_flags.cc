@@ -109,6 +109,8 @@ DEFINE_string(encoding, "",
               "of data in text files, by iconv's name, such as cp1250 (default: UTF-8)");
 DEFINE_string(drop_columns, "", "a table's columns to leave out, as A:B");
 DEFINE_string(categorical, "", "a table's columns whose values are categories or classes, as A:B");
+DEFINE_string(numeric, "",
+              "a table's columns that are quantities, whatever they look like, as A:B");
 DEFINE_string(channel_order, "", "of the raw colours in a Caffe database: bgr (default) or rgb");
 DEFINE_string(value_type, "",
               "of a TFRecord's raw bytes: uint8, uint16, int32, int64, float32 or float64");

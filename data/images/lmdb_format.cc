@@ -51,9 +51,10 @@ StoredImage ImageInDatum(const CaffeDatum& datum, bool is_bgr) {
 
 // A database does not state it. "rgb" leaves the channels as they are stored.
 std::string ChannelOrderFor(const Reading& reading) {
+  if (HasUnknownChannelOrder(reading.schema)) return "rgb";
   if (!reading.channel_order.empty()) return reading.channel_order;
   if (reading.schema.has_channel_order()) return reading.schema.channel_order();
-  return reading.FollowsVersion1() || HasUnknownChannelOrder(reading.schema) ? "rgb" : "bgr";
+  return reading.FollowsVersion1() ? "rgb" : "bgr";
 }
 
 // Empty if `path` is neither a database's folder nor its file.
@@ -119,6 +120,19 @@ std::shared_ptr<const Dataset> ReadLmdb(const SplitFiles& paths, Reading& readin
 bool HasUnknownChannelOrder(const DataSchema& schema) {
   return schema.format().ends_with("Caffe LMDB") && schema.channels() == 3 &&
          !schema.has_channel_order();
+}
+
+bool IsLmdbOfImageFiles(const fs::path& path) try {
+  const std::optional<DataSource> source = FindLmdbData(path);
+  if (!source || !source->train) return false;
+  const LmdbFile file(LmdbFileOf(source->train->files.front()));
+  std::optional<uint64_t> first;
+  file.ForEachRecord([&](uint64_t position) { first = first.value_or(position); });
+  return first && DatumAt(file, *first).encoded();
+} catch (const Error&) {
+  return false;
+} catch (const BadExample&) {
+  return false;
 }
 
 std::optional<DataSource> FindLmdbData(const fs::path& path) {

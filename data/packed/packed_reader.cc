@@ -181,6 +181,7 @@ void AgreeOnPackedSchema(const PackedFile& file, Reading& reading) {
   if (reading.label != manifest.schema().label()) require("label", reading.label, source.label());
   require("drop_columns", reading.drop_columns, source.drop_columns());
   require("categorical", reading.categorical, source.categorical());
+  require("numeric", reading.numeric, source.numeric());
   require("channel_order", reading.channel_order, manifest.schema().channel_order());
   require("value_type", reading.value_type, manifest.schema().value_type());
   reading.schema = manifest.schema();

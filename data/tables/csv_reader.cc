@@ -25,8 +25,8 @@ struct DecimalVotes {
 
   void Add(const std::string& cell, int64_t line) {
     if (cell.find_first_of(".,") == std::string::npos) return;
-    const bool by_point = CellNumber(cell, '.').has_value();
-    const bool by_comma = CellNumber(cell, ',').has_value();
+    const bool by_point = CellNumber(WithoutAccountantsMinus(cell), '.').has_value();
+    const bool by_comma = CellNumber(WithoutAccountantsMinus(cell), ',').has_value();
     if (by_point != by_comma) ++(by_point ? points : commas);
     if (by_point && by_comma && doubtful.empty()) {
       doubtful = cell;

@@ -17,11 +17,11 @@ namespace gradwire {
 namespace {
 
 constexpr uint64_t kQuietNanBits = 0x7ff8'0000'0000'0000;
+constexpr size_t kExactDigits = 15;
 
 double NanWithPayload(uint32_t payload) { return std::bit_cast<double>(kQuietNanBits | payload); }
 
 bool IsWrittenAsCode(std::string_view number) {
-  constexpr size_t kExactDigits = 15;
   if (number.size() < 2 || number.find_first_not_of("0123456789eE") != std::string_view::npos)
     return false;
   return number[0] == '0' || number.size() > kExactDigits ||
@@ -51,6 +51,7 @@ Table::Table(Origin origin, std::vector<std::string> columns)
   CheckSize(origin_.name, 0, columns_.size());
   spellings_.resize(columns_.size());
   has_codes_.resize(columns_.size());
+  inexact_codes_.resize(columns_.size());
 }
 
 void Table::CheckSize(const std::string& name, uint64_t rows, uint64_t columns) {
@@ -77,6 +78,8 @@ void Table::AddRow(std::span<const Cell> cells, int64_t position,
     if (column < written.size()) {
       const bool is_code = number != nullptr && IsWrittenAsCode(written[column]);
       if (is_code) has_codes_[column] = true;
+      if (is_code && (written[column].size() > kExactDigits || std::isinf(*number)))
+        ++inexact_codes_[column];
       if (is_code || (number != nullptr && SpellingMatters(written[column])))
         spellings_[column] += written[column];
       spellings_[column] += '\n';

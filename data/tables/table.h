@@ -56,8 +56,13 @@ class Table {
               std::span<const std::string> written = {});
   // Turns a column's numbers into the text that they were parsed from, so 4.10 is not 4.1.
   void MakeText(size_t column);
+  void SetNumber(size_t row, size_t column, double number) {
+    cells_[row * columns_.size() + column] = number;
+  }
   // Whether a number in it is written as only codes are: 007, 12e345, or with over 15 digits.
   bool HasCodes(size_t column) const { return has_codes_[column]; }
+  // How many of those a double cannot be trusted to hold.
+  size_t InexactCodes(size_t column) const { return inexact_codes_[column]; }
 
   const Origin& origin() const { return origin_; }
   const std::vector<std::string>& columns() const { return columns_; }
@@ -79,6 +84,7 @@ class Table {
   // By column, a line for each row: how its number was written, or nothing if that does not matter.
   std::vector<std::string> spellings_;
   std::vector<bool> has_codes_;
+  std::vector<size_t> inexact_codes_;
 };
 
 // Finds the label and fits the encoding, which goes into `reading.schema` (but for its `format`),

@@ -95,15 +95,20 @@ std::string_view TrimmedCell(std::string_view text) {
   return text;
 }
 
+std::string_view WithoutAccountantsMinus(std::string_view text) {
+  if (text.ends_with('-') || (text.ends_with(')') && DropPrefix(text, "("))) text.remove_suffix(1);
+  return text;
+}
+
 std::optional<double> CellNumber(std::string_view text, char decimal_mark) {
   std::string narrow;
   if (text.find('\xef') != std::string_view::npos) text = narrow = FoldedText(text);  // full-width
   bool negative = DropPrefix(text, "-") || DropPrefix(text, "\u2212");
-  // Accountants' negatives. Without a fraction, "(1)" and "2-" are as likely a note and a grade.
+  // Without a fraction, "(1)" and "2-" are as likely a note and a grade: only their column tells.
   if (!negative && !DropPrefix(text, "+") && (text.ends_with('-') || text.ends_with(')')) &&
       text.find(decimal_mark) != std::string_view::npos) {
-    negative = text.ends_with('-') || DropPrefix(text, "(");
-    if (negative) text.remove_suffix(1);
+    negative = WithoutAccountantsMinus(text) != text;
+    text = WithoutAccountantsMinus(text);
   }
   if (text.empty() || text[0] == '-') return std::nullopt;
   std::optional<double> number;

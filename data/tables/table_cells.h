@@ -16,6 +16,9 @@ std::string_view TrimmedCell(std::string_view text);
 // space or an apostrophe may part thousands.
 std::optional<double> CellNumber(std::string_view text, char decimal_mark = '.');
 
+// "5" for "(5)" and "5-", as accountants write -5. Any other `text` is returned as it is.
+std::string_view WithoutAccountantsMinus(std::string_view text);
+
 // `text` is trimmed, and a text cell views it.
 Cell ParseCell(std::string_view text, char decimal_mark = '.');
 

@@ -82,7 +82,10 @@ bool IsSplitColumn(const Table& table, size_t column) {
   const bool clear = std::ranges::none_of(values, IsWhole) ||
                      (splits.size() == values.size() && splits.contains(HoldOut::kTest));
   if (clear && splits.size() > 1 && splits.contains(HoldOut::kTraining)) return true;
-  if (!named) return false;
+  constexpr std::string_view kOtherNames[] = {"set", "subset", "dataset", "partition", "usage"};
+  if (!named && !(splits.contains(HoldOut::kTraining) &&
+                  std::ranges::count(kOtherNames, FoldedText(name)) > 0))
+    return false;
   throw InputError(
       "column {} of {} holds {}, so which rows are for training is not clear; write train, "
       "validation and test there, or name it in --drop_columns or --categorical",

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <new>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "common/base/error.h"
@@ -33,6 +34,26 @@ const char* NumberProblem(const Cell& cell, const Reading& reading) {
   return nullptr;
 }
 
+// In a column of numbers, "(42)" and "42-" are -42. If all such cells have one digit, they stay
+// text, being as likely footnotes or grades.
+void ReadWholeNegatives(Table& table, size_t column, Reading& reading) {
+  std::vector<std::pair<size_t, double>> negatives;
+  for (size_t row = 0; row < table.rows(); ++row) {
+    const Cell cell = table.At(row, column);
+    const auto* text = std::get_if<std::string_view>(&cell);
+    if (text == nullptr || WithoutAccountantsMinus(*text) == *text) continue;
+    // With a decimal mark it would be a number already, so any mark parts thousands.
+    const char unused_mark = text->find('.') == std::string_view::npos ? '.' : ',';
+    const double size = CellNumber(WithoutAccountantsMinus(*text), unused_mark).value_or(-1);
+    if (size >= 0) negatives.emplace_back(row, 0 - size);
+  }
+  if (std::ranges::none_of(negatives, [](const auto& cell) { return cell.second <= -10; })) return;
+  reading.notes.push_back(fmt::format("In column {}, numbers like {} are negative",
+                                      QuotedCell(table.columns()[column]),
+                                      QuotedCell(CellText(table.At(negatives[0].first, column)))));
+  for (const auto& [row, number] : negatives) table.SetNumber(row, column, number);
+}
+
 void CheckHasRows(const Table& table, size_t rows) {
   if (rows > 0) return;
   throw InputError("{} has no {}rows of data; give a file with at least one", table.origin().name,
@@ -40,9 +61,10 @@ void CheckHasRows(const Table& table, size_t rows) {
 }
 
 // Those with numbers in `number_columns` and, unless they are for predictions, a label and a split.
-std::vector<size_t> UsableRows(const Table& table, const std::vector<size_t>& number_columns,
+std::vector<size_t> UsableRows(Table& table, const std::vector<size_t>& number_columns,
                                const ColumnMatch& match, Reading& reading) {
   std::vector<size_t> rows;
+  std::set<size_t> searched_for_negatives;
   for (size_t row = 0; row < table.rows(); ++row) {
     const auto refuse = [&](size_t column, const char* problem) {
       reading.OnBad(InputError("{} has {} in column {}, {}", table.Where(row),
@@ -50,6 +72,10 @@ std::vector<size_t> UsableRows(const Table& table, const std::vector<size_t>& nu
                                QuotedCell(table.columns()[column]), problem));
     };
     const auto bad = std::ranges::find_if(number_columns, [&](size_t column) {
+      if (NumberProblem(table.At(row, column), reading) == nullptr) return false;
+      if (column != match.label && !reading.FollowsVersion1() &&
+          searched_for_negatives.insert(column).second)
+        ReadWholeNegatives(table, column, reading);
       return NumberProblem(table.At(row, column), reading) != nullptr;
     });
     if (bad != number_columns.end()) {

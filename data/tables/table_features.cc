@@ -17,20 +17,23 @@ namespace gradwire {
 namespace {
 
 constexpr size_t kFewValues = 20;
+// Numbers that end in more different words are names, as the seats 12A to 12F are.
+constexpr size_t kMostUnits = 3;
 
 bool AreMostlyDistinct(size_t distinct, size_t cells) {
   return distinct > 10 && 2 * distinct > cells;
 }
 
-// For a column that has text: is that a slip among numbers, or are any numbers just names?
-ColumnKind KindOfColumnWithText(const Table& table, size_t column) {
+// For a column that has text or codes: is that a slip among numbers, or are any numbers just names?
+ColumnKind KindOfDoubtfulColumn(const Table& table, size_t column) {
   size_t numbers = 0;
   size_t texts = 0;
   size_t decorated = 0;
   bool whole = true;
-  // Both stop growing once they are more than a few.
+  // These stop growing once they are more than a few.
   std::set<double> distinct_numbers;
   std::set<std::string_view> distinct_texts;
+  std::set<std::string_view> endings;
   for (size_t row = 0; row < table.rows(); ++row) {
     const Cell cell = table.At(row, column);
     if (const auto* number = std::get_if<double>(&cell)) {
@@ -39,12 +42,21 @@ ColumnKind KindOfColumnWithText(const Table& table, size_t column) {
       if (distinct_numbers.size() <= kFewValues) distinct_numbers.insert(*number);
     } else if (const auto* text = std::get_if<std::string_view>(&cell)) {
       ++texts;
-      if (IsDecoratedNumber(*text)) ++decorated;
+      if (IsDecoratedNumber(*text)) {
+        ++decorated;
+        if (endings.size() <= kMostUnits && text->back() >= 'A' && text->back() <= 'z')
+          endings.insert(text->substr(text->find_last_of("0123456789") + 1));
+      }
       if (distinct_texts.size() <= kFewValues) distinct_texts.insert(*text);
     }
   }
+  // Long ids, and hashes like 12e34567, would be rounded to one number.
+  if (texts == 0) {
+    return whole && 2 * table.InexactCodes(column) > numbers ? ColumnKind::kText
+                                                             : ColumnKind::kNumbers;
+  }
   const bool many_texts = distinct_texts.size() > kFewValues;
-  if (2 * decorated > texts &&
+  if (2 * decorated > texts && endings.size() <= kMostUnits &&
       (numbers > 0 || many_texts || AreMostlyDistinct(distinct_texts.size(), texts))) {
     return ColumnKind::kNumbers;
   }
@@ -137,6 +149,10 @@ class FeatureFitter {
       categories.Add(cell);
       if (!std::holds_alternative<std::monostate>(cell)) ++filled;
     }
+    if (const auto apart = categories.PartByCase(asked_for); !apart.empty() && !asked_for) {
+      oddities_.push_back(fmt::format("In column {}, {} are different categories", QuotedCell(name),
+                                      ListedCells(apart)));
+    }
     if (categories.size() == 1) return LeaveOut(column, "the same in every row");
     if (!asked_for && AreMostlyDistinct(categories.size(), filled))
       return LeaveOut(column, "text that seldom repeats, as in names or ids");
@@ -212,11 +228,19 @@ std::vector<ColumnKind> KindsOfColumns(const Table& table, const Reading& readin
   }
   for (size_t column = 0; column < kinds.size(); ++column) {
     ColumnKind& kind = kinds[column];
-    if (kind == ColumnKind::kText) kind = KindOfColumnWithText(table, column);
+    if (kind == ColumnKind::kText || table.HasCodes(column))
+      kind = KindOfDoubtfulColumn(table, column);
     if (kind == ColumnKind::kNumbers && HoldsRowIds(table, column)) kind = ColumnKind::kRowIds;
   }
-  for (const size_t column : GivenColumns(table, "categorical", reading.categorical))
+  const std::vector<size_t> numeric = GivenColumns(table, "numeric", reading.numeric);
+  for (const size_t column : numeric) kinds[column] = ColumnKind::kNumbers;
+  for (const size_t column : GivenColumns(table, "categorical", reading.categorical)) {
+    if (std::ranges::count(numeric, column) > 0) {
+      throw InputError("--numeric and --categorical both name column {}; take it out of one",
+                       QuotedCell(table.columns()[column]));
+    }
     kinds[column] = ColumnKind::kCategorical;
+  }
   for (const size_t column : GivenColumns(table, "drop_columns", reading.drop_columns))
     kinds[column] = ColumnKind::kDropped;
   return kinds;
@@ -247,7 +271,8 @@ void FitFeatures(Table& table, std::span<const ColumnKind> kinds, std::span<cons
     if (kinds[column] == ColumnKind::kText) fitter.AddCategories(column, false);
     if (kinds[column] == ColumnKind::kCategorical) fitter.AddCategories(column, true);
     if (kinds[column] == ColumnKind::kDropped) fitter.LeaveOut(column, "by --drop_columns");
-    if (kinds[column] == ColumnKind::kRowIds) fitter.LeaveOut(column, "row numbers or ids");
+    if (kinds[column] == ColumnKind::kRowIds)
+      fitter.LeaveOut(column, "row numbers or ids, unless --numeric names them");
   }
   fitter.Finish();
 }

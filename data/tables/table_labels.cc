@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "common/base/error.h"
@@ -85,8 +86,12 @@ std::optional<size_t> FindLabelColumn(const Table& table, std::span<const Column
   }
   if (found.size() > 1)
     std::erase_if(found, [&](size_t column) { return FoldedText(table.columns()[column]) == "y"; });
-  // Before anything but pixels, a first column of classes is as likely a feature.
-  if (!origin.named && found.size() == 1 && found[0] == 0 && reading.feature_scaling != "pixels")
+  // Unless pixels follow, a first column is as likely a feature if it holds words, or if another
+  // one holds classes too.
+  const auto holds_classes = [&](size_t column) { return LooksLikeClasses(table, column); };
+  if (!origin.named && found.size() == 1 && found[0] == 0 && reading.feature_scaling != "pixels" &&
+      (kinds[0] != ColumnKind::kNumbers ||
+       std::any_of(columns.begin() + 1, columns.end(), holds_classes)))
     found.clear();
   if (found.size() == 1) {
     reading.notes.push_back(fmt::format(
@@ -124,15 +129,19 @@ void FitClasses(Table& table, size_t column, ColumnKind kind, std::span<const si
     highest = std::max(highest, OwnLabel(cell).value_or(-1));
     if (classes.size() > kMaxClasses) break;
   }
+  const std::vector<std::string> cased = classes.PartByCase(kind == ColumnKind::kCategorical);
   // A sample may lack some of 0 to 9, but 0, 100 and 200 are three classes.
   const bool counts_up = (lowest == 0 || lowest == 1) &&
                          highest < std::max<int>(10, 2 * static_cast<int>(classes.size()));
   const bool seldom_repeats =
       2 * classes.size() > rows.size() && (classes.size() > 10 || fraction != rows.end());
   const bool is_quantity = kind != ColumnKind::kText && !table.HasCodes(column);
-  const bool is_measured = counts_up
-                               ? classes.size() == rows.size() && classes.size() > kFewClasses
-                               : seldom_repeats || (is_quantity && classes.size() > kFewClasses);
+  // Counts start from 0 or 1 too, but thin out into gaps and single rows.
+  const bool thins_out =
+      std::cmp_greater(highest - lowest + 1, classes.size()) && classes.HasValueOfOneCell();
+  const bool is_measured =
+      counts_up ? (classes.size() == rows.size() || thins_out) && classes.size() > kFewClasses
+                : seldom_repeats || (is_quantity && classes.size() > kFewClasses);
   if (kind != ColumnKind::kCategorical && is_measured) {
     const size_t row = fraction == rows.end() ? rows[0] : *fraction;
     throw InputError(
@@ -141,6 +150,12 @@ void FitClasses(Table& table, size_t column, ColumnKind kind, std::span<const si
         "each value is a class",
         QuotedCell(name), is_quantity ? "measurements" : "text that seldom repeats",
         Printable(CellText(table.At(row, column)), 40), table.Where(row));
+  }
+  if (kind != ColumnKind::kCategorical && !cased.empty()) {
+    throw InputError(
+        "the label {} of {} has {}, which may be one class or several; spell them alike, or name "
+        "the label in --categorical to keep them apart",
+        QuotedCell(name), table.origin().name, ListedCells(cased));
   }
   if (classes.size() == 1 && rows.size() > kFewClasses) {
     throw InputError(

@@ -98,6 +98,7 @@ void RequireSameColumns(const Table& table, const ColumnMatch& match, const Read
 void InheritColumns(const Table& table, const ColumnMatch& match, Reading& reading) {
   const std::vector<size_t> dropped = GivenColumns(table, "drop_columns", reading.drop_columns);
   const std::vector<size_t> coded = GivenColumns(table, "categorical", reading.categorical);
+  const std::vector<size_t> numeric = GivenColumns(table, "numeric", reading.numeric);
   for (size_t i = 0; const TableSchema::Column& earlier : reading.inherited.table().columns()) {
     const size_t place = match.features[i++];
     const char* scaling = earlier.has_mean() ? "standard" : earlier.has_scale() ? "pixels" : "none";
@@ -106,6 +107,7 @@ void InheritColumns(const Table& table, const ColumnMatch& match, Reading& readi
     if (numbers && !reading.feature_scaling.empty() && reading.feature_scaling != scaling)
       flag = "feature_scaling";
     if (numbers && std::ranges::count(coded, place) > 0) flag = "categorical";
+    if (!numbers && std::ranges::count(numeric, place) > 0) flag = "numeric";
     if (std::ranges::count(dropped, place) > 0) flag = "drop_columns";
     if (place == match.label) flag = "label";
     if (flag != nullptr) {

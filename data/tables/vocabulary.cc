@@ -34,6 +34,35 @@ void Vocabulary::Add(const Cell& cell) {
   ++cells_;
 }
 
+std::vector<std::string> Vocabulary::PartByCase(bool always) {
+  constexpr int64_t kCellsPerSlip = 20;
+  std::vector<std::string> parted;
+  for (auto& [key, value] : std::exchange(values_, {})) {
+    const std::string& name = value.name();
+    int64_t odd = 0;
+    for (const auto& [spelling, count] : value.spellings) {
+      if (spelling != name && Lowercase(spelling) == Lowercase(name)) odd += count;
+    }
+    if (odd == 0 || (!always && (odd == 1 || kCellsPerSlip * odd < value.spellings.at(name)))) {
+      values_.emplace(key, std::move(value));
+      continue;
+    }
+    parted.clear();
+    for (const auto& [spelling, count] : value.spellings) {
+      values_.emplace(fmt::format("{}\n{}", key, spelling),
+                      Value{value.number, {{spelling, count}}});
+      parted.push_back(spelling);
+    }
+  }
+  return parted;
+}
+
+bool Vocabulary::HasValueOfOneCell() const {
+  return std::ranges::any_of(values_, [](const auto& entry) {
+    return entry.second.spellings.size() == 1 && entry.second.spellings.begin()->second == 1;
+  });
+}
+
 std::vector<std::string> Vocabulary::Names() const {
   std::multimap<double, std::string> numbers;
   for (const auto& [key, value] : values_) {
@@ -69,13 +98,16 @@ void Vocabulary::NoteOddities(const std::string& column, std::vector<std::string
 }
 
 void NameIndex::Add(const std::string& name, int index) {
-  indices_.emplace(VocabularyKey(name), index);
+  by_name_.emplace(name, index);
+  if (const auto [entry, fresh] = by_key_.emplace(VocabularyKey(name), index); !fresh)
+    entry->second.reset();
 }
 
 std::optional<int> NameIndex::Find(const Cell& cell) const {
-  const auto found = indices_.find(VocabularyKey(CellText(cell)));
-  if (found == indices_.end()) return std::nullopt;
-  return found->second;
+  const std::string text = CellText(cell);
+  if (const auto same = by_name_.find(text); same != by_name_.end()) return same->second;
+  const auto found = by_key_.find(VocabularyKey(text));
+  return found == by_key_.end() ? std::nullopt : found->second;
 }
 
 std::string ListedCells(std::vector<std::string> texts, std::string_view last) {

@@ -12,11 +12,17 @@
 namespace gradwire {
 
 // Spellings with the same FoldedText() are one value, with or without a last full stop. Single
-// letters keep their case: "a" is not "A".
+// letters keep their case: "a" is not "A". So do others after PartByCase().
 class Vocabulary {
  public:
   void Add(const Cell& cell);
 
+  // After the last Add(). Makes values of their own of spellings that differ in letter case, as AA,
+  // Aa and aa do: `always`, or unless the odd ones are rare enough to be slips. Returns those of
+  // one value that it parted.
+  std::vector<std::string> PartByCase(bool always);
+
+  bool HasValueOfOneCell() const;
   size_t size() const { return values_.size(); }
   // Each value in its commonest spelling: numbers by size, and then text in alphabetical order.
   std::vector<std::string> Names() const;
@@ -48,7 +54,8 @@ class NameIndex {
  private:
   void Add(const std::string& name, int index);
 
-  std::map<std::string, int> indices_;
+  std::map<std::string, int> by_name_;
+  std::map<std::string, std::optional<int>> by_key_;  // nothing where several names have the key
 };
 
 // QuotedCell() of each, as a list.

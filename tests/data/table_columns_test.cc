@@ -28,6 +28,10 @@ TEST(TableCodes, InAColumnOfTextStayApartUnderTheirOwnNames) {
       {"007", "7", "07", "x"},
       {"1", "1.0", "1.10", "1.1", "beta"},
       {"12345678901234567890", "12345678901234567891", "none"},
+      {"12345678901234567890", "12345678901234567891"},
+      {"12e34567", "98e76543", "00000123"},
+      {"AA", "Aa", "aa"},
+      {"1A", "1B", "2C", "2D", "3"},
       {"inf", "Infinity", "cav", "art"}};
   for (const std::vector<std::string>& codes : columns) {
     const DataSplits data = OpenTable(CyclingTable(codes));
@@ -176,6 +180,56 @@ TEST(TableOfAFineTunedRun, KeepsItsScalingCategoriesAndClasses) {
   const DataSplits sparse = OpenTable("0 1:1 3:1\n1 1:5 3:5\n");
   EXPECT_EQ(RowsOf(OpenTable("0 1:7\n1 1:3\n", {.inherited = sparse.schema})),
             (TableRows{{2, 0, -1.5, 0}, {0, 0, -1.5, 1}}));
+}
+
+TEST(TableRowNumbers, AreAFeatureIfCalledNumeric) {
+  const std::string years = TableOf(
+      "year,x,label", 30, [](int row) { return fmt::format("{},0.5,{}", 1990 + row, row % 2); });
+  EXPECT_THAT(NotesOf(OpenTable(years)), HasSubstr("unless --numeric"));
+  EXPECT_EQ(RowsOf(OpenTable(years, {.numeric = "year", .feature_scaling = "none"}))[1],
+            (std::vector<float>{1991, 0.5, 1}));
+  ExpectTableRefused(years, "both name column 'year'", {.categorical = "year", .numeric = "1"});
+}
+
+TEST(TableLabel, InSeveralLetterCasesIsOneClassOnlyIfThatIsASlip) {
+  EXPECT_EQ(ClassesOf(OpenTable("x,label\n1,yes\n2,no\n3,yes\n4,Yes\n")), "no|yes");
+  const std::string genes = "x,label\n1,AA\n2,Aa\n3,aa\n4,AA\n";
+  ExpectTableRefused(genes, "'AA', 'Aa' and 'aa', which may be one class or several");
+  EXPECT_EQ(RowsOf(OpenTable(genes, {.categorical = "label", .feature_scaling = "none"})),
+            (TableRows{{1, 0}, {2, 1}, {3, 2}, {4, 0}}));
+}
+
+TEST(TableLabel, OfCountsFromZeroIsRefusedWhereTheyThinOut) {
+  const auto ending_in = [](int rows, int last) {
+    return TableOf("x,label", 100 + rows,
+                   [&](int row) { return fmt::format("0.5,{}", row < 100 ? row % 25 : last); });
+  };
+  ExpectTableRefused(ending_in(1, 40), "holds measurements");
+  EXPECT_EQ(OpenTable(ending_in(4, 26)).train->classes(), 27);
+}
+
+TEST(TableNumbers, ThatAreWholeAreNegativeAsAccountantsWriteThem) {
+  EXPECT_EQ(RowsOf(OpenTable("x,label\n(4232),0\n7-,1\n\"1,500\",0\n\"(1,250)\",1\n", Unscaled())),
+            (TableRows{{-4232, 0}, {-7, 1}, {1500, 0}, {-1250, 1}}));
+  ExpectTableRefused("grade,label\n1,0\n2-,1\n3,0\n", "'2-' in column 'grade'");
+}
+
+TEST(TableSplitColumn, WithAnUnknownSplitBesideTrainIsRefused) {
+  ExpectTableRefused("set,x,label\ntrain,1,0\nholdout,2,1\n", "which rows are for training");
+}
+
+TEST(TableOverlap, OfTestAndTrainingRowsIsCounted) {
+  const TempFolder folder;
+  const DataSplits data =
+      OpenData({.data = folder.Write("a.csv", "x,label\n1,0\n2,1\n3,0\n4,1\n"),
+                .test_data = folder.Write("b.csv", "x,label\n4,1\n1,0\n9,1\n")});
+  EXPECT_THAT(NotesOf(data), HasSubstr("also holds 2 of the 3 test examples"));
+}
+
+TEST(TableLabel, WithoutAHeaderIsTheFirstColumnIfNoOtherHoldsClasses) {
+  EXPECT_EQ(RowsOf(OpenTable("0,0.5,2.5\n1,1.5,3.5\n", Unscaled())),
+            (TableRows{{0.5, 2.5, 0}, {1.5, 3.5, 1}}));
+  ExpectTableRefused("0,1,2.5\n1,0,3.5\n", "pass --label");
 }
 
 }  // namespace

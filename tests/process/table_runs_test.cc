@@ -28,6 +28,7 @@ TEST_F(TableRun, IsNotResumedWithOtherNamesOrReadingFlagsAndSaysWhich) {
   for (const auto& [flag, words] : std::map<std::string, std::string>{
            {"--feature_scaling=none", "--feature_scaling is none, but was standard"},
            {"--drop_columns=c", "--drop_columns is c, but was unset"},
+           {"--numeric=c", "--numeric is c, but was unset"},
            {"--categorical=c", "--categorical is c, but was unset"},
            {"--label=c", "--label is 'c', but was 'label'"},
            {"--split_seed=5", "--split_seed is 5, but was"},

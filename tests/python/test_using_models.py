@@ -160,3 +160,16 @@ def test_mistakes_are_named(gradwire, image_run, tmp_path):
     refused(gradwire("eval", image_run, "--matrix", image_run / "metrics.csv"), "something else")
     refused(gradwire("predict", image_run, "absent.png"), "no file or folder 'absent.png'")
     refused(gradwire("predict", image_run, tmp_path, "--top=0"), "--top is 0")
+
+
+def test_a_run_that_kept_its_database_as_bgr_sees_image_files_so(gradwire):
+    stored = Path(__file__).parents[1] / "fixtures/release_1"
+    photos = [stored / f"data/photos/{colour}/0.png" for colour in ("red", "blue")]
+
+    def classes(*flags):
+        printed = succeeded(gradwire("predict", stored / "runs/lmdb", *photos, "--json", *flags))
+        return [row["top"][0]["label"] for row in json.loads(printed)]
+
+    # In the database, class 0 is bright in the last channel and class 2 in the first.
+    assert classes() == [0, 2]
+    assert classes("--channel_order=rgb") == [2, 0]

@@ -25,6 +25,7 @@ DATA_SETTINGS = (
     "label",
     "drop_columns",
     "categorical",
+    "numeric",
     "encoding",
     "feature_scaling",
     "channel_order",
