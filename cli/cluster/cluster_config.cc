@@ -44,13 +44,13 @@ void AddHost(const std::string& entry, std::optional<int> slots, const std::stri
   constexpr int kSshPort = 22;
   const size_t colon = entry.find(':');
   const std::string host = entry.substr(0, colon);
-  const std::optional<int> suffix =
-      colon == std::string::npos ? std::nullopt : SlotCount(entry.substr(colon + 1));
+  // 0 if there is none.
+  const int suffix = host == entry ? 0 : SlotCount(entry.substr(colon + 1)).value_or(0);
   const auto odd = [](unsigned char c) {
     return std::isalnum(c) == 0 && (c == '\0' || !std::strchr("._-@", c));
   };
   if (host.empty() || host.front() == '-' || host.back() == '@' || std::ranges::any_of(host, odd) ||
-      (host != entry && !suffix)) {
+      (host != entry && suffix == 0)) {
     throw InputError(
         "{}: '{}' is not a host; write NAME or USER@NAME, with :N after it for N workers, and put "
         "other options in ~/.ssh/config",
@@ -62,9 +62,9 @@ void AddHost(const std::string& entry, std::optional<int> slots, const std::stri
         "~/.ssh/config, or a count as slots=N in a --hostfile",
         where, entry);
   }
-  if (suffix && slots && suffix != slots)
+  if (suffix > 0 && slots && suffix != *slots)
     throw InputError("{}: '{}' also has slots={}; give one count", where, entry, *slots);
-  const int count = suffix.value_or(slots.value_or(1));
+  const int count = suffix > 0 ? suffix : slots.value_or(1);
   if (count > kMaxWorkers - std::ssize(config.worker_hosts)) {
     throw InputError("{}: the limit is {} hosts and slots; list fewer", where, kMaxWorkers);
   }
