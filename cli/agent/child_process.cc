@@ -34,7 +34,9 @@ std::vector<char*> NullTerminated(const std::vector<std::string>& strings) {
 }
 
 Error CannotRun(const std::string& program, int number) {
-  return JobError("cannot run {} ({}); check that it is installed", program, ErrnoText(number));
+  return JobError(
+      "cannot run {} ({}); {}", program, ErrnoText(number),
+      number == EMFILE ? "raise the limit with ulimit -n" : "check that it is installed");
 }
 
 // Runs between fork and exec, so it allocates nothing. Returns only if it fails.
@@ -54,7 +56,8 @@ void BecomeChild(const ChildProcess::Options& options, pid_t parent, std::vector
   // In two rounds, as one descriptor's new number may be another's old one.
   size_t i = 0;
   for (const auto& [to, from] : options.descriptors) {
-    copies[i++] = fcntl(from, F_DUPFD_CLOEXEC, kPastChildDescriptors);
+    copies[i] = fcntl(from, F_DUPFD_CLOEXEC, kPastChildDescriptors);
+    if (copies[i++] < 0) return;
   }
   i = 0;
   for (const auto& [to, from] : options.descriptors) {
@@ -94,6 +97,7 @@ ChildProcess::ChildProcess(const Options& options) {
   Pipe failure;  // closes without a word if the exec succeeds
   failure.write_end =
       FileDescriptor(fcntl(failure.write_end.get(), F_DUPFD_CLOEXEC, kPastChildDescriptors));
+  if (!failure.write_end.is_open()) throw CannotRun(options.command[0], errno);
 
   const pid_t parent = getpid();
   pid_ = fork();

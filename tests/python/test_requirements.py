@@ -95,6 +95,20 @@ def test_too_few_open_files_are_refused_with_a_count_that_suffices(train, tmp_pa
     completed(train(f"ulimit -n {needed[1]}", *TINY, "--workers=16"), tmp_path / "run")
 
 
+def test_a_launcher_of_programs_that_runs_out_of_open_files_names_the_limit(program, tmp_path):
+    command = f"ulimit -n 64 && exec {shlex.quote(str(program))} run --workers=16 -- true"
+    done = subprocess.run(
+        ["bash", "-c", command],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
+    )
+    assert done.returncode == 1
+    assert "(too many open files); raise the limit with ulimit -n" in done.stderr
+
+
 def test_a_soft_limit_on_open_files_is_raised(train, tmp_path):
     completed(train("ulimit -Sn 24", *TINY), tmp_path / "run")
 
