@@ -27,6 +27,17 @@ bool IsOwnFolder(const std::filesystem::path& path) {
   return lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid();
 }
 
+// Neither a model nor a checkpoint can be used without these. A rescue's folder lacks them, and so
+// does one that was removed or renamed under the job.
+void WriteMissingSettings(const wire::JobSpec& job, const RunDirectory& run) {
+  std::error_code ignored;  // the writes will tell
+  create_directories(run.path(), ignored);
+  if (!exists(run.config(), ignored))
+    WriteFileAtomically(run.config(), {JobFileText(job.config())});
+  if (!job.data_schema().empty() && !exists(run.data_schema(), ignored))
+    WriteFileAtomically(run.data_schema(), {job.data_schema()});
+}
+
 }  // namespace
 
 void RequireFinite(const Save& save) {
@@ -44,6 +55,7 @@ void RequireFinite(const Save& save) {
 // The model first: if the disk has room for only one of them, it is the one that matters.
 void WriteSave(Save& save, const RunDirectory& run) {
   const wire::JobSpec& job = save.manifest.job();
+  WriteMissingSettings(job, run);
   if (save.as_model && save.kept) {
     WriteSafetensors(run.model(), TensorsOf(job), save.kept->span());
   } else if (save.as_model) {
@@ -74,7 +86,6 @@ std::vector<std::filesystem::path> RescuePlaces(const RunDirectory& run, uint64_
 
 std::optional<std::filesystem::path> Rescue(const Save& save,
                                             std::span<const std::filesystem::path> places) {
-  const wire::JobSpec& job = save.manifest.job();
   for (const std::filesystem::path& place : places) {
     std::error_code ignored;  // the writes will tell
     create_directories(place.parent_path(), ignored);
@@ -82,11 +93,7 @@ std::optional<std::filesystem::path> Rescue(const Save& save,
     if (!IsOwnFolder(place)) continue;
     const RunDirectory run(absolute(place, ignored));
     Save files = save;
-    const std::optional<Error> error = ErrorFrom([&] {
-      WriteFileAtomically(run.config(), {JobFileText(job.config())});
-      if (!job.data_schema().empty()) WriteFileAtomically(run.data_schema(), {job.data_schema()});
-      WriteSave(files, run);
-    });
+    const std::optional<Error> error = ErrorFrom([&] { WriteSave(files, run); });
     if (!error || (save.as_model && !files.as_model)) return run.path();
     if (is_new) remove_all(place, ignored);
   }

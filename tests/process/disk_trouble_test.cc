@@ -159,5 +159,20 @@ TEST_F(DiskTrouble, AStoppedJobWhoseFolderIsFullSavesElsewhereAtOnce) {
             SummaryOf("run")["steps"]);
 }
 
+TEST_F(DiskTrouble, AFolderThatIsTakenFromUnderAJobBecomesAWholeRunAgain) {
+  Program train = Start("run", kEndless + Words{"--mode=single"});
+  ASSERT_TRUE(train.Says(kTrainingHasBegun));
+  ASSERT_TRUE(Eventually([&] { return !TimelessMetrics(folder_ / "run").empty(); }));
+  rename(folder_ / "run", folder_ / "moved");
+  train.Signal(SIGTERM);
+  ASSERT_TRUE(train.EndsWith(143));
+  EXPECT_EQ(Contents(folder_ / "run/data.pbtxt"), Contents(folder_ / "moved/data.pbtxt"));
+  const int steps = SummaryOf("run")["steps"];
+  Program resumed = Resume("run", {fmt::format("--steps={}", steps + 1)});
+  ASSERT_TRUE(resumed.EndsWith(0));
+  EXPECT_TRUE(resumed.Says(fmt::format("Resuming from step {},", steps)));
+  EXPECT_TRUE(Program(folder_, {"gradwire", "eval", "run"}).EndsWith(0));
+}
+
 }  // namespace
 }  // namespace gradwire
