@@ -59,7 +59,7 @@ void RequireOpenFiles(const char* process, const JobConfig& job, uint64_t needed
 int OpenFilesOfLead(const wire::JobSpec& job) {
   const JobConfig& config = job.config();
   const int lanes = SplitIntoChunks(TensorsOf(job), config.servers()).back().lane + 1;
-  return 28 + 2 * config.servers() + (2 + lanes) * MaxWorkers(config);
+  return 30 + 2 * config.servers() + (2 + lanes) * MaxWorkers(config);
 }
 
 // A new checkpoint is whole before the oldest goes. How many are saved by the clock is not known

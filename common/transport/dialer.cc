@@ -5,23 +5,10 @@
 #include <thread>
 #include <utility>
 
-#include <fmt/core.h>
-#include <glog/logging.h>
-
 namespace gradwire {
 namespace {
 
 int Milliseconds(double seconds) { return static_cast<int>(seconds * 1000); }
-
-zmq::socket_t MonitorOf(zmq::context_t& context, zmq::socket_t& socket) {
-  static std::atomic<int> monitors = 0;
-  const std::string name = fmt::format("inproc://events-{}", monitors++);
-  CHECK_EQ(0, zmq_socket_monitor(socket.handle(), name.c_str(),
-                                 ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_DISCONNECTED));
-  zmq::socket_t monitor = NewPacketSocket(context, zmq::socket_type::pair);
-  monitor.connect(name);
-  return monitor;
-}
 
 }  // namespace
 
@@ -43,7 +30,8 @@ Dialer::Dialer(zmq::context_t& context, Credentials credentials, const Options& 
     socket_.set(zmq::sockopt::curve_secretkey, credentials_.ClientKeys().secret_key);
   }
   if (watched_) {
-    monitor_ = MonitorOf(context, socket_);
+    monitor_ =
+        MonitorOf(context, socket_, ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_DISCONNECTED);
   } else {
     // A firewall may forget a connection without resetting it. A watcher has its own timeout.
     socket_.set(zmq::sockopt::tcp_maxrt, 10'000);
@@ -52,10 +40,8 @@ Dialer::Dialer(zmq::context_t& context, Credentials credentials, const Options& 
   Acknowledge();  // asks for the challenge
 }
 
-// ZeroMQ sends an event with a blocking call on its I/O thread, which would hang once the reader
-// has closed.
 Dialer::~Dialer() {
-  if (monitor_) zmq_socket_monitor(socket_.handle(), nullptr, 0);
+  if (monitor_) EndMonitorOf(socket_);
 }
 
 void Dialer::LingerFor(double seconds) {

@@ -23,9 +23,14 @@ Listener::Listener(zmq::context_t& context, Credentials credentials, FileDescrip
     zmq_bind(socket_.handle(), LocalEndpointOf(address, credentials_).c_str());
     socket_.set(zmq::sockopt::curve_server, true);
     socket_.set(zmq::sockopt::curve_secretkey, credentials_.ServerKeys().secret_key);
+    monitor_ = MonitorOf(context, socket_, ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL);
   }
   socket_.set(zmq::sockopt::use_fd, listener.Release());
   socket_.bind("tcp://127.0.0.1:*");  // with use_fd, only the "tcp" counts
+}
+
+Listener::~Listener() {
+  if (monitor_) EndMonitorOf(socket_);
 }
 
 bool Listener::Send(const Route& route, Packet packet) {
@@ -113,8 +118,20 @@ void Listener::Refuse(const std::string& connection, Packet& packet, PacketKind 
                   why == PacketKind::kOtherUser ? "is another user's" : "has another token"));
 }
 
+// A peer with other keys never comes as far as a challenge. ZeroMQ does not tell who it was, and it
+// tries several times.
+void Listener::ReportFailedHandshakes() {
+  constexpr double kSecondsBetweenReports = 10;
+  while (ReceivePacket(monitor_)) {
+    if (failure_reported_at_ && Now() - *failure_reported_at_ < kSecondsBetweenReports) continue;
+    failure_reported_at_ = Now();
+    on_refusal_("that has another token, or does not encrypt");
+  }
+}
+
 void Listener::Sweep() {
   constexpr double kSecondsToAnswerAChallenge = 60;
+  if (monitor_) ReportFailedHandshakes();
   const double too_old = Now() - kSecondsToAnswerAChallenge;
   std::erase_if(strangers_, [&](const auto& entry) { return entry.second.came_at < too_old; });
   const bool acknowledge = acknowledgements_.Due();

@@ -22,6 +22,7 @@ class Listener : public Endpoint {
 
   Listener(zmq::context_t& context, Credentials credentials, FileDescriptor listener,
            OnRefusal on_refusal);
+  ~Listener() override;
 
   bool Send(const Route& route, Packet packet) override;
   std::optional<Packet> Receive(Route& route) override;
@@ -45,11 +46,14 @@ class Listener : public Endpoint {
   void OnStranger(const std::string& connection, Packet& packet);
   void Admit(const std::string& connection, const Envelope& envelope, Handshake handshake);
   void Refuse(const std::string& connection, Packet& packet, PacketKind why);
+  void ReportFailedHandshakes();
   void Sweep();
 
   const Credentials credentials_;
   const OnRefusal on_refusal_;
+  zmq::socket_t monitor_;  // only if it encrypts
   zmq::socket_t socket_;
+  std::optional<double> failure_reported_at_;
   std::unordered_map<Route, Peer> peers_;
   std::unordered_map<std::string, Route> admitted_;  // by connection
   std::map<std::string, Stranger> strangers_;        // likewise

@@ -1,8 +1,12 @@
 #include "common/transport/packet.h"
 
+#include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <utility>
+
+#include <fmt/core.h>
+#include <glog/logging.h>
 
 #include "common/job/limits.h"
 
@@ -57,6 +61,17 @@ zmq::socket_t NewPacketSocket(zmq::context_t& context, zmq::socket_type type) {
   socket.set(zmq::sockopt::maxmsgsize, kMaxFrameBytes + kRoomForCurve);
   return socket;
 }
+
+zmq::socket_t MonitorOf(zmq::context_t& context, zmq::socket_t& socket, int events) {
+  static std::atomic<int> monitors = 0;
+  const std::string name = fmt::format("inproc://events-{}", monitors++);
+  CHECK_EQ(0, zmq_socket_monitor(socket.handle(), name.c_str(), events));
+  zmq::socket_t monitor = NewPacketSocket(context, zmq::socket_type::pair);
+  monitor.connect(name);
+  return monitor;
+}
+
+void EndMonitorOf(zmq::socket_t& socket) { zmq_socket_monitor(socket.handle(), nullptr, 0); }
 
 bool SendPacket(zmq::socket_t& socket, std::string_view connection, Packet packet) {
   const auto send = [&](auto&& frame, bool more) {

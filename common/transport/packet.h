@@ -81,6 +81,11 @@ struct Packet {
 // A ZeroMQ socket that neither blocks nor drops: the protocol bounds its queues.
 zmq::socket_t NewPacketSocket(zmq::context_t& context, zmq::socket_type type);
 
+// A socket that gets a packet for each of these ZMQ_EVENTs of `socket`. Call EndMonitorOf() before
+// it closes: ZeroMQ sends an event with a blocking call on its I/O thread, which would hang.
+zmq::socket_t MonitorOf(zmq::context_t& context, zmq::socket_t& socket, int events);
+void EndMonitorOf(zmq::socket_t& socket);
+
 // `connection` is a ROUTER's name for the peer, and empty on a DEALER. Returns false if that
 // connection has closed.
 bool SendPacket(zmq::socket_t& socket, std::string_view connection, Packet packet);

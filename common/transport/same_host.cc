@@ -80,13 +80,17 @@ std::string LocalEndpointOf(const Address& resolved, const Credentials& credenti
                      fmt::join(std::span(name).first(12), ""));
 }
 
-bool IsListenedOn(const std::string& local_endpoint) {
+bool OwnUserListensOn(const std::string& local_endpoint) {
   sockaddr_un address{.sun_family = AF_UNIX};
   const size_t length = local_endpoint.copy(address.sun_path + 1, sizeof address.sun_path - 1,
                                             kAbstractScheme.size());
   const FileDescriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  ucred owner{};
+  socklen_t size = sizeof owner;
   return connect(probe.get(), reinterpret_cast<const sockaddr*>(&address),
-                 offsetof(sockaddr_un, sun_path) + 1 + length) == 0;
+                 offsetof(sockaddr_un, sun_path) + 1 + length) == 0 &&
+         getsockopt(probe.get(), SOL_SOCKET, SO_PEERCRED, &owner, &size) == 0 &&
+         owner.uid == geteuid();
 }
 
 }  // namespace gradwire

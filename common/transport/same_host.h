@@ -16,6 +16,7 @@ bool PeerIsOwnUser(int connection);
 // belongs to the network namespace, as the address does.
 std::string LocalEndpointOf(const Address& resolved, const Credentials& credentials);
 
-bool IsListenedOn(const std::string& local_endpoint);
+// Any user can take such a name, and would then see the traffic in the clear.
+bool OwnUserListensOn(const std::string& local_endpoint);
 
 }  // namespace gradwire

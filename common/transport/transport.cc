@@ -104,7 +104,7 @@ Socket Socket::Connect(Transport& transport, const Address& address,
   Dialer::Options options{"tcp://" + resolved.ToString(), credentials.Encrypts(resolved),
                           patience.value_or(kPatienceOfUnwatched), patience.has_value()};
   if (const std::string local = LocalEndpointOf(resolved, credentials);
-      options.encrypt && !transport.tcp_only_ && IsListenedOn(local)) {
+      options.encrypt && !transport.tcp_only_ && OwnUserListensOn(local)) {
     options.endpoint = local;
     options.encrypt = false;
   }

@@ -1,6 +1,7 @@
 #include "common/transport/transport.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <numeric>
@@ -215,6 +216,15 @@ TEST_F(TransportTest, DropsWhatIsNotAWellFormedMessage) {
   EXPECT_EQ(at_server_[0].header.rank(), 7);
 }
 
+TEST_F(EncryptedTransportTest, APeerWithAnotherTokenIsReportedOnce) {
+  Transport strangers({.token = "guess", .encrypt = true});
+  Socket stranger = Socket::Connect(strangers, address_, /*patience=*/0);
+  EXPECT_EQ(EventOf(stranger), Socket::Event::kHungUp);
+  std::vector<std::string> refused;
+  ServeUntil([&] { return !(refused = transport_.TakeRefused()).empty(); });
+  EXPECT_THAT(refused, testing::ElementsAre(testing::HasSubstr("has another token")));
+}
+
 TEST_F(EncryptedTransportTest, NoWordCanBeReadOnTheLink) {
   header_.mutable_hello()->set_host("words in the clear");
   Socket client = Socket::Connect(transport_, relayed_);
@@ -233,22 +243,34 @@ TEST_F(EncryptedTransportTest, TheLargestPayloadPassesThroughAReset) {
   EXPECT_EQ(at_server_[0].payload.floats().back(), 3);
 }
 
+// Whether a message to an encrypting server of that user on this host goes by TCP.
+bool ReachesLocalServerByTcp(bool tcp_only, uid_t server_user) {
+  Transport transport({.token = "secret", .encrypt = true});
+  transport.set_tcp_only(tcp_only);
+  const FileDescriptor port = ListenOn({"127.0.0.1", 0});
+  const uid_t own_user = geteuid();
+  EXPECT_EQ(seteuid(server_user), 0);
+  Socket server = Socket::Listen(transport, port.Duplicate());
+  EXPECT_EQ(seteuid(own_user), 0);
+  Socket client = Socket::Connect(transport, AddressOf(port));
+  wire::Header header;
+  client.Send(header);
+  WaitTimer timer;
+  while (!server.Receive() && timer.Waited() < 20) Socket::Wait({&server, 1});
+  EXPECT_LT(timer.Waited(), 20);
+  // In the table, 01 is the state of a connection that is established.
+  return Contents("/proc/net/tcp").find(fmt::format("0100007F:{:04X} 01", PortOf(port))) !=
+         std::string::npos;
+}
+
 TEST(Transport, AProcessOnTheHostOfAnEncryptingServerBypassesTcpUnlessToldOtherwise) {
-  for (const bool tcp_only : {false, true}) {
-    Transport transport({.token = "secret", .encrypt = true});
-    transport.set_tcp_only(tcp_only);
-    const FileDescriptor port = ListenOn({"127.0.0.1", 0});
-    Socket server = Socket::Listen(transport, port.Duplicate());
-    Socket client = Socket::Connect(transport, AddressOf(port));
-    wire::Header header;
-    client.Send(header);
-    for (WaitTimer timer; !server.Receive(); Socket::Wait({&server, 1}))
-      ASSERT_LT(timer.Waited(), 20);
-    // In the table, 01 is the state of a connection that is established.
-    EXPECT_EQ(Contents("/proc/net/tcp").find(fmt::format("0100007F:{:04X} 01", PortOf(port))) !=
-                  std::string::npos,
-              tcp_only);
-  }
+  EXPECT_FALSE(ReachesLocalServerByTcp(/*tcp_only=*/false, geteuid()));
+  EXPECT_TRUE(ReachesLocalServerByTcp(/*tcp_only=*/true, geteuid()));
+}
+
+TEST(Transport, NothingGoesInTheClearToAUnixSocketOfAnotherUser) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can be another user";
+  EXPECT_TRUE(ReachesLocalServerByTcp(/*tcp_only=*/false, 65534));
 }
 
 TEST(Credentials, EncryptBeyondLoopbackUnlessToldOtherwise) {

@@ -181,6 +181,7 @@ TEST_F(SlowCluster, TheTokenShowsNowhereAndAnotherOneIsRefusedWhileTheJobGoesOn)
   EXPECT_TRUE(Program(folder_, {"gradwire-worker", "--ps_hosts=10.77.0.1:2222"},
                       {{"GRADWIRE_TOKEN", "old"}})
                   .EndsWith(2, "give every process of a job the same GRADWIRE_TOKEN"));
+  EXPECT_TRUE(train.Says("Turned away a connection that has another token"));
 
   const std::string token = Shell(
       "tr '\\0' '\\n' </proc/$(pgrep -x gradwire-ps)/environ | sed -n s/^GRADWIRE_TOKEN=//p | tr "
