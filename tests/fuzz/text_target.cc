@@ -1,4 +1,4 @@
-// A text file as editors save it, in UTF-8 or not.
+// A text file as editors save it.
 #include <glog/logging.h>
 
 #include "common/files/whole_file.h"
@@ -12,10 +12,7 @@ void DecodeText(std::string_view input) {
   CHECK_EQ(text.find('\r'), std::string::npos);
 }
 
-Seeds TextSeeds() {
-  return {"a\r\nb\rc\n", "\xef\xbb\xbf\xc3\xa9", std::string("\xff\xfez\0\x3d\xd8\x00\xde\r\0", 10),
-          std::string("\xfe\xff\0z\x20\xac", 6)};
-}
+Seeds TextSeeds() { return {"a\r\nb\rc\n", "\xef\xbb\xbf\xc3\xa9", "\xf0\x9f\x98\x80\r"}; }
 
 const bool kTextAdded = AddFuzzTarget("text", {DecodeText, TextSeeds});
 

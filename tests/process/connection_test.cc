@@ -72,7 +72,7 @@ TEST_F(SlowConnections, BetweenHostsAreEncryptedByDefaultAndAJobOutlivesAResetOf
                      "node0,node1"};
   // A server's greeting names its mechanism, in answer to the first eleven bytes of a client's.
   const std::string mechanism =
-      R"(bash -c 'exec 3<>/dev/tcp/node1/2222; printf "\377\0\0\0\0\0\0\0\1\177\3" >&3; )"
+      R"(bash -c 'exec 3<>/dev/tcp/node1/2223; printf "\377\0\0\0\0\0\0\0\1\177\3" >&3; )"
       R"(head -c 32 <&3 | tr -cd A-Z')";
   for (const auto& [flags, expected] :
        {std::pair{Words{}, "CURVE"}, {{"--encrypt=false"}, "NULL"}}) {

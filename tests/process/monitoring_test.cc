@@ -21,7 +21,7 @@ class SlowVerdict : public RehearsalTest {
 TEST_F(SlowVerdict, ASlowLinkIsTheNetworkThoughTheWorkerBesideThePsWaitsAtTheBarrier) {
   if (!OnCluster({"--speed=200mbit"})) return;
   ExpectVerdict(
-      {"-H", "node0,node1", "--image_size=128", "--classes=40", "--batch_size=2", "--steps=8"},
+      {"-H", "node0,node1", "--image_size=128", "--classes=40", "--batch_size=2", "--steps=30"},
       "network");
 }
 
