@@ -1,17 +1,20 @@
+gradwire_protos(gradwire_cli_proto cli/agent/agent.proto cli/launch/framework.proto)
+target_link_libraries(gradwire_cli_proto PUBLIC gradwire_proto)
+
 gradwire_library(gradwire_cli
-  FOLDERS . agent cluster jobs run single stat use
-  PUBLIC gradwire_ps gradwire_worker
+  FOLDERS agent jobs cluster launch stat inference commands
+  PUBLIC gradwire_cli_proto gradwire_worker
   PRIVATE OpenMP::OpenMP_CXX PkgConfig::sodium PNG::PNG nlohmann_json::nlohmann_json)
 
 # The built-in frameworks are compiled in, so that they need no finding once installed.
-file(GLOB frameworks CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/frameworks/*.pbtxt)
+file(GLOB frameworks CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/frameworks/*.pbtxt)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${frameworks})
 foreach(framework ${frameworks})
   file(READ ${framework} text)
   string(APPEND framework_texts "R\"pbtxt(${text})pbtxt\",\n")
 endforeach()
 file(CONFIGURE OUTPUT built_in_frameworks.cc @ONLY CONTENT [[
-#include "cli/run/framework.h"
+#include "cli/launch/framework.h"
 std::vector<std::string> gradwire::BuiltInFrameworkTexts() { return {@framework_texts@}; }
 ]])
 target_sources(gradwire_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/built_in_frameworks.cc)

@@ -3,8 +3,8 @@
 #include <iostream>
 #include <vector>
 
-#include "cli/commands.h"
-#include "cli/run/exported_values.h"
+#include "cli/commands/commands.h"
+#include "cli/launch/exported_values.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
 

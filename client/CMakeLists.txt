@@ -1,7 +1,7 @@
 # A worker's side of the exchange, which gradwire-worker and users' programs both run.
 gradwire_library(gradwire_exchange
   FOLDERS exchange
-  PUBLIC gradwire_common gradwire_optimizers
+  PUBLIC gradwire_optimizers gradwire_telemetry
   PRIVATE OpenMP::OpenMP_CXX)
 
 gradwire_find_sources(sources .)

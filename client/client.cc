@@ -24,7 +24,7 @@ void Describe(const Checksum& checksum, wire::Checksum& described) {
 
 class RankClient : public Client {
  public:
-  explicit RankClient(std::function<void()> interrupt) : here_(Surroundings::FromEnvironment()) {
+  explicit RankClient(std::function<void()> interrupt) : here_(RankEnvironment::FromEnvironment()) {
     if (here_.shards.empty()) return;
     session_.emplace(
         here_, std::move(interrupt), [this] { return StepsByTable(); }, [this] { TellUsage(); });
@@ -193,7 +193,7 @@ class RankClient : public Client {
                          {"seconds", Now() - began_at_}});
   }
 
-  const Surroundings here_;
+  const RankEnvironment here_;
   std::optional<Session> session_;
   bool takes_part_ = false;
   std::vector<Declared> tables_;                          // by number

@@ -5,12 +5,12 @@
 #include "common/config/command_line.h"
 #include "common/config/config_file.h"
 #include "common/config/job_config.h"
-#include "common/config/optimizer_flags.h"
+#include "common/config/job_settings.h"
 #include "common/job/chunks.h"
 #include "common/wire/conversions.h"
 #include "common/wire/table.h"
-#include "ps/optimizers/optimizer.h"
-#include "ps/optimizers/settings.h"
+#include "optim/optimizer.h"
+#include "optim/settings.h"
 
 namespace gradwire {
 namespace {
@@ -19,25 +19,21 @@ size_t SizeOf(const Tensor& tensor) { return TensorSpec{.shape = tensor.shape}.s
 
 // The ranks send the rate with their gradients, so the servers need no schedule.
 void ClearRate(JobConfig& settings) {
-  for (const char* flag : {"lr", "lr_schedule", "warmup_steps", "steps"})
-    ClearSetting(settings, flag);
-  for (const char* flag : kScheduleFlags) ClearSetting(settings, flag);
+  ClearSettings(settings, {"lr", "lr_schedule", "warmup_steps", "steps"});
+  ClearSettings(settings, SettingsThatTune(JobFlag::SCHEDULE));
 }
 
 void RefuseOtherSettings(JobConfig settings) {
   ClearRate(settings);
-  for (const char* flag : kOptimizerFlags) ClearSetting(settings, flag);
-  for (const char* flag :
-       {"mode", "staleness", "max_staleness", "damp_stale", "optimizer", "weight_decay"})
-    ClearSetting(settings, flag);
-  std::vector<const google::protobuf::FieldDescriptor*> left;
-  JobConfig::GetReflection()->ListFields(settings, &left);
-  if (!left.empty())
-    throw InputError("a table takes no {}; leave it out of its settings", left[0]->name());
+  ClearSettings(settings, SettingsThatTune(JobFlag::OPTIMIZER));
+  ClearSettings(settings,
+                {"mode", "staleness", "max_staleness", "damp_stale", "optimizer", "weight_decay"});
+  if (const std::vector<std::string> left = SettingsOf(settings); !left.empty())
+    throw InputError("a table takes no {}; leave it out of its settings", left[0]);
 }
 
 // Single values are metrics rather than gradients, and there are no bytes to save.
-void CompressAsTheJobDoes(const std::vector<Tensor>& tensors, const Surroundings& here,
+void CompressAsTheJobDoes(const std::vector<Tensor>& tensors, const RankEnvironment& here,
                           JobConfig& settings) {
   if (std::ranges::all_of(tensors, [](const Tensor& tensor) { return SizeOf(tensor) == 1; }))
     return;
@@ -58,7 +54,7 @@ std::vector<Tensor> AsPairsOfFloats(std::vector<Tensor> tensors) {
 }
 
 wire::JobSpec SpecOf(const std::vector<Tensor>& tensors, const JobConfig& settings,
-                     const Surroundings& here) {
+                     const RankEnvironment& here) {
   wire::JobSpec spec;
   JobConfig& config = *spec.mutable_config() = settings;
   config.set_model(kUsersProgram);
@@ -86,16 +82,16 @@ wire::JobSpec SpecOf(const std::vector<Tensor>& tensors, const JobConfig& settin
 }  // namespace
 
 Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string& text,
-                          const Surroundings& here) {
+                          const RankEnvironment& here) {
   JobConfig settings;
   ParseConfigText(text, "the table's settings", settings);
   LowerCaseOfChoices(settings);
   RefuseOtherSettings(settings);
   if (!settings.has_mode()) settings.set_mode("sync");
   RequireOneOf("mode", settings.mode(), {"sync", "async", "ssp"});
-  settings.set_staleness(settings.mode() != "ssp"   ? 0
-                         : settings.has_staleness() ? settings.staleness()
-                                                    : 3);
+  settings.set_staleness(ConsistencyOf(settings) != Consistency::kSsp ? 0
+                         : settings.has_staleness()                   ? settings.staleness()
+                                                                      : 3);
   if (!settings.has_lr()) settings.set_lr(DefaultRateOf(settings));
   CheckJob(settings);
   FillInOptimizer(settings);
@@ -113,11 +109,11 @@ Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string&
   settings.set_lr(1);
   CompressAsTheJobDoes(tensors, here, settings);
   return {SpecOf(tensors, settings, here), LearningRateOf(schedule),
-          settings.mode() == "sync" ? 1 / static_cast<float>(here.size) : 1};
+          ConsistencyOf(settings) == Consistency::kSync ? 1 / static_cast<float>(here.size) : 1};
 }
 
 Declaration ReductionOf(const std::vector<Tensor>& tensors, const ReductionOptions& options,
-                        const Surroundings& here) {
+                        const RankEnvironment& here) {
   JobConfig settings;
   settings.set_mode(options.latest ? "async" : "sync");
   settings.set_optimizer(options.doubles ? kReductionOfDoubles : kReduction);
@@ -131,7 +127,7 @@ int Declaration::state_arrays() const { return MakeOptimizer(spec.config())->sta
 
 void CheckState(const Declaration& declaration, const OptimizerState& state) {
   if (state.arrays.empty() && state.updates.empty()) return;
-  if (declaration.spec.config().mode() == "sync")
+  if (ConsistencyOf(declaration.spec.config()) == Consistency::kSync)
     throw InputError("a sync table takes no optimizer's state; declare it in async or ssp mode");
   const size_t size = TotalSize(TensorsOf(declaration.spec));
   if (std::ssize(state.arrays) == declaration.state_arrays() &&

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "client/surroundings.h"
+#include "client/rank_environment.h"
 #include "common/job/learning_rate.h"
 #include "common/wire/wire.pb.h"
 #include "gradwire/client.h"
@@ -24,9 +24,9 @@ struct Declaration {
 
 // Both throw an InputError. `text` holds the settings.
 Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string& text,
-                          const Surroundings& here);
+                          const RankEnvironment& here);
 Declaration ReductionOf(const std::vector<Tensor>& tensors, const ReductionOptions& options,
-                        const Surroundings& here);
+                        const RankEnvironment& here);
 
 // Throws an InputError unless the state is empty or fits the table.
 void CheckState(const Declaration& declaration, const OptimizerState& state);

@@ -2,7 +2,7 @@
 
 #include "client/tables.h"
 #include "common/wire/conversions.h"
-#include "ps/optimizers/model_optimizer.h"
+#include "optim/model_optimizer.h"
 
 namespace gradwire {
 namespace {

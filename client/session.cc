@@ -13,7 +13,7 @@ constexpr double kSecondsToReconnect = 3;
 
 }  // namespace
 
-Session::Session(const Surroundings& here, std::function<void()> interrupt,
+Session::Session(const RankEnvironment& here, std::function<void()> interrupt,
                  std::function<std::vector<int64_t>()> steps, std::function<void()> now_and_then)
     : here_(here),
       interrupt_(std::move(interrupt)),

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "client/exchange/parameter_arrays.h"
-#include "client/surroundings.h"
+#include "client/rank_environment.h"
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/transport/job_link.h"
@@ -22,10 +22,10 @@ class Session : public JobLink {
  public:
   // Waits for every shard. `steps` gives, by table, those that this rank has pushed. It calls
   // `now_and_then` after some of its waits.
-  Session(const Surroundings& here, std::function<void()> interrupt,
+  Session(const RankEnvironment& here, std::function<void()> interrupt,
           std::function<std::vector<int64_t>()> steps, std::function<void()> now_and_then);
 
-  const Surroundings& here() const { return here_; }
+  const RankEnvironment& here() const { return here_; }
   Transport& transport() { return transport_; }
   // They last as long as the transport, whose queues borrow from them.
   ParameterArrays& NewArrays(const wire::JobSpec& table) {
@@ -66,7 +66,7 @@ class Session : public JobLink {
   void ThrowIfFailed() const;
   [[noreturn]] void Fail(const Error& error);
 
-  const Surroundings& here_;
+  const RankEnvironment& here_;
   const std::function<void()> interrupt_;
   const std::function<std::vector<int64_t>()> steps_;
   const std::function<void()> now_and_then_;
@@ -82,8 +82,8 @@ class Session : public JobLink {
   std::string awaited_ = "the servers";
   std::optional<WaitTimer> waiting_;
   double seconds_waited_ = 0;
-  Metronome checks_{kPollSeconds / 2};
-  Metronome chores_{1, 1};
+  PeriodicTimer checks_{kPollSeconds / 2};
+  PeriodicTimer chores_{1, 1};
   std::optional<Error> failure_;
   bool ranks_differ_ = false;  // is what it is about
 };

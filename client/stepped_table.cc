@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "client/guarded.h"
+#include "common/config/job_config.h"
 #include "common/wire/conversions.h"
 #include "common/wire/table.h"
 
@@ -81,7 +82,7 @@ void SteppedTable::RequireBetweenSteps(const char* call) const {
 }
 
 void SteppedTable::RequireAsync(const char* call) const {
-  if (spec().config().mode() != "sync") return;
+  if (ConsistencyOf(spec().config()) != Consistency::kSync) return;
   throw ClientError(fmt::format("a sync table cannot {}; declare it in async or ssp mode", call));
 }
 

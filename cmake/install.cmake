@@ -30,7 +30,7 @@ install(EXPORT gradwire NAMESPACE gradwire:: FILE gradwire-config.cmake DESTINAT
 write_basic_package_version_file(gradwire-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/gradwire-config-version.cmake DESTINATION lib/cmake/gradwire)
 
-install(DIRECTORY configs examples frameworks DESTINATION share/gradwire
+install(DIRECTORY configs examples DESTINATION share/gradwire
         PATTERN __pycache__ EXCLUDE PATTERN build EXCLUDE)
 install(DIRECTORY docs DESTINATION share/doc/gradwire)
 install(FILES README.md DESTINATION share/doc/gradwire)

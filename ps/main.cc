@@ -7,16 +7,17 @@
 #include "common/base/process_limits.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
-#include "common/checkpoint/auto_resume.h"
 #include "common/checkpoint/resume.h"
+#include "common/config/job_config.h"
 #include "common/config/job_flags.h"
 #include "common/config/process_flags.h"
 #include "common/config/scheduler.h"
 #include "common/files/run_directory.h"
 #include "common/telemetry/run_recorder.h"
-#include "ps/optimizers/optimizer.h"
-#include "ps/send_home.h"
+#include "optim/optimizer.h"
+#include "ps/lead/send_home.h"
 #include "ps/server.h"
+#include "setup/auto_resume.h"
 #include "setup/recipes.h"
 #include "setup/workload.h"
 
@@ -44,7 +45,7 @@ FileDescriptor OpenListener(const ProcessOptions& options, int rank) {
 }
 
 JobConfig JobForShards(JobConfig job, int shards) {
-  if (job.mode() == "single") {
+  if (IsSingleProcess(job)) {
     throw InputError("--mode single has no server; run it with gradwire train");
   }
   if (FlagGiven("servers") && job.servers() != shards) {
@@ -105,7 +106,7 @@ int ServerMain(Arguments arguments) {
     if (task->size > shards && !asked.has_workers()) asked.set_workers(task->size - shards);
   }
   if (const int rank = options.task_index.value_or(0); rank > 0) {
-    RunFurtherServer(options, OpenListener(options, rank));
+    RunFollowerServer(options, OpenListener(options, rank));
     return 0;
   }
 

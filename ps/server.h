@@ -19,7 +19,7 @@ void RunLeadServer(const ProcessOptions& options, const FileDescriptor& listener
                    Checkpoint start, const std::function<Checkpoint()>& beginning);
 
 // Any other shard. It gets the job and its state from shard 0.
-void RunFurtherServer(const ProcessOptions& options, const FileDescriptor& listener);
+void RunFollowerServer(const ProcessOptions& options, const FileDescriptor& listener);
 
 // A shard for the ranks of a user's program. Returns when all of them have come and gone.
 void RunProgramServer(const ProcessOptions& options, FileDescriptor listener, int ranks);

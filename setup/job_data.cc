@@ -60,7 +60,8 @@ std::shared_ptr<const Dataset> AsModelInput(std::shared_ptr<const Dataset> data,
   const int pixels = loaded.height * loaded.width;
   if (given == ImageShape{1, 1, pixels} && pixels > 1) {
     data = Reshape(std::move(data), {loaded.height, loaded.width, 1});
-  } else if (given.height * given.width == 1 && pixels > 1 && job.model() != "logreg") {
+  } else if (given.height * given.width == 1 && pixels > 1 &&
+             !ModelFileOf(job).model().has_linear()) {
     throw InputError(
         "the examples are rows of {} values, but {} takes images of {}x{}; use a model of dense "
         "layers, or logreg",

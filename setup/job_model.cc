@@ -1,56 +1,34 @@
 #include "setup/job_model.h"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 
 #include "common/base/program.h"
 #include "common/base/text.h"
 #include "common/config/job_config.h"
-#include "common/config/optimizer_flags.h"
+#include "common/config/job_settings.h"
 #include "common/files/whole_file.h"
 #include "data/augment.h"
-#include "ps/optimizers/settings.h"
+#include "optim/settings.h"
 
 namespace gradwire {
 namespace {
 
-// With those of the optimizer and the schedule, these are what a model file may set.
-constexpr std::array kOtherDefaults = {"optimizer",
-                                       "batch_size",
-                                       "steps",
-                                       "epochs",
-                                       "weight_decay",
-                                       "dropout",
-                                       "clip_norm",
-                                       "clip_value",
-                                       "loss_includes_decay",
-                                       "image_size",
-                                       "crop",
-                                       "crop_padding",
-                                       "flip",
-                                       "brightness",
-                                       "contrast",
-                                       "standardize_images",
-                                       "feature_scaling",
-                                       "log_every",
-                                       "eval_every"};
-
 void ClearOptimizer(JobConfig& job) {
   job.clear_lr();
-  for (const char* flag : kOptimizerFlags) ClearSetting(job, flag);
+  ClearSettings(job, SettingsThatTune(JobFlag::OPTIMIZER));
 }
 
 void ClearSchedule(JobConfig& job) {
   job.clear_lr_schedule();
   job.clear_warmup_steps();
-  for (const char* flag : kScheduleFlags) ClearSetting(job, flag);
+  ClearSettings(job, SettingsThatTune(JobFlag::SCHEDULE));
 }
 
 void CheckDefaults(const ModelFile& file) {
-  JobConfig others = file.model().defaults();
+  const JobConfig& defaults = file.model().defaults();
   const std::optional<Error> error = ErrorFrom([&] {
-    JobConfig alone = others;
+    JobConfig alone = defaults;
     CheckJob(alone);
     if (!alone.has_lr()) alone.set_lr(DefaultRateOf(alone));
     FillInOptimizer(alone);
@@ -58,14 +36,11 @@ void CheckDefaults(const ModelFile& file) {
       Augmentation{alone.crop()}.OutputFor({alone.image_size(), alone.image_size()});
   });
   if (error) throw file.InDefaults(error->what());
-  ClearOptimizer(others);
-  ClearSchedule(others);
-  for (const char* flag : kOtherDefaults) ClearSetting(others, flag);
-  std::vector<const google::protobuf::FieldDescriptor*> left;
-  JobConfig::GetReflection()->ListFields(others, &left);
-  if (!left.empty())
-    throw file.InDefaults(fmt::format(
-        "{} belongs to a job; give it as a flag or in a --config file", left[0]->name()));
+  for (const std::string& name : SettingsOf(defaults)) {
+    if (FlagOf(name).in_model_file()) continue;
+    throw file.InDefaults(
+        fmt::format("{} belongs to a job; give it as a flag or in a --config file", name));
+  }
 }
 
 bool IsSgd(const std::string& optimizer) {

@@ -10,7 +10,8 @@
 #include "common/job/factor_choice.h"
 #include "common/job/limits.h"
 #include "common/wire/conversions.h"
-#include "ps/optimizers/restraints.h"
+#include "optim/restraints.h"
+#include "setup/job_model.h"
 #include "setup/recipes.h"
 
 namespace gradwire {
@@ -39,7 +40,7 @@ bool IsFactored(const TensorSpec& tensor, const JobConfig& job) {
   if (tensor.shape.size() != 2 || job.factors() == "off")
     return false;  // only dense weights have two
   if (ClipsGradients(job)) return false;
-  if (job.mode() == "single" && DeviceOfWorker(job, 0) != "cpu") return false;  // nothing leaves it
+  if (IsSingleProcess(job) && DeviceOfWorker(job, 0) != "cpu") return false;  // nothing leaves it
   const FactorCase layer{tensor.shape[0], tensor.shape[1], job.slots(), job.batch_size(),
                          !UsesDevice(job, "cpu")};
   return FactorsFit(layer) && (job.factors() == "on" || FactorsPay(layer));
@@ -91,9 +92,8 @@ void ResolveIntervals(wire::JobSpec& job) {
   const int64_t least_between_inspections = UsesDevice(config, "cpu") ? 25 : 1000;
   const int64_t steps = PlanOf(job).steps;
   const size_t parameters = TotalSize(TensorsOf(job));
-  const int64_t most_between_rows = config.model() == "logreg" || parameters < 100'000 ? 1000
-                                    : parameters < 10'000'000                          ? 10
-                                                                                       : 1;
+  const bool cheap = ModelFileOf(config).model().has_linear() || parameters < 100'000;
+  const int64_t most_between_rows = cheap ? 1000 : parameters < 10'000'000 ? 10 : 1;
   if (!config.has_log_every()) {
     config.set_log_every(std::clamp<int64_t>(steps / 100, 1, most_between_rows));
   }

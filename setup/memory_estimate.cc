@@ -8,7 +8,7 @@
 #include "common/config/job_config.h"
 #include "common/job/chunks.h"
 #include "common/wire/conversions.h"
-#include "ps/optimizers/optimizer.h"
+#include "optim/optimizer.h"
 #include "setup/job_spec.h"
 
 namespace gradwire {
@@ -72,7 +72,7 @@ MemoryEstimate::Process EstimateWorker(const wire::JobSpec& job, const ModelSpec
   // Arrays are mapped whole, and resident only where they are written.
   size_t mapped = (sizes.arrays + 1) * sizes.weights;
   size_t resident = 0;
-  if (config.mode() == "single") {
+  if (IsSingleProcess(config)) {
     const size_t gradients = !on_cpu ? 0 : config.slots() > 1 ? 2 : 1;
     // The state that it starts from is copied too.
     const size_t copies = std::max(sizes.snapshot + sizes.best_weights, sizes.weights);
@@ -150,7 +150,7 @@ MemoryEstimate EstimateMemory(const wire::JobSpec& job, const ModelSpec& model,
       .reading = kIdleProcessBytes + data.peak,
       .workers = config.workers(),
       .shares_memory = config.transport() != "tcp" && config.compress() == "none"};
-  if (config.mode() != "single") EstimateServers(job, sizes, estimate);
+  if (!IsSingleProcess(config)) EstimateServers(job, sizes, estimate);
   return estimate;
 }
 

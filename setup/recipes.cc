@@ -5,8 +5,9 @@
 #include "common/base/console.h"
 #include "common/base/error.h"
 #include "common/config/job_config.h"
+#include "common/config/job_settings.h"
 #include "data/open_data.h"
-#include "ps/optimizers/settings.h"
+#include "optim/settings.h"
 #include "setup/job_model.h"
 
 namespace gradwire {
@@ -23,28 +24,25 @@ double AsyncOverlap(const JobConfig& job) {
 // These are no error, so that one command line can compare the modes.
 void DropFlagsOfOtherModes(JobConfig& job) {
   const auto drop = [&](const char* flag, bool applies) {
-    const auto* field = JobConfig::descriptor()->FindFieldByName(flag);
-    if (applies || !JobConfig::GetReflection()->HasField(job, field)) return;
-    JobConfig::GetReflection()->ClearField(&job, field);
+    if (applies || !HasSetting(job, flag)) return;
+    ClearSetting(job, flag);
     Say(fmt::format("--{} has no effect in {} mode", flag, job.mode()));
   };
-  drop("backup_workers", job.mode() == "sync");
-  drop("staleness", job.mode() == "ssp");
+  drop("backup_workers", !IsSingleProcess(job) && !AppliesOnArrival(job));
+  drop("staleness", ConsistencyOf(job) == Consistency::kSsp);
   drop("max_staleness", AppliesOnArrival(job));
   drop("damp_stale", AppliesOnArrival(job));
-  drop("compress", job.mode() != "single");
+  drop("compress", !IsSingleProcess(job));
   if (job.has_topk() && job.compress() != "topk")
     Say("--topk has no effect without --compress topk");
   if (job.compress() != "topk") job.clear_topk();
   if (job.tf32() && !UsesDevice(job, "cuda")) Say("--tf32 has no effect without --device cuda");
 }
 
-// What a model file cannot say, as it depends on the slots.
-void FillInLogreg(JobConfig& job) {
+void FillInLinearRate(const model_file::Linear& linear, JobConfig& job) {
   if (job.has_lr() || job.optimizer() != "sgd") return;
-  // Momentum m makes the steps 1 / (1 - m) times as long.
-  job.set_lr(0.2 / AsyncOverlap(job) * (1 - job.momentum()));
-  if (!job.has_lr_schedule()) job.set_lr_schedule("cosine");
+  job.set_lr(linear.sgd_lr() / AsyncOverlap(job) * (1 - job.momentum()));
+  if (!job.has_lr_schedule()) job.set_lr_schedule(linear.sgd_lr_schedule());
 }
 
 void FillInHoldOut(JobConfig& job) {
@@ -69,7 +67,7 @@ JobConfig WithDefaults(JobConfig job) {
   if (!job.has_mode()) job.set_mode("sync");
   if (!job.has_workers()) job.set_workers(AllowedWorkers(job, 2));
   if (!job.has_servers()) job.set_servers(1);
-  if (job.mode() == "single") {
+  if (IsSingleProcess(job)) {
     job.clear_workers();
     job.clear_min_workers();
     job.clear_max_workers();
@@ -80,13 +78,14 @@ JobConfig WithDefaults(JobConfig job) {
 
   CheckJob(job);
   DropFlagsOfOtherModes(job);
-  if (job.mode() == "ssp" && !job.has_staleness()) job.set_staleness(3);
+  if (ConsistencyOf(job) == Consistency::kSsp && !job.has_staleness()) job.set_staleness(3);
   KeepModelText(job);
   const bool length_given = HasLength(job);
-  TakeModelDefaults(ModelFileOf(job), AsyncOverlap(job), job);
+  const ModelFile file = ModelFileOf(job);
+  TakeModelDefaults(file, AsyncOverlap(job), job);
   // A built-in model's epochs are meant for large data, so they wait for DefaultLengthOf().
   if (!length_given && !job.has_model_text()) job.clear_epochs();
-  if (job.model() == "logreg") FillInLogreg(job);
+  if (file.model().has_linear()) FillInLinearRate(file.model().linear(), job);
   if (!job.has_batch_size()) job.set_batch_size(32);
   FillInHoldOut(job);
   if (job.new_last_layer() && job.init_weights().empty())
@@ -107,11 +106,15 @@ JobConfig WithDefaults(JobConfig job) {
 
 std::optional<DefaultLength> DefaultLengthOf(const JobConfig& job) {
   if (HasLength(job)) return std::nullopt;
+  const model_file::Model model = ModelFileOf(job).model();
   // The built-in convolutional networks learn in fewer steps, and each costs far more.
-  if (const int64_t epochs = ModelFileOf(job).model().defaults().epochs(); epochs > 0)
-    return DefaultLength{epochs, 200};
-  // An epoch of many slots is few sync updates. Async gets as long, so that the two compare.
-  const int epochs = job.model() == "logreg" ? std::clamp(job.slots() * 5 / 2, 10, 80) : 10;
+  if (model.defaults().epochs() > 0) return DefaultLength{model.defaults().epochs(), 200};
+  // Async gets as many epochs as sync, so that the two compare.
+  const model_file::Linear& linear = model.linear();
+  const double wanted =
+      std::min<double>(job.slots() * linear.epochs_per_slot(), linear.max_epochs());
+  const auto epochs =
+      static_cast<int64_t>(std::max<double>(std::max(1, linear.min_epochs()), wanted));
   return DefaultLength{epochs, 1000};
 }
 

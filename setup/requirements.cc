@@ -97,7 +97,7 @@ void RequireMemory(const MemoryEstimate& memory, const HostShare& share, uint64_
 void RequireRoomToLead(const wire::JobSpec& job, const MemoryEstimate& memory,
                        const ProcessOptions& options) {
   const JobConfig& config = job.config();
-  if (config.mode() == "single") return RequireRoomToWork(memory);
+  if (IsSingleProcess(config)) return RequireRoomToWork(memory);
   if (IsLoopback(Resolve(options.ps_hosts.front()))) {
     // Only a launcher's children are sure to share this process's limits.
     RequireMemory(memory, {config.workers(), config.servers(), true},

@@ -5,7 +5,6 @@
 
 #include "common/base/console.h"
 #include "common/base/text.h"
-#include "common/checkpoint/newer_state.h"
 #include "common/config/config_file.h"
 #include "common/config/job_config.h"
 #include "common/files/run_directory.h"
@@ -14,6 +13,7 @@
 #include "data/data_limits.h"
 #include "setup/job_data.h"
 #include "setup/job_model.h"
+#include "setup/newer_state.h"
 
 namespace gradwire {
 namespace {
@@ -66,10 +66,7 @@ TrainedModel OpenTrainedModel(const std::filesystem::path& run_dir) {
   CheckJob(trained.job);
   KeepModelText(trained.job);
   const ModelFile file = ModelFileOf(trained.job);
-  // Runs of releases that read only IDX files have no schema, so their data has to tell its shape.
-  trained.schema = exists(run.data_schema())
-                       ? ReadSchemaOfRun(run_dir)
-                       : OpenData(DataRequestOf(trained.job, file, {})).schema;
+  trained.schema = ReadSchemaOfRun(run_dir);
   trained.model =
       BuildModel(trained.job, file, ModelInputOf(trained.job, file, ShapeIn(trained.schema)));
   const std::vector<TensorSpec> tensors = TensorsOf(trained.model);

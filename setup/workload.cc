@@ -6,12 +6,12 @@
 
 #include "common/base/console.h"
 #include "common/base/text.h"
-#include "common/checkpoint/newer_state.h"
 #include "common/checkpoint/resume.h"
 #include "common/files/run_directory.h"
 #include "setup/job_data.h"
 #include "setup/job_model.h"
 #include "setup/label_facts.h"
+#include "setup/newer_state.h"
 #include "setup/requirements.h"
 #include "setup/run_schema.h"
 

@@ -21,7 +21,7 @@ function(gradwire_test folder)
 endfunction()
 
 gradwire_test(base gradwire_base)
-gradwire_test(common gradwire_common nlohmann_json::nlohmann_json)
+gradwire_test(common gradwire_telemetry nlohmann_json::nlohmann_json)
 gradwire_test(ps gradwire_ps)
 gradwire_test(worker gradwire_worker)
 gradwire_test(sim gradwire_ps gradwire_worker)
@@ -38,7 +38,7 @@ add_dependencies(process_test nvml_stand_in)
 gradwire_test(client gradwire_client)
 # On their own, as a process cannot hold the Protobuf messages twice.
 target_sources(client_test PRIVATE ${PROJECT_SOURCE_DIR}/cli/agent/child_process.cc
-                                   ${PROJECT_SOURCE_DIR}/common/transport/address.cc)
+                                   ${PROJECT_SOURCE_DIR}/common/net/address.cc)
 target_compile_definitions(client_test PRIVATE GRADWIRE_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(client_test gradwire-ps)
 gradwire_test(models gradwire_model_files)

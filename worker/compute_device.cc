@@ -1,5 +1,6 @@
 #include "worker/compute_device.h"
 
+#include "common/config/job_config.h"
 #include "models/kernels/gpu/open_device.h"
 
 namespace gradwire {
@@ -7,9 +8,11 @@ namespace gradwire {
 std::unique_ptr<gpu::Device> OpenComputeDevice(const JobConfig& job, const std::string& kind,
                                                int turn, ProcessMonitor& monitor) {
   if (kind == "cpu") return nullptr;
-  std::unique_ptr<gpu::Device> device = gpu::OpenDevice(
-      kind, turn,
-      {.tf32 = job.tf32(), .repeatable = job.mode() == "sync", .timeout = job.stall_timeout()});
+  std::unique_ptr<gpu::Device> device =
+      gpu::OpenDevice(kind, turn,
+                      {.tf32 = job.tf32(),
+                       .repeatable = !IsSingleProcess(job) && !AppliesOnArrival(job),
+                       .timeout = job.stall_timeout()});
   monitor.set_device(fmt::format("{}: {}", kind, gpu::Describe(device->info())));
   return device;
 }

@@ -6,7 +6,7 @@
 
 #include "common/base/clock.h"
 #include "common/wire/conversions.h"
-#include "ps/optimizers/factor_product.h"
+#include "optim/factor_product.h"
 #include "worker/distribution.h"
 
 namespace gradwire {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/config/job_config.h"
 #include "common/telemetry/diagnoses.h"
 #include "common/wire/conversions.h"
 
@@ -13,7 +14,7 @@ namespace {
 NetworkOptions OptionsOn(gpu::Device* device, const wire::JobSpec& job) {
   NetworkOptions options = NetworkOptionsFor(job);
   options.device = device;
-  options.stays_on_device = device != nullptr && job.config().mode() == "single";
+  options.stays_on_device = device != nullptr && IsSingleProcess(job.config());
   return options;
 }
 

@@ -6,7 +6,7 @@
 #include "common/job/plan.h"
 #include "common/telemetry/time_ledger.h"
 #include "models/network.h"
-#include "ps/optimizers/restraints.h"
+#include "optim/restraints.h"
 #include "setup/workload.h"
 #include "worker/batch_loader.h"
 #include "worker/inspector.h"

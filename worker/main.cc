@@ -9,7 +9,7 @@
 #include "models/kernels/gpu/open_device.h"
 #include "worker/worker.h"
 
-DECLARE_string(device);
+DEFINE_string(device, "", "cpu, cuda or opencl (default: as the job says)");
 
 namespace gradwire {
 namespace {

@@ -8,8 +8,8 @@
 #include "common/config/command_line.h"
 #include "common/config/job_config.h"
 #include "common/config/slow_worker.h"
+#include "common/control/control_client.h"
 #include "common/files/run_directory.h"
-#include "common/transport/membership.h"
 #include "common/wire/conversions.h"
 #include "worker/compute_device.h"
 #include "worker/learner.h"
@@ -69,12 +69,13 @@ class Worker {
   explicit Worker(const ProcessOptions& options) : options_(options) {}
 
   void Run() {
-    std::optional<Membership::Options> joining = Membership::OptionsFor(wire::WORKER, options_);
+    std::optional<ControlClient::Options> joining =
+        ControlClient::OptionsFor(wire::WORKER, options_);
     joining->device = options_.device;
     while (joining) {
       std::optional<ParameterArrays> arrays;  // before the transport, whose queues borrow from them
       Transport transport(options_.credentials);
-      Membership membership(transport, monitor_, *joining);
+      ControlClient membership(transport, monitor_, *joining);
       joining = membership.TakePart([&](const wire::Welcome& welcome) {
         Work(welcome, transport, membership, arrays.emplace(welcome.job(), options_.ps_hosts));
       });
@@ -82,7 +83,7 @@ class Worker {
   }
 
  private:
-  void Work(const wire::Welcome& welcome, Transport& transport, Membership& membership,
+  void Work(const wire::Welcome& welcome, Transport& transport, ControlClient& membership,
             ParameterArrays& arrays) {
     const wire::JobSpec& job = welcome.job();
     const std::string name = ProcessName(wire::WORKER, welcome.rank());

@@ -12,7 +12,7 @@
 #include "common/transport/transport.h"
 #include "common/wire/conversions.h"
 #include "ps/server.h"
-#include "ps/shard.h"
+#include "ps/shard/dense_table.h"
 
 namespace gradwire {
 namespace {

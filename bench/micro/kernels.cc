@@ -12,8 +12,8 @@
 #include "models/kernels/cpu/cpu_backend.h"
 #include "models/kernels/cpu/simd.h"
 #include "models/kernels/cpu/winograd.h"
-#include "ps/optimizers/factor_product.h"
-#include "ps/optimizers/optimizer.h"
+#include "optim/factor_product.h"
+#include "optim/optimizer.h"
 
 namespace gradwire {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "common/base/random.h"
 #include "common/job/chunks.h"
-#include "ps/optimizers/optimizer.h"
-#include "ps/parameter_store.h"
+#include "optim/optimizer.h"
+#include "ps/shard/parameter_store.h"
 
 namespace gradwire {
 namespace {

@@ -6,7 +6,7 @@
 #include "cli/agent/device_listing.h"
 #include "cli/agent/host_facts.h"
 #include "common/base/program.h"
-#include "common/transport/credentials.h"
+#include "common/net/credentials.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {

@@ -77,7 +77,7 @@ void Channel::Queue(const std::string& message) {
 
 void Channel::Pump() {
   WaitTimer silence;
-  Metronome beat(1);
+  PeriodicTimer beat(1);
   std::unique_lock lock(mutex_);
   while (!closing_ && !failure_) {
     if (beat.Due() && outbox_.empty()) Queue("");

@@ -15,7 +15,7 @@
 #include "common/base/text.h"
 #include "common/files/file_tree.h"
 #include "common/files/input_file.h"
-#include "common/transport/credentials.h"
+#include "common/net/credentials.h"
 
 namespace gradwire {
 

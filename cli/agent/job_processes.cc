@@ -5,13 +5,14 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <tuple>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "cli/lead_notes.h"
+#include "common/base/launcher_note.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
 #include "common/files/run_directory.h"
@@ -111,12 +112,15 @@ void JobProcesses::KillIfFrozen(Child& child) const {
 }
 
 void JobProcesses::RelayNotes(Child& child, const Sink& send) {
-  std::string& text = child.unfinished_note += ReadAvailable(child.notes);
-  for (size_t end = 0; (end = text.find('\n')) != std::string::npos; text.erase(0, end + 1)) {
+  std::string& bytes = child.unfinished_note += ReadAvailable(child.notes);
+  for (LauncherNote note; bytes.size() >= sizeof note; bytes.erase(0, sizeof note)) {
+    std::memcpy(&note, bytes.data(), sizeof note);
     agent::Event event;
-    event.set_lead_note(text.substr(0, end));
-    if (event.lead_note() == lead_notes::kAlive) child.owes_notes = true;
-    if (event.lead_note() == lead_notes::kBusy) child.owes_notes = false;
+    event.mutable_lead_note()->set_kind(note.kind);
+    event.mutable_lead_note()->set_rank(note.rank);
+    event.mutable_lead_note()->set_pid(note.pid);
+    if (note.kind == LauncherNote::kAlive) child.owes_notes = true;
+    if (note.kind == LauncherNote::kBusy) child.owes_notes = false;
     child.has_sent_notes = true;
     child.silence.Restart();
     send(event);

@@ -11,7 +11,7 @@
 #include "cli/agent/child_process.h"
 #include "cli/agent/oom_watch.h"
 #include "common/base/clock.h"
-#include "common/transport/address.h"
+#include "common/net/address.h"
 
 namespace gradwire {
 

@@ -20,7 +20,7 @@ class OomWatch {
 
   uint64_t newer_ = KillsSinceBoot();
   uint64_t older_ = newer_;
-  Metronome looks_{3, 3};  // a large process takes a second or two to die
+  PeriodicTimer looks_{3, 3};  // a large process takes a second or two to die
 };
 
 }  // namespace gradwire

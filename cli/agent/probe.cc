@@ -11,7 +11,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
-#include "common/transport/address.h"
+#include "common/net/address.h"
 
 namespace gradwire {
 namespace {

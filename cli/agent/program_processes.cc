@@ -14,7 +14,7 @@
 
 #include "cli/agent/process_table.h"
 #include "common/base/error.h"
-#include "common/transport/address.h"
+#include "common/net/address.h"
 
 namespace gradwire {
 namespace {

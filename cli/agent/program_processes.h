@@ -46,7 +46,7 @@ class ProgramProcesses {
 
   const JobProcesses::Options options_;
   std::list<Guarded> programs_;
-  Metronome samples_{0.5, 0.5};
+  PeriodicTimer samples_{0.5, 0.5};
 };
 
 agent::Survey SurveyFor(const agent::Program& program);

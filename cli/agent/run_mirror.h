@@ -72,7 +72,7 @@ class MirrorSource {
   const std::filesystem::path folder_;
   std::map<std::string, Sent> sent_;
   std::deque<Change> round_;
-  Metronome rounds_{0.25};
+  PeriodicTimer rounds_{0.25};
   // A second lead cuts off lines that the first left unfinished, which a file's size may not show.
   // SendChanges() then sends the files of lines anew.
   int leads_ = 0;

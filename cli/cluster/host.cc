@@ -7,7 +7,7 @@
 #include "common/base/clock.h"
 #include "common/base/host.h"
 #include "common/base/program.h"
-#include "common/transport/address.h"
+#include "common/net/address.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {

@@ -36,7 +36,7 @@ class HostfileWatch {
   std::map<std::string, int> slots_;
   Look last_;
   std::string warned_of_;
-  Metronome looks_{0.5};
+  PeriodicTimer looks_{0.5};
 };
 
 }  // namespace gradwire

@@ -6,8 +6,8 @@
 
 #include "common/base/program.h"
 #include "common/base/text.h"
-#include "common/transport/address.h"
-#include "common/transport/credentials.h"
+#include "common/net/address.h"
+#include "common/net/credentials.h"
 
 namespace gradwire {
 namespace {

@@ -13,10 +13,10 @@
 #include "cli/agent/process_table.h"
 #include "common/base/clock.h"
 #include "common/base/host.h"
+#include "common/base/json.h"
 #include "common/base/program.h"
 #include "common/files/run_directory.h"
 #include "common/files/whole_file.h"
-#include "common/telemetry/json.h"
 
 namespace gradwire {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/stat/stat_options.h"
-#include "common/monitor/host_sample.pb.h"
+#include "common/wire/host_sample.pb.h"
 
 namespace gradwire {
 

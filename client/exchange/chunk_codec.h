@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
+#include "client/exchange/factor_replica.h"
 #include "client/exchange/parameter_arrays.h"
-#include "client/exchange/replica.h"
 #include "common/tensors/factors.h"
 #include "common/wire/compression.h"
 
@@ -22,7 +22,7 @@ class ChunkCodec {
   // Returns false if it does not fit the job.
   bool Decode(const wire::Answer& answer, Payload payload);
 
-  Replica& replica() { return replica_; }
+  FactorReplica& replica() { return replica_; }
   // Whether the chunk's next weights come with the optimizer's state.
   bool NeedsState(int chunk) const {
     return replicates_ && chunks_[chunk].factored() && !replica_.Holds(chunk);
@@ -34,7 +34,7 @@ class ChunkCodec {
   const bool replicates_;
   const Compression compression_;
   const double top_share_;
-  Replica replica_;
+  FactorReplica replica_;
   FloatBuffer residual_;
   // By chunk. Held back and added up, a statistic's gradients would move it far past its mean.
   const std::vector<std::vector<uint32_t>> statistics_;

@@ -4,7 +4,7 @@
 
 #include "common/wire/compression.h"
 #include "common/wire/conversions.h"
-#include "ps/optimizers/optimizer.h"
+#include "optim/optimizer.h"
 
 namespace gradwire {
 

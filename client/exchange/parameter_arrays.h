@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "common/job/chunks.h"
+#include "common/net/address.h"
 #include "common/tensors/float_buffer.h"
-#include "common/transport/address.h"
 #include "common/transport/shared_arrays.h"
 #include "common/wire/wire.pb.h"
 

@@ -39,9 +39,9 @@ class WaitTimer {
 };
 
 // Paces something that is done every `period` seconds, the first time after `delay`.
-class Metronome {
+class PeriodicTimer {
  public:
-  explicit Metronome(double period, double delay = 0) : period_(period), next_(Now() + delay) {}
+  explicit PeriodicTimer(double period, double delay = 0) : period_(period), next_(Now() + delay) {}
 
   bool Due() {
     const double now = Now();

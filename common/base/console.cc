@@ -168,7 +168,7 @@ void PrintJobResult(std::string_view text) {
 }
 
 void WaitNotice::WaitingFor(const std::string& what) {
-  if (what != what_) reminder_ = Metronome(/*period=*/20, /*delay=*/1);
+  if (what != what_) reminder_ = PeriodicTimer(/*period=*/20, /*delay=*/1);
   what_ = what;
   if (!what.empty() && reminder_.Due()) Say("Waiting for " + what);
 }

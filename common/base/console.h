@@ -50,7 +50,7 @@ class WaitNotice {
 
  private:
   std::string what_;
-  Metronome reminder_{0};
+  PeriodicTimer reminder_{0};
 };
 
 }  // namespace gradwire

@@ -95,9 +95,8 @@ void WatchLauncher(int descriptor) {
   }).detach();
 }
 
-void TellLauncher(std::string_view note) {
-  const std::string line = std::string(note) + '\n';
-  if (launcher_socket >= 0) send(launcher_socket, line.data(), line.size(), MSG_DONTWAIT);
+void TellLauncher(const LauncherNote& note) {
+  if (launcher_socket >= 0) send(launcher_socket, &note, sizeof note, MSG_DONTWAIT);
 }
 
 Error StoppedBy(int signal) {

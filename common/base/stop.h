@@ -6,9 +6,9 @@
 
 #include <array>
 #include <csignal>
-#include <string_view>
 
 #include "common/base/error.h"
+#include "common/base/launcher_note.h"
 
 namespace gradwire {
 
@@ -21,8 +21,8 @@ void WatchForStopSignals();
 // ends the process at once.
 void WatchLauncher(int descriptor);
 
-// Sends the launcher, if there is one, a line; cli/lead_notes.h lists them. It never waits.
-void TellLauncher(std::string_view note);
+// Does nothing without a launcher, and never waits.
+void TellLauncher(const LauncherNote& note);
 
 Error StoppedBy(int signal);
 inline bool IsStop(const Error& error) { return error.exit_status() > kExitSignalBase; }

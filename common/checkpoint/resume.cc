@@ -1,42 +1,31 @@
 #include "common/checkpoint/resume.h"
 
 #include <algorithm>
-#include <array>
 #include <string>
 
-#include <google/protobuf/text_format.h>
 #include <google/protobuf/util/message_differencer.h>
 
 #include "common/base/text.h"
 #include "common/checkpoint/checkpoint_folder.h"
 #include "common/config/job_config.h"
-#include "common/config/optimizer_flags.h"
+#include "common/config/job_settings.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
 namespace {
 
-// They decide the tensors, the optimizer's state, or which examples a slot holds and their values.
-constexpr std::array kFixedSettings = {
-    "model",        "classes",     "image_size", "mode",          "slots",
-    "batch_size",   "seed",        "shuffle",    "optimizer",     "feature_scaling",
-    "drop_columns", "categorical", "numeric",    "channel_order", "value_type"};
-// A change in these is at fault only if the training examples turn out to differ.
-constexpr std::array kSettingsOfExamples = {
-    "test_share", "validation_share", "split_seed", "encoding", "skip_bad", "label", "test_data"};
-
-std::string SettingOf(const JobConfig& job, const std::string& name) {
-  if (name == "mode" && job.mode() == "single") return "sync";  // they reach the same states
-  if (name == "feature_scaling" && !job.has_feature_scaling()) return "standard";
-  const auto* field = JobConfig::descriptor()->FindFieldByName(name);
-  if (!JobConfig::GetReflection()->HasField(job, field)) return "unset";
-  std::string value;
-  google::protobuf::TextFormat::PrintFieldValueToString(job, field, -1, &value);
-  std::erase(value, '"');
-  return value.empty() ? "unset" : Printable(value);
+std::vector<std::string> SettingsThatAre(JobFlag::OnResume rule) {
+  return SettingsWhere([&](const JobFlag& entry) { return entry.on_resume() == rule; });
 }
 
-Error ChangedSetting(const char* name, const JobConfig& job, const JobConfig& earlier,
+std::string SettingOf(const JobConfig& job, const std::string& name) {
+  if (name == "mode" && IsSingleProcess(job)) return "sync";  // they reach the same states
+  if (name == "feature_scaling" && !job.has_feature_scaling()) return "standard";
+  const std::string value = HasSetting(job, name) ? SettingText(job, name) : "";
+  return value.empty() ? "unset" : Printable(value, value.size());
+}
+
+Error ChangedSetting(const std::string& name, const JobConfig& job, const JobConfig& earlier,
                      const std::filesystem::path& where) {
   return InputError("--{} is {}, but was {} for {}; leave it as it was, or start a new run", name,
                     SettingOf(job, name), SettingOf(earlier, name), where.string());
@@ -44,11 +33,14 @@ Error ChangedSetting(const char* name, const JobConfig& job, const JobConfig& ea
 
 void RequireSameJob(const JobConfig& job, const JobConfig& earlier,
                     const std::filesystem::path& where) {
-  const auto refuse = [&](const char* name) { return ChangedSetting(name, job, earlier, where); };
-  for (const char* name : kFixedSettings) {
+  const auto refuse = [&](const std::string& name) {
+    return ChangedSetting(name, job, earlier, where);
+  };
+  for (const std::string& name : SettingsThatAre(JobFlag::FIXED)) {
     if (SettingOf(job, name) != SettingOf(earlier, name)) throw refuse(name);
   }
-  // With a momentum the state has one more array, and it holds its sums less their first value.
+  // A momentum adds an array to the state, and Adagrad's accumulator is stored without its initial
+  // value, so neither may change under a checkpoint.
   const auto has_momentum = [](const JobConfig& of) {
     return static_cast<float>(of.momentum()) > 0;
   };
@@ -111,7 +103,7 @@ std::optional<Checkpoint> NewestCheckpointOf(const wire::JobSpec& job,
   if (!MessageDifferencer::Equals(job.train(), saved.train()) ||
       !std::equal(job.tensors().begin(), job.tensors().end(), saved.tensors().begin(),
                   saved.tensors().end(), same)) {
-    for (const char* name : kSettingsOfExamples) {
+    for (const std::string& name : SettingsThatAre(JobFlag::SELECTS_EXAMPLES)) {
       if (SettingOf(job.config(), name) != SettingOf(saved.config(), name))
         throw ChangedSetting(name, job.config(), saved.config(), path);
     }

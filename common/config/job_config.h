@@ -7,6 +7,7 @@
 
 #include "common/config/job.pb.h"
 #include "common/job/limits.h"
+#include "common/job/plan.h"
 
 namespace gradwire {
 
@@ -19,8 +20,19 @@ inline int MaxWorkers(const JobConfig& job) {
 // `workers`, or the nearest count that --min_workers and --max_workers allow.
 int AllowedWorkers(const JobConfig& job, int workers);
 
+// --mode sets two things: when gradients are applied, and in which processes.
+enum class Topology {
+  kSingleProcess,    // one process computes and applies every gradient, with sync consistency
+  kParameterServer,  // workers send their gradients to servers
+};
+Topology TopologyOf(const JobConfig& job);
+Consistency ConsistencyOf(const JobConfig& job);
+
+inline bool IsSingleProcess(const JobConfig& job) {
+  return TopologyOf(job) == Topology::kSingleProcess;
+}
 inline bool AppliesOnArrival(const JobConfig& job) {
-  return job.mode() == "async" || job.mode() == "ssp";
+  return ConsistencyOf(job) != Consistency::kSync;
 }
 inline bool SavesCheckpoints(const JobConfig& job) {
   return !job.has_checkpoint_every() || job.checkpoint_every() > 0;

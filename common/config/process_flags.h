@@ -6,11 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "common/telemetry/progress.h"
-#include "common/transport/address.h"
-#include "common/transport/credentials.h"
+#include "common/net/address.h"
+#include "common/net/credentials.h"
 
 namespace gradwire {
+
+enum class ProgressStyle { kBar, kLines, kNone };
 
 // Where this host has the files that the job names, if not in the same place. Empty otherwise.
 struct LocalFiles {

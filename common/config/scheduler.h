@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/transport/address.h"
+#include "common/net/address.h"
 
 namespace gradwire {
 

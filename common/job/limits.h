@@ -1,4 +1,4 @@
-// What a job may not exceed. docs/limits.md lists these for users.
+// What a job may not exceed. job.proto repeats those that bound a flag.
 #pragma once
 
 #include <cstddef>

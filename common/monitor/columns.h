@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/monitor/host_sample.pb.h"
+#include "common/wire/host_sample.pb.h"
 
 namespace gradwire {
 

@@ -8,7 +8,7 @@
 
 #include "common/base/file_descriptor.h"
 #include "common/monitor/columns.h"
-#include "common/monitor/host_sample.pb.h"
+#include "common/wire/host_sample.pb.h"
 
 namespace gradwire {
 

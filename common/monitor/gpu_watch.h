@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "common/monitor/host_sample.pb.h"
+#include "common/wire/host_sample.pb.h"
 
 namespace gradwire {
 

@@ -122,16 +122,6 @@ wire::HostSample SampleOver(double seconds, const HostCounters& counted) {
   return sample;
 }
 
-Traffic SumTraffic(const wire::HostSample& sample, bool loopback) {
-  Traffic traffic;
-  for (const wire::HostSample::Interface& interface : sample.interfaces()) {
-    if (interface.loopback() != loopback || interface.layered()) continue;
-    traffic.received += interface.received();
-    traffic.sent += interface.sent();
-  }
-  return traffic;
-}
-
 }  // namespace
 
 HostSampler::HostSampler(const std::filesystem::path& root)
@@ -159,11 +149,13 @@ wire::HostSample HostSampler::Sample() {
 wire::HostSample HostSampler::SinceBoot() const { return SampleOver(reader_.Uptime(), counters_); }
 
 Traffic NetworkTraffic(const wire::HostSample& sample) {
-  return SumTraffic(sample, /*loopback=*/false);
-}
-
-Traffic LoopbackTraffic(const wire::HostSample& sample) {
-  return SumTraffic(sample, /*loopback=*/true);
+  Traffic traffic;
+  for (const wire::HostSample::Interface& interface : sample.interfaces()) {
+    if (interface.loopback() || interface.layered()) continue;
+    traffic.received += interface.received();
+    traffic.sent += interface.sent();
+  }
+  return traffic;
 }
 
 }  // namespace gradwire

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "common/monitor/host_counters.h"
-#include "common/monitor/host_sample.pb.h"
+#include "common/wire/host_sample.pb.h"
 
 namespace gradwire {
 
@@ -38,6 +38,5 @@ struct Traffic {
 
 // To and from other hosts: without loopback, and with each byte counted once.
 Traffic NetworkTraffic(const wire::HostSample& sample);
-Traffic LoopbackTraffic(const wire::HostSample& sample);
 
 }  // namespace gradwire

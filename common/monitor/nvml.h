@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "common/monitor/host_sample.pb.h"
+#include "common/wire/host_sample.pb.h"
 
 namespace gradwire {
 

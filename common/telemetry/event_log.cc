@@ -2,7 +2,7 @@
 
 #include <fstream>
 
-#include "common/telemetry/json.h"
+#include "common/telemetry/event_json.h"
 
 namespace gradwire {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "common/monitor/host_sample.pb.h"
+#include "common/wire/host_sample.pb.h"
 
 namespace gradwire {
 

@@ -6,8 +6,6 @@
 
 namespace gradwire {
 
-enum class ProgressStyle { kBar, kLines, kNone };
-
 struct Progress {
   int64_t step = 0;  // steps done
   int64_t steps = 1;

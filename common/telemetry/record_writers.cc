@@ -14,7 +14,7 @@
 #include "common/files/append_file.h"
 #include "common/files/run_directory.h"
 #include "common/files/whole_file.h"
-#include "common/telemetry/json.h"
+#include "common/telemetry/event_json.h"
 
 namespace gradwire {
 namespace {

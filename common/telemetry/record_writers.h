@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <memory>
 
+#include "common/telemetry/board.h"
 #include "common/telemetry/record.h"
-#include "common/tensorboard/board.h"
 
 namespace gradwire {
 

@@ -25,7 +25,7 @@ namespace {
 
 std::string DescribeJob(const JobConfig& config, const JobPlan& plan, size_t parameters) {
   const std::string threads = Counted(config.threads(), "thread");
-  const std::string processes = config.mode() == "single"
+  const std::string processes = IsSingleProcess(config)
                                     ? threads
                                     : fmt::format("{} ps, {} with {} each", config.servers(),
                                                   Counted(config.workers(), "worker"), threads);
@@ -95,7 +95,7 @@ void RunRecorder::OnResumed(const checkpoint::Manifest& start, bool had_ended) {
   if (events.empty() ? had_ended || start.step() > 0 : events.back().kind == "end") {
     return OnEvent("resume", "resuming from " + NameOf(start));
   }
-  Log({"loss", job_.config().mode() == "single" ? "the process died" : "ps 0 died"});
+  Log({"loss", IsSingleProcess(job_.config()) ? "the process died" : "ps 0 died"});
   OnEvent("recovery", "resuming from " + NameOf(start));
 }
 

@@ -78,7 +78,7 @@ class RunRecorder {
   size_t announced_;  // of the diagnoses
   bool has_trained_ = false;
   double clock_read_at_ = 0;
-  Metronome redraw_{0.1};
+  PeriodicTimer redraw_{0.1};
   int64_t inspected_step_;
   std::map<int, std::string> devices_;  // by worker: the last one announced
 };

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "common/files/run_directory.h"
+#include "common/telemetry/board.h"
 #include "common/telemetry/job_monitor.h"
 #include "common/telemetry/record_queue.h"
-#include "common/tensorboard/board.h"
 
 namespace gradwire {
 

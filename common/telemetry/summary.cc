@@ -10,7 +10,7 @@
 #include "common/base/text.h"
 #include "common/config/job_config.h"
 #include "common/telemetry/bottleneck.h"
-#include "common/telemetry/json.h"
+#include "common/telemetry/event_json.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -85,8 +85,8 @@ Json GpusJson(const GpuRecords& gpus) {
 }
 
 std::optional<Bottleneck> BottleneckOf(const Summary& summary) {
-  return FindBottleneck(summary.processes, summary.config.mode() == "async", summary.train_seconds,
-                        summary.steps);
+  return FindBottleneck(summary.processes, ConsistencyOf(summary.config) == Consistency::kAsync,
+                        summary.train_seconds, summary.steps);
 }
 
 // A row for each process, up to a screenful.

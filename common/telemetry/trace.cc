@@ -8,7 +8,7 @@
 
 #include <fmt/core.h>
 
-#include "common/telemetry/json.h"
+#include "common/telemetry/event_json.h"
 
 namespace gradwire {
 

@@ -85,7 +85,7 @@ class Dialer : public Endpoint {
   std::deque<Packet> inbox_;
   size_t unacknowledged_bytes_ = 0;
   double last_sent_at_ = 0;
-  Metronome tending_{kPollSeconds};
+  PeriodicTimer tending_{kPollSeconds};
 };
 
 }  // namespace gradwire

@@ -57,8 +57,8 @@ class Listener : public Endpoint {
   std::unordered_map<Route, Peer> peers_;
   std::unordered_map<std::string, Route> admitted_;  // by connection
   std::map<std::string, Stranger> strangers_;        // likewise
-  Metronome sweeps_{kPollSeconds};
-  Metronome acknowledgements_{kAcknowledgeSeconds};
+  PeriodicTimer sweeps_{kPollSeconds};
+  PeriodicTimer acknowledgements_{kAcknowledgeSeconds};
 };
 
 }  // namespace gradwire

@@ -17,7 +17,7 @@
 
 #include <zmq.hpp>
 
-#include "common/transport/credentials.h"
+#include "common/net/credentials.h"
 
 namespace gradwire {
 

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "common/transport/address.h"
-#include "common/transport/credentials.h"
+#include "common/net/address.h"
+#include "common/net/credentials.h"
 
 namespace gradwire {
 

@@ -12,7 +12,7 @@
 
 #include "common/base/arithmetic.h"
 #include "common/base/error.h"
-#include "common/transport/credentials.h"
+#include "common/net/credentials.h"
 
 namespace gradwire {
 namespace {

@@ -11,7 +11,7 @@
 #include <span>
 
 #include "common/base/file_descriptor.h"
-#include "common/transport/payload.h"
+#include "common/wire/payload.h"
 #include "common/wire/wire.pb.h"
 
 namespace gradwire {

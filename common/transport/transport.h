@@ -18,11 +18,11 @@
 #include <zmq.hpp>
 
 #include "common/base/file_descriptor.h"
-#include "common/transport/address.h"
-#include "common/transport/credentials.h"
+#include "common/net/address.h"
+#include "common/net/credentials.h"
 #include "common/transport/dialer.h"
 #include "common/transport/endpoint.h"
-#include "common/transport/payload.h"
+#include "common/wire/payload.h"
 #include "common/wire/wire.pb.h"
 
 namespace gradwire {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/config/job.pb.h"
-#include "common/transport/payload.h"
+#include "common/wire/payload.h"
 
 namespace gradwire {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/text.h"
+#include "common/config/job_config.h"
 
 namespace gradwire {
 
@@ -66,8 +67,7 @@ Error FromWire(const wire::Abort& abort) {
 JobPlan PlanOf(const wire::JobSpec& job) {
   const JobConfig& config = job.config();
   JobPlan plan;
-  if (config.mode() == "async") plan.consistency = Consistency::kAsync;
-  if (config.mode() == "ssp") plan.consistency = Consistency::kSsp;
+  plan.consistency = ConsistencyOf(config);
   plan.staleness = config.staleness();
   plan.backup_workers = config.backup_workers();
   plan.checkpoint_every = config.checkpoint_every();

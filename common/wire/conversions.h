@@ -16,7 +16,7 @@
 namespace gradwire {
 
 // Raise it with any change to wire.proto, or to what a message means.
-inline constexpr uint32_t kProtocolVersion = 7;
+inline constexpr uint32_t kProtocolVersion = 8;
 
 wire::Lease ToWire(const Lease& lease);
 wire::Request ToWire(const Request& request);

@@ -8,7 +8,7 @@
 
 #include "cli/agent/child_process.h"
 #include "common/base/clock.h"
-#include "common/transport/address.h"
+#include "common/net/address.h"
 
 namespace gradwire {
 

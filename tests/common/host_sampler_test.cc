@@ -135,7 +135,6 @@ TEST_F(HostSamplerTest, KeepsLoopbackBondsVlansAndBridgesOutOfTheNetworkTotal) {
   };
   Change("net/dev", table(0), table(300));
   EXPECT_EQ(BytesReceived(), 300);
-  EXPECT_EQ(Amount(LoopbackTraffic(sample_).received), 300);
   EXPECT_EQ(sample_.interfaces_size(), 5);
 }
 

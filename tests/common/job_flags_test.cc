@@ -3,6 +3,7 @@
 #include <gflags/gflags.h>
 
 #include "common/config/job_config.h"
+#include "common/config/job_settings.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
 
@@ -20,6 +21,21 @@ TEST(JobFlags, TakeEverySpellingAndSetNothingElse) {
                 .ShortDebugString(),
             "batch_size: 5 weight_decay: 0.5 seed: 0 shuffle: false");
   EXPECT_TRUE(JobFrom({"--shuffle", "--lr", "1"}).shuffle());
+}
+
+TEST(JobFlags, EachHasHelpAndThoseThatCountProcessesKeepToTheLimits) {
+  EXPECT_THAT(SettingsWhere([](const JobFlag& entry) { return entry.help().empty(); }),
+              testing::IsEmpty());
+  for (const char* name : {"workers", "min_workers", "max_workers", "backup_workers"})
+    EXPECT_EQ(FlagOf(name).max(), kMaxWorkers) << name;
+  EXPECT_EQ(FlagOf("servers").max(), kMaxServers);
+  EXPECT_EQ(FlagOf("threads").max(), kMaxThreads);
+}
+
+TEST(JobFlags, KeepEveryDigitOfANumber) {
+  const JobConfig job = JobFrom({"--lr=0.30000000000000004", "--seed=18446744073709551615"});
+  EXPECT_THAT(ToArguments(job),
+              testing::ElementsAre("--lr=0.30000000000000004", "--seed=18446744073709551615"));
 }
 
 TEST(JobFlags, ReadNumbersWithLeadingZerosAsDecimal) {

@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
 #include "models/kernels/gpu/cuda/compiler.h"
-#include "ps/optimizers/array_math.h"
-#include "ps/optimizers/device_optimizer.h"
-#include "ps/optimizers/settings.h"
+#include "optim/array_math.h"
+#include "optim/device_optimizer.h"
+#include "optim/settings.h"
 
 namespace gradwire::gpu::cuda {
 namespace {

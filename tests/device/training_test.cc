@@ -1,13 +1,13 @@
 #include <gmock/gmock.h>
 
-#include "common/config/optimizer_flags.h"
+#include "common/config/job_settings.h"
 #include "common/tensors/random_weights.h"
-#include "models/builtin_models.h"
-#include "ps/optimizers/device_optimizer.h"
-#include "ps/optimizers/restraints.h"
-#include "ps/optimizers/settings.h"
+#include "optim/device_optimizer.h"
+#include "optim/restraints.h"
+#include "optim/settings.h"
 #include "tests/device/altered_device.h"
 #include "tests/device/on_device.h"
+#include "tests/models/builtin_models.h"
 #include "tests/models/trial.h"
 #include "tests/support/errors.h"
 

@@ -2,7 +2,7 @@
 #include <glog/logging.h>
 
 #include "common/config/scheduler.h"
-#include "common/transport/address.h"
+#include "common/net/address.h"
 #include "tests/fuzz/target.h"
 
 namespace gradwire {

@@ -5,7 +5,7 @@
 
 #include "common/config/process_flags.h"
 #include "common/wire/wire.pb.h"
-#include "ps/lead_server.h"
+#include "ps/lead/lead_server.h"
 
 namespace gradwire {
 

@@ -69,7 +69,7 @@ Seeds LeadSeeds() {
   return seeds;
 }
 
-// What FurtherServer asks of its Shard: the state is loaded first, and then all else may come.
+// What FollowerServer asks of its Shard: the state is loaded first, and then all else may come.
 void ReadAsFurtherShard(std::string_view input) {
   Trace trace;
   const unsigned variant = TakeByte(input);

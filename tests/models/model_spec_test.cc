@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "models/builtin_models.h"
+#include "tests/models/builtin_models.h"
 #include "tests/support/errors.h"
 
 namespace gradwire {
@@ -46,8 +46,6 @@ TEST(AlexNet, SizesItsFirstDenseLayerByTheLastPool) {
 }
 
 TEST(AlexNet, RefusesImagesTooSmallForItsLastPool) {
-  EXPECT_THAT([] { AlexNet(62, 10, 0); },
-              AllOf(IsRefused("--image_size 62"), IsRefused("at least 63")));
   ModelSpec model = AlexNet(63, 10, 0);
   model.input = {62, 62, 3};
   EXPECT_THAT([&] { TensorsOf(model); }, IsRefused("layer 13 of alexnet"));

@@ -11,8 +11,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "models/builtin_models.h"
 #include "tests/models/allocation_counter.h"
+#include "tests/models/builtin_models.h"
 #include "tests/models/trial.h"
 
 namespace gradwire {

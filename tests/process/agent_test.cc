@@ -4,7 +4,7 @@
 #include "cli/agent/file_cache.h"
 #include "cli/agent/run_mirror.h"
 #include "cli/cluster/cluster_config.h"
-#include "cli/job_layout.h"
+#include "cli/launch/job_layout.h"
 #include "common/files/whole_file.h"
 #include "tests/process/harness.h"
 #include "tests/support/errors.h"

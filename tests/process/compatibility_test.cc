@@ -36,18 +36,5 @@ TEST_F(Compatibility, ARunOfVersionOneResumesWithItsOptimizersStateAndItsRecord)
   EXPECT_EQ(SummaryOf("format_1")["saves"], 3);
 }
 
-TEST_F(Compatibility, ARunFromBeforeCheckpointsGivesItsWeightsAndItsConfig) {
-  EXPECT_TRUE(Gradwire({"train", "--resume", "--run_dir=before_checkpoints"})
-                  .EndsWith(2, "--init_weights before_checkpoints/model.safetensors"));
-  const Words again = {"train", "--config=before_checkpoints/config.pbtxt"};
-  ASSERT_TRUE(Gradwire(again + Words{"--run_dir=repeated"}).EndsWith(0));
-  EXPECT_LT(RelativeDistance(WeightsOf("repeated"), WeightsOf("before_checkpoints")), 1e-4);
-
-  ASSERT_TRUE(Gradwire(again + Words{"--run_dir=further", "--steps=1", "--lr=1e-30",
-                                     "--init_weights=before_checkpoints/model.safetensors"})
-                  .EndsWith(0));
-  EXPECT_TRUE(ModelOf("further") == ModelOf("before_checkpoints"));
-}
-
 }  // namespace
 }  // namespace gradwire

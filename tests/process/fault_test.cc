@@ -1,8 +1,8 @@
 // One fault at a time, on jobs that were started by hand.
 #include <numeric>
 
+#include "common/control/control_client.h"
 #include "common/job/chunks.h"
-#include "common/transport/membership.h"
 #include "common/wire/conversions.h"
 #include "tests/process/hand_started.h"
 #include "worker/learner.h"
@@ -19,7 +19,7 @@ class WorkerFault : public LiveJobTest {
   void PushToOneShardAndGo(const std::vector<Address>& shards, int shard) {
     Transport transport({});
     ProcessMonitor monitor(wire::WORKER);
-    Membership membership(transport, monitor, {wire::WORKER, 1, shards, 60});
+    ControlClient membership(transport, monitor, {wire::WORKER, 1, shards, 60});
     membership.TakePart([&](const wire::Welcome& welcome) {
       const wire::JobSpec& job = welcome.job();
       DataSplits data;
@@ -100,7 +100,7 @@ TEST_F(WorkerFault, AJoinerThatIsSlowToGetReadyHoldsUpNobody) {
   ASSERT_TRUE(Begin(kSmallAdamJob + Words{"--max_workers=2"}, /*shards=*/1, /*workers=*/1));
   Transport transport({});
   ProcessMonitor monitor(wire::WORKER);
-  Membership joiner(transport, monitor, {wire::WORKER, std::nullopt, {lead_}, 60});
+  ControlClient joiner(transport, monitor, {wire::WORKER, std::nullopt, {lead_}, 60});
   joiner.TakePart([&](const wire::Welcome& /*welcome*/) { EXPECT_TRUE(Advances()); });
   EXPECT_EQ(Events("loss"), 0);
 }

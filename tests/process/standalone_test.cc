@@ -1,7 +1,7 @@
 // gradwire-ps and gradwire-worker, started by hand.
 #include <fmt/core.h>
 
-#include "common/transport/membership.h"
+#include "common/control/control_client.h"
 #include "common/wire/conversions.h"
 #include "tests/process/hand_started.h"
 #include "tests/support/idx_files.h"
@@ -179,7 +179,7 @@ TEST_F(Standalone, AWorkerThatLivesButDoesNoWorkIsNamed) {
   Program healthy = Worker({"--task_index=0"});
   Transport transport({});
   ProcessMonitor monitor(wire::WORKER);
-  Membership idler(transport, monitor, {wire::WORKER, 1, {lead_}, 60});
+  ControlClient idler(transport, monitor, {wire::WORKER, 1, {lead_}, 60});
   idler.TakePart([&](const wire::Welcome& welcome) {
     Socket socket = Socket::Connect(transport, lead_);
     wire::Header ready;

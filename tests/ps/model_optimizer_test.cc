@@ -1,8 +1,8 @@
-#include "ps/optimizers/model_optimizer.h"
+#include "optim/model_optimizer.h"
 
 #include <gmock/gmock.h>
 
-#include "ps/optimizers/restraints.h"
+#include "optim/restraints.h"
 
 namespace gradwire {
 namespace {

@@ -7,8 +7,8 @@
 #include <google/protobuf/text_format.h>
 
 #include "common/base/random.h"
-#include "ps/optimizers/optimizer.h"
-#include "ps/optimizers/settings.h"
+#include "optim/optimizer.h"
+#include "optim/settings.h"
 
 namespace gradwire {
 namespace {

@@ -1,4 +1,4 @@
-#include "ps/optimizers/optimizer.h"
+#include "optim/optimizer.h"
 
 #include <cmath>
 #include <vector>

@@ -1,4 +1,4 @@
-#include "ps/parameter_store.h"
+#include "ps/shard/parameter_store.h"
 
 #include <algorithm>
 #include <atomic>

@@ -1,4 +1,4 @@
-#include "ps/roster.h"
+#include "ps/rules/membership.h"
 
 #include "common/wire/conversions.h"
 #include "tests/support/errors.h"

@@ -1,8 +1,8 @@
-#include "ps/optimizers/settings.h"
+#include "optim/settings.h"
 
 #include <google/protobuf/text_format.h>
 
-#include "common/config/optimizer_flags.h"
+#include "common/config/job_settings.h"
 #include "common/wire/conversions.h"
 #include "tests/support/errors.h"
 

@@ -1,4 +1,4 @@
-#include "ps/shard.h"
+#include "ps/shard/dense_table.h"
 
 #include <poll.h>
 

@@ -1,4 +1,4 @@
-#include "ps/task_pool.h"
+#include "ps/shard/task_pool.h"
 
 #include <poll.h>
 

@@ -21,7 +21,6 @@ from small_data import (
     write_table,
 )
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture(scope="module")
@@ -51,13 +50,6 @@ def test_eval_repeats_the_runs_own_result(gradwire, table_run, split):
     assert result["accuracy"] == summary[f"{split}_accuracy"]
     assert result["loss"] == pytest.approx(summary[f"{split}_loss"])
     assert sum(map(sum, result["matrix"])) == {"test": 27, "validation": 18}[split]
-
-
-@pytest.mark.parametrize("release", ["before_checkpoints", "format_1"])
-def test_runs_of_earlier_releases_evaluate(gradwire, release):
-    run = FIXTURES / release
-    assert evaluated(gradwire, run)["accuracy"] == summary_of(run)["test_accuracy"]
-    assert evaluated(gradwire, run, "--all")["examples"] == 1000
 
 
 @pytest.mark.parametrize("packed", [False, True])

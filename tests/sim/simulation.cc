@@ -11,8 +11,8 @@
 #include <set>
 #include "client/exchange/client_rules.h"
 #include "common/base/random.h"
-#include "ps/coordinator.h"
-#include "ps/shard_rules.h"
+#include "ps/rules/coordinator.h"
+#include "ps/rules/shard_rules.h"
 
 namespace gradwire {
 namespace {

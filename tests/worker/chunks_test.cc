@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "models/builtin_models.h"
+#include "tests/models/builtin_models.h"
 
 namespace gradwire {
 namespace {

@@ -1,0 +1,187 @@
+// gradwire guard: the parent of one rank or server of `gradwire run`. A user's program may start
+// others, which may leave its process group and lose their parents. They all come to the guard,
+// which kills them when the program ends or the agent has gone.
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <set>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "cli/agent/process_table.h"
+#include "cli/agent/program_processes.h"
+#include "cli/commands/commands.h"
+#include "common/base/stop.h"
+
+namespace gradwire {
+namespace {
+
+ChildProcess StartGuarded(const agent::Program& program) {
+  for (const std::string& name : program.unset()) unsetenv(name.c_str());
+  // In this process, since its own PATH is the one that is searched.
+  for (const auto& [name, value] : program.environment()) setenv(name.c_str(), value.c_str(), 1);
+  setenv("PWD", program.folder().c_str(), 1);
+  const FileDescriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  return ChildProcess({.command = {program.command().begin(), program.command().end()},
+                       .descriptors = {{STDIN_FILENO, nothing.get()}},
+                       .folder = program.folder(),
+                       .detach_from_terminal = true,
+                       .default_signals = true});
+}
+
+void ReapAllBut(pid_t program) {
+  while (true) {
+    siginfo_t ended{};
+    waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT);
+    if (ended.si_pid == 0 || ended.si_pid == program) return;
+    waitpid(ended.si_pid, nullptr, 0);
+  }
+}
+
+// The program's process group, and its way from a signal to its end. A process that heeds SIGINT or
+// SIGTERM may be saving, so it is waited for, even if a wrapper script above it has died at once.
+// One that ignores the signal has not learnt of the stop, and a long wait would gain nothing.
+class GuardedGroup {
+ public:
+  GuardedGroup(pid_t group, double grace_seconds) : group_(group), grace_seconds_(grace_seconds) {}
+
+  void Signal(int signal) {
+    if (signal == SIGUSR1) return SignalHandlersOf(signal);
+    if (signal == SIGINT || signal == SIGTERM) return Stop(signal);
+    if (signal == SIGKILL) heeding_.clear();
+    kill(-group_, signal);
+  }
+
+  bool stopping() const { return stop_signal_ != 0; }
+
+  // Call it often. Sends the next signal when that is due, and returns whether a process may be
+  // saving.
+  bool Poll() {
+    constexpr double kSecondsOfIgnoredInterrupt = 3;
+    if (!stopping()) return false;
+    PostponeStop();
+    std::erase_if(heeding_, [](const ProcessEntry& process) {
+      const std::optional<ProcessEntry> now = LookUpProcess(process.pid);
+      return !now || now->ended || now->start_ticks != process.start_ticks;
+    });
+    if (!heeding_.empty()) unheeded_.Restart();
+    if (stop_signal_ == SIGINT && unheeded_.Waited() > kSecondsOfIgnoredInterrupt) Stop(SIGTERM);
+    // A moment after the launcher, if that is waiting too, since it can tell the user.
+    if (unheeded_.Waited() > kStopGraceSeconds || stopped_.Waited() > grace_seconds_ + 1)
+      Signal(SIGKILL);
+    return !heeding_.empty();
+  }
+
+ private:
+  std::vector<ProcessEntry> Members() const {
+    std::vector<ProcessEntry> members = ProcessTable().DescendantsOf(getpid());
+    std::erase_if(members, [&](const ProcessEntry& process) { return process.group != group_; });
+    return members;
+  }
+
+  void Stop(int signal) {
+    if (stop_signal_ == SIGTERM) return;  // a second one might cut a save short
+    if (std::exchange(stop_signal_, signal) == 0) stopped_.Restart();
+    unheeded_.Restart();
+    heeding_ = Members();
+    std::erase_if(heeding_, [&](const ProcessEntry& process) { return process.Ignores(signal); });
+    kill(-group_, signal);
+  }
+
+  // It would kill the others. A forked helper, such as a data loader, has only inherited its
+  // handler.
+  void SignalHandlersOf(int signal) const {
+    std::set<pid_t> served;
+    for (const ProcessEntry& process : Members()) {  // parents come first
+      if (!served.contains(process.parent)) {
+        if (!process.Catches(signal)) continue;
+        kill(process.pid, signal);
+      }
+      served.insert(process.pid);
+    }
+  }
+
+  const pid_t group_;
+  const double grace_seconds_;
+  int stop_signal_ = 0;
+  std::vector<ProcessEntry> heeding_;
+  WaitTimer stopped_;
+  WaitTimer unheeded_;
+};
+
+// Passes signals on until the program has ended.
+ChildProcess::Exit AwaitGuarded(ChildProcess& program, double grace_seconds) {
+  std::signal(SIGCHLD, [](int /*signal*/) {});  // cuts the wait short
+  GuardedGroup group(program.pid(), grace_seconds);
+  for (pollfd line{kGuardLineDescriptor, POLLIN};;) {
+    const std::optional<ChildProcess::Exit> exit = program.Poll();
+    // A signal to the whole job may end a wrapper script a moment before it comes here.
+    if (exit && exit->signal == SIGTERM && !group.stopping()) StopBehind(JobError("it was killed"));
+    if (StopRequest() != nullptr && !group.stopping()) group.Signal(SIGTERM);
+    if (!group.Poll() && exit) return *exit;
+    ReapAllBut(program.pid());
+    if (poll(&line, 1, 100) != 1) continue;
+    char signal = SIGKILL;
+    if (read(line.fd, &signal, 1) != 1) line.fd = -1;
+    group.Signal(signal);
+  }
+}
+
+// Only children are signalled, as their ids stay theirs until they are reaped here. Their own
+// children are this process's in the next round.
+void KillDescendants() {
+  constexpr double kSecondsToDie = 60;  // a process may be stuck in a driver
+  for (WaitTimer timer; timer.Waited() < kSecondsToDie;) {
+    const pid_t reaped = waitpid(-1, nullptr, WNOHANG);
+    if (reaped < 0) return;
+    if (reaped > 0) continue;
+    for (const ProcessEntry& process : ProcessTable().DescendantsOf(getpid())) {
+      if (process.parent == getpid()) kill(process.pid, SIGKILL);
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+}
+
+}  // namespace
+
+int GuardCommand(Arguments /*arguments*/) {
+  agent::Program program;
+  if (lseek(kGuardOrderDescriptor, 0, SEEK_SET) != 0 ||
+      !program.ParseFromFileDescriptor(kGuardOrderDescriptor) || program.command().empty()) {
+    throw InputError("only a launcher runs this; see gradwire run --help");
+  }
+  close(kGuardOrderDescriptor);
+  fcntl(kGuardLineDescriptor, F_SETFD, FD_CLOEXEC);
+  prctl(PR_SET_NAME, "gradwire-guard");  // so that it survives a `killall -9 gradwire`
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  StopGracefullyFromNowOn();
+
+  agent::ProgramExit told;
+  const std::optional<Error> error = ErrorFrom([&] {
+    ChildProcess child = StartGuarded(program);
+    const ChildProcess::Exit exit = AwaitGuarded(child, program.grace_seconds());
+    told.set_status(exit.status);
+    told.set_signal(exit.signal);
+  });
+  told.set_clock(Now());
+  if (error) {
+    told.set_status(kExitBadInput);
+    told.set_not_started(error->what());
+  }
+  KillDescendants();
+
+  rusage used{};
+  getrusage(RUSAGE_CHILDREN, &used);
+  told.set_cpu_seconds(static_cast<double>(used.ru_utime.tv_sec + used.ru_stime.tv_sec) +
+                       static_cast<double>(used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6);
+  told.set_peak_rss_mb(static_cast<double>(used.ru_maxrss) / 1024);
+  return told.SerializeToFileDescriptor(kGuardLineDescriptor) ? 0 : kExitJobFailed;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,117 @@
+// gradwire predict: a run's model's classes and probabilities for data without labels.
+#include <algorithm>
+#include <utility>
+
+#include <gflags/gflags.h>
+
+#include "cli/commands/commands.h"
+#include "cli/inference/classifier.h"
+#include "cli/inference/other_data.h"
+#include "cli/inference/output.h"
+#include "cli/inference/predict_inputs.h"
+#include "common/base/console.h"
+#include "common/base/json.h"
+#include "common/config/job_flags.h"
+#include "data/data_limits.h"
+
+DEFINE_int32(top, 1, "how many classes to give for each example");
+
+namespace gradwire {
+namespace {
+
+// Prints as it goes, in constant memory, and nothing before the first answer.
+class PredictionPrinter {
+ public:
+  PredictionPrinter(const DataSchema& schema, int top) : schema_(schema), top_(top) {}
+
+  // `index` is that within the input, unless the input is one image.
+  void Add(const std::string& input, std::optional<int64_t> index,
+           const Classifier::Answer& answer) {
+    constexpr size_t kBytesHeld = 16 << 10;
+    const bool first = !std::exchange(begun_, true);
+    if (FLAGS_json) {
+      text_.append(first ? "[\n" : ",\n").append(JsonRow(input, index, answer));
+    } else {
+      text_.append(first ? CsvHeader() : "").append(CsvRow(input, index, answer));
+    }
+    if (text_.size() > kBytesHeld) PrintResult(std::exchange(text_, {}));
+  }
+
+  void Finish() { PrintResult(FLAGS_json ? text_ + "\n]\n" : text_); }
+
+ private:
+  std::string CsvHeader() const {
+    std::string header = "input,index,class,probability";
+    for (int rank = 2; rank <= top_; ++rank)
+      header += fmt::format(",class_{0},probability_{0}", rank);
+    return header + '\n';
+  }
+
+  std::string CsvRow(const std::string& input, std::optional<int64_t> index,
+                     const Classifier::Answer& answer) const {
+    std::string row = SpreadsheetCell(input) + ',' + (index ? std::to_string(*index) : "");
+    for (const int label : answer.Top(top_)) {
+      row += fmt::format(",{},{:.6g}", SpreadsheetCell(ClassNameOf(schema_, label)),
+                         answer.probabilities[label]);
+    }
+    return row + '\n';
+  }
+
+  std::string JsonRow(const std::string& input, std::optional<int64_t> index,
+                      const Classifier::Answer& answer) const {
+    Json classes = Json::array();
+    for (const int label : answer.Top(top_)) {
+      classes.push_back({{"class", ClassNameOf(schema_, label)},
+                         {"label", label},
+                         {"probability", answer.probabilities[label]}});
+    }
+    return JsonText({{"input", input}, {"index", index ? Json(*index) : Json()}, {"top", classes}});
+  }
+
+  const DataSchema& schema_;
+  const int top_;
+  bool begun_ = false;
+  std::string text_;
+};
+
+}  // namespace
+
+int PredictCommand(Arguments arguments) {
+  const OperandCommand command{
+      "gradwire predict",
+      "RUN FILES...",
+      2,
+      SIZE_MAX,
+      "Prints, as CSV, the class that the model in a run directory gives each example. FILES are\n"
+      "images, folders of them, tables, or any other data. They need no labels.",
+      Classifier::Flags(
+          {{"top", "give this many classes for each example (default: 1)"},
+           {"json", "print JSON instead"},
+           {"split", "test (default), validation or train, of data that has splits"}}),
+      {"runs/first cat.jpg photos/ --top 3", "runs/penguins new_birds.csv > species.csv"}};
+  const auto operands = ParseOperands(command, arguments);
+  if (!operands) return 0;
+  RequireInRange("top", FLAGS_top, 1, kMaxClasses);
+  const JobConfig flags = JobFromFlags();
+  const TrainedModel model = OpenTrainedModel(operands->front());
+  const std::vector<PredictInput> inputs = FindPredictInputs(std::span(*operands).subspan(1));
+  Classifier classifier(model, flags);
+  PredictionPrinter printer(model.schema, std::min(FLAGS_top, model.model.classes));
+  for (const PredictInput& input : inputs) {
+    Reading reading = ReadingOfOtherData(model, flags);
+    reading.needs_labels = false;
+    const bool images = !input.images.empty();
+    const auto data = classifier.Prepare(input.Open(model, reading),
+                                         images ? input.images[0].string() : input.data);
+    SayWhatWasRead(reading);
+    if (reading.skipped > 0 && !images) Say("The index counts only the examples that are left");
+    classifier.Classify(*data, data->size(), [&](const Classifier::Answer& answer) {
+      if (images) return printer.Add(input.images[answer.label], std::nullopt, answer);
+      printer.Add(input.data, answer.index, answer);
+    });
+  }
+  printer.Finish();
+  return 0;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,123 @@
+#include "cli/commands/python_commands.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <sstream>
+#include <thread>
+
+#include "cli/agent/child_process.h"
+#include "cli/commands/commands.h"
+#include "cli/launch/resources.h"
+#include "common/base/clock.h"
+#include "common/base/console.h"
+#include "common/base/stop.h"
+#include "common/base/text.h"
+
+namespace gradwire {
+namespace {
+
+bool CanExecute(const std::filesystem::path& file) {
+  std::error_code unreadable;
+  return is_regular_file(file, unreadable) && access(file.c_str(), X_OK) == 0;
+}
+
+// Finds `name` as a shell would, except in the working folder. Empty if there is none.
+std::string FindExecutable(const std::string& name) {
+  if (name.find('/') != std::string::npos) return CanExecute(name) ? name : "";
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(path != nullptr ? path : "/usr/bin:/bin");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const std::filesystem::path file = std::filesystem::path(folder) / name;
+    if (file.is_absolute() && CanExecute(file)) return file;
+  }
+  return "";
+}
+
+std::string FindInterpreter(std::string_view subcommand) {
+  if (const char* chosen = std::getenv("GRADWIRE_PYTHON"); chosen != nullptr && *chosen != 0) {
+    if (std::string found = FindExecutable(chosen); !found.empty()) return found;
+    throw JobError(
+        "gradwire {} needs Python, but GRADWIRE_PYTHON is '{}', which is no program; "
+        "correct or unset it",
+        subcommand, Printable(chosen));
+  }
+  // scripts/setup_python.sh leaves this link to its environment.
+  const std::filesystem::path ours = ProgramFolder().parent_path() / "python/bin/python3";
+  if (CanExecute(ours)) return ours;
+  if (std::string found = FindExecutable("python3"); !found.empty()) return found;
+  throw JobError(
+      "gradwire {} needs Python 3.10 or later, and there is none; install python3 (in a clone, run "
+      "scripts/setup_python.sh), or set GRADWIRE_PYTHON",
+      subcommand);
+}
+
+std::vector<std::string> PythonCommandLine(const char* subcommand, Arguments arguments) {
+  const std::string interpreter = FindInterpreter(subcommand);
+  const std::string launcher = ResourceFolder("python") / "launch.py";
+  if (access(launcher.c_str(), R_OK) != 0) {
+    throw JobError("gradwire {} cannot read {}; install all of gradwire, not only its programs",
+                   subcommand, launcher);
+  }
+  std::vector<std::string> command = {interpreter, launcher, ProgramFolder() / "gradwire",
+                                      subcommand};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  return command;
+}
+
+[[noreturn]] void BecomePython(const char* subcommand, Arguments arguments) {
+  const std::vector<std::string> command = PythonCommandLine(subcommand, arguments);
+  // They are meant for the jobs that it starts.
+  for (const int signal : kSaveSignals) std::signal(signal, SIG_IGN);
+  // The stop signals are blocked for our own watcher, and would stay so across the exec.
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  ReplaceThisProcess(command);
+}
+
+void WriteReport(const std::filesystem::path& run_dir) {
+  constexpr double kMostSeconds = 600;
+  ThrowIfStopped();
+  const Pipe output;
+  const std::vector<std::string> arguments = {absolute(run_dir)};
+  ChildProcess python({.command = PythonCommandLine("report", arguments),
+                       .descriptors = {{STDOUT_FILENO, output.write_end.get()},
+                                       {STDERR_FILENO, output.write_end.get()}}});
+  std::string said;
+  std::optional<ChildProcess::Exit> exit;
+  for (WaitTimer timer; !exit;) {
+    if (timer.Waited() > kMostSeconds) throw JobError("it took over {:g} s", kMostSeconds);
+    ThrowIfStopped();
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    exit = python.Poll();
+    said += ReadAvailable(output.read_end);
+  }
+  if (exit->status == 0) return;
+  constexpr std::string_view kSpeaker = "gradwire: ";
+  std::string cause = LastLine(said);
+  if (cause.starts_with(kSpeaker)) cause.erase(0, kSpeaker.size());
+  if (cause.empty()) cause = fmt::format("Python exited with status {}", exit->status);
+  throw JobError("{}", cause);
+}
+
+}  // namespace
+
+int CompareCommand(Arguments arguments) { BecomePython("compare", arguments); }
+int ReportCommand(Arguments arguments) { BecomePython("report", arguments); }
+int SweepCommand(Arguments arguments) { BecomePython("sweep", arguments); }
+int TuneCommand(Arguments arguments) { BecomePython("tune", arguments); }
+
+void TryToReportOn(const std::filesystem::path& run_dir) {
+  const std::optional<Error> error = ErrorFrom([&] {
+    WriteReport(run_dir);
+    PrintResult(fmt::format("Report in      {}\n", (run_dir / "report.html").string()));
+  });
+  if (!error) return;
+  Say(fmt::format("No report was made: {}. To make it later: gradwire report {}", error->what(),
+                  Printable(run_dir.string())));
+}
+
+}  // namespace gradwire

@@ -1,0 +1,224 @@
+#include "cli/commands/run_command.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include <gflags/gflags.h>
+
+#include "cli/commands/commands.h"
+#include "cli/commands/python_commands.h"
+#include "cli/jobs/detach.h"
+#include "cli/launch/exported_values.h"
+#include "cli/launch/framework.h"
+#include "cli/launch/job_layout.h"
+#include "cli/launch/program_launcher.h"
+#include "common/base/console.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/config/job_config.h"
+#include "common/config/job_flags.h"
+#include "common/files/run_directory.h"
+
+DEFINE_string(set, "", "NAME=VALUE for the program's config, beside the job flags; repeatable");
+DEFINE_string(export, "", "or -x: NAME or NAME=VALUE, a variable for every rank; repeatable");
+DEFINE_int32(gpus_per_worker, 0, "each rank's own GPUs (default: a share, with --device cuda)");
+DEFINE_string(framework, "", "a plug-in that sets another framework's variables and command");
+DEFINE_bool(list_frameworks, false, "list the plug-ins");
+DECLARE_bool(report);
+
+namespace gradwire {
+namespace {
+
+struct RunArguments {
+  std::vector<std::string> flags;
+  std::vector<std::string> settings;
+  std::vector<std::string> exports;
+  std::vector<std::string> command;
+};
+
+// Takes out what gflags cannot hold: the command, and flags that may be repeated.
+RunArguments SplitRunArguments(Arguments arguments) {
+  RunArguments split;
+  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
+    if (*word == "--") {
+      split.command.assign(word + 1, arguments.end());
+      break;
+    }
+    const std::string name = word->substr(0, word->find('='));
+    const bool sets = name == "--set" || name == "-set";
+    if (!sets && name != "-x" && name != "--export" && name != "-export") {
+      split.flags.push_back(*word);
+      continue;
+    }
+    const bool joined = name != *word;
+    if (!joined && (++word == arguments.end() || word->starts_with("--")))
+      throw InputError("{} needs a value; see gradwire run --help", name);
+    (sets ? split.settings : split.exports)
+        .push_back(joined ? word->substr(name.size() + 1) : *word);
+  }
+  return split;
+}
+
+Json SettingValue(const std::string& text) {
+  if (Lowercase(text) == "true" || Lowercase(text) == "false") return Lowercase(text) == "true";
+  if (text.find_first_not_of("0123456789+-.eE") != std::string::npos) return text;
+  if (Json number = Json::parse(text, nullptr, false); number.is_number()) return number;
+  char* end = nullptr;
+  const double number = std::strtod(text.c_str(), &end);  // JSON has no ".5"
+  return text.find('.') != std::string::npos && *end == 0 && std::isfinite(number) ? Json(number)
+                                                                                   : Json(text);
+}
+
+std::string ConfigJson(const JobConfig& flags, const std::vector<std::string>& settings) {
+  constexpr size_t kMostBytes = 100'000;  // Linux allows one variable 128 KiB
+  Json config = Json::object();
+  for (const std::string& argument : ToArguments(flags)) {
+    const size_t equals = argument.find('=');
+    const std::string name = argument.substr(2, equals - 2);
+    const std::string value = argument.substr(equals + 1);
+    const std::string type = gflags::GetCommandLineFlagInfoOrDie(name.c_str()).type;
+    config[name] = type == "string"   ? Json(value)
+                   : type == "double" ? Json(std::strtod(value.c_str(), nullptr))
+                                      : SettingValue(value);
+  }
+  for (const std::string& setting : settings) {
+    const size_t equals = setting.find('=');
+    if (equals == 0 || equals == std::string::npos)
+      throw InputError("--set is '{}'; write NAME=VALUE, as in --set hidden=128",
+                       Printable(setting));
+    config[setting.substr(0, equals)] = SettingValue(setting.substr(equals + 1));
+  }
+  std::string text = JsonText(config);
+  if (text.size() > kMostBytes)
+    throw InputError("the settings take {} bytes, and the limit is {}; put them in a file",
+                     text.size(), kMostBytes);
+  return text;
+}
+
+std::map<std::string, std::string> PassedVariables(const std::vector<std::string>& exports) {
+  std::map<std::string, std::string> variables;
+  for (const std::string& entry : exports) {
+    const std::string name = entry.substr(0, entry.find('='));
+    if (!IsVariableName(name))
+      throw InputError("-x is '{}'; write NAME or NAME=VALUE", Printable(entry));
+    const std::optional<std::string> value =
+        name != entry ? entry.substr(name.size() + 1) : ExportedValue(name);
+    if (!value)
+      throw InputError("-x names {0}, which is not set; export it, or write -x {0}=VALUE", name);
+    variables[name] = *value;
+  }
+  return variables;
+}
+
+// Ranges hold as for `train`, but which names there are is for the program to say.
+void CheckProgramFlags(JobConfig flags) {
+  flags.clear_mode();
+  if (flags.servers() == 0) flags.clear_servers();
+  CheckJob(flags);
+  if (flags.has_min_workers() || flags.has_max_workers()) {
+    throw InputError(
+        "the ranks of a program cannot come and go; give --workers in place of --min_workers and "
+        "--max_workers");
+  }
+}
+
+// The client applies it to every table of gradients.
+void PassOnCompression(ProgramJob& job) {
+  if (job.flags.has_topk() && job.flags.compress() != "topk")
+    Say("--topk has no effect without --compress topk");
+  job.passed_variables["GRADWIRE_COMPRESS"] = job.flags.compress();
+  job.passed_variables["GRADWIRE_TOPK"] = fmt::format("{}", job.flags.topk());
+}
+
+// Each host keeps its count of ranks, but they are consecutive. Scripts for torchrun and mpirun
+// rely on that, as in device = RANK % GPUS.
+void NumberRanksHostByHost(ProgramJob& job) {
+  if (job.cluster.worker_hosts.empty()) return;
+  std::vector<int> hosts(job.workers);
+  for (int rank = 0; rank < job.workers; ++rank) hosts[rank] = HostOfWorker(job.cluster, rank);
+  std::ranges::sort(hosts);
+  job.cluster.worker_hosts = hosts;
+}
+
+void CountProcesses(ProgramJob& job) {
+  const Framework& framework = job.framework;
+  const int most = framework.has_max_workers() ? framework.max_workers() : kMaxWorkers;
+  JobConfig counts = WithWorkersFor(job.cluster, job.flags);
+  job.workers =
+      counts.has_workers() ? counts.workers() : std::min(most, framework.default_workers());
+  if (job.workers > most)
+    throw InputError("{} takes at most {}, not {}; lower --workers", framework.name(),
+                     Counted(most, "worker"), job.workers);
+  job.servers = counts.has_servers()   ? counts.servers()
+                : framework.has_name() ? framework.servers()
+                                       : 1;
+  counts.set_workers(job.workers);
+  counts.set_servers(job.servers);
+  DropIdleHosts(counts, job.cluster);
+  if (framework.has_name()) NumberRanksHostByHost(job);
+  RequireInRange("gpus_per_worker", FLAGS_gpus_per_worker, 0, 64);
+  job.gpus_per_worker =
+      FlagGiven("gpus_per_worker") ? FLAGS_gpus_per_worker : framework.gpus_per_worker();
+}
+
+}  // namespace
+
+std::optional<ProgramJob> ProgramJobFrom(Arguments arguments) {
+  const Command command{
+      "gradwire run",
+      "Starts servers and copies of the command that follows --, on this host or on those of -H.\n"
+      "The job flags that you give reach the program as its config; their defaults are its own.",
+      {{"Program flags", {"set", "export", "gpus_per_worker", "framework", "list_frameworks"}},
+       ClusterFlagGroup(),
+       {"Launcher flags", {"run_dir", "detach", "report", "progress", "encrypt", "start_timeout"}},
+       JobFlags()},
+      {"--workers 4 --lr 0.1 --set hidden=128 -- python3 train.py",
+       "-H node0,node1 --framework pytorch-ddp -- python3 ddp.py"}};
+  const RunArguments split = SplitRunArguments(arguments);
+  if (!split.flags.empty() && !split.flags[0].starts_with('-')) {
+    throw InputError("'{0}' is not a flag; put -- before the command, as in gradwire run -- {0}",
+                     Printable(split.flags[0]));
+  }
+  if (!ParseFlags(command, split.flags)) return std::nullopt;
+  if (FLAGS_list_frameworks) {
+    PrintResult(FrameworkTable());
+    return std::nullopt;
+  }
+  ProgramJob job{.command = split.command,
+                 .framework = FlagGiven("framework") ? FindFramework(FLAGS_framework) : Framework(),
+                 .flags = UncheckedJobFromFlags(),
+                 .passed_variables = PassedVariables(split.exports),
+                 .cluster = ReadCluster(ClusterFlagsGiven()),
+                 .options = ProcessOptionsFromFlags()};
+  if (FrameworkCommand(job.framework, job.command, {}).empty()) {
+    throw InputError(
+        "there is no command to run; give it after --, as in gradwire run -- python3 train.py");
+  }
+  CheckProgramFlags(job.flags);
+  job.config_json = ConfigJson(job.flags, split.settings);
+  PassOnCompression(job);
+  CountProcesses(job);
+  return job;
+}
+
+int RunCommand(Arguments arguments) {
+  std::optional<ProgramJob> asked = ProgramJobFrom(arguments);
+  if (!asked) return 0;
+  ProgramJob& job = *asked;
+  job.options.credentials.token = NewToken();
+  if (job.options.run_dir.empty()) job.options.run_dir = RunDirectory::NewPath();
+  if (ErrorFrom([&] { RunDirectory::RequireUnused(job.options.run_dir); })) {
+    throw InputError("{} already holds a run; choose another --run_dir",
+                     job.options.run_dir.string());
+  }
+  if (DetachRequested()) return Detach("run", arguments, job.options.run_dir);
+  const std::optional<Error> error = ErrorFrom([&] { LaunchProgram(job); });
+  std::error_code unreadable;
+  if (FLAGS_report && exists(RunDirectory(job.options.run_dir).config(), unreadable)) {
+    TryToReportOn(job.options.run_dir);
+  }
+  if (error) throw Error(*error);
+  return 0;
+}
+
+}  // namespace gradwire

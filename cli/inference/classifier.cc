@@ -1,0 +1,103 @@
+#include "cli/inference/classifier.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "cli/inference/output.h"
+#include "common/base/console.h"
+#include "common/base/host.h"
+#include "common/base/text.h"
+#include "common/config/command_line.h"
+#include "common/config/job_config.h"
+#include "data/read_examples.h"
+#include "models/kernels/gpu/open_device.h"
+#include "models/network.h"
+
+namespace gradwire {
+
+std::vector<int> Classifier::Answer::Top(int count) const {
+  std::vector<int> labels(probabilities.size());
+  std::iota(labels.begin(), labels.end(), 0);
+  const auto end = labels.begin() + std::min<ptrdiff_t>(count, std::ssize(labels));
+  std::partial_sort(labels.begin(), end, labels.end(), [&](int a, int b) {
+    return std::pair(-probabilities[a], a) < std::pair(-probabilities[b], b);
+  });
+  labels.erase(end, labels.end());
+  return labels;
+}
+
+std::vector<OperandCommand::Flag> Classifier::Flags(std::vector<OperandCommand::Flag> own) {
+  own.insert(
+      own.end(),
+      {{"skip_bad", "skip and count corrupt records and images"},
+       {"encoding", "of text files, by iconv's name (default: UTF-8; the run's for its own)"},
+       {"channel_order", "of a Caffe database: bgr or rgb (default: the run's, or bgr)"},
+       {"value_type", "of a TFRecord's raw bytes, such as uint8 or float32 (default: found)"},
+       {"device", "cpu (default), cuda or opencl"},
+       {"batch_size", "examples computed at once (default: the run's)"},
+       {"threads", "to compute and decode with (default: all cores)"}});
+  return own;
+}
+
+Classifier::Classifier(const TrainedModel& model, const JobConfig& flags)
+    : model_(model),
+      batch_size_(std::max(1, (flags.has_batch_size() ? flags : model.job).batch_size())),
+      threads_(flags.threads() > 0 ? flags.threads() : UsableCores()) {
+  if (!flags.has_device() || flags.device() == "cpu") return;
+  RequireOneOf("device", flags.device(), kDevices);
+  device_ = gpu::OpenDevice(flags.device(), 0, {.tf32 = model.job.tf32()});
+  Say(fmt::format("Computing on {}", gpu::Describe(device_->info())));
+}
+
+std::shared_ptr<const Dataset> Classifier::Prepare(std::shared_ptr<const Dataset> data,
+                                                   const std::string& name) const {
+  // Images can be resized, but a vector's values each have a meaning of their own.
+  const ImageShape trained{model_.schema.height(), model_.schema.width(), model_.schema.channels()};
+  const ImageShape given = data->shape();
+  if (trained.size() > 0 && given != trained && (IsVectorShape(given) || IsVectorShape(trained))) {
+    throw InputError("the examples of '{}' are {}, and the model's were {}; give data of that kind",
+                     Printable(name), ExampleShapeText(given), ExampleShapeText(trained));
+  }
+  return model_.Prepare(std::move(data));
+}
+
+Score Classifier::Classify(const Dataset& data, int64_t count,
+                           const std::function<void(const Answer&)>& take) {
+  const NetworkOptions options{.max_batch = static_cast<int>(std::min<int64_t>(batch_size_, count)),
+                               .threads = threads_,
+                               .device = device_.get()};
+  const size_t needed = (device_ ? 0 : Network::MemoryNeeded(model_.model, options)) +
+                        options.max_batch * data.shape().size() * sizeof(float);
+  if (needed > UsableMemoryBytes()) {
+    throw InputError("batches of {} would need {}, more than this host has; lower --batch_size",
+                     WithCommas(options.max_batch), BytesText(static_cast<double>(needed)));
+  }
+  FloatBuffer unused_gradient(model_.weights.size());
+  Network network(model_.model, options, model_.weights.span(), unused_gradient.span());
+  NetworkHooks hooks;
+  const int classes = model_.model.classes;
+  Score score;
+  std::vector<int32_t> labels;
+  ForEachBatch(data, count, options.max_batch, threads_, [&](int64_t first, const Batch& batch) {
+    labels.assign(batch.labels.begin(), batch.labels.end());
+    for (int32_t& label : labels) label = std::min(label, classes - 1);
+    score += network.Forward({batch.inputs, labels, batch.noise_keys}, Pass::kEvaluation, hooks);
+    const std::span<const float> all = network.Probabilities();
+    for (int i = 0; i < batch.size(); ++i) {
+      const Answer answer{first + i, batch.labels[i],
+                          all.subspan(static_cast<size_t>(i) * classes, classes)};
+      if (!std::ranges::all_of(answer.probabilities, [](float p) { return std::isfinite(p); })) {
+        throw InputError(
+            "the model's output for the example at index {} is not finite; check that example's "
+            "values, and that the run did not diverge",
+            answer.index);
+      }
+      take(answer);
+    }
+  });
+  return score;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,134 @@
+#include "cli/inference/other_data.h"
+
+#include <utility>
+
+#include <gflags/gflags.h>
+
+#include "cli/inference/output.h"
+#include "common/base/console.h"
+#include "common/base/text.h"
+#include "common/config/command_line.h"
+#include "data/data_format.h"
+
+DEFINE_string(split, "", "test, validation or train");
+
+namespace gradwire {
+namespace {
+
+class RedAndBlueSwapped : public Dataset {
+ public:
+  explicit RedAndBlueSwapped(std::shared_ptr<const Dataset> source) : source_(std::move(source)) {}
+
+  int64_t size() const override { return source_->size(); }
+  ImageShape shape() const override { return source_->shape(); }
+  int classes() const override { return source_->classes(); }
+  uint64_t fingerprint() const override { return ~source_->fingerprint(); }
+  int32_t LabelOf(int64_t index) const override { return source_->LabelOf(index); }
+  bool streams() const override { return source_->streams(); }
+  int32_t Read(int64_t index, std::span<float> values) const override {
+    const int32_t label = source_->Read(index, values);
+    for (size_t red = 0; red < values.size(); red += 3) std::swap(values[red], values[red + 2]);
+    return label;
+  }
+
+ private:
+  const std::shared_ptr<const Dataset> source_;
+};
+
+Error NoSuchSplit(const std::string& data) {
+  return InputError("'{}' has no {} split; leave out --split", Printable(data), FLAGS_split);
+}
+
+ChosenSplit OpenOtherBuiltInData(const TrainedModel& model, const std::string& name,
+                                 const Reading& reading) {
+  DataRequest request = model.OwnData();
+  request.data = name;
+  request.test_data.clear();
+  request.reading = reading;
+  const DataSplits splits = OpenData(request);
+  if (FLAGS_split == "train" || (FLAGS_split.empty() && !splits.test))
+    return {splits.train, "train"};
+  if (FLAGS_split == "validation" || !splits.test) throw NoSuchSplit(name);
+  return {splits.test, "test"};
+}
+
+ChosenSplit OpenOtherPath(const std::string& path, Reading& reading) {
+  const DataSource source = FindDataAt(path, "data", "the path of a file or a folder", reading);
+  const std::string name = FlagGiven("split")                 ? FLAGS_split
+                           : StandsForTestSplit(path, source) ? "test"
+                                                              : "train";
+  const std::optional<SplitSource>& own = name == "test"    ? source.test
+                                          : name == "train" ? source.train
+                                                            : source.validation;
+  if (!own && !source.train) throw NoSuchSplit(path);
+  const std::shared_ptr<const Dataset> all = (own ? own : source.train)->read(reading);
+  NoteUnused(source, {source.train, source.test, source.validation}, reading);
+
+  const HoldOut& rows = reading.hold_out;
+  const std::string marked = FlagGiven("split") ? FLAGS_split : "test";
+  const HoldOut::Use use = marked == "test"    ? HoldOut::kTest
+                           : marked == "train" ? HoldOut::kTraining
+                                               : HoldOut::kValidation;
+  // A prediction is for every row, unless a split is asked for.
+  if (rows.Marks(use) && (reading.needs_labels || FlagGiven("split")))
+    return {PartOf(all, rows.marked, use), marked};
+  if (!own) throw NoSuchSplit(path);
+  return {all, name == "train" && !source.test ? "" : name};
+}
+
+// Whether `data` is the run's training split, or what that was cut from.
+bool HoldsTrainingSplit(const std::shared_ptr<const Dataset>& data, const TrainedModel& model) {
+  const HoldOut run = model.OwnData().reading.hold_out;
+  const auto leaves_it = [&](const HoldOut& hold_out) {
+    return PartOf(data, hold_out.UsesOf(data->size()), HoldOut::kTraining)->fingerprint() ==
+           model.schema.trained_on();
+  };
+  return leaves_it({}) || leaves_it(run) || leaves_it({0, run.validation_share, run.seed});
+}
+
+}  // namespace
+
+ChosenSplit OpenOtherData(const TrainedModel& model, const std::string& data, Reading& reading) {
+  if (FlagGiven("split")) RequireOneOf("split", FLAGS_split, {"test", "validation", "train"});
+  ChosenSplit chosen = IsBuiltInData(data) ? OpenOtherBuiltInData(model, data, reading)
+                                           : OpenOtherPath(data, reading);
+  chosen.has_training_examples = HoldsTrainingSplit(chosen.data, model);
+  // For such a run, databases and their packed copies are read in their stored order.
+  if (HasUnknownChannelOrder(model.schema) && !chosen.has_training_examples &&
+      (IsBuiltInData(data) || !(FindLmdbData(data) || FindPackedData(data))))
+    chosen.data = InColourOrderOf(model, chosen.data, reading);
+  return chosen;
+}
+
+std::shared_ptr<const Dataset> InColourOrderOf(const TrainedModel& model,
+                                               std::shared_ptr<const Dataset> data,
+                                               Reading& reading) {
+  if (!HasUnknownChannelOrder(model.schema) || reading.channel_order == "rgb" ||
+      data->shape().channels != 3 || IsVectorShape(data->shape()))
+    return data;
+  if (reading.channel_order.empty()) {
+    if (IsLmdbOfImageFiles(model.job.data())) return data;
+    reading.notes.emplace_back(
+        "The run's database is taken as BGR, as Caffe writes raw colours; if it held RGB, JPEGs or "
+        "PNGs, pass --channel_order rgb");
+  }
+  return std::make_shared<RedAndBlueSwapped>(std::move(data));
+}
+
+Reading ReadingOfOtherData(const TrainedModel& model, const JobConfig& flags) {
+  Reading reading = model.ReadingOfOtherData();
+  reading.skip_bad = flags.skip_bad();
+  if (flags.has_label()) reading.label = flags.label();
+  reading.encoding = flags.encoding();
+  if (flags.has_channel_order()) reading.channel_order = flags.channel_order();
+  reading.value_type = flags.value_type();  // the schema has the run's
+  return reading;
+}
+
+void SayWhatWasRead(const Reading& reading) {
+  for (const std::string& note : reading.notes) Say(note);
+  if (reading.skipped > 0)
+    Say(fmt::format("Skipped {} in all", Counted(reading.skipped, "bad record")));
+}
+
+}  // namespace gradwire

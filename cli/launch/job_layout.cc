@@ -1,0 +1,91 @@
+#include "cli/launch/job_layout.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "common/config/job_config.h"
+#include "common/config/job_flags.h"
+#include "common/telemetry/progress.h"
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+namespace {
+
+void AddFlag(agent::Spawn& spawn, const char* flag, const std::string& value) {
+  if (!value.empty()) spawn.add_arguments(fmt::format("--{}={}", flag, value));
+}
+
+void MakeLead(agent::Spawn& spawn, const JobConfig& job, ProgressStyle progress,
+              const LocalFiles& local) {
+  spawn.set_lead(true);
+  for (const std::string& argument : ToArguments(job)) spawn.add_arguments(argument);
+  AddFlag(spawn, "progress", ProgressFlagValue(progress));
+  AddFlag(spawn, "local_init_weights", local.init_weights);
+  (*spawn.mutable_environment())["COLUMNS"] = std::to_string(StatusLineWidth() + 1);
+}
+
+void RequireWithinMaxSlots(const JobConfig& job, const ClusterConfig& config) {
+  std::map<std::string, int> workers_on;
+  for (int rank = 0; rank < job.workers() && !config.hosts.empty(); ++rank)
+    ++workers_on[config.hosts[HostOfWorker(config, rank)]];
+  for (const auto& [host, most] : config.max_slots) {
+    if (workers_on[host] <= most) continue;
+    throw InputError("{} would get {} workers, and has max_slots={}; lower --workers or its slots",
+                     host, workers_on[host], most);
+  }
+}
+
+}  // namespace
+
+int HostOfWorker(const ClusterConfig& config, int rank) {
+  return config.worker_hosts.empty() ? 0 : config.worker_hosts[rank % config.worker_hosts.size()];
+}
+
+JobConfig WithWorkersFor(const ClusterConfig& config, JobConfig job) {
+  const auto listed = static_cast<int>(config.worker_hosts.size());
+  if (listed > 0 && !FlagGiven("workers")) job.set_workers(AllowedWorkers(job, listed));
+  return job;
+}
+
+void DropIdleHosts(const JobConfig& job, ClusterConfig& config) {
+  int used = std::max(1, job.servers());
+  for (int rank = 0; rank < job.workers(); ++rank)
+    used = std::max(used, HostOfWorker(config, rank) + 1);
+  RequireWithinMaxSlots(job, config);
+  if (used < std::ssize(config.hosts)) config.hosts.resize(used);
+}
+
+agent::Spawn SpawnOf(const JobConfig& job, const ProcessOptions& options, const Placement& place) {
+  agent::Spawn spawn;
+  spawn.set_name(ProcessName(place.role, place.rank));
+  const bool single = IsSingleProcess(job);
+  if (single) {
+    spawn.set_program("gradwire");
+    spawn.add_arguments("train");
+  } else {
+    std::vector<std::string> ps_hosts(place.ps_hosts.size());
+    std::ranges::transform(place.ps_hosts, ps_hosts.begin(), &Address::ToString);
+    spawn.set_program(fmt::format("gradwire-{}", RoleName(place.role)));
+    AddFlag(spawn, "ps_hosts", fmt::format("{}", fmt::join(ps_hosts, ",")));
+    AddFlag(spawn, "task_index", std::to_string(place.rank));
+    AddFlag(spawn, "start_timeout", fmt::format("{}", options.start_timeout));
+    if (const std::optional<bool> encrypt = options.credentials.encrypt)
+      AddFlag(spawn, "encrypt", *encrypt ? "true" : "false");
+    (*spawn.mutable_environment())[kTokenVariable] = options.credentials.token;
+  }
+  if (place.role == wire::PS) {
+    spawn.set_port(place.ps_hosts[place.rank].port);
+    spawn.set_frozen_after(job.worker_timeout());
+  }
+  AddFlag(spawn, "host_name", place.host_name);
+  AddFlag(spawn, "local_data", place.files.data);
+  AddFlag(spawn, "local_test_data", place.files.test_data);
+  if (single || (place.role == wire::PS && place.rank == 0)) {
+    MakeLead(spawn, job, options.progress, place.files);
+    AddFlag(spawn, "resume", options.resume ? "true" : "");
+  }
+  return spawn;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cli/cluster/cluster_config.h"
+#include "cli/launch/framework.pb.h"
+#include "common/base/stop.h"
+#include "common/config/job.pb.h"
+#include "common/config/process_flags.h"
+
+namespace gradwire {
+
+// What `gradwire run` was asked for. Its processes have ids: the ranks' own, then the servers'.
+struct ProgramJob {
+  std::vector<std::string> command;
+  Framework framework;  // empty if none was named
+  JobConfig flags;      // as given
+  std::string config_json;
+  std::map<std::string, std::string> passed_variables;
+  int workers = 0;
+  int servers = 0;
+  int gpus_per_worker = 0;  // 0: an even share, if the job's device is cuda
+  ClusterConfig cluster;
+  ProcessOptions options;
+
+  double StallTimeout() const { return flags.has_stall_timeout() ? flags.stall_timeout() : 600; }
+  // How long a rank that is told to stop may take to save: as long as `train` waits for a save.
+  double GraceSeconds() const { return std::max<double>(StallTimeout(), kStopGraceSeconds); }
+
+  bool IsServer(int id) const { return id >= workers; }
+  // "rank 1", "ps 0"
+  std::string NameOf(int id) const {
+    return IsServer(id) ? "ps " + std::to_string(id - workers) : "rank " + std::to_string(id);
+  }
+};
+
+}  // namespace gradwire

@@ -1,0 +1,72 @@
+#include "cli/launch/program_output.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "common/base/console.h"
+#include "common/base/text.h"
+
+namespace gradwire {
+namespace {
+
+// A reader that has had enough does not end the job.
+void WriteToReader(int descriptor, std::string_view text) {
+  ShowStatusLine("");
+  FlushConsole();
+  while (!text.empty()) {
+    const ssize_t written = write(descriptor, text.data(), text.size());
+    if (written < 0 && errno != EINTR && errno != EAGAIN) return;
+    if (pollfd room{descriptor, POLLOUT}; written < 0) poll(&room, 1, 100);
+    text.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+}
+
+}  // namespace
+
+ProgramOutput::ProgramOutput(const std::string& name, const std::filesystem::path& run_dir,
+                             RunRecords& records)
+    : records_(records),
+      prefix_("[" + name + "] "),
+      out_{STDOUT_FILENO, LeadsToLogFile(STDOUT_FILENO)},
+      err_{STDERR_FILENO, LeadsToLogFile(STDERR_FILENO)} {
+  std::string file = name + ".log";
+  std::ranges::replace(file, ' ', '-');
+  log_ = run_dir / "logs" / file;
+  records_.Post(0, record::Output{log_});  // a process that prints nothing has a log too
+}
+
+void ProgramOutput::Take(const agent::News::Item& item) {
+  Relay(out_, item.out(), item.has_exit());
+  Relay(err_, item.err(), item.has_exit());
+}
+
+void ProgramOutput::Relay(Stream& stream, const std::string& bytes, bool ended) {
+  constexpr size_t kLinesKept = 10;
+  constexpr size_t kBytesKeptOfLine = 1000;
+  std::string shown;
+  std::string logged;
+  const LineSplitter::Taker take = [&](std::string_view line) {
+    shown.append(prefix_).append(line) += '\n';
+    logged.append(line) += '\n';
+    if (!line.empty()) stream.last.emplace_back(line.substr(0, kBytesKeptOfLine));
+    if (stream.last.size() > kLinesKept) stream.last.pop_front();
+  };
+  stream.splitter.Add(bytes, take);
+  if (ended) stream.splitter.Finish(take);
+  if (shown.empty()) return;
+  stream.to_log_file ? RelayToStderr(std::move(shown)) : WriteToReader(stream.descriptor, shown);
+  records_.Post(0, record::Output{log_, std::move(logged)});
+}
+
+std::string ProgramOutput::LastLines() const {
+  std::string text;
+  for (const std::string& line : (err_.last.empty() ? out_ : err_).last)
+    text += "\n    " + Printable(line, 500);
+  return text;
+}
+
+}  // namespace gradwire

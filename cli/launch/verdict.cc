@@ -1,0 +1,71 @@
+#include "cli/launch/verdict.h"
+
+#include <algorithm>
+#include <csignal>
+#include <span>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+
+namespace gradwire {
+
+void Verdict::OnBlame(int rank, int64_t blamed) {
+  if (blamed < 0 || blamed >= ranks_ || blamed == rank || processes_[rank].blames) return;
+  processes_[rank].blames = static_cast<int>(blamed);
+}
+
+void Verdict::OnExit(int id, const agent::ProgramExit& exit) {
+  processes_[id].exit = exit;
+  ended_.push_back(id);
+}
+
+bool Verdict::AnyRankRuns() const {
+  return std::ranges::count_if(ended_, [&](int id) { return id < ranks_; }) < ranks_;
+}
+
+bool Verdict::AllConnected() const {
+  return std::ranges::all_of(std::span(processes_).first(ranks_), &Process::connected);
+}
+
+std::optional<int> Verdict::Culprit() const {
+  const bool any_connected = std::ranges::any_of(processes_, &Process::connected);
+  std::optional<int> rank;
+  std::optional<int> server;
+  for (const int id : ended_) {
+    const Process& process = processes_[id];
+    const int status = process.exit.value_or(agent::ProgramExit()).status();
+    if (id < ranks_) {
+      if (!rank && (status != 0 || (any_connected && !process.connected))) rank = id;
+    } else if (status > kExitSignalBase) {
+      return id;  // no rank can have done that
+    } else if (status != 0 && !server) {
+      server = id;
+    }
+  }
+  if (!rank) return server;
+  int culprit = *rank;
+  // Bounded, since ranks may blame each other.
+  for (int hops = 0; hops < ranks_; ++hops) {
+    const std::optional<int> blamed = processes_[culprit].blames;
+    if (!blamed) return culprit;
+    culprit = *blamed;
+  }
+  return rank;
+}
+
+std::string Verdict::WhatHappenedTo(int culprit) const {
+  const Process& process = processes_[culprit];
+  if (!process.exit) return "left the job or fell silent while the others still needed it";
+  const agent::ProgramExit& exit = *process.exit;
+  if (exit.signal() != 0) {
+    return fmt::format(
+        "was killed by {}{}", SignalName(exit.signal()),
+        exit.signal() == SIGKILL ? " (if nobody sent that, the host ran out of memory)" : "");
+  }
+  if (exit.status() != 0) return fmt::format("exited with status {}", exit.status());
+  return process.connected
+             ? "exited with status 0 while the others still needed it"
+             : "exited with status 0 without ever connecting, while the others waited for it";
+}
+
+}  // namespace gradwire

@@ -1,0 +1,304 @@
+#include "common/control/control_client.h"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <utility>
+
+#include <algorithm>
+#include "common/base/console.h"
+#include "common/base/host.h"
+#include "common/base/program.h"
+#include "common/base/stop.h"
+#include "common/base/text.h"
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+namespace {
+
+// When a further shard goes, shard 0 soon says why, or that the job is simply over.
+constexpr double kSecondsForShardZeroToTell = 2;
+// Until the welcome brings the job's own.
+constexpr double kTimeoutBeforeWelcome = 30;
+
+// A lost connection is the first sign of a death, and the job stands still until that is certain.
+// A worker that is taken for dead simply joins again, but for a shard the job would go back.
+double PatienceOf(wire::Role role) { return role == wire::PS ? 1 : 0; }
+
+}  // namespace
+
+ControlClient::ControlClient(Transport& transport, ProcessMonitor& monitor, Options options)
+    : transport_(transport), monitor_(monitor), options_(std::move(options)) {
+  for (const Address& shard : options_.shards) Resolve(shard);  // a misspelt host fails here
+  monitor_.set_samples_host(false);                             // until shard 0 asks
+  thread_ = std::thread(&ControlClient::Run, this);
+}
+
+ControlClient::~ControlClient() {
+  leaving_ = true;
+  thread_.join();
+  monitor_.CarryOver(transport_.bytes_sent(), transport_.bytes_received());
+}
+
+ControlClient::Options ControlClient::OptionsFor(wire::Role role, const ProcessOptions& process) {
+  return {role, process.task_index, process.ps_hosts, process.start_timeout, process.host_name};
+}
+
+bool ControlClient::Await(const std::function<bool()>& condition) {
+  while (JobRuns()) {
+    ThrowIfStopped();
+    std::unique_lock lock(mutex_);
+    if (condition()) return true;
+    changed_.wait_for(lock, std::chrono::duration<double>(kPollSeconds));
+  }
+  return false;
+}
+
+bool ControlClient::AwaitShards() {
+  return Await([&] { return shards_answer_; });
+}
+
+bool ControlClient::JobRuns() {
+  if (!ended_) return true;
+  const std::lock_guard lock(mutex_);
+  if (job_error_) throw Error(*job_error_);
+  return false;
+}
+
+std::optional<ControlClient::Options> ControlClient::TakePart(
+    const std::function<void(const wire::Welcome&)>& work) {
+  StopGracefullyFromNowOn();
+  std::optional<wire::Welcome> welcome;
+  std::optional<Error> error = ErrorFrom([&] {
+    Await([&] { return (welcome = welcome_).has_value(); });
+    if (welcome) return work(*welcome);
+    Say("The job has completed without this process");
+  });
+  if (!error) return std::nullopt;
+  if (const Error* stop = StopRequest()) error = *stop;
+
+  if (const std::lock_guard lock(mutex_); out_of_touch_ && !IsStop(*error)) {
+    Say(fmt::format("Lost touch with the job, as {}", error->what()));
+    Options again = options_;
+    again.lost_because = error->what();
+    if (welcome) {
+      again.run_id = welcome->run_id();
+      again.rejoin_timeout = welcome->job().config().rejoin_timeout();
+    }
+    return again;
+  }
+  Fail(*error);
+  throw Error(*error);
+}
+
+void ControlClient::Fail(const Error& error) {
+  const std::lock_guard lock(mutex_);
+  own_error_ = error;
+}
+
+void ControlClient::Run() {
+  if (const std::optional<Error> error = ErrorFrom([&] { KeepInTouch(); })) {
+    End(error);
+    Fail(*error);
+  }
+  SayGoodbye();
+  sockets_.clear();
+}
+
+void ControlClient::KeepInTouch() {
+  sockets_.push_back(Socket::Connect(transport_, options_.shards[0], PatienceOf(options_.role)));
+  links_.emplace_back();
+  PeriodicTimer beat(kBeatSeconds);
+  while (!leaving_ && !ended_) {
+    Socket::Wait(sockets_);
+    for (int shard = 0; shard < std::ssize(links_) && !ended_; ++shard) {
+      // Events first: a shard's last words are then heard before its closing is judged.
+      while (const auto event = sockets_[shard].NextEvent()) OnEvent(shard, *event);
+      Hear(shard);
+      if (!ended_) CheckDeadlines(shard);
+    }
+    if (!beat.Due()) continue;
+    if (!ended_) CheckDataStreams();
+    for (int shard = 0; shard < std::ssize(links_); ++shard) SendBeat(shard);
+  }
+}
+
+void ControlClient::OnEvent(int shard, Socket::Event event) {
+  Link& link = links_[shard];
+  switch (event) {
+    case Socket::Event::kConnected:
+      link.connected = true;
+      return shard == 0 ? SendHello() : SendBeat(shard);
+    case Socket::Event::kClosed:
+      link.closed.emplace();
+      return;
+    case Socket::Event::kOtherToken:
+      throw InputError(
+          "{} refused this process's token, so it runs another job; give every process "
+          "of a job the same GRADWIRE_TOKEN, or none with --no_auth",
+          NameOf(shard));
+    case Socket::Event::kOtherUser:
+      throw InputError(
+          "{} has no token, so it admits only its own user on its own host; give every process "
+          "of a job the same GRADWIRE_TOKEN",
+          NameOf(shard));
+    case Socket::Event::kHungUp:
+      throw InputError(
+          "{} hangs up on this process; give every process of a job the same "
+          "GRADWIRE_TOKEN and --encrypt",
+          NameOf(shard));
+    case Socket::Event::kNotUnderstood:
+      throw InputError(
+          "the program at {} is not a gradwire ps of this version with the same --encrypt; check "
+          "--ps_hosts, and give that flag one value everywhere",
+          options_.shards[shard].ToString());
+  }
+}
+
+void ControlClient::Hear(int shard) {
+  bool given_up = false;  // judged last, as the job may have ended since
+  while (const auto message = sockets_[shard].Receive()) {
+    const wire::Header& header = message->header;
+    if (header.abort().lead_stopped()) TellLauncher({LauncherNote::kDismissed});
+    if (header.has_abort()) throw FromWire(header.abort());
+    if (header.has_finish()) return End(std::nullopt);
+    links_[shard].answered = true;
+    links_[shard].silence.Restart();
+    given_up |= header.has_given_up();
+    if (header.has_welcome() && !timeout_) OnWelcome(header);
+    if (header.has_beat() && shard == 0) OnBeatOfLead(header.beat());
+
+    const std::lock_guard lock(mutex_);
+    shards_answer_ = timeout_ && std::ranges::all_of(links_, &Link::answered);
+    changed_.notify_all();
+  }
+  if (given_up) LoseTouch(NameOf(0) + " took this process for dead");
+}
+
+void ControlClient::OnBeatOfLead(const wire::Beat& beat) {
+  waiting_for_ = Printable(beat.waiting_for());
+  monitor_.set_samples_host(beat.sample_host());
+  echo_.emplace();
+  echo_->set_sent(beat.clock());
+  echo_->set_received(Now());
+}
+
+void ControlClient::OnWelcome(const wire::Header& header) {
+  if (header.welcome().job().config().trace()) monitor_.trace().Enable();
+  monitor_.WatchGpusOf(header.welcome().job().config());
+  transport_.set_job_id(header.job_id());
+  transport_.set_tcp_only(header.welcome().job().config().transport() == "tcp");
+  timeout_ = header.welcome().job().config().worker_timeout();
+  while (options_.role == wire::WORKER && sockets_.size() < options_.shards.size()) {
+    sockets_.push_back(
+        Socket::Connect(transport_, options_.shards[sockets_.size()], PatienceOf(options_.role)));
+    links_.emplace_back();
+  }
+  const std::lock_guard lock(mutex_);
+  welcome_ = header.welcome();
+  changed_.notify_all();
+}
+
+void ControlClient::CheckDeadlines(int shard) {
+  Link& link = links_[shard];
+  const double grace = shard == 0 ? 0 : kSecondsForShardZeroToTell;
+  if (link.closed && link.closed->Waited() >= grace) {
+    return LoseTouch(NameOf(shard) + " closed its connection");
+  }
+
+  const double silence = link.silence.Waited();
+  if (shard == 0 && !link.answered) {
+    const bool rejoining = !options_.lost_because.empty();
+    if (rejoining && silence > options_.rejoin_timeout) {
+      throw JobError(
+          "{}, and the job did not come back within {:g} s; see ps 0's output, and start it again "
+          "with --resume",
+          options_.lost_because, options_.rejoin_timeout);
+    }
+    if (!rejoining && silence > options_.start_timeout) {
+      throw JobError(
+          "{} did not answer within {:g} s; start it, check --ps_hosts and any firewall, "
+          "or raise --start_timeout",
+          NameOf(0), options_.start_timeout);
+    }
+    waiting_for_ = NameOf(0);
+  } else if (silence > timeout_.value_or(kTimeoutBeforeWelcome) + grace) {
+    const std::string cause =
+        fmt::format("{} has been silent for {:.0f} s", NameOf(shard), silence);
+    if (link.answered) return LoseTouch(cause);
+    throw JobError("{}; check that its host is up and reachable, or raise --worker_timeout", cause);
+  }
+  if (shard == 0) notice_.WaitingFor(waiting_for_);
+}
+
+// Shard 0 has time to tell of a better cause first.
+void ControlClient::CheckDataStreams() {
+  if (!data_lost_ && transport_.HasLostAStream()) data_lost_.emplace();
+  if (data_lost_ && data_lost_->Waited() >= kSecondsForShardZeroToTell)
+    LoseTouch("a data connection was down for too long");
+}
+
+void ControlClient::LoseTouch(const std::string& cause) {
+  if (const std::lock_guard lock(mutex_); !ended_) out_of_touch_ = true;
+  End(JobError("{}", cause));
+}
+
+void ControlClient::SendHello() {
+  wire::Header header;
+  wire::Hello& hello = *header.mutable_hello();
+  hello.set_version(GRADWIRE_VERSION);
+  hello.set_role(options_.role);
+  hello.set_rank(options_.rank.value_or(-1));
+  hello.set_shards(static_cast<int>(options_.shards.size()));
+  hello.set_host(options_.host_name);
+  hello.set_pid(getpid());
+  hello.set_run_id(options_.run_id);
+  hello.set_device(options_.device);
+  const Cores cores = CoresOfThisProcess();
+  hello.set_core_set(cores.set);
+  hello.set_cores(cores.count);
+  hello.set_core_quota(cores.quota);
+  sockets_[0].Send(header);
+}
+
+void ControlClient::SendBeat(int shard) {
+  if (!links_[shard].connected || links_[shard].closed) return;
+  wire::Header header;
+  header.mutable_beat()->set_shard(shard);
+  if (shard == 0) *header.mutable_beat()->mutable_sample() = TakeSample();
+  if (shard == 0) header.mutable_beat()->set_save(TakeSaveRequest());
+  sockets_[shard].Send(header);
+}
+
+void ControlClient::SayGoodbye() {
+  const std::lock_guard lock(mutex_);
+  if (links_.empty() || !links_[0].connected || links_[0].closed || out_of_touch_) return;
+  wire::Header header;
+  if (own_error_) {
+    SendBeat(0);  // shard 0 takes no sample from one that has left
+    *header.mutable_abort() = ToWire(*own_error_);
+    sockets_[0].Send(header);
+  }
+  *header.mutable_goodbye() = TakeSample(/*last=*/true);
+  sockets_[0].Send(header);
+  sockets_[0].LingerFor(1);
+}
+
+wire::Sample ControlClient::TakeSample(bool last) {
+  wire::Sample sample = monitor_.Sample(transport_.bytes_sent(), transport_.bytes_received(), last);
+  if (echo_) *sample.mutable_echo() = *echo_;
+  return sample;
+}
+
+void ControlClient::End(std::optional<Error> error) {
+  const std::lock_guard lock(mutex_);
+  job_error_ = std::move(error);
+  ended_ = true;
+  changed_.notify_all();
+}
+
+std::string ControlClient::NameOf(int shard) const {
+  return fmt::format("{} at {}", ProcessName(wire::PS, shard), options_.shards[shard].ToString());
+}
+
+}  // namespace gradwire

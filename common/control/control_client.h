@@ -1,0 +1,116 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "common/base/clock.h"
+#include "common/base/console.h"
+#include "common/base/error.h"
+#include "common/config/process_flags.h"
+#include "common/telemetry/process_monitor.h"
+#include "common/transport/job_link.h"
+#include "common/transport/transport.h"
+
+namespace gradwire {
+
+inline constexpr double kBeatSeconds = kSampleSeconds;  // a heartbeat carries a sample
+
+// A worker's or a further shard's place in a job. Its thread keeps control connections apart from
+// the bulk data: it joins through shard 0, trades heartbeats with the shards, and learns how the
+// job ends. The thread that made it calls its methods.
+class ControlClient : public JobLink {
+ public:
+  struct Options {
+    wire::Role role = wire::WORKER;
+    std::optional<int> rank;
+    std::vector<Address> shards;
+    double start_timeout = 0;
+    std::string host_name;
+
+    // If this process has lost touch with a job, and wants it back.
+    std::string lost_because;
+    uint64_t run_id = 0;
+    double rejoin_timeout = JobConfig().rejoin_timeout();
+
+    std::string device;  // a worker's own choice, if any
+  };
+
+  static Options OptionsFor(wire::Role role, const ProcessOptions& process);
+
+  // What `monitor` measures goes to shard 0 with the heartbeats.
+  ControlClient(Transport& transport, ProcessMonitor& monitor, Options options);
+  // Says goodbye to shard 0.
+  ~ControlClient() override;
+
+  // Waits until shard 0 has taken this process in, and runs `work`. Throws an Error if shard 0 will
+  // not, or if the job fails. What `work` throws is also told to shard 0.
+  //
+  // If it loses touch with the job, it returns the options with which to join again. Use a new
+  // Transport for that, so that nothing queued for the old shards reaches their successors.
+  std::optional<Options> TakePart(const std::function<void(const wire::Welcome&)>& work);
+
+  bool JobRuns() override;
+  bool AwaitShards() override;
+
+ private:
+  // What the thread knows of the shard at the other end of one of sockets_.
+  struct Link {
+    bool connected = false;
+    bool answered = false;
+    std::optional<WaitTimer> closed;
+    WaitTimer silence;
+  };
+
+  // Waits until `condition`, which runs under the mutex, is true. Returns JobRuns().
+  bool Await(const std::function<bool()>& condition);
+  void Fail(const Error& error);
+
+  void Run();
+  void KeepInTouch();
+  void Hear(int shard);
+  void OnEvent(int shard, Socket::Event event);
+  void OnWelcome(const wire::Header& header);
+  void CheckDeadlines(int shard);
+  void CheckDataStreams();
+  void SendHello();
+  void SendBeat(int shard);
+  void LoseTouch(const std::string& cause);
+  void SayGoodbye();
+  void OnBeatOfLead(const wire::Beat& beat);
+  wire::Sample TakeSample(bool last = false);
+  void End(std::optional<Error> error);
+  std::string NameOf(int shard) const;
+
+  Transport& transport_;
+  ProcessMonitor& monitor_;
+  const Options options_;
+
+  // The thread's own.
+  std::vector<Socket> sockets_;  // shard 0 first; a worker adds the others once it is welcome
+  std::vector<Link> links_;
+  std::optional<double> timeout_;  // the job's --worker_timeout
+  std::optional<WaitTimer> data_lost_;
+  std::string waiting_for_;
+  std::optional<wire::ClockEcho> echo_;
+  WaitNotice notice_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::optional<wire::Welcome> welcome_;
+  std::optional<Error> job_error_;
+  std::optional<Error> own_error_;
+  bool shards_answer_ = false;
+  bool out_of_touch_ = false;  // for the cause in job_error_
+
+  std::atomic<bool> ended_ = false;
+  std::atomic<bool> leaving_ = false;
+  std::thread thread_;
+};
+
+}  // namespace gradwire

@@ -1,0 +1,249 @@
+#include "common/saving/checkpoint_writer.h"
+
+#include <algorithm>
+#include <cctype>
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "common/base/host.h"
+#include "common/base/program.h"
+#include "common/base/stop.h"
+#include "common/base/text.h"
+#include "common/checkpoint/checkpoint_folder.h"
+#include "common/config/job_config.h"
+#include "common/files/room_for_weights.h"
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+namespace {
+
+constexpr double kSecondsBetweenAttempts = 1;
+// How long the run's own folder is tried. --stall_timeout caps both.
+constexpr double kSecondsForCheckpoint = 30;
+constexpr double kSecondsForModel = 60;
+
+KeptWeights CopyOfWeights(std::span<const std::span<const float>> pieces) {
+  size_t size = 0;
+  for (const std::span<const float> piece : pieces) size += piece.size();
+  auto copy = std::make_shared<FloatBuffer>(size);
+  float* end = copy->data();
+  for (const std::span<const float> piece : pieces) end = std::ranges::copy(piece, end).out;
+  return copy;
+}
+
+// The model, the next checkpoint, and the older ones that are kept. Those count only up to a size
+// that records could matter beside, as the job may end before it saves any.
+uint64_t BytesForSaves(const wire::JobSpec& job, int arrays) {
+  constexpr uint64_t kMostForOlderCheckpoints = 16 << 20;
+  constexpr uint64_t kBlockBytes = 4096;
+  const JobConfig& config = job.config();
+  const uint64_t weights = TotalSize(TensorsOf(job)) * sizeof(float);
+  const uint64_t copies = arrays + (config.early_stopping() > 0 ? 1 : 0);
+  const uint64_t checkpoint =
+      SavesCheckpoints(config) ? copies * weights + job.ByteSizeLong() + kBlockBytes : 0;
+  return kRoomForSummary + weights + checkpoint +
+         std::min(kMostForOlderCheckpoints, config.keep_checkpoints() * checkpoint);
+}
+
+// An Error's message without its fix.
+std::string CauseIn(const Error& error) {
+  const std::string message = error.what();
+  return message.substr(0, message.rfind("; "));
+}
+
+std::string AsShellWord(const std::string& text) {
+  const auto plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("/._-").find(c) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(text, plain)) return text;
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
+  return quoted + "'";
+}
+
+}  // namespace
+
+CheckpointWriter::CheckpointWriter(const wire::JobSpec& job, RunRecorder& recorder,
+                                   const Checkpoint& start, int arrays)
+    : job_(job),
+      recorder_(recorder),
+      saved_step_(start.step()),
+      kept_step_(recorder.state().kept_step()) {
+  KeepRoomOn(recorder.directory().path(), BytesForSaves(job, arrays));
+  if (kept_step_) kept_ = start.kept ? start.kept : CopyOfWeights({{start.Array(0)}});
+}
+
+bool CheckpointWriter::Due() const {
+  if (!busy() && SaveRequested()) return true;
+  const JobConfig& config = job_.config();
+  return !config.has_checkpoint_every() && !busy() &&
+         Now() - last_ended_at_ >= config.checkpoint_seconds();
+}
+
+bool CheckpointWriter::Lacks(int64_t step, bool slots_beyond) const {
+  return (SavesCheckpoints(job_.config()) || SaveRequested()) &&
+         (step > saved_step_ || slots_beyond);
+}
+
+bool CheckpointWriter::LacksWeightsOf(int64_t step) const {
+  return recorder_.state().kept_step() == step && kept_step_ != step;
+}
+
+Save CheckpointWriter::Describe(int64_t step, int arrays, bool as_model, bool as_checkpoint) const {
+  Save save{.as_model = as_model, .as_checkpoint = as_checkpoint};
+  *save.manifest.mutable_job() = job_;
+  save.manifest.set_arrays(arrays);
+  save.manifest.set_step(step);
+  *save.manifest.mutable_totals() = recorder_.state().TotalsAt(step);
+  return save;
+}
+
+void CheckpointWriter::Start(Save save) {
+  if (save.as_checkpoint) TakeSaveRequest();
+  if (LacksWeightsOf(save.manifest.step())) {
+    kept_ = CopyOfWeights(save.Weights());
+    kept_step_ = save.manifest.step();
+  }
+  if (!save.as_model && !save.as_checkpoint) return;
+  save.kept = kept_;
+  model_unwritten_ = save.as_model;
+  save_ = std::make_shared<const Save>(std::move(save));
+  Attempt();
+}
+
+void CheckpointWriter::Attempt() {
+  const bool stuck = stuck_.valid();
+  std::vector<std::filesystem::path> places;
+  if (stuck || (refused_since_ && Now() - *refused_since_ >= SecondsUntilRescue()))
+    places = RescuePlaces(recorder_.directory(), recorder_.run_id());
+  if (stuck) std::ranges::reverse(places);  // the cache is the likelier to share the run's disk
+  std::optional<Error> refusal;
+  if (stuck) {
+    refusal = JobError("a write to {} has taken over {:g} s; look for a stuck disk",
+                       recorder_.directory().path().string(), job_.config().stall_timeout());
+  }
+  Save files = *save_;
+  files.as_model = model_unwritten_;
+  attempting_.Restart();
+  attempt_ = std::async(
+      std::launch::async, [files = std::move(files), places, refusal, run = recorder_.directory(),
+                           &records = recorder_.records()]() mutable {
+        RequireFinite(files);
+        records.AwaitResults();  // or a crash might leave a checkpoint without the rows before it
+        Outcome outcome{.refusal = refusal ? refusal : ErrorFrom([&] { WriteSave(files, run); })};
+        outcome.model_unwritten = files.as_model;
+        outcome.tried_rescue = !places.empty();
+        if (outcome.refusal) outcome.rescued_to = Rescue(files, places);
+        return outcome;
+      });
+}
+
+void CheckpointWriter::Poll(double seconds) {
+  if (!busy()) return;
+  const std::chrono::duration<double> wait(seconds);
+  if (!attempt_.valid()) {
+    if (superseded_ && !save_->as_model) return Release();
+    return Now() >= retry_at_ ? Attempt() : std::this_thread::sleep_for(wait);
+  }
+  if (attempt_.wait_for(wait) != std::future_status::ready) return WatchForStuckDisk();
+  slow_disk_.WaitingFor("");
+  Outcome outcome;
+  if (const auto error = ErrorFrom([&] { outcome = std::exchange(attempt_, {}).get(); })) {
+    Release();
+    throw Error(*error);
+  }
+  OnOutcome(outcome);
+}
+
+void CheckpointWriter::WatchForStuckDisk() {
+  constexpr double kSecondsUntilMentioned = 30;
+  const double waited = attempting_.Waited();
+  slow_disk_.WaitingFor(waited > kSecondsUntilMentioned ? "the disk" : "");
+  if (waited <= job_.config().stall_timeout()) return;
+  if (stuck_.valid()) {
+    throw JobError("a save has taken over {:g} s, in another folder too; look for a stuck disk",
+                   job_.config().stall_timeout());
+  }
+  stuck_ = std::move(attempt_);
+  Attempt();
+}
+
+void CheckpointWriter::OnOutcome(const Outcome& outcome) {
+  const int64_t step = save_->manifest.step();
+  model_unwritten_ = outcome.model_unwritten;
+  if (!outcome.refusal) {
+    refused_since_.reset();
+    if (save_->as_checkpoint) {
+      saved_step_ = step;
+      recorder_.OnSaved(step, CheckpointFolder(recorder_.directory()).PathOf(step));
+    }
+    return Release();
+  }
+  const bool first = !refused_since_;
+  if (first) refused_since_ = Now();
+  const bool out_of_time = Now() - *refused_since_ >= SecondsUntilGivingUp();
+  if (outcome.rescued_to || stuck_.valid() || (out_of_time && outcome.tried_rescue))
+    return GiveUp(*outcome.refusal, outcome.rescued_to);
+  if (first || (save_->as_model && retry_at_ == 0)) {
+    recorder_.OnEvent("save_failed",
+                      fmt::format("step {} is not saved: {}; trying again, so free some space",
+                                  step, CauseIn(*outcome.refusal)));
+  }
+  retry_at_ = Now() + (first && Ending() ? 0 : kSecondsBetweenAttempts);
+}
+
+void CheckpointWriter::GiveUp(const Error& refusal,
+                              const std::optional<std::filesystem::path>& rescued_to) {
+  const int64_t step = save_->manifest.step();
+  const bool has_model = save_->as_model && !model_unwritten_ && !stuck_.valid();
+  const bool lacks_model = save_->as_model && !has_model;
+  Release();
+  if (!rescued_to) {
+    if (!has_model) throw Error(refusal);
+    return recorder_.OnEvent(
+        "save_failed", fmt::format("the model is saved, but no checkpoint of step {} to train "
+                                   "on from: {}",
+                                   step, CauseIn(refusal)));
+  }
+  saved_step_ = step;
+  const std::string folder = AsShellWord(rescued_to->string());
+  const std::string rescued = fmt::format(
+      "{}; {} is saved in {} on {} instead, so {} {}", CauseIn(refusal),
+      lacks_model ? "the model" : "the job's state", folder, HostName(),
+      lacks_model ? "move that folder to a lasting place, or use it there as in gradwire eval"
+                  : "go on there with gradwire train --resume --run_dir",
+      folder);
+  if (lacks_model || !(has_model || Ending())) throw JobError("{}", rescued);
+  recorder_.OnEvent("rescue", rescued);
+}
+
+void CheckpointWriter::Release() {
+  save_.reset();
+  superseded_ = false;
+  retry_at_ = 0;
+  last_ended_at_ = Now();
+}
+
+bool CheckpointWriter::Ending() const { return ending_ || StopRequest() != nullptr; }
+
+double CheckpointWriter::SecondsUntilRescue() const {
+  if (Ending()) return 0;
+  return std::min(job_.config().stall_timeout(),
+                  model_unwritten_ ? kSecondsForModel : kSecondsForCheckpoint);
+}
+
+// A model that no folder takes is the whole job's work, and waiting for room costs little.
+double CheckpointWriter::SecondsUntilGivingUp() const {
+  const double timeout = job_.config().stall_timeout();
+  return model_unwritten_ && !Ending() ? timeout : std::min(timeout, kSecondsForCheckpoint);
+}
+
+void SaveBeforeEnding(const Error& cause, const std::function<void()>& save) {
+  if (IsDivergence(cause)) return;
+  if (const std::optional<Error> error = ErrorFrom(save)) {
+    Say(fmt::format("The last steps are not saved: {}", error->what()));
+  }
+}
+
+}  // namespace gradwire

@@ -1,0 +1,38 @@
+// Events and diagnoses as the run directory's JSON files hold them.
+#pragma once
+
+#include "common/base/json.h"
+#include "common/telemetry/event_log.h"
+
+namespace gradwire {
+
+// NOLINTBEGIN(readability-identifier-naming): the library looks for these names
+inline void to_json(Json& json, const Diagnosis& diagnosis) {
+  json = {{"kind", diagnosis.kind},
+          {"step", diagnosis.step},
+          {"evidence", diagnosis.evidence},
+          {"advice", diagnosis.advice}};
+}
+
+inline void to_json(Json& json, const JobEvent& event) {
+  json = {{"epoch", event.epoch},
+          {"time", event.train_seconds},
+          {"step", event.step},
+          {"kind", event.kind},
+          {"text", event.text}};
+  if (event.diagnosis) json["diagnosis"] = *event.diagnosis;
+}
+
+inline void from_json(const Json& json, JobEvent& event) {
+  // Throws for a real number, which a plain conversion would cast whatever its size.
+  const auto step = [](const Json& of) {
+    return static_cast<int64_t>(of.at("step").get_ref<const Json::number_unsigned_t&>());
+  };
+  event = {json.at("kind"), json.at("text"), step(json), json.at("time"), json.at("epoch")};
+  if (!json.contains("diagnosis")) return;
+  const Json& found = json.at("diagnosis");
+  event.diagnosis = {found.at("kind"), step(found), found.at("evidence"), found.at("advice")};
+}
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace gradwire

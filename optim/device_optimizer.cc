@@ -1,0 +1,118 @@
+#include "optim/device_optimizer.h"
+
+#include <string_view>
+
+#include <glog/logging.h>
+
+#include "common/base/error.h"
+#include "models/kernels/gpu/launch.h"
+#include "optim/rule.h"
+
+namespace gradwire {
+
+std::string KernelSourceOf(const Optimizer& optimizer) {
+  const Formula formula = optimizer.FormulaFor({});
+  CHECK(!formula.coefficients.empty()) << "the optimizer has no formula";
+  std::string arrays;
+  std::string loads;
+  std::string stores;
+  for (int a = 0; a < optimizer.state_arrays(); ++a) {
+    arrays += fmt::format("GLOBAL float* state{}, ", a);
+    loads += fmt::format("state[{0}] = state{0}[i]; ", a);
+    stores += fmt::format("state{0}[i] = state[{0}]; ", a);
+  }
+  return fmt::format(R"(
+FUNCTION {}
+
+KERNEL Accumulate(unsigned size, int add, GLOBAL const float* gradients, GLOBAL float* earlier) {{
+  const unsigned i = GROUP * GROUP_SIZE + ITEM;
+  if (i < size) earlier[i] = add ? earlier[i] + gradients[i] : gradients[i];
+}}
+
+KERNEL Update(unsigned size, GLOBAL const float* earlier, GLOBAL const float* gradients,
+              GLOBAL float* weights, {}{} {{
+  const unsigned i = GROUP * GROUP_SIZE + ITEM;
+  if (i >= size) return;
+  float gradient = earlier ? earlier[i] + gradients[i] : gradients[i];
+  float weight = weights[i];
+  float state[{}];
+  {}
+  {}
+  weights[i] = weight;
+  {}
+}})",
+                     kShrunkSource, arrays, std::string_view(formula.parameters).substr(1),
+                     optimizer.state_arrays() + 1, loads, formula.body, stores);
+}
+
+DeviceOptimizer::DeviceOptimizer(gpu::Device& device, const ModelOptimizer& optimizer,
+                                 std::span<const gpu::Mirror::Tensor> tensors)
+    : device_(device), optimizer_(optimizer), tensors_(tensors), arrays_(tensors.size()) {
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    for (int a = 0; a < optimizer.state_arrays(); ++a)
+      arrays_[i].state.emplace_back(device, tensors[i].size);
+    const Optimizer* own = optimizer.ShareOf(i, {}).optimizer;
+    if (own != nullptr && !programs_.contains(own))
+      programs_[own] = device.Compile(KernelSourceOf(*own));
+  }
+}
+
+template <typename Visit>
+void DeviceOptimizer::ForEachArray(const Visit& visit) {
+  size_t offset = 0;
+  for (int a = -1; a < optimizer_.state_arrays(); ++a) {
+    for (size_t i = 0; i < tensors_.size(); ++i) {
+      visit((a < 0 ? tensors_[i].weights : arrays_[i].state[a]).data(), offset, tensors_[i].size);
+      offset += tensors_[i].size;
+    }
+  }
+}
+
+void DeviceOptimizer::Upload(std::span<const float> values) {
+  ForEachArray([&](float* array, size_t offset, size_t size) {
+    device_.Upload(gpu::Queue::kCompute, &values[offset], size * sizeof(float), array);
+  });
+  Finish(device_, gpu::Queue::kCompute);
+}
+
+void DeviceOptimizer::Download(std::span<float> values) {
+  Finish(device_,
+         gpu::Queue::kCompute);  // first, as a copy to unpinned memory waits without a deadline
+  ForEachArray([&](const float* array, size_t offset, size_t size) {
+    device_.Download(gpu::Queue::kCompute, array, size * sizeof(float), &values[offset]);
+  });
+  Finish(device_, gpu::Queue::kCompute);
+}
+
+void DeviceOptimizer::Accumulate() {
+  for (size_t i = 0; i < tensors_.size(); ++i) {
+    const Optimizer* own = optimizer_.ShareOf(i, {}).optimizer;
+    if (own == nullptr) continue;
+    gpu::Launch(*programs_.at(own), "Accumulate", tensors_[i].size, has_earlier_,
+                tensors_[i].gradient.data(),
+                arrays_[i].earlier_gradients.Reserve(device_, tensors_[i].size));
+  }
+  has_earlier_ = true;
+}
+
+void DeviceOptimizer::Apply(const OptimizerStep& step) {
+  using gpu::ToArgument;
+  std::vector<gpu::Argument> arguments;
+  for (size_t i = 0; i < tensors_.size(); ++i) {
+    const auto [own, own_step] = optimizer_.ShareOf(i, step);
+    if (own == nullptr) continue;
+    const Formula formula = own->FormulaFor(own_step);
+    const auto& [size, weights, gradient] = tensors_[i];
+    arguments = {ToArgument(size),
+                 ToArgument(has_earlier_ ? arrays_[i].earlier_gradients.data() : nullptr),
+                 ToArgument(gradient.data()), ToArgument(weights.data())};
+    for (int a = 0; a < own->state_arrays(); ++a)
+      arguments.push_back(ToArgument(arrays_[i].state[a].data()));
+    for (const float coefficient : formula.coefficients)
+      arguments.push_back(ToArgument(coefficient));
+    programs_.at(own)->Launch("Update", gpu::GroupsFor(size), arguments);
+  }
+  has_earlier_ = false;
+}
+
+}  // namespace gradwire

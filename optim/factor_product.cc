@@ -1,0 +1,76 @@
+#include "optim/factor_product.h"
+
+#include <algorithm>
+#include <new>
+
+#include "common/tensors/float_buffer.h"
+#include "models/kernels/cpu/matrix_product.h"
+
+namespace gradwire {
+namespace {
+
+int StripWidth(int inputs, int strip) {
+  return std::min(kStripColumns, inputs - strip * kStripColumns);
+}
+
+// On a cache line.
+std::shared_ptr<float> NewFloats(size_t size) {
+  constexpr std::align_val_t kAlignment{kPanel * sizeof(float)};
+  return {new (kAlignment) float[size](),
+          [](float* floats) { operator delete[](floats, kAlignment); }};
+}
+
+}  // namespace
+
+int StripCount(int inputs) { return CeilDiv(inputs, kStripColumns); }
+
+size_t StripSize(int inputs, int strip, int examples) {
+  return static_cast<size_t>(examples) * RoundUpToPanel(StripWidth(inputs, strip));
+}
+
+Strips PackStrips(const Factors& factors) {
+  const ConstMatrix input = ConstMatrix::RowMajor(factors.input, factors.inputs);
+  Strips strips;
+  for (int strip = 0; strip < StripCount(factors.inputs); ++strip) {
+    const std::shared_ptr<float> floats =
+        NewFloats(StripSize(factors.inputs, strip, factors.examples));
+    const Matrix panels = Matrix::InPanels(floats.get(), factors.examples);
+    const int width = StripWidth(factors.inputs, strip);
+    for (int example = 0; example < factors.examples; ++example) {
+      for (int column = 0; column < width; column += kPanel) {
+        std::copy_n(input.At(example, strip * kStripColumns + column),
+                    std::min(kPanel, width - column), panels.At(example, column));
+      }
+    }
+    strips.push_back(floats);
+  }
+  return strips;
+}
+
+ChunkFactors CopyOf(const Factors& factors) {
+  const size_t size = static_cast<size_t>(factors.examples) * factors.outputs;
+  const std::shared_ptr<float> output_gradient = NewFloats(size);
+  std::copy_n(factors.output_gradient, size, output_gradient.get());
+  return {factors.examples, output_gradient, factors.outputs, PackStrips(factors)};
+}
+
+ChunkFactors FromRow(ChunkFactors factors, int first_row) {
+  factors.output_gradient = {factors.output_gradient, factors.output_gradient.get() + first_row};
+  return factors;
+}
+
+std::span<float> SumOfProducts(std::span<const ChunkFactors> slots, int rows, int inputs) {
+  thread_local FloatBuffer sum(2 * kMaxChunkFloats);  // as large as one huge page
+  for (int strip = 0; strip < StripCount(inputs); ++strip) {
+    for (const ChunkFactors& slot : slots) {
+      Multiply({rows, StripWidth(inputs, strip), slot.examples,
+                ConstMatrix::RowMajor(slot.output_gradient.get(), slot.row_step).Transposed(),
+                ConstMatrix::InPanels(slot.strips[strip].get(), slot.examples),
+                Matrix::RowMajor(sum.data(), inputs).From(0, strip * kStripColumns),
+                /*add=*/&slot != slots.data()});
+    }
+  }
+  return sum.span().first(static_cast<size_t>(rows) * inputs);
+}
+
+}  // namespace gradwire

@@ -1,0 +1,33 @@
+// Shard 0 through a whole job: one LeadServer after another, each from the last checkpoint.
+#include <utility>
+
+#include "common/base/program.h"
+#include "common/base/stop.h"
+#include "common/checkpoint/resume.h"
+#include "ps/lead/lead_server.h"
+#include "ps/server.h"
+
+namespace gradwire {
+
+void RunLeadServer(const ProcessOptions& options, const FileDescriptor& listener, wire::JobSpec job,
+                   Checkpoint start, const std::function<Checkpoint()>& beginning) {
+  StopGracefullyFromNowOn();
+  ProcessMonitor monitor(wire::PS);
+  if (job.config().trace()) monitor.trace().Enable();
+  monitor.WatchGpusOf(job.config());
+  RunRecorder recorder(options, "ps 0", job, start.manifest);
+
+  const std::optional<Error> error = ErrorFrom([&] {
+    const LeadServer::Context context{options, job, monitor, recorder};
+    while (!LeadServer(context, listener.Duplicate(), std::exchange(start, {})).Run()) {
+      TellLauncher({LauncherNote::kBusy});
+      std::optional<Checkpoint> saved = NewestCheckpointOf(job, options.run_dir);
+      start = saved ? std::move(*saved) : beginning();
+      recorder.GoBackTo(start.manifest);
+    }
+  });
+  recorder.Finish(error);
+  if (error) throw Error(*error);
+}
+
+}  // namespace gradwire

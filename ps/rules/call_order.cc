@@ -1,0 +1,179 @@
+#include "ps/rules/call_order.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "common/config/job_config.h"
+#include "common/wire/table.h"
+#include "ps/rules/checksum_difference.h"
+
+namespace gradwire {
+namespace {
+
+using wire::Call;
+
+std::string Doing(const Call& call) {
+  const std::string what = call.what().empty() ? "" : fmt::format(" ({})", Printable(call.what()));
+  switch (call.kind()) {
+    case Call::DECLARE:
+      return fmt::format("declares {}", call.declared().tensors_size() == 1
+                                            ? DescribeTensor(call.declared().tensors(0))
+                                            : Counted(call.declared().tensors_size(), "tensor"));
+    case Call::BARRIER:
+      return "is at a barrier" + what;
+    case Call::BROADCAST:
+      return fmt::format("is in a broadcast of {}{} from rank {}", Counted(call.amount(), "byte"),
+                         what, call.root());
+    default:
+      return fmt::format("waits for step {} of the exchange of {}", WithCommas(call.amount()),
+                         Printable(call.what()));
+  }
+}
+
+// Whether to share memory is each rank's own affair.
+std::string SettingsOf(const Call& call) {
+  JobConfig settings = call.declared().config();
+  settings.clear_transport();
+  return settings.SerializeAsString();
+}
+
+// Empty if ranks that make these two calls agree.
+std::string Disagreement(int rank, const Call& call, int first_rank, const Call& first) {
+  const auto& ours = call.declared().tensors();
+  const auto& theirs = first.declared().tensors();
+  if (call.kind() != first.kind() || call.table() != first.table() ||
+      call.amount() != first.amount() || call.root() != first.root() ||
+      call.what() != first.what() || ours.size() != theirs.size()) {
+    return fmt::format(
+        "rank {} {}, but rank {} {}; make the same calls in the same order on every rank", rank,
+        Doing(call), first_rank, Doing(first));
+  }
+  for (int i = 0; i < ours.size(); ++i) {
+    if (ours[i].name() == theirs[i].name() &&
+        std::ranges::equal(ours[i].shape(), theirs[i].shape()))
+      continue;
+    return fmt::format(
+        "rank {} has tensor {} where rank {} has {}; give every rank the same tensors", rank,
+        DescribeTensor(ours[i]), first_rank, DescribeTensor(theirs[i]));
+  }
+  if (SettingsOf(call) == SettingsOf(first)) return "";
+  return fmt::format(
+      "ranks {} and {} differ in a table's mode, optimizer or averaging; give every rank the same "
+      "settings",
+      first_rank, rank);
+}
+
+}  // namespace
+
+bool CallOrder::OnCall(int rank, const Call& call) {
+  Rank& caller = ranks_[rank];
+  if (failure_ || caller.left) return false;
+  caller.steps.assign(call.steps().begin(), call.steps().end());
+  caller.last = call;
+  caller.left = call.kind() == Call::LEAVE;
+  caller.held = call.kind() <= Call::BROADCAST;
+  const bool all_held = call.kind() <= Call::STEP && Arrive(rank, call) && caller.held;
+  for (Rank& each : ranks_) {
+    if (!all_held) break;
+    each.held = false;
+    each.last.reset();
+  }
+  LookForEndlessWaits();
+  return all_held && !failure_;
+}
+
+bool CallOrder::Arrive(int rank, const Call& call) {
+  const int64_t index = ranks_[rank].calls++ - rounds_done_;
+  if (index == std::ssize(rounds_)) rounds_.push_back({rank, call});
+  Round& round = rounds_[index];
+  if (const std::string why = Disagreement(rank, call, round.first_rank, round.call); !why.empty())
+    Fail(why);
+  CompareChecksums(rank, call, round);
+  if (++round.arrived < ranks_.size()) return false;
+  rounds_.pop_front();
+  ++rounds_done_;
+  return true;
+}
+
+void CallOrder::CompareChecksums(int rank, const Call& call, const Round& round) {
+  if (failure_) return;
+  const std::string difference = rank < round.first_rank
+                                     ? ChecksumDifference(rank, call, round.first_rank, round.call)
+                                     : ChecksumDifference(round.first_rank, round.call, rank, call);
+  if (difference.empty()) return;
+  wire::Abort& failure = failure_.emplace();
+  failure.set_reason(difference);
+  failure.set_exit_status(kExitJobFailed);
+  failure.set_ranks_differ(true);
+}
+
+void CallOrder::OnCompare(int rank, const Call& call) {
+  Round& round = comparisons_.try_emplace(call.what(), Round{rank, call}).first->second;
+  CompareChecksums(rank, call, round);
+  if (++round.arrived == ranks_.size()) comparisons_.erase(call.what());
+}
+
+void CallOrder::OnProgress(int rank, const Call& call) {
+  ranks_[rank].applied[call.table()] = call.amount();
+}
+
+int CallOrder::CountBehind(int rank, const Call& call) const {
+  return static_cast<int>(std::ranges::count_if(ranks_, [&](const Rank& other) {
+    const auto applied = other.applied.find(call.table());
+    return !other.left && other.calls <= ranks_[rank].calls &&
+           (applied == other.applied.end() ? 0 : applied->second) < call.amount();
+  }));
+}
+
+void CallOrder::OnGone(int rank) {
+  if (std::exchange(ranks_[rank].left, true)) return;
+  Fail(fmt::format("rank {} has died; see its output for the cause", rank), rank);
+}
+
+bool CallOrder::Lags(const Rank& other, const Rank& waiter) const {
+  if (!waiter.last || waiter.left) return false;
+  if (waiter.held) return other.calls < waiter.calls;
+  const uint32_t table = waiter.last->table();
+  return (table < other.steps.size() ? other.steps[table] : 0) < waiter.last->amount();
+}
+
+// A rank that has left makes no more calls or steps, and one that is held makes no more steps.
+void CallOrder::LookForEndlessWaits() {
+  for (int other = 0; other < std::ssize(ranks_); ++other) {
+    const Rank& still = ranks_[other];
+    for (int rank = 0; rank < std::ssize(ranks_) && (still.left || still.held); ++rank) {
+      const Rank& waiter = ranks_[rank];
+      if (!Lags(still, waiter)) continue;
+      if (still.left) {
+        Fail(fmt::format("rank {} has exited while rank {} {}; see its output, and give every rank "
+                         "the same count of steps",
+                         other, rank, Doing(*waiter.last)),
+             other);
+      } else if (!waiter.held) {
+        Fail(fmt::format("rank {} {} while rank {} {}; give every rank the same count of steps",
+                         other, Doing(*still.last), rank, Doing(*waiter.last)));
+      }
+    }
+  }
+}
+
+std::string CallOrder::AwaitedBy(int rank) const {
+  std::vector<std::string> names;
+  for (int other = 0; other < std::ssize(ranks_); ++other) {
+    if (Lags(ranks_[other], ranks_[rank])) names.push_back(fmt::format("rank {}", other));
+  }
+  return Listed(names);
+}
+
+void CallOrder::Fail(const std::string& reason, std::optional<int> culprit) {
+  if (failure_) return;
+  failure_.emplace().set_reason(reason);
+  failure_->set_exit_status(kExitJobFailed);
+  if (culprit) failure_->set_culprit(*culprit);
+}
+
+}  // namespace gradwire

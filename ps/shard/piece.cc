@@ -1,0 +1,49 @@
+#include "ps/shard/piece.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace gradwire {
+namespace {
+
+// From the chunk's start; first == second if they do not meet.
+std::pair<size_t, size_t> Overlap(const wire::Applied& applied, const Chunk& chunk) {
+  const auto within = [&](uint64_t offset) {
+    return std::clamp<uint64_t>(offset, chunk.offset, chunk.offset + chunk.size) - chunk.offset;
+  };
+  const size_t first = within(applied.offset());
+  return {first, std::max<size_t>(first, within(applied.offset() + applied.size()))};
+}
+
+}  // namespace
+
+Piece PieceOf(const Checkpoint& checkpoint, std::span<const Chunk> chunks, int chunk, int array) {
+  Piece piece;
+  piece.about.set_chunk(chunk);
+  piece.about.set_array(array);
+  if (array >= checkpoint.manifest.arrays()) return piece;
+  piece.values = Payload::Copy(chunks[chunk].Of(checkpoint.Array(array)));
+  for (const wire::Applied& applied : checkpoint.manifest.applied()) {
+    const auto [first, end] = Overlap(applied, chunks[chunk]);
+    if (array == 0 && first < end) *piece.about.add_applied() = applied;
+  }
+  return piece;
+}
+
+bool ZeroWhatIsApplied(std::span<const wire::Applied> applied, int64_t slot, const Chunk& chunk,
+                       std::span<float> gradient) {
+  std::vector<std::pair<size_t, size_t>> ranges;
+  for (const wire::Applied& run : applied) {
+    if (run.first_slot() <= slot && slot < run.end_slot()) ranges.push_back(Overlap(run, chunk));
+  }
+  std::sort(ranges.begin(), ranges.end());
+  size_t zero_until = 0;
+  for (const auto& [first, end] : ranges) {
+    std::ranges::fill(gradient.subspan(first, end - first), 0);
+    if (first <= zero_until) zero_until = std::max(zero_until, end);
+  }
+  return zero_until < chunk.size;
+}
+
+}  // namespace gradwire
