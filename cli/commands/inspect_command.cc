@@ -1,13 +1,15 @@
-// gradwire inspect: what python/ needs to know of `gradwire train`, as JSON. Not for users.
-//   inspect flags          every flag's name, type, help and whether it is a setting of the job
-//   inspect job FLAGS...   checks the flags and prints the job with its defaults and its hosts
-//   inspect data FLAGS...  opens the data: the job's steps, its files, and notes on the data
-//   inspect unused FLAGS...  the flags given that this job's optimizer and schedule would ignore
-//   inspect given FLAGS...  the names of the settings that the flags and their --config file give
-//   inspect trained_on RUN FLAGS...  whether this job has the training examples that the run had
-//   inspect program_flags  as `flags`, of `gradwire run`
-//   inspect program FLAGS... -- COMMAND...  as `job`, of `gradwire run`, which has few defaults
+// gradwire inspect: answers the questions of python/ about jobs and runs, as JSON. Not for users.
+//   flags, program_flags     the name, type and help of each flag of `train`, or of `run`
+//   job FLAGS...             checks the flags, and prints the job with its defaults and hosts
+//   program FLAGS... -- ...  the same for `gradwire run`, which has few defaults
+//   data FLAGS...            opens the data, and prints the job's steps, its files and any notes
+//   given FLAGS...           the names of the settings that the flags and their --config file give
+//   unused FLAGS...          the flags that this job's optimizer and schedule would ignore
+//   trained_on RUN FLAGS...  whether this job has the same training examples as that run
+//   configs FILE...          for each run's config.pbtxt, its settings or why it cannot be read
 #include <unistd.h>
+
+#include <map>
 
 #include <fmt/format.h>
 #include <gflags/gflags.h>
@@ -19,6 +21,7 @@
 #include "cli/launch/job_layout.h"
 #include "common/base/console.h"
 #include "common/base/text.h"
+#include "common/config/job_config.h"
 #include "common/config/job_flags.h"
 #include "common/config/job_settings.h"
 #include "common/wire/conversions.h"
@@ -58,6 +61,13 @@ Inspection InspectFlags(bool of_program) {
   return flags;
 }
 
+// Every value is a string, spelled as on a command line.
+Inspection SettingsAsJson(const JobConfig& job) {
+  Inspection settings = Inspection::object();
+  for (const std::string& name : SettingsOf(job)) settings[name] = SettingText(job, name);
+  return settings;
+}
+
 void AddHosts(const ClusterConfig& cluster, int workers, const ProcessOptions& options,
               Inspection& settings) {
   std::vector<std::string> hosts;
@@ -70,21 +80,23 @@ void AddHosts(const ClusterConfig& cluster, int workers, const ProcessOptions& o
     settings["encrypt"] = options.credentials.encrypt == true ? "true" : "false";
 }
 
-// Two jobs that print alike are the same job, from whatever folder they were asked for.
+JobConfig WithDefaultsOnCluster(const JobConfig& job) {
+  return WithDefaults(WithWorkersFor(ReadCluster(ClusterFlagsGiven()), job));
+}
+
+// Paths are made absolute, so that a job prints the same from any working folder.
 Inspection InspectJob() {
-  using std::filesystem::absolute;
   const ProcessOptions options = ProcessOptionsFromFlags();
-  ClusterConfig cluster = ReadCluster(ClusterFlagsGiven());
+  const ClusterConfig cluster = ReadCluster(ClusterFlagsGiven());
   const JobConfig job = WithDefaults(WithWorkersFor(cluster, JobFromFlags()));
 
   Inspection settings;
-  for (const std::string& argument : ToArguments(job)) {
-    const size_t equals = argument.find('=');
-    const std::string name = argument.substr(2, equals - 2);
-    const std::string value = argument.substr(equals + 1);
+  for (const std::string& name : SettingsOf(job)) {
+    const std::string value = SettingText(job, name);
+    if (value.empty()) continue;
     const bool path =
         name == "data" ? !IsBuiltInData(value) : name == "test_data" || name == "init_weights";
-    if (!value.empty()) settings[name] = path ? weakly_canonical(absolute(value)).string() : value;
+    settings[name] = path ? weakly_canonical(std::filesystem::absolute(value)).string() : value;
   }
   if (const std::optional<DefaultLength> length = DefaultLengthOf(job)) {
     settings["epochs"] = std::to_string(length->epochs);
@@ -95,11 +107,7 @@ Inspection InspectJob() {
 }
 
 Inspection InspectProgram(const ProgramJob& job) {
-  Inspection settings;
-  for (const std::string& argument : ToArguments(job.flags)) {
-    const size_t equals = argument.find('=');
-    settings[argument.substr(2, equals - 2)] = argument.substr(equals + 1);
-  }
+  Inspection settings = SettingsAsJson(job.flags);
   settings["workers"] = std::to_string(job.workers);
   if (job.framework.has_name()) settings["framework"] = job.framework.name();
   if (job.gpus_per_worker > 0) settings["gpus_per_worker"] = std::to_string(job.gpus_per_worker);
@@ -109,12 +117,12 @@ Inspection InspectProgram(const ProgramJob& job) {
 
 Inspection InspectUnused() {
   JobConfig asked = JobFromFlags();
-  // The model may choose the optimizer and the schedule, and WithDefaults() refuses what they
-  // ignore.
+  // WithDefaults() refuses settings that the optimizer or the schedule would ignore, so it is
+  // asked without those settings which optimizer and schedule the job would have.
   JobConfig bare = asked;
   ClearSettings(bare, SettingsThatTune(JobFlag::OPTIMIZER));
   ClearSettings(bare, SettingsThatTune(JobFlag::SCHEDULE));
-  const JobConfig job = WithDefaults(WithWorkersFor(ReadCluster(ClusterFlagsGiven()), bare));
+  const JobConfig job = WithDefaultsOnCluster(bare);
   asked.set_optimizer(job.optimizer());
   asked.set_lr_schedule(job.lr_schedule());
   std::vector<std::string> unused = UnusedSettings(asked);
@@ -122,12 +130,8 @@ Inspection InspectUnused() {
   return unused;
 }
 
-JobConfig RequestedJob() {
-  return WithDefaults(WithWorkersFor(ReadCluster(ClusterFlagsGiven()), JobFromFlags()));
-}
-
 Inspection InspectData() {
-  JobConfig job = RequestedJob();
+  JobConfig job = WithDefaultsOnCluster(JobFromFlags());
   const JobNeeds needs = FindJobNeeds(job);
   for (const std::filesystem::path& file : needs.init_weights) {
     if (access(file.c_str(), R_OK) == 0) continue;
@@ -142,22 +146,28 @@ Inspection InspectData() {
             {"init_weights", needs.init_weights}}}};
 }
 
-// Fingerprints differ between versions of the readers, so the data is read by the run's rules too.
+// A fingerprint depends on the version of the reader. So the data is opened twice: by the run's
+// schema to check the fingerprint, and by today's rules to compare the examples.
 Inspection InspectTrainedOn(const std::filesystem::path& run) {
   const DataSchema schema = ReadSchemaOfRun(run);
   wire::JobSpec job;
-  *job.mutable_config() = RequestedJob();
+  *job.mutable_config() = WithDefaultsOnCluster(JobFromFlags());
   google::protobuf::TextFormat::PrintToString(schema, job.mutable_data_schema());
   const DataSplits as_then = OpenJobData(job, LocalFiles());
   return as_then.train->fingerprint() == schema.trained_on() &&
          HoldSameExamples(*as_then.train, *OpenJobData(job.config(), ProcessOptions()).train);
 }
 
-Inspection InspectGiven() {
-  std::vector<std::string> names;
-  for (const std::string& argument : ToArguments(JobFromFlags()))
-    names.push_back(argument.substr(2, argument.find('=') - 2));
-  return names;
+Inspection InspectConfigs(Arguments files) {
+  Inspection answers = Inspection::array();
+  for (const std::string& file : files) {
+    try {
+      answers.push_back(SettingsAsJson(ReadJobOfRun(file)));
+    } catch (const Error& error) {
+      answers.push_back(error.what());
+    }
+  }
+  return answers;
 }
 
 int PrintInspection(const Inspection& answer) {
@@ -169,6 +179,7 @@ int PrintInspection(const Inspection& answer) {
 
 int InspectCommand(Arguments arguments) {
   const std::string what = arguments.empty() ? "" : arguments[0];
+  if (what == "configs") return PrintInspection(InspectConfigs(arguments.subspan(1)));
   if (what == "program_flags") return PrintInspection(InspectFlags(true));
   if (what == "program") {
     const std::optional<ProgramJob> job = ProgramJobFrom(arguments.subspan(1));
@@ -178,16 +189,16 @@ int InspectCommand(Arguments arguments) {
     if (!ParseFlags(InspectedCommand(), arguments.subspan(2))) return 0;
     return PrintInspection(InspectTrainedOn(arguments[1]));
   }
-  if (what != "flags" && what != "job" && what != "data" && what != "unused" && what != "given") {
+  const std::map<std::string, Inspection (*)()> questions = {
+      {"flags", [] { return InspectFlags(false); }},
+      {"job", InspectJob},
+      {"data", InspectData},
+      {"given", [] { return Inspection(SettingsOf(JobFromFlags())); }},
+      {"unused", InspectUnused}};
+  if (!questions.contains(what))
     throw InputError("gradwire inspect is for gradwire's own use; see gradwire --help");
-  }
   if (!ParseFlags(InspectedCommand(), arguments.subspan(1))) return 0;
-  const Inspection answer = what == "flags"    ? InspectFlags(false)
-                            : what == "unused" ? InspectUnused()
-                            : what == "given"  ? InspectGiven()
-                            : what == "data"   ? InspectData()
-                                               : InspectJob();
-  return PrintInspection(answer);
+  return PrintInspection(questions.at(what)());
 }
 
 }  // namespace gradwire
