@@ -39,7 +39,9 @@ endif()
 
 gradwire_find(PkgConfig pkg-config)
 gradwire_find_by_pkg_config(glog libglog libgoogle-glog-dev)
+gradwire_find_by_pkg_config(isal libisal libisal-dev)
 gradwire_find_by_pkg_config(sodium libsodium libsodium-dev)
+gradwire_find_by_pkg_config(utf8proc libutf8proc libutf8proc-dev)
 gradwire_find_by_pkg_config(xxhash libxxhash>=0.8 libxxhash-dev)
 if(GRADWIRE_TESTS OR GRADWIRE_FUZZ)
   gradwire_find_by_pkg_config(lmdb lmdb liblmdb-dev)  # writes the databases that tests read

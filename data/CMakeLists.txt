@@ -1,6 +1,8 @@
-gradwire_protos(gradwire_data_proto data/packed.proto data/records.proto data/schema.proto)
+gradwire_protos(gradwire_data_proto
+  data/core/schema.proto data/images/records.proto data/packed/packed.proto)
 
 gradwire_library(gradwire_data
-  FOLDERS . idx images named packed tables
+  FOLDERS core idx tables images packed named .
   PUBLIC gradwire_base gradwire_data_proto
-  PRIVATE CURL::libcurl JPEG::JPEG LibArchive::LibArchive PkgConfig::xxhash PNG::PNG ZLIB::ZLIB)
+  PRIVATE CURL::libcurl JPEG::JPEG LibArchive::LibArchive PkgConfig::xxhash PNG::PNG ZLIB::ZLIB
+          PkgConfig::utf8proc)

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "data/dataset.h"
+#include "data/core/dataset.h"
 
 namespace gradwire {
 

@@ -19,8 +19,8 @@
 
 #include "common/base/console.h"
 #include "common/base/text.h"
-#include "data/split_names.h"
-#include "data/unpacked_file.h"
+#include "data/core/split_names.h"
+#include "data/core/unpacked_file.h"
 
 namespace gradwire {
 namespace {

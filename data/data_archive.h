@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "data/data_limits.h"
+#include "data/core/data_limits.h"
 
 namespace gradwire {
 

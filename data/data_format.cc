@@ -4,10 +4,9 @@
 #include <utility>
 
 #include "common/base/error.h"
+#include "common/files/cache_folder.h"
+#include "data/core/split_names.h"
 #include "data/data_archive.h"
-#include "data/images/stored_image.h"
-#include "data/named/named_data.h"
-#include "data/split_names.h"
 
 namespace gradwire {
 
@@ -18,17 +17,9 @@ struct DataFormat {
   std::optional<DataSource> (*find)(const std::filesystem::path& path);
 };
 
-// Asked in order.
-constexpr DataFormat kDataFormats[] = {
-    {"a file from gradwire data import", FindPackedData},
-    {"IDX files named like train-images-idx3-ubyte and train-labels-idx1-ubyte", FindIdxData},
-    {"a Caffe LMDB database", FindLmdbData},
-    {"TFRecord files", FindTfRecordData},
-    {"CIFAR binary files", FindCifarData},
-    {"a subfolder of JPEG or PNG images for each class", FindImageFolderData},
-    {"a CSV, TSV or LIBSVM file", FindTableData},  // late, as text has no magic number
-    {"", FindFewImagesData},
-};
+#define GRADWIRE_FORMAT_ENTRY(find, description) {description, find},
+constexpr DataFormat kDataFormats[] = {GRADWIRE_DATA_FORMATS(GRADWIRE_FORMAT_ENTRY)};
+#undef GRADWIRE_FORMAT_ENTRY
 
 // Fills in what the formats leave to FindDataAt().
 void CompleteSource(DataSource& source, const std::filesystem::path& content,
@@ -73,7 +64,7 @@ DataSource FindDataAt(const std::string& path, std::string_view flag, std::strin
   }
   const bool is_archive = IsDataArchive(path);
   const std::filesystem::path content =
-      is_archive ? UnpackIntoCache(path, DataPlaces::FromEnvironment().cache).string() : path;
+      is_archive ? UnpackIntoCache(path, DataCacheFolder()).string() : path;
   std::string formats;
   for (const DataFormat& format : kDataFormats) {
     if (std::optional<DataSource> source = format.find(content)) {
@@ -93,22 +84,6 @@ DataSource FindDataAt(const std::string& path, std::string_view flag, std::strin
 bool StandsForTestSplit(const std::filesystem::path& path, const DataSource& source) {
   return source.test &&
          (!source.train || is_directory(path) || source.test->files == SplitFiles{path});
-}
-
-std::shared_ptr<const Dataset> ReadHeldSplit(const SplitSource& source, HoldOut::Use use,
-                                             ImageShape train, Reading& reading) {
-  const HoldOut of_training = std::exchange(reading.hold_out, {});
-  std::shared_ptr<const Dataset> data = source.read(reading);
-  if (reading.hold_out.Marks(use)) data = PartOf(data, reading.hold_out.marked, use);
-  reading.hold_out = of_training;
-  if (const ImageShape own = data->shape(); own != train) {
-    throw InputError(
-        "the {0} examples in '{1}' are {2} but the training examples are {3}; give {0} data of the "
-        "same shape",
-        use == HoldOut::kTest ? "test" : "validation", source.path.string(), ShapeText(own),
-        ShapeText(train));
-  }
-  return data;
 }
 
 void NoteUnused(const DataSource& source, const std::vector<std::optional<SplitSource>>& used,

@@ -8,8 +8,8 @@
 #include "common/base/error.h"
 #include "common/base/random.h"
 #include "common/base/vectorized.h"
-#include "data/data_limits.h"
-#include "data/fingerprint.h"
+#include "data/core/data_limits.h"
+#include "data/core/fingerprint.h"
 
 namespace gradwire {
 namespace {

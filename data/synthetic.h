@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "data/open_data.h"
+#include "data/core/data_source.h"
 
 namespace gradwire {
 

@@ -6,7 +6,7 @@
 #include "common/base/text.h"
 #include "common/files/run_directory.h"
 #include "common/tensors/random_weights.h"
-#include "data/data_format.h"
+#include "data/images/lmdb_format.h"
 #include "setup/initial_weights.h"
 #include "setup/trained_model.h"
 

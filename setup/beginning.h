@@ -3,7 +3,7 @@
 
 #include "common/checkpoint/checkpoint_file.h"
 #include "common/config/process_flags.h"
-#include "data/schema.pb.h"
+#include "data/core/schema.pb.h"
 #include "models/model_spec.h"
 
 namespace gradwire {

@@ -7,7 +7,7 @@
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/files/safetensors.h"
-#include "data/split_names.h"
+#include "data/core/split_names.h"
 
 namespace gradwire {
 

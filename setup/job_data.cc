@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "data/augment.h"
-#include "data/fit_images.h"
+#include "data/core/fit_images.h"
 #include "setup/job_model.h"
 
 namespace gradwire {

@@ -10,7 +10,7 @@
 #include "common/files/run_directory.h"
 #include "common/files/safetensors.h"
 #include "common/files/whole_file.h"
-#include "data/data_limits.h"
+#include "data/core/data_limits.h"
 #include "setup/job_data.h"
 #include "setup/job_model.h"
 #include "setup/newer_state.h"

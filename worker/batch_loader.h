@@ -12,7 +12,7 @@
 #include "common/job/plan.h"
 #include "common/tensors/batch.h"
 #include "common/tensors/float_buffer.h"
-#include "data/dataset.h"
+#include "data/core/dataset.h"
 
 namespace gradwire {
 

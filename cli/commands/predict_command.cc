@@ -12,7 +12,7 @@
 #include "common/base/console.h"
 #include "common/base/json.h"
 #include "common/config/job_flags.h"
-#include "data/data_limits.h"
+#include "data/core/data_limits.h"
 
 DEFINE_int32(top, 1, "how many classes to give for each example");
 

@@ -11,7 +11,7 @@
 #include "common/base/text.h"
 #include "common/config/command_line.h"
 #include "common/config/job_config.h"
-#include "data/read_examples.h"
+#include "data/core/read_examples.h"
 #include "models/kernels/gpu/open_device.h"
 #include "models/network.h"
 

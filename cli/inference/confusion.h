@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "data/schema.pb.h"
+#include "data/core/schema.pb.h"
 
 namespace gradwire {
 

@@ -7,7 +7,7 @@
 #include "common/base/stop.h"
 #include "common/base/text.h"
 #include "common/config/job_flags.h"
-#include "data/fit_images.h"
+#include "data/core/fit_images.h"
 #include "data/packed/packed_file.h"
 
 DEFINE_string(out, "", "the packed file");

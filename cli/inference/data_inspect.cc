@@ -15,7 +15,7 @@
 #include "common/base/text.h"
 #include "common/config/job_flags.h"
 #include "common/files/whole_file.h"
-#include "data/read_examples.h"
+#include "data/core/read_examples.h"
 
 DEFINE_string(sheet, "", "a PNG file for the sample images");
 

@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "common/config/command_line.h"
 #include "data/data_format.h"
+#include "data/images/lmdb_format.h"
 
 DEFINE_string(split, "", "test, validation or train");
 

@@ -10,7 +10,7 @@
 #include <gflags/gflags_declare.h>
 
 #include "common/tensors/batch.h"
-#include "data/schema.pb.h"
+#include "data/core/schema.pb.h"
 
 DECLARE_bool(json);
 

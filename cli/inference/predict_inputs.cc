@@ -9,10 +9,10 @@
 #include "common/base/text.h"
 #include "common/config/command_line.h"
 #include "common/files/file_tree.h"
-#include "data/data_limits.h"
+#include "data/core/data_limits.h"
+#include "data/core/split_names.h"
 #include "data/idx/idx_reader.h"
 #include "data/images/image_files.h"
-#include "data/split_names.h"
 
 namespace gradwire {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "cli/inference/output.h"
 #include "common/base/error.h"
-#include "data/fit_images.h"
+#include "data/core/fit_images.h"
 
 namespace gradwire {
 namespace {

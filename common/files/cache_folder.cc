@@ -15,4 +15,9 @@ std::filesystem::path CacheFolder() {
   return home.empty() ? home : home / ".cache" / "gradwire";
 }
 
+std::filesystem::path DataCacheFolder() {
+  const std::filesystem::path cache = CacheFolder();
+  return cache.empty() ? cache : cache / "data";
+}
+
 }  // namespace gradwire

@@ -5,7 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "common/base/error.h"
-#include "data/data_format.h"
+#include "data/core/data_source.h"
 #include "data/idx/idx_names.h"
 #include "data/idx/idx_reader.h"
 

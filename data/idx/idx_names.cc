@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "common/base/error.h"
+#include "data/core/split_names.h"
 #include "data/idx/idx_reader.h"
-#include "data/split_names.h"
 
 namespace gradwire {
 namespace {

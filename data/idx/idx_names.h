@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "data/data_format.h"
+#include "data/core/data_source.h"
 
 namespace gradwire {
 

@@ -13,9 +13,9 @@
 #include <fmt/ranges.h>
 
 #include "common/base/error.h"
-#include "data/data_limits.h"
-#include "data/memory_dataset.h"
-#include "data/unpacked_file.h"
+#include "data/core/data_limits.h"
+#include "data/core/memory_dataset.h"
+#include "data/core/unpacked_file.h"
 
 namespace gradwire {
 namespace {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "data/dataset.h"
+#include "data/core/dataset.h"
 
 namespace gradwire {
 

@@ -9,13 +9,13 @@
 
 #include "common/base/text.h"
 #include "common/files/whole_file.h"
-#include "data/class_labels.h"
-#include "data/data_format.h"
-#include "data/data_limits.h"
+#include "data/core/class_labels.h"
+#include "data/core/data_limits.h"
+#include "data/core/data_source.h"
+#include "data/core/memory_dataset.h"
+#include "data/core/split_names.h"
+#include "data/core/unpacked_file.h"
 #include "data/images/image_set.h"
-#include "data/memory_dataset.h"
-#include "data/split_names.h"
-#include "data/unpacked_file.h"
 
 namespace gradwire {
 namespace {

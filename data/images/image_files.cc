@@ -7,10 +7,10 @@
 #include <glog/logging.h>
 
 #include "common/base/text.h"
-#include "data/data_limits.h"
+#include "data/core/data_limits.h"
+#include "data/core/split_names.h"
+#include "data/core/unpacked_file.h"
 #include "data/images/image_set.h"
-#include "data/split_names.h"
-#include "data/unpacked_file.h"
 
 namespace gradwire {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "data/dataset.h"
-#include "data/reading.h"
+#include "data/core/dataset.h"
+#include "data/core/reading.h"
 
 namespace gradwire {
 

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "common/base/text.h"
-#include "data/class_labels.h"
-#include "data/data_format.h"
+#include "data/core/class_labels.h"
+#include "data/core/data_source.h"
+#include "data/core/split_names.h"
 #include "data/images/image_files.h"
 #include "data/images/image_set.h"
-#include "data/split_names.h"
 
 namespace gradwire {
 namespace {

@@ -12,11 +12,11 @@
 #include <xxhash.h>
 
 #include "common/base/text.h"
-#include "data/data_limits.h"
-#include "data/fingerprint.h"
-#include "data/fit_images.h"
+#include "data/core/data_limits.h"
+#include "data/core/fingerprint.h"
+#include "data/core/fit_images.h"
+#include "data/core/memory_dataset.h"
 #include "data/images/scratch_file.h"
-#include "data/memory_dataset.h"
 
 namespace gradwire {
 namespace {
@@ -125,16 +125,6 @@ class ImageSetBuilder::Images : public Dataset {
   int classes_ = 0;
   uint64_t checksum_ = 0;  // of the bytes as stored, as two hosts' JPEG libraries may round apart
 };
-
-Error BadExampleError(std::string_view name, const BadExample& bad) {
-  return InputError("{} {}; replace or remove it", name, bad.what());
-}
-
-Error BadRecordError(int64_t number, uint64_t offset, std::string_view file,
-                     const BadExample& bad) {
-  return InputError("record {} (at byte {}) of {} {}; replace the file", number, offset, file,
-                    bad.what());
-}
 
 ImageSetBuilder::ImageSetBuilder(ImageOrigin origin, Reading& reading, uint64_t bytes_kept)
     : reading_(reading), bytes_kept_(bytes_kept), images_(std::make_unique<Images>()) {

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "data/dataset.h"
+#include "data/core/dataset.h"
+#include "data/core/reading.h"
 #include "data/images/stored_image.h"
-#include "data/reading.h"
 
 namespace gradwire {
 
@@ -24,11 +24,6 @@ struct ImageOrigin {
   // May throw a BadExample. Null where examples come only in order; then all are kept.
   std::function<StoredImage(uint64_t position)> load;
 };
-
-// The Error for an example, which `name` names.
-Error BadExampleError(std::string_view name, const BadExample& bad);
-// `number` counts from 1, and `file` is its name for messages.
-Error BadRecordError(int64_t number, uint64_t offset, std::string_view file, const BadExample& bad);
 
 // Collects one split. For one thread.
 class ImageSetBuilder {

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <vector>
 
-#include "data/data_limits.h"
+#include "data/core/data_limits.h"
+#include "data/core/unpacked_file.h"
 #include "data/images/stored_image.h"
-#include "data/unpacked_file.h"
 
 namespace gradwire {
 namespace {

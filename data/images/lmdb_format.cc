@@ -1,16 +1,17 @@
-// Caffe's databases: LMDB, with a Datum for each example.
+#include "data/images/lmdb_format.h"
+
 #include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "common/base/text.h"
-#include "data/class_labels.h"
-#include "data/data_format.h"
+#include "data/core/class_labels.h"
+#include "data/core/data_source.h"
+#include "data/core/split_names.h"
 #include "data/images/image_set.h"
 #include "data/images/lmdb_file.h"
-#include "data/records.pb.h"
-#include "data/split_names.h"
+#include "data/images/records.pb.h"
 
 namespace gradwire {
 namespace {
@@ -122,6 +123,18 @@ bool HasUnknownChannelOrder(const DataSchema& schema) {
          !schema.has_channel_order();
 }
 
+std::optional<DataSource> FindLmdbData(const fs::path& path) {
+  if (const fs::path file = LmdbFileOf(path); !file.empty()) {
+    const auto read = [path](Reading& reading) { return ReadLmdb({path}, reading); };
+    return DataSource{.train = SplitSource{path, read, {file}, {path}}};
+  }
+  if (!IsFolder(path)) return std::nullopt;
+  const auto is_database = [](const fs::path& entry) {
+    return IsFolder(entry) && !LmdbFileOf(entry).empty();
+  };
+  return SplitsOfParts(path, PartsIn(path, is_database), ReadLmdb);
+}
+
 bool IsLmdbOfImageFiles(const fs::path& path) try {
   const std::optional<DataSource> source = FindLmdbData(path);
   if (!source || !source->train) return false;
@@ -133,18 +146,6 @@ bool IsLmdbOfImageFiles(const fs::path& path) try {
   return false;
 } catch (const BadExample&) {
   return false;
-}
-
-std::optional<DataSource> FindLmdbData(const fs::path& path) {
-  if (const fs::path file = LmdbFileOf(path); !file.empty()) {
-    const auto read = [path](Reading& reading) { return ReadLmdb({path}, reading); };
-    return DataSource{.train = SplitSource{path, read, {file}, {path}}};
-  }
-  if (!IsFolder(path)) return std::nullopt;
-  const auto is_database = [](const fs::path& entry) {
-    return IsFolder(entry) && !LmdbFileOf(entry).empty();
-  };
-  return SplitsOfParts(path, PartsIn(path, is_database), ReadLmdb);
 }
 
 }  // namespace gradwire

@@ -4,9 +4,9 @@
 
 #include "common/files/input_file.h"
 #include "common/files/tfrecord.h"
-#include "data/data_limits.h"
+#include "data/core/data_limits.h"
+#include "data/core/unpacked_file.h"
 #include "data/images/image_set.h"
-#include "data/unpacked_file.h"
 
 namespace gradwire {
 namespace {

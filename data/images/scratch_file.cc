@@ -7,7 +7,7 @@
 #include <cstdlib>
 
 #include "common/base/error.h"
-#include "data/named/named_data.h"
+#include "common/files/cache_folder.h"
 
 namespace gradwire {
 namespace {
@@ -16,7 +16,7 @@ FileDescriptor OpenNamelessFile() {
   std::error_code error;
   // The temporary folder comes second because it may lie in memory.
   for (const std::filesystem::path& folder :
-       {DataPlaces::FromEnvironment().cache, std::filesystem::temp_directory_path(error)}) {
+       {DataCacheFolder(), std::filesystem::temp_directory_path(error)}) {
     if (folder.empty()) continue;
     std::filesystem::create_directories(folder, error);
     std::string name = folder / ".scratch-XXXXXX";

@@ -8,7 +8,7 @@
 #include <fmt/core.h>
 
 #include "common/base/text.h"
-#include "data/data_limits.h"
+#include "data/core/data_limits.h"
 #include "data/images/exif.h"
 
 namespace gradwire {
@@ -79,10 +79,6 @@ std::string Interleaved(std::string_view planes, ImageShape shape, size_t value_
     }
   }
   return values;
-}
-
-std::string ShapeText(ImageShape shape) {
-  return fmt::format("{}x{}x{}", shape.height, shape.width, shape.channels);
 }
 
 void CheckPixelCount(uint64_t height, uint64_t width) {

@@ -2,20 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 
-#include "common/tensors/batch.h"
+#include "data/core/reading.h"
 
 namespace gradwire {
-
-// What is wrong with one example, as in "is cut short". Whoever knows where it lies makes an Error
-// of it.
-class BadExample : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 struct StoredImage {
   enum Kind : uint8_t {
@@ -61,9 +53,6 @@ StoredImage Decoded(StoredImage image, Decoding decoding = Decoding::kAsShown);
 // From (C, H, W) values of `value_bytes` each to (H, W, C). Throws a BadExample unless they fill
 // `shape`.
 std::string Interleaved(std::string_view planes, ImageShape shape, size_t value_bytes);
-
-// "32x32x3"
-std::string ShapeText(ImageShape shape);
 
 // The codecs, which leave the turning to Decoded(). With a null `pixels`, only the header is read.
 ImageHeader DecodeJpeg(std::string_view bytes, Decoding decoding, std::string* pixels);

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "common/base/text.h"
-#include "data/data_limits.h"
-#include "data/split_names.h"
+#include "data/core/data_limits.h"
+#include "data/core/split_names.h"
 
 namespace gradwire {
 namespace {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "data/images/raw_values.h"
+#include "data/images/records.pb.h"
 #include "data/images/stored_image.h"
-#include "data/records.pb.h"
 
 namespace gradwire {
 

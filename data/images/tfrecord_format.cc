@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "common/base/text.h"
-#include "data/class_labels.h"
-#include "data/data_format.h"
+#include "data/core/class_labels.h"
+#include "data/core/data_source.h"
+#include "data/core/split_names.h"
+#include "data/core/unpacked_file.h"
 #include "data/images/image_set.h"
 #include "data/images/record_scan.h"
 #include "data/images/tf_example.h"
-#include "data/split_names.h"
 #include "data/tables/table.h"
-#include "data/unpacked_file.h"
 
 namespace gradwire {
 namespace {
@@ -220,7 +220,7 @@ std::shared_ptr<const Dataset> ReadTableRecords(const SplitFiles& files, Reading
       widths[key] += more;
       width += more;
     }
-    Table::CheckSize(name, ++rows, width);
+    DataTable::CheckSize(name, ++rows, width);
   };
   for (const fs::path& file : files) {
     ScanRecords(file, measure, [&](const Error& error) { reading.OnBad(error); });
@@ -230,7 +230,7 @@ std::shared_ptr<const Dataset> ReadTableRecords(const SplitFiles& files, Reading
     for (int i = 0; i < count; ++i)
       columns.push_back(count == 1 ? key : fmt::format("{}[{}]", key, i));
   }
-  Table table({.name = name, .unit = "record"}, std::move(columns));
+  DataTable table({.name = name, .unit = "record"}, std::move(columns));
   for (const fs::path& file : files) {
     const auto before = static_cast<int64_t>(table.rows());
     const auto add = [&](const ScannedRecord& record) {

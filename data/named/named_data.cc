@@ -8,6 +8,7 @@
 
 #include "common/base/console.h"
 #include "common/base/error.h"
+#include "common/files/cache_folder.h"
 #include "common/files/whole_file.h"
 #include "data/idx/idx_names.h"
 
@@ -169,15 +170,9 @@ DataSplits OpenCachedCopy(const PublishedSet& set, const DataPlaces& places) {
 DataPlaces DataPlaces::FromEnvironment() {
   DataPlaces places{.local = "./MNIST_data",
                     .system = "/usr/share/datasets",
+                    .cache = DataCacheFolder(),
                     .mirror = EnvironmentValue("GRADWIRE_DATA_MIRROR")};
   if (places.mirror.size() > 1 && places.mirror.ends_with('/')) places.mirror.pop_back();
-  if (const fs::path own = EnvironmentValue("GRADWIRE_CACHE"); !own.empty()) {
-    places.cache = own / "data";
-  } else if (const fs::path shared = EnvironmentValue("XDG_CACHE_HOME"); !shared.empty()) {
-    places.cache = shared / "gradwire/data";
-  } else if (const fs::path home = EnvironmentValue("HOME"); !home.empty()) {
-    places.cache = home / ".cache/gradwire/data";
-  }
   return places;
 }
 

@@ -5,9 +5,9 @@
 #include <span>
 #include <string>
 
+#include "data/core/data_source.h"
 #include "data/named/download.h"
 #include "data/named/published_sets.h"
-#include "data/open_data.h"
 
 namespace gradwire {
 

@@ -6,7 +6,7 @@
 #include "common/files/input_file.h"
 #include "common/files/sha256.h"
 #include "common/files/whole_file.h"
-#include "data/split_names.h"
+#include "data/core/split_names.h"
 
 namespace gradwire {
 namespace {

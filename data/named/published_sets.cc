@@ -2,7 +2,7 @@
 
 #include "common/base/error.h"
 #include "common/files/sha256.h"
-#include "data/unpacked_file.h"
+#include "data/core/unpacked_file.h"
 
 namespace gradwire {
 namespace {

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <memory>
 
-#include "data/open_data.h"
-#include "data/packed.pb.h"
+#include "data/core/data_source.h"
+#include "data/packed/packed.pb.h"
 
 namespace gradwire {
 

@@ -23,8 +23,8 @@
 #include "common/base/text.h"
 #include "common/base/vectorized.h"
 #include "common/files/input_file.h"
-#include "data/data_format.h"
-#include "data/data_limits.h"
+#include "data/core/data_limits.h"
+#include "data/core/data_source.h"
 #include "data/packed/packed_file.h"
 #include "data/packed/packed_layout.h"
 

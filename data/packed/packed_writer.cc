@@ -12,10 +12,10 @@
 #include "common/base/file_descriptor.h"
 #include "common/base/vectorized.h"
 #include "common/files/whole_file.h"
-#include "data/fingerprint.h"
+#include "data/core/fingerprint.h"
+#include "data/core/read_examples.h"
 #include "data/packed/packed_file.h"
 #include "data/packed/packed_layout.h"
-#include "data/read_examples.h"
 
 namespace gradwire {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "data/schema.pb.h"
+#include "data/core/schema.pb.h"
 
 namespace gradwire {
 

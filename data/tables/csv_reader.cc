@@ -159,17 +159,17 @@ class TotalsWatch {
 
 }  // namespace
 
-Table ReadCsv(const TableText& file, Reading& reading) {
+DataTable ReadCsv(const TableText& file, Reading& reading) {
   CsvLayout layout = FindCsvLayout(file.text, reading.ToFollow().table());
   SettleEmptyLastColumn(file, layout, reading);
   if (!reading.settled) reading.schema.set_format(layout.separator == '\t' ? "TSV" : "CSV");
   NoteCsvLayout(file, layout, reading);
   const std::string marks = DecimalMarks(file, layout, reading);
 
-  Table::Origin origin = file.origin;
+  DataTable::Origin origin = file.origin;
   origin.named = !layout.header.empty();
   if (layout.ends_in_label && reading.label.empty()) origin.label = std::to_string(layout.width);
-  Table table(origin, CsvColumnNames(file, layout));
+  DataTable table(origin, CsvColumnNames(file, layout));
   std::vector<Cell> cells(layout.width);
   TotalsWatch totals(reading.ToFollow());
   CsvRecords records(file.text, layout.separator);

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "data/reading.h"
+#include "data/core/reading.h"
 #include "data/tables/table.h"
 #include "data/tables/table_text.h"
 
 namespace gradwire {
 
 // CSV, TSV and their like. Sets the format in a schema that is not settled. Throws an InputError.
-Table ReadCsv(const TableText& file, Reading& reading);
+DataTable ReadCsv(const TableText& file, Reading& reading);
 
 }  // namespace gradwire

@@ -144,7 +144,7 @@ std::string_view UnreadFormatOf(std::string_view text) {
   return 2 * ffm > lines ? "libffm's format (label field:index:value)" : "";
 }
 
-Table ReadLibsvm(const TableText& file, Reading& reading) {
+DataTable ReadLibsvm(const TableText& file, Reading& reading) {
   const bool follows = reading.settled || reading.inherited.has_table();
   LibsvmRange range;
   uint64_t rows = 0;
@@ -182,13 +182,13 @@ Table ReadLibsvm(const TableText& file, Reading& reading) {
   }
   if (!reading.settled) reading.schema.set_format(std::string(kLibsvmFormat));
 
-  Table::CheckSize(file.origin.name, rows, range.last + 2 - range.first);
+  DataTable::CheckSize(file.origin.name, rows, range.last + 2 - range.first);
   std::vector<std::string> names = {"label"};
   for (uint64_t index = range.first; index <= range.last; ++index)
     names.push_back(std::to_string(index));
   std::vector<Cell> cells(names.size());
-  Table table({.name = file.origin.name, .label = "label", .parts = file.origin.parts},
-              std::move(names));
+  DataTable table({.name = file.origin.name, .label = "label", .parts = file.origin.parts},
+                  std::move(names));
   ForEachLibsvmLine(file.text, [&](const LibsvmLine& line) {
     if (!line.problem.empty()) return;
     std::ranges::fill(cells, 0.0);

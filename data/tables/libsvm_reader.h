@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "data/reading.h"
+#include "data/core/reading.h"
 #include "data/tables/table.h"
 #include "data/tables/table_text.h"
 
@@ -15,6 +15,6 @@ std::string_view UnreadFormatOf(std::string_view text);
 
 // The columns are "label" and the indices. Sets the format in a schema that is not settled. Throws
 // an InputError.
-Table ReadLibsvm(const TableText& file, Reading& reading);
+DataTable ReadLibsvm(const TableText& file, Reading& reading);
 
 }  // namespace gradwire

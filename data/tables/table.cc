@@ -10,7 +10,7 @@
 #include "common/base/error.h"
 #include "common/base/process_limits.h"
 #include "common/base/text.h"
-#include "data/data_limits.h"
+#include "data/core/data_limits.h"
 #include "data/tables/table_cells.h"
 
 namespace gradwire {
@@ -40,13 +40,13 @@ bool SpellingMatters(std::string_view number) {
 
 }  // namespace
 
-std::string Table::Origin::Where(int64_t position) const {
+std::string DataTable::Origin::Where(int64_t position) const {
   if (parts.empty()) return fmt::format("{} {} of {}", unit, position, name);
   const auto& [before, part] = *std::prev(parts.lower_bound(position));
   return fmt::format("{} {} of {}", unit, position - before, part);
 }
 
-Table::Table(Origin origin, std::vector<std::string> columns)
+DataTable::DataTable(Origin origin, std::vector<std::string> columns)
     : origin_(std::move(origin)), columns_(std::move(columns)) {
   CheckSize(origin_.name, 0, columns_.size());
   spellings_.resize(columns_.size());
@@ -54,7 +54,7 @@ Table::Table(Origin origin, std::vector<std::string> columns)
   inexact_codes_.resize(columns_.size());
 }
 
-void Table::CheckSize(const std::string& name, uint64_t rows, uint64_t columns) {
+void DataTable::CheckSize(const std::string& name, uint64_t rows, uint64_t columns) {
   if (columns > kMaxTableColumns) {
     throw InputError("{} has more than the limit of {} columns; keep fewer features", name,
                      WithCommas(kMaxTableColumns));
@@ -66,8 +66,8 @@ void Table::CheckSize(const std::string& name, uint64_t rows, uint64_t columns) 
   }
 }
 
-void Table::AddRow(std::span<const Cell> cells, int64_t position,
-                   std::span<const std::string> written) {
+void DataTable::AddRow(std::span<const Cell> cells, int64_t position,
+                       std::span<const std::string> written) {
   CHECK_EQ(cells.size(), columns_.size());
   CheckSize(origin_.name, rows() + 1, columns_.size());
   RequireFreeMemory((cells.size() + 1) * sizeof(double) + written.size() * 2, origin_.name);
@@ -92,7 +92,7 @@ void Table::AddRow(std::span<const Cell> cells, int64_t position,
   }
 }
 
-double Table::StoredText(std::string_view text) {
+double DataTable::StoredText(std::string_view text) {
   if (text.size() > kMaxCellBytes) {
     throw InputError("{} has a cell over the limit of {} bytes; remove its column",
                      Where(rows() - 1), WithCommas(kMaxCellBytes));
@@ -107,7 +107,7 @@ double Table::StoredText(std::string_view text) {
   return NanWithPayload(known->second + 1);
 }
 
-void Table::MakeText(size_t column) {
+void DataTable::MakeText(size_t column) {
   std::string_view lines = spellings_[column];
   for (size_t row = 0; row < rows(); ++row) {
     const std::string_view written = lines.substr(0, lines.find('\n'));
@@ -118,7 +118,7 @@ void Table::MakeText(size_t column) {
   }
 }
 
-Cell Table::At(size_t row, size_t column) const {
+Cell DataTable::At(size_t row, size_t column) const {
   const double stored = cells_[row * columns_.size() + column];
   if (!std::isnan(stored)) return stored;
   const auto payload = static_cast<uint32_t>(std::bit_cast<uint64_t>(stored));

@@ -1,7 +1,7 @@
 // Rows of numbers and text, from any format, and how they become examples. docs/tables.md states
 // the rules.
 //
-//   Table table({.name = file.name(), .unit = "record"}, {"mass", "island", "species"});
+//   DataTable table({.name = file.name(), .unit = "record"}, {"mass", "island", "species"});
 //   table.AddRow(std::array<Cell, 3>{3750.0, "Dream", "Adelie"}, 1);
 //   return EncodeTable(table, reading);
 #pragma once
@@ -17,8 +17,8 @@
 #include <variant>
 #include <vector>
 
-#include "data/dataset.h"
-#include "data/reading.h"
+#include "data/core/dataset.h"
+#include "data/core/reading.h"
 
 namespace gradwire {
 
@@ -30,7 +30,7 @@ inline constexpr size_t kMaxCategories = 10'000;  // of one column
 using Cell = std::variant<std::monostate, double, std::string_view>;
 
 // Every failure is an InputError. For one thread.
-class Table {
+class DataTable {
  public:
   struct Origin {
     std::string name;           // for messages: "data file 'a.csv'"
@@ -44,9 +44,9 @@ class Table {
     std::string Where(int64_t position) const;
   };
 
-  Table(Origin origin, std::vector<std::string> columns);
-  Table(Table&&) = default;
-  Table& operator=(Table&&) = default;
+  DataTable(Origin origin, std::vector<std::string> columns);
+  DataTable(DataTable&&) = default;
+  DataTable& operator=(DataTable&&) = default;
 
   // Throws unless a table of this size is within the limits.
   static void CheckSize(const std::string& name, uint64_t rows, uint64_t columns);
@@ -89,6 +89,6 @@ class Table {
 
 // Finds the label and fits the encoding, which goes into `reading.schema` (but for its `format`),
 // or follows that schema if it is settled. Bad rows go to Reading::OnBad.
-std::shared_ptr<const Dataset> EncodeTable(Table& table, Reading& reading);
+std::shared_ptr<const Dataset> EncodeTable(DataTable& table, Reading& reading);
 
 }  // namespace gradwire

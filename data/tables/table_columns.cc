@@ -11,7 +11,7 @@
 
 namespace gradwire {
 
-std::optional<size_t> ColumnNamed(const Table& table, std::string_view name) {
+std::optional<size_t> ColumnNamed(const DataTable& table, std::string_view name) {
   const std::vector<std::string>& names = table.columns();
   if (const auto same = std::ranges::find(names, name); same != names.end())
     return same - names.begin();
@@ -20,7 +20,7 @@ std::optional<size_t> ColumnNamed(const Table& table, std::string_view name) {
   return std::ranges::find(names, folded, FoldedText) - names.begin();
 }
 
-size_t GivenColumn(const Table& table, std::string_view flag, const std::string& name) {
+size_t GivenColumn(const DataTable& table, std::string_view flag, const std::string& name) {
   if (const std::optional<size_t> column = ColumnNamed(table, name)) return *column;
   const double number = CellNumber(name).value_or(0);
   if (number >= 1 && number <= static_cast<double>(table.columns().size()) && IsWhole(number))
@@ -33,7 +33,8 @@ size_t GivenColumn(const Table& table, std::string_view flag, const std::string&
                    table.origin().named ? names + ", or " : "", table.columns().size());
 }
 
-std::vector<size_t> GivenColumns(const Table& table, std::string_view flag, std::string_view list) {
+std::vector<size_t> GivenColumns(const DataTable& table, std::string_view flag,
+                                 std::string_view list) {
   std::vector<size_t> columns;
   while (!list.empty()) {
     std::string_view name = list;
@@ -63,7 +64,7 @@ std::optional<HoldOut::Use> SplitInCell(const Cell& cell) {
   return split == splits.end() ? std::nullopt : std::optional(split->second);
 }
 
-bool IsSplitColumn(const Table& table, size_t column) {
+bool IsSplitColumn(const DataTable& table, size_t column) {
   constexpr size_t kMostValues = 10;
   std::set<Cell> values;
   for (size_t row = 0; row < table.rows() && values.size() <= kMostValues; ++row)

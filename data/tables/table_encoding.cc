@@ -36,7 +36,7 @@ const char* NumberProblem(const Cell& cell, const Reading& reading) {
 
 // In a column of numbers, "(42)" and "42-" are -42. If all such cells have one digit, they stay
 // text, being as likely footnotes or grades.
-void ReadWholeNegatives(Table& table, size_t column, Reading& reading) {
+void ReadWholeNegatives(DataTable& table, size_t column, Reading& reading) {
   std::vector<std::pair<size_t, double>> negatives;
   for (size_t row = 0; row < table.rows(); ++row) {
     const Cell cell = table.At(row, column);
@@ -54,14 +54,14 @@ void ReadWholeNegatives(Table& table, size_t column, Reading& reading) {
   for (const auto& [row, number] : negatives) table.SetNumber(row, column, number);
 }
 
-void CheckHasRows(const Table& table, size_t rows) {
+void CheckHasRows(const DataTable& table, size_t rows) {
   if (rows > 0) return;
   throw InputError("{} has no {}rows of data; give a file with at least one", table.origin().name,
                    table.rows() > 0 ? "usable " : "");
 }
 
 // Those with numbers in `number_columns` and, unless they are for predictions, a label and a split.
-std::vector<size_t> UsableRows(Table& table, const std::vector<size_t>& number_columns,
+std::vector<size_t> UsableRows(DataTable& table, const std::vector<size_t>& number_columns,
                                const ColumnMatch& match, Reading& reading) {
   std::vector<size_t> rows;
   std::set<size_t> searched_for_negatives;
@@ -94,7 +94,7 @@ std::vector<size_t> UsableRows(Table& table, const std::vector<size_t>& number_c
   return rows;
 }
 
-void MarkSplits(const Table& table, const ColumnMatch& match, const std::vector<size_t>& rows,
+void MarkSplits(const DataTable& table, const ColumnMatch& match, const std::vector<size_t>& rows,
                 HoldOut& hold_out) {
   hold_out.marked.clear();
   if (!match.split) return;
@@ -103,7 +103,7 @@ void MarkSplits(const Table& table, const ColumnMatch& match, const std::vector<
 }
 
 // Prepares the table for a schema that was not fitted to it. Returns its columns of numbers.
-std::vector<size_t> FollowColumns(Table& table, const ColumnMatch& match, Reading& reading) {
+std::vector<size_t> FollowColumns(DataTable& table, const ColumnMatch& match, Reading& reading) {
   const TableSchema& schema = reading.schema.table();
   std::vector<size_t> number_columns;
   std::vector<std::string> unused = table.columns();
@@ -128,7 +128,7 @@ std::vector<size_t> FollowColumns(Table& table, const ColumnMatch& match, Readin
 }
 
 // Finds the split column and the label, unless `match` has the one that is meant.
-void FindRoles(const Table& table, std::vector<ColumnKind>& kinds, ColumnMatch& match,
+void FindRoles(const DataTable& table, std::vector<ColumnKind>& kinds, ColumnMatch& match,
                Reading& reading) {
   const bool given = !reading.label.empty() || !table.origin().label.empty();
   if (given) match.label = FindLabelColumn(table, kinds, reading);
@@ -155,7 +155,7 @@ void FindRoles(const Table& table, std::vector<ColumnKind>& kinds, ColumnMatch& 
 }
 
 // Fills in the schema and `match`, and returns the usable rows.
-std::vector<size_t> FitSchema(Table& table, ColumnMatch& match, Reading& reading) {
+std::vector<size_t> FitSchema(DataTable& table, ColumnMatch& match, Reading& reading) {
   const bool inherits = reading.inherited.has_table();
   if (inherits) match = MatchColumns(table, reading.inherited);
   std::vector<ColumnKind> kinds = KindsOfColumns(table, reading);
@@ -204,7 +204,7 @@ std::vector<size_t> FitSchema(Table& table, ColumnMatch& match, Reading& reading
 }
 
 // Fills in `match`, and returns the usable rows.
-std::vector<size_t> FollowSchema(Table& table, ColumnMatch& match, Reading& reading) {
+std::vector<size_t> FollowSchema(DataTable& table, ColumnMatch& match, Reading& reading) {
   match = MatchColumns(table, reading.schema);
   bool labelled = false;
   for (size_t row = 0; match.label && !labelled && row < table.rows(); ++row)
@@ -220,7 +220,7 @@ std::vector<size_t> FollowSchema(Table& table, ColumnMatch& match, Reading& read
 }
 
 // Removes the rows of unknown classes from `rows`.
-std::vector<int32_t> LabelsOfRows(const Table& table, std::optional<size_t> column,
+std::vector<int32_t> LabelsOfRows(const DataTable& table, std::optional<size_t> column,
                                   std::vector<size_t>& rows, Reading& reading) {
   std::vector<int32_t> labels;
   if (!column) {
@@ -249,7 +249,7 @@ std::vector<int32_t> LabelsOfRows(const Table& table, std::optional<size_t> colu
 
 }  // namespace
 
-std::shared_ptr<const Dataset> EncodeTable(Table& table, Reading& reading) try {
+std::shared_ptr<const Dataset> EncodeTable(DataTable& table, Reading& reading) try {
   CheckHasRows(table, table.rows());
   ColumnMatch match;
   std::vector<size_t> rows =

@@ -6,9 +6,9 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
-#include "data/data_limits.h"
-#include "data/fingerprint.h"
-#include "data/memory_dataset.h"
+#include "data/core/data_limits.h"
+#include "data/core/fingerprint.h"
+#include "data/core/memory_dataset.h"
 #include "data/tables/table_cells.h"
 #include "data/tables/table_labels.h"
 #include "data/tables/vocabulary.h"
@@ -53,7 +53,7 @@ class OneHotRows : public Dataset {
 
 class RowEncoder {
  public:
-  RowEncoder(const Table& table, const TableSchema& schema, std::vector<size_t> columns)
+  RowEncoder(const DataTable& table, const TableSchema& schema, std::vector<size_t> columns)
       : table_(table), schema_(schema), columns_(std::move(columns)) {
     for (const TableSchema::Column& column : schema.columns()) {
       categories_.emplace_back(column.categories());
@@ -138,7 +138,7 @@ class RowEncoder {
     }
   }
 
-  const Table& table_;
+  const DataTable& table_;
   const TableSchema& schema_;
   const std::vector<size_t> columns_;  // the table's, for each of the schema's
   std::vector<NameIndex> categories_;  // likewise
@@ -151,7 +151,7 @@ class RowEncoder {
 
 }  // namespace
 
-std::shared_ptr<const Dataset> ExamplesOfRows(const Table& table, std::vector<size_t> columns,
+std::shared_ptr<const Dataset> ExamplesOfRows(const DataTable& table, std::vector<size_t> columns,
                                               const std::vector<size_t>& rows,
                                               std::vector<int32_t> labels, Reading& reading) {
   RowEncoder encoder(table, reading.schema.table(), std::move(columns));

@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "data/reading.h"
+#include "data/core/reading.h"
 #include "data/tables/table.h"
 
 namespace gradwire {
@@ -16,7 +16,7 @@ inline constexpr double kLargestFeature = std::numeric_limits<float>::max();
 
 // `columns` are the table's, one for each of the schema's. Each of `rows` has one of `labels`, and
 // no text in a column of numbers.
-std::shared_ptr<const Dataset> ExamplesOfRows(const Table& table, std::vector<size_t> columns,
+std::shared_ptr<const Dataset> ExamplesOfRows(const DataTable& table, std::vector<size_t> columns,
                                               const std::vector<size_t>& rows,
                                               std::vector<int32_t> labels, Reading& reading);
 

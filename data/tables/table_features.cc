@@ -25,7 +25,7 @@ bool AreMostlyDistinct(size_t distinct, size_t cells) {
 }
 
 // For a column that has text or codes: is that a slip among numbers, or are any numbers just names?
-ColumnKind KindOfDoubtfulColumn(const Table& table, size_t column) {
+ColumnKind KindOfDoubtfulColumn(const DataTable& table, size_t column) {
   size_t numbers = 0;
   size_t texts = 0;
   size_t decorated = 0;
@@ -78,7 +78,7 @@ bool IsNamedLikeId(const std::string& name) {
 
 // Whether it numbers the rows, or did before they were shuffled or some were removed. In a file
 // that is or was sorted by class, such a column gives the label away.
-bool HoldsRowIds(const Table& table, size_t column) {
+bool HoldsRowIds(const DataTable& table, size_t column) {
   const bool named = IsNamedLikeId(table.columns()[column]);
   if (!named && table.rows() <= kFewValues) return false;
   std::vector<double> ids;
@@ -115,7 +115,7 @@ struct ColumnMoments {
 
 class FeatureFitter {
  public:
-  FeatureFitter(Table& table, std::span<const size_t> rows, Reading& reading)
+  FeatureFitter(DataTable& table, std::span<const size_t> rows, Reading& reading)
       : table_(table),
         rows_(rows),
         reading_(reading),
@@ -206,7 +206,7 @@ class FeatureFitter {
     return fitted;
   }
 
-  Table& table_;
+  DataTable& table_;
   const std::span<const size_t> rows_;
   Reading& reading_;
   const std::string scaling_;
@@ -218,7 +218,7 @@ class FeatureFitter {
 
 }  // namespace
 
-std::vector<ColumnKind> KindsOfColumns(const Table& table, const Reading& reading) {
+std::vector<ColumnKind> KindsOfColumns(const DataTable& table, const Reading& reading) {
   std::vector<ColumnKind> kinds(table.columns().size(), ColumnKind::kNumbers);
   for (size_t row = 0; row < table.rows(); ++row) {
     for (size_t column = 0; column < kinds.size(); ++column) {
@@ -246,7 +246,7 @@ std::vector<ColumnKind> KindsOfColumns(const Table& table, const Reading& readin
   return kinds;
 }
 
-bool MakeTextUnlessWhole(Table& table, size_t column) {
+bool MakeTextUnlessWhole(DataTable& table, size_t column) {
   bool whole = !table.HasCodes(column);
   for (size_t row = 0; whole && row < table.rows(); ++row) {
     const Cell cell = table.At(row, column);
@@ -256,7 +256,7 @@ bool MakeTextUnlessWhole(Table& table, size_t column) {
   return !whole;
 }
 
-void FitFeatures(Table& table, std::span<const ColumnKind> kinds, std::span<const size_t> rows,
+void FitFeatures(DataTable& table, std::span<const ColumnKind> kinds, std::span<const size_t> rows,
                  Reading& reading) {
   FeatureFitter fitter(table, rows, reading);
   std::vector<ColumnMoments> moments(kinds.size());

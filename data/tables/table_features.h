@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "data/reading.h"
+#include "data/core/reading.h"
 #include "data/tables/table.h"
 
 namespace gradwire {
@@ -21,15 +21,15 @@ enum class ColumnKind : uint8_t {
 };
 
 // By column, judged from all rows, as it decides which of them are bad. Never kOther.
-std::vector<ColumnKind> KindsOfColumns(const Table& table, const Reading& reading);
+std::vector<ColumnKind> KindsOfColumns(const DataTable& table, const Reading& reading);
 
 // For a column of classes or categories: makes it text unless it holds only plain whole numbers,
 // which go by value so that +1 and 1.0 are 1. Returns whether it did.
-bool MakeTextUnlessWhole(Table& table, size_t column);
+bool MakeTextUnlessWhole(DataTable& table, size_t column);
 
 // Puts the columns' encoding into the schema, as fitted to `rows`. These have no text in a column
 // of numbers.
-void FitFeatures(Table& table, std::span<const ColumnKind> kinds, std::span<const size_t> rows,
+void FitFeatures(DataTable& table, std::span<const ColumnKind> kinds, std::span<const size_t> rows,
                  Reading& reading);
 
 }  // namespace gradwire

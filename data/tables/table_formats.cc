@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "common/base/error.h"
-#include "data/data_format.h"
-#include "data/split_names.h"
+#include "data/core/data_source.h"
+#include "data/core/split_names.h"
 #include "data/tables/csv_layout.h"
 #include "data/tables/csv_reader.h"
 #include "data/tables/libsvm_reader.h"
@@ -59,7 +59,7 @@ std::shared_ptr<const Dataset> ReadTableFiles(const SplitFiles& files, Reading& 
         "--test_data, or call them part-0, part-1 and so on if they are one table",
         files[0].parent_path().string(), QuotedNames(names));
   }
-  Table table = [&] {
+  DataTable table = [&] {
     const TableText file = ReadTableText(files, reading.encoding);
     const std::string_view start = std::string_view(file.text).substr(0, kTextStartBytes);
     if (const std::string opening = FoldedText(TrimmedCell(start).substr(0, 9));

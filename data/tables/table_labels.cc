@@ -8,7 +8,7 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
-#include "data/data_limits.h"
+#include "data/core/data_limits.h"
 #include "data/tables/table_cells.h"
 #include "data/tables/table_columns.h"
 #include "data/tables/vocabulary.h"
@@ -19,7 +19,7 @@ namespace {
 constexpr size_t kFewClasses = 20;
 
 // Whether it has repeated words, two whole numbers, or a few that count from 0.
-bool LooksLikeClasses(const Table& table, size_t column) {
+bool LooksLikeClasses(const DataTable& table, size_t column) {
   std::set<Cell> values;
   for (size_t row = 0; row < table.rows() && values.size() <= 2 * kFewClasses; ++row)
     values.insert(table.At(row, column));
@@ -34,14 +34,14 @@ bool LooksLikeClasses(const Table& table, size_t column) {
 }
 
 // Names that features have too count only at either end of a row, and y not beside x.
-bool IsNamedAsLabel(const Table& table, size_t column, bool is_outer) {
+bool IsNamedAsLabel(const DataTable& table, size_t column, bool is_outer) {
   const std::string name = FoldedText(table.columns()[column]);
   if (name == "y") return is_outer && !ColumnNamed(table, "x") && LooksLikeClasses(table, column);
   return IsLabelName(name) && (is_outer || name != "class");
 }
 
 // They are kept if they cover the rows, so that a fine-tuned model's outputs mean what they did.
-bool KeepsInheritedClasses(Table& table, size_t column, std::span<const size_t> rows,
+bool KeepsInheritedClasses(DataTable& table, size_t column, std::span<const size_t> rows,
                            Reading& reading) {
   const DataSchema& earlier = reading.inherited;
   if (!earlier.has_table()) return false;
@@ -62,9 +62,9 @@ bool IsLabelName(std::string_view name) {
   return folded == "label" || folded == "labels" || folded == "class" || folded == "target";
 }
 
-std::optional<size_t> FindLabelColumn(const Table& table, std::span<const ColumnKind> kinds,
+std::optional<size_t> FindLabelColumn(const DataTable& table, std::span<const ColumnKind> kinds,
                                       Reading& reading) {
-  const Table::Origin& origin = table.origin();
+  const DataTable::Origin& origin = table.origin();
   if (!origin.label.empty()) return GivenColumn(table, "label", origin.label);
   if (!reading.label.empty()) return GivenColumn(table, "label", reading.label);
   std::vector<size_t> columns;
@@ -110,7 +110,7 @@ std::optional<int> OwnLabel(const Cell& cell) {
   return static_cast<int>(std::get<double>(cell));
 }
 
-void FitClasses(Table& table, size_t column, ColumnKind kind, std::span<const size_t> rows,
+void FitClasses(DataTable& table, size_t column, ColumnKind kind, std::span<const size_t> rows,
                 Reading& reading) {
   const std::string& name = table.columns()[column];
   reading.schema.set_label(name);

@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "data/reading.h"
+#include "data/core/reading.h"
 #include "data/tables/table.h"
 #include "data/tables/table_features.h"
 
@@ -16,12 +16,12 @@ namespace gradwire {
 bool IsLabelName(std::string_view name);
 
 // Throws an InputError that lists the choices, unless the reading needs no labels.
-std::optional<size_t> FindLabelColumn(const Table& table, std::span<const ColumnKind> kinds,
+std::optional<size_t> FindLabelColumn(const DataTable& table, std::span<const ColumnKind> kinds,
                                       Reading& reading);
 
 // Puts the label and its classes into the schema. Each of `rows` has a label. Throws an
 // InputError if it holds no classes, unless its `kind` is kCategorical.
-void FitClasses(Table& table, size_t column, ColumnKind kind, std::span<const size_t> rows,
+void FitClasses(DataTable& table, size_t column, ColumnKind kind, std::span<const size_t> rows,
                 Reading& reading);
 
 // The label that a cell is, where labels are the data's own numbers.

@@ -14,7 +14,7 @@
 namespace gradwire {
 namespace {
 
-ColumnMatch MatchByPosition(const Table& table, const TableSchema& schema) {
+ColumnMatch MatchByPosition(const DataTable& table, const TableSchema& schema) {
   const int width = static_cast<int>(table.columns().size());
   const bool lacks_label = schema.has_label_position() && width + 1 == schema.width();
   if (width != schema.width() && !lacks_label) {
@@ -35,7 +35,7 @@ ColumnMatch MatchByPosition(const Table& table, const TableSchema& schema) {
   return match;
 }
 
-ColumnMatch MatchByName(const Table& table, const DataSchema& schema) {
+ColumnMatch MatchByName(const DataTable& table, const DataSchema& schema) {
   std::map<std::string, size_t> exact;
   std::multimap<std::string, size_t> folded;
   for (size_t column = 0; column < table.columns().size(); ++column) {
@@ -69,7 +69,7 @@ ColumnMatch MatchByName(const Table& table, const DataSchema& schema) {
 
 }  // namespace
 
-ColumnMatch MatchColumns(const Table& table, const DataSchema& schema) {
+ColumnMatch MatchColumns(const DataTable& table, const DataSchema& schema) {
   if (schema.table().columns().empty()) {
     throw InputError("{} is a table, but the training data is not; give data in the same format",
                      table.origin().name);
@@ -78,7 +78,7 @@ ColumnMatch MatchColumns(const Table& table, const DataSchema& schema) {
                                                         : MatchByPosition(table, schema.table());
 }
 
-void RequireSameColumns(const Table& table, const ColumnMatch& match, const Reading& reading) {
+void RequireSameColumns(const DataTable& table, const ColumnMatch& match, const Reading& reading) {
   for (size_t i = 0; const TableSchema::Column& column : reading.schema.table().columns()) {
     if (const size_t place = match.features[i++]; static_cast<int>(place) != column.position()) {
       throw InputError(
@@ -95,7 +95,7 @@ void RequireSameColumns(const Table& table, const ColumnMatch& match, const Read
   }
 }
 
-void InheritColumns(const Table& table, const ColumnMatch& match, Reading& reading) {
+void InheritColumns(const DataTable& table, const ColumnMatch& match, Reading& reading) {
   const std::vector<size_t> dropped = GivenColumns(table, "drop_columns", reading.drop_columns);
   const std::vector<size_t> coded = GivenColumns(table, "categorical", reading.categorical);
   const std::vector<size_t> numeric = GivenColumns(table, "numeric", reading.numeric);

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "data/schema.pb.h"
+#include "data/core/schema.pb.h"
 #include "data/tables/table.h"
 
 namespace gradwire {
@@ -17,14 +17,14 @@ struct ColumnMatch {
 };
 
 // By name if both have names, else by position. Throws an InputError if a feature is missing.
-ColumnMatch MatchColumns(const Table& table, const DataSchema& schema);
+ColumnMatch MatchColumns(const DataTable& table, const DataSchema& schema);
 
 // For the table that `reading`'s schema was made from. Throws an InputError if its columns have
 // other places or --label names another.
-void RequireSameColumns(const Table& table, const ColumnMatch& match, const Reading& reading);
+void RequireSameColumns(const DataTable& table, const ColumnMatch& match, const Reading& reading);
 
 // Gives `reading`'s schema the inherited one's columns. Throws an InputError if a flag asks for
 // another encoding of them.
-void InheritColumns(const Table& table, const ColumnMatch& match, Reading& reading);
+void InheritColumns(const DataTable& table, const ColumnMatch& match, Reading& reading);
 
 }  // namespace gradwire

@@ -7,8 +7,8 @@
 #include "common/base/process_limits.h"
 #include "common/base/text.h"
 #include "common/files/whole_file.h"
-#include "data/data_limits.h"
-#include "data/unpacked_file.h"
+#include "data/core/data_limits.h"
+#include "data/core/unpacked_file.h"
 
 namespace gradwire {
 

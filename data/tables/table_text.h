@@ -11,7 +11,7 @@ namespace gradwire {
 inline constexpr size_t kTextStartBytes = 1 << 18;  // enough to tell the format
 
 struct TableText {
-  Table::Origin origin;
+  DataTable::Origin origin;
   std::string text;
 };
 

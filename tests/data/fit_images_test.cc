@@ -1,8 +1,8 @@
-#include "data/fit_images.h"
+#include "data/core/fit_images.h"
 
 #include <gmock/gmock.h>
 
-#include "data/memory_dataset.h"
+#include "data/core/memory_dataset.h"
 #include "tests/data/helpers.h"
 #include "tests/support/errors.h"
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "data/dataset.h"
+#include "data/core/dataset.h"
 
 namespace gradwire {
 

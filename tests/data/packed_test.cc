@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "data/memory_dataset.h"
+#include "data/core/memory_dataset.h"
 #include "data/packed/packed_file.h"
 #include "data/packed/packed_layout.h"
 #include "tests/support/errors.h"

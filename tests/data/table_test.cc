@@ -12,7 +12,7 @@ using testing::HasSubstr;
 constexpr std::string_view kFruit =
     "weight,colour,label\n1,red,pear\n5,green,apple\n1,red,pear\n5,green,apple\n";
 
-TEST(Table, StandardisesNumbersAndSpreadsCategories) {
+TEST(DataTable, StandardisesNumbersAndSpreadsCategories) {
   const DataSplits data = OpenTable(kFruit);
   EXPECT_EQ(RowsOf(data), (TableRows{{-1, 0, 1, 1}, {1, 1, 0, 0}, {-1, 0, 1, 1}, {1, 1, 0, 0}}));
   EXPECT_EQ(ClassesOf(data), "apple|pear");
@@ -22,8 +22,8 @@ TEST(Table, StandardisesNumbersAndSpreadsCategories) {
   ExpectTableRefused(kFruit, "give standard, none or pixels", {.feature_scaling = "unit"});
 }
 
-TEST(Table, TakesCellsFromAnyFormat) {
-  Table table({.name = "shard", .unit = "record"}, {"x", "label"});
+TEST(DataTable, TakesCellsFromAnyFormat) {
+  DataTable table({.name = "shard", .unit = "record"}, {"x", "label"});
   table.AddRow(std::array<Cell, 2>{2.0, "a"}, 1);
   table.AddRow(std::array<Cell, 2>{std::nan(""), "b"}, 2);
   Reading reading = Unscaled();
@@ -33,18 +33,18 @@ TEST(Table, TakesCellsFromAnyFormat) {
               FailsWith(kExitBadInput, "record 3 of shard has no label"));
 }
 
-TEST(Table, FillsMissingNumbersWithTheMeanAndMakesMissingTextACategory) {
+TEST(DataTable, FillsMissingNumbersWithTheMeanAndMakesMissingTextACategory) {
   const DataSplits data = OpenTable("x,c,label\n1,u,0\n,u,1\nN/A,,0\n5,?,1\n", Unscaled());
   EXPECT_EQ(RowsOf(data), (TableRows{{1, 0, 1, 0}, {3, 0, 1, 1}, {3, 1, 0, 0}, {5, 1, 0, 1}}));
   EXPECT_THAT(NotesOf(data), HasSubstr("2 missing numbers"));
 }
 
-TEST(Table, KeepsAConstantColumnAtZero) {
+TEST(DataTable, KeepsAConstantColumnAtZero) {
   EXPECT_EQ(RowsOf(OpenTable("x,label\n0.1,0\n0.1,1\n0.1,0\n")),
             (TableRows{{0, 0}, {0, 1}, {0, 0}}));
 }
 
-TEST(Table, IsFittedOnlyToTheRowsThatAreTrainedOn) {
+TEST(DataTable, IsFittedOnlyToTheRowsThatAreTrainedOn) {
   const HoldOut hold_out{.test_share = 0.2, .validation_share = 0.2, .seed = 3};
   const std::vector<HoldOut::Use> uses = hold_out.UsesOf(20);
   const std::string content = TableOf("x,c,label\nbad,u,a", 20, [&](int row) {
@@ -58,7 +58,7 @@ TEST(Table, IsFittedOnlyToTheRowsThatAreTrainedOn) {
   EXPECT_EQ(LabelOf(*data.test, 0), 1);
 }
 
-TEST(Table, HoldsOutEveryClassOfASortedFile) {
+TEST(DataTable, HoldsOutEveryClassOfASortedFile) {
   const DataSplits data = OpenTable(
       TableOf("x,label", 300, [](int row) { return fmt::format("{}.5,{}", row, row / 100); }),
       {.hold_out = {.test_share = 0.1}});
@@ -66,7 +66,7 @@ TEST(Table, HoldsOutEveryClassOfASortedFile) {
   EXPECT_EQ(LabelOf(*data.test, data.test->size() - 1), 2);
 }
 
-TEST(Table, OfPixelsEqualsTheIdxFiles) {
+TEST(DataTable, OfPixelsEqualsTheIdxFiles) {
   std::vector<double> pixels(256);
   for (size_t i = 0; i < pixels.size(); ++i) pixels[i] = static_cast<double>(i * 7 % 256);
   const std::string content = TableOf("", 64, [&](int row) {
@@ -86,7 +86,7 @@ TEST(Table, OfPixelsEqualsTheIdxFiles) {
   ExpectTableRefused(content, "the training data is not", Following(idx));
 }
 
-TEST(Table, FindsTheLabelOrListsTheChoices) {
+TEST(DataTable, FindsTheLabelOrListsTheChoices) {
   EXPECT_EQ(OpenTable("a,Target,b\nu,v,w\nx,y,z\n").schema.label(), "Target");
   const std::string_view two = "kind,x,sex\n0,0.5,f\n1,1.5,m\n";
   ExpectTableRefused(two, "pass --label with 'kind', 'x' or 'sex'");
@@ -97,18 +97,18 @@ TEST(Table, FindsTheLabelOrListsTheChoices) {
   ExpectTableRefused(two, "is not a column", Unscaled("4"));
 }
 
-TEST(Table, OrdersNumericClassesByValue) {
+TEST(DataTable, OrdersNumericClassesByValue) {
   EXPECT_EQ(ClassesOf(OpenTable("x,label\n1,10\n2,9\n3,9.0\n")), "9|10");
   EXPECT_EQ(ClassesOf(OpenTable("x,label\n1,0\n2,200\n")), "0|200");
   EXPECT_EQ(ClassesOf(OpenTable("x,label\n1,a\n2,A\n")), "A|a");
 }
 
-TEST(Table, RefusesALabelOfMeasurements) {
+TEST(DataTable, RefusesALabelOfMeasurements) {
   ExpectTableRefused("x,target\n1,21.5\n2,30\n3,8.25\n",
                      "holds measurements, such as 21.5 in line 2");
 }
 
-TEST(Table, LeavesOutIdsAndNamesAndSaysSo) {
+TEST(DataTable, LeavesOutIdsAndNamesAndSaysSo) {
   const DataSplits data = OpenTable(TableOf("UserId,name,ticket,empty,x,label", 60, [](int row) {
     return fmt::format("{0},Ann {0},{1}{0},,0.5,{2}", row, row % 2 == 0 ? "PC " : "", row / 30);
   }));
@@ -118,20 +118,20 @@ TEST(Table, LeavesOutIdsAndNamesAndSaysSo) {
                     HasSubstr("'empty' (no values)")));
 }
 
-TEST(Table, TakesAFewCodesAmongWordsAsCategories) {
+TEST(DataTable, TakesAFewCodesAmongWordsAsCategories) {
   const DataSplits data = OpenTable(TableOf("doors,label", 12, [](int row) {
     return fmt::format("{},{}", std::array{"2", "4", "5more"}[row % 3], row % 2);
   }));
   EXPECT_THAT(data.schema.table().columns(0).categories(), testing::ElementsAre("2", "4", "5more"));
 }
 
-TEST(Table, DoesNotTakePricesForIds) {
+TEST(DataTable, DoesNotTakePricesForIds) {
   ExpectTableRefused(
       TableOf("x,price,label", 30, [](int row) { return fmt::format("1,${}.5,{}", row, row % 2); }),
       "has '$0.5' in column 'price'");
 }
 
-TEST(Table, HoldsAsManyCategoriesAsTheLimitInAnyNumberOfRows) {
+TEST(DataTable, HoldsAsManyCategoriesAsTheLimitInAnyNumberOfRows) {
   const auto with_categories = [](int categories, int rows) {
     return TableOf("c,label", rows,
                    [&](int row) { return fmt::format("c{:05},{}", row % categories, row % 2); });
@@ -143,7 +143,7 @@ TEST(Table, HoldsAsManyCategoriesAsTheLimitInAnyNumberOfRows) {
   EXPECT_EQ(ValuesOf(*OpenTable(with_categories(10'000, 108'000)).train, 107'999), last);
 }
 
-TEST(Table, MatchesASettledSchemaByNameOrElseByPosition) {
+TEST(DataTable, MatchesASettledSchemaByNameOrElseByPosition) {
   const DataSplits trained = OpenTable(kFruit);
   const TableRows labelled = {{2, 0, 1, 1}};
   EXPECT_EQ(RowsOf(OpenTable("Label,more,COLOUR,Weight\nPear,x,Red,7\n", Following(trained))),
@@ -158,7 +158,7 @@ TEST(Table, MatchesASettledSchemaByNameOrElseByPosition) {
                      Following(trained));
 }
 
-TEST(Table, NeedsNoLabelsForPredictions) {
+TEST(DataTable, NeedsNoLabelsForPredictions) {
   const Reading reading = Following(OpenTable(kFruit), false);
   for (const char* content : {"colour,weight\nred,7\n", "weight,colour,label\n7,red,\n",
                               "7,red,plum\n7,red,plum\n", "7,red\n7,red\n"})
@@ -169,7 +169,7 @@ TEST(Table, NeedsNoLabelsForPredictions) {
   ExpectTableRefused("8,9,\n", "add a header", label_first);
 }
 
-TEST(Table, GivesAnUnseenCategoryZerosAndRefusesAnUnseenLabel) {
+TEST(DataTable, GivesAnUnseenCategoryZerosAndRefusesAnUnseenLabel) {
   const Reading reading = Following(OpenTable(kFruit));
   const DataSplits data = OpenTable("weight,colour,label\n3,blue,pear\n", reading);
   EXPECT_EQ(RowsOf(data), (TableRows{{0, 0, 0, 1}}));

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "data/memory_dataset.h"
+#include "data/core/memory_dataset.h"
 #include "data/packed/packed_file.h"
 #include "data/packed/packed_layout.h"
 #include "tests/fuzz/target.h"

@@ -1,9 +1,9 @@
 #include <future>
 
 #include "common/files/sha256.h"
+#include "data/core/unpacked_file.h"
 #include "data/data_archive.h"
 #include "data/named/published_archives.h"
-#include "data/unpacked_file.h"
 #include "tests/images/fixture.h"
 
 namespace gradwire {

@@ -3,7 +3,7 @@
 
 #include <zlib.h>
 
-#include "data/fit_images.h"
+#include "data/core/fit_images.h"
 #include "data/images/image_files.h"
 #include "data/images/image_set.h"
 #include "tests/images/fixture.h"

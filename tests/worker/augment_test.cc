@@ -3,8 +3,8 @@
 #include <numeric>
 #include <set>
 
-#include "data/hold_out.h"
-#include "data/memory_dataset.h"
+#include "data/core/hold_out.h"
+#include "data/core/memory_dataset.h"
 #include "tests/support/errors.h"
 
 namespace gradwire {

@@ -1,4 +1,4 @@
-#include "data/fit_images.h"
+#include "data/core/fit_images.h"
 
 #include <algorithm>
 #include <utility>
@@ -8,8 +8,8 @@
 
 #include "common/base/error.h"
 #include "common/base/vectorized.h"
-#include "data/data_limits.h"
-#include "data/fingerprint.h"
+#include "data/core/data_limits.h"
+#include "data/core/fingerprint.h"
 
 namespace gradwire {
 namespace {

@@ -1,17 +1,32 @@
 #pragma once
 
 #include <cstdint>
+#include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/base/error.h"
 #include "common/tensors/batch.h"
-#include "data/hold_out.h"
-#include "data/schema.pb.h"
+#include "data/core/hold_out.h"
+#include "data/core/schema.pb.h"
 
 namespace gradwire {
 
-// A split lacks its labels altogether, as a competition's test file does.
+// Says what is wrong with one example, as in "is cut short". The reader that knows where the
+// example lies catches it, and turns it into an Error with one of the two functions below.
+class BadExample : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+Error BadExampleError(std::string_view name, const BadExample& bad);
+// `number` counts from 1, and `file` is the file's name for messages.
+Error BadRecordError(int64_t number, uint64_t offset, std::string_view file, const BadExample& bad);
+
+// For messages: "32x32x3".
+std::string ShapeText(ImageShape shape);
+
+// Thrown if a split has no labels at all, as a competition's test file does.
 class NoLabels : public Error {
  public:
   explicit NoLabels(const Error& error) : Error(error) {}

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "data/data_format.h"
+#include "data/core/data_source.h"
 
 namespace gradwire {
 

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "data/dataset.h"
+#include "data/core/dataset.h"
 
 namespace gradwire {
 

@@ -1,4 +1,4 @@
-#include "data/memory_dataset.h"
+#include "data/core/memory_dataset.h"
 
 #include <algorithm>
 #include <new>
@@ -12,7 +12,7 @@
 #include "common/base/process_limits.h"
 #include "common/base/vectorized.h"
 #include "common/tensors/float_buffer.h"
-#include "data/fingerprint.h"
+#include "data/core/fingerprint.h"
 
 namespace gradwire {
 namespace {

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "common/tensors/batch.h"
-#include "data/dataset.h"
+#include "data/core/dataset.h"
 
 namespace gradwire {
 

@@ -1,4 +1,4 @@
-#include "data/split_names.h"
+#include "data/core/split_names.h"
 
 #include <algorithm>
 #include <map>

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "data/reading.h"
+#include "data/core/reading.h"
 
 namespace gradwire {
 

@@ -1,4 +1,4 @@
-#include "data/read_examples.h"
+#include "data/core/read_examples.h"
 
 #include <algorithm>
 #include <future>

@@ -1,4 +1,4 @@
-#include "data/reading.h"
+#include "data/core/reading.h"
 
 #include <string_view>
 #include <utility>
@@ -20,6 +20,20 @@ void Reading::OnBad(const Error& error) {
   if (!skip_bad) throw InputError("{}, or pass --skip_bad", words);
   if (++skipped <= kMostNamed)
     notes.push_back(fmt::format("Skipped: {}", words.substr(0, words.rfind("; "))));
+}
+
+Error BadExampleError(std::string_view name, const BadExample& bad) {
+  return InputError("{} {}; replace or remove it", name, bad.what());
+}
+
+Error BadRecordError(int64_t number, uint64_t offset, std::string_view file,
+                     const BadExample& bad) {
+  return InputError("record {} (at byte {}) of {} {}; replace the file", number, offset, file,
+                    bad.what());
+}
+
+std::string ShapeText(ImageShape shape) {
+  return fmt::format("{}x{}x{}", shape.height, shape.width, shape.channels);
 }
 
 }  // namespace gradwire

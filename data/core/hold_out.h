@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "data/dataset.h"
+#include "data/core/dataset.h"
 
 namespace gradwire {
 

@@ -1,4 +1,4 @@
-#include "data/hold_out.h"
+#include "data/core/hold_out.h"
 
 #include <algorithm>
 #include <cmath>

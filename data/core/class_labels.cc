@@ -1,12 +1,11 @@
-#include "data/class_labels.h"
+#include "data/core/class_labels.h"
 
 #include <algorithm>
 #include <charconv>
 #include <optional>
 
 #include "common/base/text.h"
-#include "data/data_limits.h"
-#include "data/images/stored_image.h"
+#include "data/core/data_limits.h"
 
 namespace gradwire {
 namespace {

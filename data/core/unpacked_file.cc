@@ -1,4 +1,4 @@
-#include "data/unpacked_file.h"
+#include "data/core/unpacked_file.h"
 
 #include <algorithm>
 #include <array>
