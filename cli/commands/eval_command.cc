@@ -37,7 +37,7 @@ ChosenSplit OpenOwnSplit(const TrainedModel& model, const JobConfig& flags) {
   if (flags.has_encoding()) request.reading.encoding = flags.encoding();
   DataSplits splits;
   if (const std::optional<Error> error = ErrorFrom([&] { splits = OpenData(request); })) {
-    throw Error(error->exit_status(), fmt::format("for the run's own data, {}", error->what()));
+    throw error->WithPrefix("for the run's own data, ");
   }
   if (splits.skipped > 0) Say(fmt::format("Skipped {}", Counted(splits.skipped, "bad record")));
   const std::string split = FlagGiven("split") ? FLAGS_split : "test";

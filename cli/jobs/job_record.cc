@@ -23,12 +23,6 @@ namespace {
 
 constexpr const char* kJobRecordName = "job.json";
 
-std::string BootId() {
-  std::string id;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
-  return id;
-}
-
 std::string PidNamespace() {
   std::error_code absent;
   return std::filesystem::read_symlink("/proc/self/ns/pid", absent);

@@ -16,13 +16,13 @@
 
 namespace gradwire {
 
-// A bounded queue with a thread that handles its items in order, a batch at a time. It stands
-// between a loop that must not wait and a disk that may. Any threads may call it.
+// A bounded queue with a thread that handles its items in order, a batch at a time. It keeps a
+// slow disk from blocking a loop that must not wait. Any thread may call it.
 template <typename Item>
 class BatchQueue {
  public:
-  // `draining`: someone waits in Drain(), and the batch may be empty. The handler throws nothing.
-  // It must own all that it uses, because a thread that is stuck in it outlives the queue.
+  // `draining` is true if a caller waits in Drain(); the batch may then be empty. The handler must
+  // not throw, and must own all that it uses, because a thread stuck in it outlives the queue.
   using Handler = std::function<void(const std::vector<Item>& batch, bool draining)>;
 
   BatchQueue(size_t capacity, Handler handler)
@@ -34,18 +34,18 @@ class BatchQueue {
       const std::lock_guard lock(shared_->mutex);
       shared_->closed = true;
     }
-    shared_->wanted.notify_one();
+    shared_->wake.notify_one();
     drained ? thread_.join() : thread_.detach();
   }
 
-  // Never waits for the handler. Drops the item and returns false if the weights of the waiting
-  // ones have reached the capacity; an item of weight 0 is always taken.
+  // Never waits for the handler. Drops the item and returns false if the total weight of the queued
+  // items has reached the capacity. An item of weight 0 is never dropped.
   bool Push(Item item, size_t weight) {
     const std::lock_guard lock(shared_->mutex);
     if (weight > 0 && shared_->weight >= capacity_) return false;
     shared_->weight += weight;
     shared_->items.push_back(std::move(item));
-    if (std::exchange(shared_->asleep, false)) shared_->wanted.notify_one();
+    if (std::exchange(shared_->asleep, false)) shared_->wake.notify_one();
     return true;
   }
 
@@ -55,7 +55,7 @@ class BatchQueue {
     Shared& shared = *shared_;
     std::unique_lock lock(shared.mutex);
     const uint64_t ticket = ++shared.drains_asked;
-    shared.wanted.notify_one();
+    shared.wake.notify_one();
     while (shared.drains_done < ticket) {
       if (shared.busy_since && Now() - *shared.busy_since > patience) return false;
       shared.handled.wait_for(lock, std::chrono::milliseconds(50));
@@ -66,7 +66,7 @@ class BatchQueue {
  private:
   struct Shared {
     std::mutex mutex;
-    std::condition_variable wanted;
+    std::condition_variable wake;
     std::condition_variable handled;
     std::vector<Item> items;
     size_t weight = 0;
@@ -81,18 +81,18 @@ class BatchQueue {
     // Items gather this long between batches, so that a busy producer does not pay for a wake-up
     // with each.
     constexpr std::chrono::milliseconds kPause(10);
-    const auto hurried = [&] {
+    const auto urgent = [&] {
       return shared->closed || shared->drains_done < shared->drains_asked;
     };
     std::unique_lock lock(shared->mutex);
     while (true) {
       shared->asleep = true;
-      shared->wanted.wait(lock, [&] { return hurried() || !shared->items.empty(); });
+      shared->wake.wait(lock, [&] { return urgent() || !shared->items.empty(); });
       if (shared->closed) return;
       shared->asleep = false;
       shared->weight = 0;
       shared->busy_since = Now();
-      const bool draining = hurried();
+      const bool draining = urgent();
       const uint64_t drains = shared->drains_asked;
       std::vector<Item> batch = std::exchange(shared->items, {});
       lock.unlock();
@@ -102,7 +102,7 @@ class BatchQueue {
       shared->busy_since.reset();
       shared->drains_done = drains;
       shared->handled.notify_all();
-      shared->wanted.wait_for(lock, kPause, hurried);
+      shared->wake.wait_for(lock, kPause, urgent);
     }
   }
 

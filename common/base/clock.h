@@ -1,4 +1,4 @@
-// Time, in seconds as doubles throughout.
+// Clocks and timers. All times are doubles, in seconds.
 #pragma once
 
 #include <algorithm>
@@ -20,25 +20,25 @@ inline double EpochSeconds() {
 // The local time: "2019-04-12 19:01:44.027178".
 std::string Timestamp();
 
-// Measures a wait that has a deadline. A gap between two looks counts for one second at most: if
-// this process was suspended (Ctrl-Z, a laptop's lid), its peers are not blamed for the silence.
+// Measures a wait that has a deadline. The time between two calls of Waited() counts as one second
+// at most, so a process that was suspended (Ctrl-Z, a closed laptop) does not time its peers out.
 class WaitTimer {
  public:
   // Seconds waited since construction or Restart(). Call it several times a second.
   double Waited() {
     const double now = Now();
-    waited_ += std::min(now - last_look_, 1.0);
-    last_look_ = now;
+    waited_ += std::min(now - last_call_, 1.0);
+    last_call_ = now;
     return waited_;
   }
   void Restart() { *this = WaitTimer(); }
 
  private:
-  double last_look_ = Now();
+  double last_call_ = Now();
   double waited_ = 0;
 };
 
-// Paces something that is done every `period` seconds, the first time after `delay`.
+// Due() returns true once every `period` seconds, the first time after `delay`.
 class PeriodicTimer {
  public:
   explicit PeriodicTimer(double period, double delay = 0) : period_(period), next_(Now() + delay) {}

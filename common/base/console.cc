@@ -27,7 +27,7 @@ namespace {
 class Console : public google::LogSink {
  public:
   static Console& Get() {
-    // Never destroyed: other threads may speak while the process exits.
+    // Never destroyed: other threads may print while the process exits.
     static auto* const console = new Console;
     return *console;
   }
@@ -52,7 +52,7 @@ class Console : public google::LogSink {
 
   void Reserve() {
     const std::lock_guard lock(mutex_);
-    only_speaker_ = std::this_thread::get_id();
+    reserved_for_ = std::this_thread::get_id();
   }
 
   void Flush(double seconds) {
@@ -92,7 +92,7 @@ class Console : public google::LogSink {
 
   void Queue(std::string text) {
     constexpr size_t kMostQueued = 50'000;  // older lines are then only in the log
-    if (only_speaker_ != std::thread::id() && only_speaker_ != std::this_thread::get_id()) return;
+    if (reserved_for_ != std::thread::id() && reserved_for_ != std::this_thread::get_id()) return;
     if (queued_.size() == kMostQueued) queued_.pop_front();
     queued_.push_back(std::move(text));
     changed_.notify_all();
@@ -136,7 +136,7 @@ class Console : public google::LogSink {
   std::condition_variable changed_;
   std::deque<std::string> queued_;
   bool writing_ = false;
-  std::thread::id only_speaker_;
+  std::thread::id reserved_for_;
   std::string status_;
   std::shared_ptr<Log> log_;
 };
@@ -152,7 +152,7 @@ void LogTo(LogWriter write) { Console::Get().OpenLog(std::move(write)); }
 
 void PrintResult(std::string_view text) {
   FlushConsole();
-  if (std::cout << text << std::flush || errno == EPIPE) return;  // a reader may have had enough
+  if (std::cout << text << std::flush || errno == EPIPE) return;  // as with `| head`
   throw JobError("cannot write the result to stdout ({}); check where it leads", ErrnoText(errno));
 }
 

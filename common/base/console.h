@@ -1,4 +1,4 @@
-// What a program tells its user. Any thread may call the functions.
+// Output to stderr, stdout and the log file. Any thread may call the functions.
 #pragma once
 
 #include <functional>
@@ -10,39 +10,40 @@
 
 namespace gradwire {
 
-// A line on stderr, and in the log file if there is one. It waits for neither.
+// Queues a line for stderr, and for the log file if there is one. It never blocks on either.
 void Say(std::string_view line);
 
-// Draws a terminal's last line anew, as for a progress bar; Say() keeps clear of it. An empty
+// Redraws the terminal's last line, as for a progress bar. Say() prints above that line. An empty
 // `line` removes it.
 void ShowStatusLine(std::string_view line);
 
-// Passes on another process's stderr as it is.
+// Queues another process's output for stderr, unchanged and without logging it.
 void RelayToStderr(std::string text);
 
-// From now on only this thread reaches stderr, so that it has the last word.
+// From now on other threads' lines go only to the log, so this thread's message is printed last.
 void ReserveConsole();
 
-// Waits until all that was said has been written, but no longer than this, and no longer than a
-// second for a log whose disk is stuck.
+// Waits up to `seconds` for the queued lines to be written, but at most a second for a stuck log.
 void FlushConsole(double seconds = 60);
 
-// Writes to stdout, after all that was said. Throws an Error if that fails.
+// Flushes the console and writes `text` to stdout. Throws an Error if the write fails.
 void PrintResult(std::string_view text);
 
 // Whether `descriptor` leads to the same regular file as stderr, as under Slurm or --detach. That
-// file is a job's log, whose disk must neither hold the job up nor fail it.
+// file is a job's log, whose disk must neither block the job nor fail it.
 bool LeadsToLogFile(int descriptor);
 
-// PrintResult() for a job whose results are in its run directory: a full log is no failure.
+// Like PrintResult(), but never fails if stdout is the job's log. It is for results that are also
+// saved in the run directory.
 void PrintJobResult(std::string_view text);
 
-// From now on, what is said and glog's LOG(INFO) also go to `write`, as lines with their time. It
-// is called on a thread of its own, and throws nothing.
+// From now on the lines of Say() and of glog's LOG(INFO) also go to `write`, each with a timestamp.
+// `write` is called on a background thread and must not throw.
 using LogWriter = std::function<void(std::span<const std::string> lines)>;
 void LogTo(LogWriter write);
 
-// Says what a wait is for, once it has lasted a second and now and then afterwards.
+// Prints "Waiting for ..." once a wait has lasted a second, and every 20 seconds after that. One
+// thread at a time may use it.
 class WaitNotice {
  public:
   // Call it throughout the wait; `what` is empty while there is none.

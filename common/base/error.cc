@@ -5,6 +5,12 @@
 
 namespace gradwire {
 
+Error Error::WithPrefix(const std::string& prefix) const {
+  std::optional<Divergence> details = divergence_;
+  if (details) details->evidence = prefix + details->evidence;
+  return {exit_status_, prefix + what(), details};
+}
+
 std::string ErrnoText(int number) {
   std::string text = std::generic_category().message(number);
   if (!text.empty()) text[0] = static_cast<char>(std::tolower(text[0]));

@@ -3,6 +3,8 @@
 // main() prints it and exits. CHECK is for our own invariants, never for input or peers.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -15,15 +17,28 @@ inline constexpr int kExitJobFailed = 1;
 inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitSignalBase = 128;
 
+// The details of an Error that reports a NaN or an infinity in training.
+struct Divergence {
+  int64_t step = 0;
+  std::string evidence;  // "the loss became NaN"
+};
+
 class Error : public std::runtime_error {
  public:
-  Error(int exit_status, const std::string& message)
-      : std::runtime_error(message), exit_status_(exit_status) {}
+  Error(int exit_status, const std::string& message, std::optional<Divergence> divergence = {})
+      : std::runtime_error(message),
+        exit_status_(exit_status),
+        divergence_(std::move(divergence)) {}
 
   int exit_status() const { return exit_status_; }
+  const std::optional<Divergence>& divergence() const { return divergence_; }
+
+  // Returns the same error with `prefix`, such as "worker 2: ", before its text.
+  Error WithPrefix(const std::string& prefix) const;
 
  private:
   int exit_status_;
+  std::optional<Divergence> divergence_;
 };
 
 // A flag, a config or a file is wrong, so the same command would fail again.

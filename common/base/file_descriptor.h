@@ -1,8 +1,8 @@
 #pragma once
 
+#include <fcntl.h>
 #include <unistd.h>
 
-#include <fcntl.h>
 #include <utility>
 
 namespace gradwire {

@@ -42,7 +42,7 @@ double NumberIn(const std::filesystem::path& file, int index = 0) {
   return number;
 }
 
-// Of a file whose lines start with a name and a number.
+// Reads a file whose lines each start with a name and a number.
 std::map<std::string, uint64_t> CountersIn(const std::filesystem::path& file) {
   std::map<std::string, uint64_t> counters;
   std::ifstream lines(file);
@@ -52,7 +52,7 @@ std::map<std::string, uint64_t> CountersIn(const std::filesystem::path& file) {
   return counters;
 }
 
-// The machine's memory if the cgroup sets no lower limit.
+// The cgroup's memory limit, or the machine's memory if that is smaller.
 uint64_t MemoryLimitOf(const std::filesystem::path& cgroup) {
   auto bytes = static_cast<double>(MachineMemoryBytes());
   for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
@@ -67,6 +67,12 @@ std::string HostName() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
   return name.data();
+}
+
+std::string BootId() {
+  std::string id;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+  return id;
 }
 
 std::filesystem::path ProgramFolder() {
@@ -98,8 +104,7 @@ Cores CoresOfThisProcess() {
   double cores = sched_getaffinity(0, sizeof mask, &mask) == 0
                      ? CPU_COUNT(&mask)
                      : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
-  Cores result{.count = static_cast<int>(cores)};
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> result.set;
+  Cores result{.set = BootId(), .count = static_cast<int>(cores)};
   const std::string_view mask_bytes(reinterpret_cast<const char*>(&mask), sizeof mask);
   result.set += std::to_string(std::hash<std::string_view>()(mask_bytes));
 
@@ -141,12 +146,6 @@ ProcessMemory MemoryOfThisProcess() {
   auto kilobytes = CountersIn("/proc/self/status");
   return {kilobytes["VmRSS:"] << 10, kilobytes["VmHWM:"] << 10, kilobytes["RssAnon:"] << 10,
           kilobytes["VmSize:"] << 10};
-}
-
-ResidentMemory ResidentMegabytes() {
-  const ProcessMemory memory = MemoryOfThisProcess();
-  return {static_cast<double>(memory.resident) / (1 << 20),
-          static_cast<double>(memory.peak_resident) / (1 << 20)};
 }
 
 std::map<int, double> RunnableSecondsByThread() {

@@ -9,8 +9,10 @@
 namespace gradwire {
 
 std::string HostName();
+// The kernel's random id for this boot of the machine.
+std::string BootId();
 
-// Where this program is, and the others beside it.
+// The folder that holds this program and gradwire's other programs.
 std::filesystem::path ProgramFolder();
 
 // "AMD EPYC 7B13", or the architecture where the kernel gives no name.
@@ -19,8 +21,8 @@ std::string ProcessorName();
 std::string SystemName();
 
 struct Cores {
-  std::string set;  // equal for processes that run on the same cores, whatever their host's name
-  int count = 1;    // in that set
+  std::string set;  // an id that is equal for processes that run on the same cores
+  int count = 1;    // the number of cores in the set
   int quota = 1;    // how many of them this process's cgroup allows it
 };
 
@@ -30,7 +32,7 @@ inline int UsableCores() { return CoresOfThisProcess().quota; }
 uint64_t MachineMemoryBytes();
 // The machine's memory, capped by this process's cgroup.
 uint64_t UsableMemoryBytes();
-// What is left of that beside this process and the others under its cgroup's limit. The page cache
+// The usable memory that neither this process nor the others in its cgroup occupy. The page cache
 // counts as free.
 uint64_t FreeMemoryBytes();
 
@@ -44,15 +46,10 @@ struct ProcessMemory {
 
 ProcessMemory MemoryOfThisProcess();
 
-struct ResidentMemory {
-  double now = 0;
-  double peak = 0;
-};
-
-ResidentMemory ResidentMegabytes();
 double CpuSeconds();
 
-// How long each thread has run or waited for a core. Empty where the kernel does not tell.
+// How long each thread has run or waited for a core, by thread id. Empty if the kernel keeps no
+// scheduler statistics.
 std::map<int, double> RunnableSecondsByThread();
 
 }  // namespace gradwire

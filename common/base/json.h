@@ -1,4 +1,4 @@
-// JSON with its keys in the order of writing. For .cc files only, as it is slow to compile.
+// JSON that keeps its keys in insertion order. Include it only in .cc files: it is slow to compile.
 #pragma once
 
 #include <string>

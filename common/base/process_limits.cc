@@ -13,7 +13,8 @@
 namespace gradwire {
 namespace {
 
-// What glibc reserves for each arena beyond the first, and for a moment twice that.
+// The address space that glibc reserves for each malloc arena after the first. It maps twice as
+// much while it creates one.
 constexpr uint64_t kArenaBytes = 64 << 20;
 
 rlimit LimitOn(int resource) {
@@ -22,7 +23,7 @@ rlimit LimitOn(int resource) {
   return limit;
 }
 
-// One for each GiB of address space, and never more than a job's process has busy threads.
+// Allows one arena for each GiB of address space, up to 16, which is enough for the busy threads.
 uint64_t ArenasWithinLimit() { return std::clamp<uint64_t>(AddressSpaceLimit() >> 30, 1, 16); }
 
 uint64_t HeapPadBytes() { return std::min(kArenaBytes, AddressSpaceLimit() / 64); }

@@ -24,8 +24,8 @@ uint64_t AllocatorReserveBytes();
 // Hands back to the kernel what malloc would otherwise keep for reuse.
 void ReturnFreedMemory();
 
-// For a reader that is about to fill `bytes` more of memory. Throws an InputError that names
-// `what` if they are not free: the allocation would succeed, and the kernel then kill the process.
+// Call it before filling `bytes` more of memory. Throws an InputError that names `what` if they are
+// not free, since the allocation would succeed and the kernel would then kill the process.
 // It asks the kernel only once for every few megabytes, so it may be called for each row.
 void RequireFreeMemory(uint64_t bytes, std::string_view what);
 

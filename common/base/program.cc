@@ -26,7 +26,8 @@ void FillStandardDescriptors() {
   }
 }
 
-// glog serves for CHECK and for lines that go only to the run's log; it writes no files of its own.
+// glog is used for CHECK and for lines that go only to the run's log; it writes no files of its
+// own.
 void SetUpLogging() {
   FLAGS_stderrthreshold = google::GLOG_FATAL;
   google::InitGoogleLogging(program_name);
@@ -47,7 +48,7 @@ void KeepFreedMemory() {
 
 int RunProgram(const char* name, int argc, char** argv, const std::function<int(Arguments)>& body) {
   program_name = name;
-  prctl(PR_SET_NAME, name);  // else top would show a copy on another host as its loader
+  prctl(PR_SET_NAME, name);  // on a remote host, top would otherwise show "ld.so"
   KeepFreedMemory();
   FillStandardDescriptors();
   std::signal(SIGPIPE, SIG_IGN);

@@ -1,4 +1,4 @@
-// What every gradwire program does around its own work.
+// The start-up and the error handling that every gradwire program shares.
 #pragma once
 
 #include <functional>
@@ -19,7 +19,7 @@ int RunProgram(const char* name, int argc, char** argv, const std::function<int(
 // Runs `body`, and returns whatever it throws as an Error.
 std::optional<Error> ErrorFrom(const std::function<void()>& body);
 
-// Says "PROGRAM: message".
+// Prints "PROGRAM: message" to stderr and the log.
 void ReportError(const Error& error);
 
 // Tunes malloc for a process that receives large messages. RunProgram() calls it.

@@ -18,7 +18,7 @@ constexpr uint64_t RandomBits(uint64_t key, uint64_t index) {
   return Scramble(key + (index + 1) * 0x9e3779b97f4a7c15);
 }
 
-// The uses of a job's seed, kept apart so that none echoes another.
+// The uses of a job's seed, each of which gets an independent stream.
 enum class RandomUse : uint64_t {
   kInitialWeights,
   kShuffle,

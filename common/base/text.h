@@ -1,4 +1,4 @@
-// Wording for messages.
+// Formats numbers, lists and untrusted text for messages.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +26,7 @@ std::string Listed(std::span<const std::string> items, std::string_view last = "
 // The choice that `word` is most likely a misspelling of; empty if none is close.
 std::string ClosestWord(std::string_view word, std::span<const std::string> choices);
 
-// Of ASCII letters.
+// Changes only ASCII letters.
 std::string Lowercase(std::string text);
 
 // `text` made safe to show on one line: control characters become '?' and a long text is cut.

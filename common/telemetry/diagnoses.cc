@@ -13,15 +13,12 @@
 namespace gradwire {
 namespace {
 
-constexpr std::string_view kAtStep = " at step ";
-constexpr std::string_view kDivergedEnding = ", so training has diverged; lower --lr";
-
 constexpr int64_t kWindowSteps = 10;
 constexpr int64_t kWindowExamples = 500;
 constexpr int kBadWindows = 10;
 
 double VarianceOfAccuracy(const Score& score) {
-  // With two more hits and misses, so that 5 of 5 does not pass for certain.
+  // Two hits and two misses are added (Agresti-Coull), so that 5 of 5 has a variance above zero.
   const auto examples = static_cast<double>(score.examples + 4);
   const double share = static_cast<double>(score.correct + 2) / examples;
   return share * (1 - share) / examples;
@@ -31,18 +28,16 @@ double VarianceOfAccuracy(const Score& score) {
 
 std::string Diagnosis::Text() const {
   std::string name = kind == "nan" ? "NaN or overflow" : kind;
-  std::replace(name.begin(), name.end(), '_', ' ');
+  std::ranges::replace(name, '_', ' ');
   return fmt::format("{} at step {}: {}; try {}", name, step, evidence, advice);
 }
 
 Error Diverged(std::string_view what, double value, int64_t step) {
-  return JobError("{} became {}{}{}{}", what, std::isnan(value) ? "NaN" : "infinite", kAtStep, step,
-                  kDivergedEnding);
-}
-
-// By its text, since it may be another process's.
-bool IsDivergence(const Error& error) {
-  return std::string_view(error.what()).ends_with(kDivergedEnding);
+  const std::string evidence =
+      fmt::format("{} became {}", what, std::isnan(value) ? "NaN" : "infinite");
+  return {kExitJobFailed,
+          fmt::format("{} at step {}, so training has diverged; lower --lr", evidence, step),
+          Divergence{step, evidence}};
 }
 
 Diagnostician::Diagnostician(const wire::JobSpec& job, std::vector<Diagnosis> found)
@@ -66,13 +61,13 @@ void Diagnostician::CloseWindow() {
   const bool above_start = loss > 2 * start;
   const bool above_best =
       best_loss_ && loss > std::max(2 * *best_loss_, *best_loss_ + chance_loss_ / 2);
-  // Small batches at a high rate have bad spells from which they recover.
+  // With small batches and a high rate the loss spikes and recovers, so one window is not enough.
   bad_windows_ = above_start || above_best ? bad_windows_ + 1 : 0;
   if (loss > 10 * start || bad_windows_ >= kBadWindows) {
     Report("divergence", step_,
            fmt::format("{}, having {} {:.4g}", mean, above_start ? "begun at" : "been down to",
                        above_start ? first_loss_ : best_loss_.value_or(0)),
-           LowerRate());
+           LowerRateAdvice());
   }
   best_loss_ = std::min(loss, best_loss_.value_or(loss));
   recent_ = std::exchange(window_, {});
@@ -116,7 +111,7 @@ void Diagnostician::OnEvaluation(const Evaluation& scores) {
 void Diagnostician::OnInspection(const wire::Inspection& inspection) {
   CheckGradientSize(inspection);
   CheckUnits(inspection);
-  // Dead units pass no gradient, and are then the fault to mend.
+  // Dead units also make gradients vanish. Only the cause is reported.
   if (!Found("dead_units")) CheckGradientFlow(inspection);
 }
 
@@ -127,7 +122,8 @@ void Diagnostician::CheckGradientSize(const wire::Inspection& inspection) {
   for (const wire::Inspection::Tensor& tensor : inspection.tensors()) {
     if (!std::isfinite(tensor.gradient().norm())) {
       return Report("nan", inspection.step(),
-                    fmt::format("the gradient of {} is not finite", tensor.name()), LowerRate());
+                    fmt::format("the gradient of {} is not finite", tensor.name()),
+                    LowerRateAdvice());
     }
     norm = std::hypot(norm, tensor.gradient().norm());
   }
@@ -139,28 +135,29 @@ void Diagnostician::CheckGradientSize(const wire::Inspection& inspection) {
            "--init_weights of a smaller scale, or data scaled to about 1");
   } else if (norm > kHugeGrowth * std::max(*first_gradient_norm_, 1.0) || norm > kHugeNorm) {
     Report("exploding_gradients", inspection.step(),
-           fmt::format("{}, having begun at {:.3g}", evidence, *first_gradient_norm_), LowerRate());
+           fmt::format("{}, having begun at {:.3g}", evidence, *first_gradient_norm_),
+           LowerRateAdvice());
   }
 }
 
 void Diagnostician::CheckGradientFlow(const wire::Inspection& inspection) {
   constexpr double kTinyRatio = 1e-6;
-  const std::set<std::string> before = std::exchange(starved_, {});
-  // A model that has learned its data has small gradients with good reason, and one whose weights
-  // have blown up has another fault.
+  const std::set<std::string> before = std::exchange(vanishing_, {});
+  // Small gradients are a fault only while the loss is near that of guessing. Below that the model
+  // has learned its data, and far above it the weights have blown up.
   const double loss =
       inspection.score().loss_sum() / static_cast<double>(inspection.score().examples());
   if (loss < chance_loss_ / 2 || loss > 2 * chance_loss_) return;
   for (const wire::Inspection::Tensor& tensor : inspection.tensors()) {
     const double ratio = tensor.gradient().norm() / tensor.values().norm();
     if (!tensor.name().ends_with("weight") || !(ratio < kTinyRatio)) continue;
-    starved_.insert(tensor.name());
+    vanishing_.insert(tensor.name());
     if (!before.contains(tensor.name())) continue;
     Report(
         "vanishing_gradients", inspection.step(),
         fmt::format("the gradient of {} is {:.2g} times its norm, while the loss is still {:.4g}",
                     tensor.name(), ratio, loss),
-        job_.optimizer() == "adam" ? "other --init_weights, or " + LowerRate()
+        job_.optimizer() == "adam" ? "other --init_weights, or " + LowerRateAdvice()
                                    : "--optimizer adam, or other --init_weights");
   }
 }
@@ -178,7 +175,7 @@ void Diagnostician::CheckUnits(const wire::Inspection& inspection) {
   examples_watched_ += std::clamp<int64_t>(inspection.score().examples(), 0, INT32_MAX);
   if (++inspections_watched_ < 2 || examples_watched_ < kExamplesToWatch) return;
 
-  // The last layer's outputs are the classes' scores.
+  // The last layer is skipped, because its outputs are class scores and not activations.
   for (int layer = 0; layer + 1 < inspection.layers_size(); ++layer) {
     const int64_t units = std::ssize(fired_[layer]);
     const int64_t dead = std::ranges::count(fired_[layer], 0);
@@ -187,7 +184,7 @@ void Diagnostician::CheckUnits(const wire::Inspection& inspection) {
            fmt::format("{} of the {} of {} gave zero for all of {}", WithCommas(dead),
                        Counted(units, "unit"), inspection.layers(layer).name(),
                        Counted(examples_watched_, "example")),
-           LowerRate() + ", or other --init_weights");
+           LowerRateAdvice() + ", or other --init_weights");
   }
   fired_.clear();
   examples_watched_ = inspections_watched_ = 0;
@@ -197,18 +194,15 @@ void Diagnostician::OnEnd(const std::optional<Error>& error) {
   constexpr int64_t kShortestLastWindow = 3;
   if (!recent_ && window_steps_ >= kShortestLastWindow) CloseWindow();
   if (!error) return CheckFit();
-  const std::string cause = error->what();
-  const size_t at = cause.rfind(kAtStep);
-  if (!IsDivergence(*error) || at == std::string::npos) return;
-  Report("nan", std::strtoll(&cause[at + kAtStep.size()], nullptr, 10), cause.substr(0, at),
-         LowerRate());
+  if (const std::optional<Divergence>& divergence = error->divergence())
+    Report("nan", divergence->step, divergence->evidence, LowerRateAdvice());
 }
 
 void Diagnostician::CheckFit() {
   constexpr int64_t kShortestJudged = 100;  // anything shorter is a trial or a benchmark
   if (!found_.empty() || !recent_ || step_ < kShortestJudged) return;
   const double loss = recent_->mean_loss();
-  // A model may be right without being sure of it, and its loss is then high.
+  // A model that is right with low confidence has a high loss too, but does not underfit.
   const bool mostly_right = recent_->accuracy() > std::midpoint(chance_accuracy_, 1.0);
   if (loss < 0.75 * chance_loss_ || mostly_right) return;
   Report("underfitting", step_,
@@ -224,11 +218,10 @@ void Diagnostician::Report(const char* kind, int64_t step, std::string evidence,
 }
 
 bool Diagnostician::Found(std::string_view kind) const {
-  return std::any_of(found_.begin(), found_.end(),
-                     [&](const Diagnosis& diagnosis) { return diagnosis.kind == kind; });
+  return std::ranges::find(found_, kind, &Diagnosis::kind) != found_.end();
 }
 
-std::string Diagnostician::LowerRate() const {
+std::string Diagnostician::LowerRateAdvice() const {
   return fmt::format("--lr {:g}{}", std::min(job_.lr() / 10, 1.0),
                      AppliesOnArrival(job_) ? " or --mode sync" : "");
 }

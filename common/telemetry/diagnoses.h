@@ -25,12 +25,13 @@ struct Diagnosis {
 
 // The Error for a loss or a weight that is NaN or infinite.
 Error Diverged(std::string_view what, double value, int64_t step);
-bool IsDivergence(const Error& error);
+inline bool IsDivergence(const Error& error) { return error.divergence().has_value(); }
 
-// Follows a job's numbers, and finds each kind of fault at most once. It knows no files or clock.
+// Watches a job's scores and gradients, and reports each kind of fault at most once. It reads no
+// file or clock. One thread at a time may use it.
 class Diagnostician {
  public:
-  // `found` are those from before a resume.
+  // `found` holds the diagnoses that were made before the job was resumed.
   explicit Diagnostician(const wire::JobSpec& job, std::vector<Diagnosis> found = {});
 
   void OnStep(int64_t step, const Score& score);
@@ -55,11 +56,11 @@ class Diagnostician {
   void CheckFit();
   void Report(const char* kind, int64_t step, std::string evidence, std::string advice);
   bool Found(std::string_view kind) const;
-  std::string LowerRate() const;
+  std::string LowerRateAdvice() const;
 
   JobConfig job_;
-  double chance_loss_;      // of guessing evenly among the classes
-  double chance_accuracy_;  // on the training data, of always answering its commonest class
+  double chance_loss_;      // the loss of a uniform guess among the classes
+  double chance_accuracy_;  // the training accuracy of always answering the commonest class
   bool test_shows_overfitting_;
   std::vector<Diagnosis> found_;
 
@@ -76,8 +77,8 @@ class Diagnostician {
   int worse_evaluations_ = 0;  // in a row
 
   std::optional<double> first_gradient_norm_;
-  std::set<std::string> starved_;   // tensors, at the last inspection
-  std::vector<std::string> fired_;  // by layer and unit, over the last few inspections
+  std::set<std::string> vanishing_;  // the tensors with a tiny gradient at the last inspection
+  std::vector<std::string> fired_;   // for each layer and unit, whether it was recently nonzero
   int64_t examples_watched_ = 0;
   int inspections_watched_ = 0;
 };

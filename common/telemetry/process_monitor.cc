@@ -25,9 +25,9 @@ wire::Sample ProcessMonitor::Sample(uint64_t bytes_sent, uint64_t bytes_received
   wire::Sample sample;
   sample.set_clock(Now());
   wire::Usage& usage = *sample.mutable_usage();
-  const ResidentMemory memory = ResidentMegabytes();
-  usage.set_rss_mb(memory.now);
-  usage.set_peak_rss_mb(memory.peak);
+  const ProcessMemory memory = MemoryOfThisProcess();
+  usage.set_rss_mb(static_cast<double>(memory.resident) / (1 << 20));
+  usage.set_peak_rss_mb(static_cast<double>(memory.peak_resident) / (1 << 20));
   usage.set_cpu_seconds(CpuSeconds());
   usage.set_bytes_sent(sent_before_ + bytes_sent);
   usage.set_bytes_received(received_before_ + bytes_received);

@@ -37,6 +37,10 @@ wire::Abort ToWire(const Error& error) {
   wire::Abort out;
   out.set_exit_status(error.exit_status());
   out.set_reason(error.what());
+  if (const std::optional<Divergence>& divergence = error.divergence()) {
+    out.set_diverged_at_step(divergence->step);
+    out.set_divergence_evidence(divergence->evidence);
+  }
   return out;
 }
 
@@ -61,7 +65,10 @@ Score FromWire(const wire::Score& score) {
 }
 
 Error FromWire(const wire::Abort& abort) {
-  return {std::clamp(abort.exit_status(), 1, 255), Printable(abort.reason(), 1000)};
+  std::optional<Divergence> divergence;
+  if (abort.has_diverged_at_step())
+    divergence = {abort.diverged_at_step(), Printable(abort.divergence_evidence())};
+  return {std::clamp(abort.exit_status(), 1, 255), Printable(abort.reason(), 1000), divergence};
 }
 
 JobPlan PlanOf(const wire::JobSpec& job) {

@@ -16,8 +16,7 @@ void SendOthersHome(const ProcessOptions& options, FileDescriptor listener, int 
   Socket socket = Socket::Listen(transport, std::move(listener));
   wire::Header answer;
   if (error) {
-    *answer.mutable_abort() =
-        ToWire(Error(error->exit_status(), fmt::format("ps 0: {}", error->what())));
+    *answer.mutable_abort() = ToWire(error->WithPrefix("ps 0: "));
   } else {
     answer.mutable_finish();
   }

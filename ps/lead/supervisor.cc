@@ -164,7 +164,7 @@ void Supervisor::OnAbort(Roster::Member& member, const Error& error) {
                                           member.role == wire::WORKER && (started_ || recovering_));
   if (newcomer) return OnGone(member, "loss", fmt::format("could not take part: {}", error.what()));
   member.state = State::kAbsent;
-  throw Error(error.exit_status(), fmt::format("{}: {}", member.Describe(), error.what()));
+  throw error.WithPrefix(member.Describe() + ": ");
 }
 
 void Supervisor::OnGone(Roster::Member& member, const char* kind, const std::string& how) {

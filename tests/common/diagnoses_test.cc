@@ -1,6 +1,10 @@
 #include "common/telemetry/diagnoses.h"
 
+#include <cmath>
+
 #include <gmock/gmock.h>
+
+#include "common/wire/conversions.h"
 
 namespace gradwire {
 namespace {
@@ -139,6 +143,16 @@ TEST_F(Diagnoses, AlwaysAnsweringTheCommonestClassIsNoOverfittingThoughTheTestSp
   Train(10, 0.5, 0.9);
   doctor_.OnEvaluation({.test = ScoreOf(3, 0.1, 1000)});
   EXPECT_THAT(Kinds(), IsEmpty());
+}
+
+TEST_F(Diagnoses, ADivergenceIsKnownByItsDetailsAcrossTheWireAndNotByItsWords) {
+  const Error error = Diverged("the loss", NAN, 7);
+  doctor_.OnEnd(FromWire(ToWire(JobError("{}", error.what()))));
+  EXPECT_THAT(Kinds(), IsEmpty());
+  doctor_.OnEnd(FromWire(ToWire(error)).WithPrefix("worker 1: "));
+  ASSERT_THAT(Kinds(), ElementsAre("nan"));
+  EXPECT_EQ(doctor_.found()[0].step, 7);
+  EXPECT_EQ(doctor_.found()[0].evidence, "worker 1: the loss became NaN");
 }
 
 }  // namespace
