@@ -2,7 +2,7 @@ gradwire_protos(gradwire_cli_proto cli/agent/agent.proto cli/launch/framework.pr
 target_link_libraries(gradwire_cli_proto PUBLIC gradwire_proto)
 
 gradwire_library(gradwire_cli
-  FOLDERS agent jobs cluster launch stat inference commands
+  FOLDERS agent jobs cluster launch stat output datasets inference commands
   PUBLIC gradwire_cli_proto gradwire_worker
   PRIVATE OpenMP::OpenMP_CXX PkgConfig::sodium PNG::PNG nlohmann_json::nlohmann_json)
 

@@ -13,45 +13,29 @@ namespace {
 
 struct Subcommand {
   const char* name;
-  const char* purpose;
+  std::string_view purpose;
   int (*run)(Arguments);
 };
 
-constexpr std::array kSubcommands = {
-    Subcommand{"train", "train a model through a parameter server", TrainCommand},
-    Subcommand{"run", "start copies of your own program, with servers for them", RunCommand},
-    Subcommand{"jobs", "list runs, and which are still running", JobsCommand},
-    Subcommand{"logs", "print or follow a run's output", LogsCommand},
-    Subcommand{"stop", "stop a running job", StopCommand},
-    Subcommand{"data", "get, list, inspect or import data", DataCommand},
-    Subcommand{"eval", "give a run's accuracy and confusion matrix", EvalCommand},
-    Subcommand{"predict", "give a run's classes and probabilities for new data", PredictCommand},
-    Subcommand{"compare", "run sync and async on equal terms, and tell what differs",
-               CompareCommand},
-    Subcommand{"sweep", "train with every combination of some settings", SweepCommand},
-    Subcommand{"tune", "search for the settings that validate best", TuneCommand},
-    Subcommand{"report", "draw runs in one HTML page, with figures for a write-up", ReportCommand},
-    Subcommand{"doctor", "check that hosts are ready for a job", DoctorCommand},
-    Subcommand{"stat", "watch the CPU, memory, disks and network of hosts, as dstat does",
-               StatCommand},
-    Subcommand{"completion", "print the script for Bash's completion", CompletionCommand},
-};
+#define GRADWIRE_SUBCOMMAND_ENTRY(name, function, purpose) Subcommand{name, purpose, function},
+constexpr std::array kSubcommands = {GRADWIRE_SUBCOMMANDS(GRADWIRE_SUBCOMMAND_ENTRY)};
 
 void PrintUsage(std::ostream& out) {
   out << "Usage: gradwire COMMAND [flags]\n\n";
   for (const Subcommand& command : kSubcommands) {
-    out << fmt::format("  {:<12}{}\n", command.name, command.purpose);
+    if (!command.purpose.empty()) out << fmt::format("  {:<12}{}\n", command.name, command.purpose);
   }
   out << "\ngradwire help COMMAND, or gradwire COMMAND --help, has a command's flags and "
          "examples.\n"
          "gradwire --version prints the version.\n";
 }
 
-const Subcommand& SubcommandNamed(const std::string& word) {
+const Subcommand& SubcommandNamed(const std::string& word, bool include_hidden) {
   std::vector<std::string> names;
   for (const Subcommand& command : kSubcommands) {
-    if (word == command.name) return command;
-    names.emplace_back(command.name);
+    const bool hidden = command.purpose.empty();
+    if (word == command.name && (include_hidden || !hidden)) return command;
+    if (!hidden) names.emplace_back(command.name);
   }
   const std::string closest = ClosestWord(word, names);
   throw InputError(
@@ -59,7 +43,7 @@ const Subcommand& SubcommandNamed(const std::string& word) {
       closest.empty() ? "gradwire --help lists them" : "did you mean " + closest + "?");
 }
 
-// `words` may name a command's own command, as in "data import".
+// `words` may name a nested command, as in "data import".
 int HelpCommand(Arguments words) {
   if (words.empty() || words[0] == "help" || words[0].starts_with('-')) {
     PrintUsage(std::cout);
@@ -67,7 +51,7 @@ int HelpCommand(Arguments words) {
   }
   std::vector<std::string> arguments = {"--help"};
   if (words[0] == "data" && words.size() > 1) arguments.insert(arguments.begin(), words[1]);
-  return SubcommandNamed(words[0]).run(arguments);
+  return SubcommandNamed(words[0], /*include_hidden=*/false).run(arguments);
 }
 
 int CliMain(Arguments arguments) {
@@ -81,13 +65,8 @@ int CliMain(Arguments arguments) {
     std::cout << "gradwire " GRADWIRE_VERSION "\n";
     return 0;
   }
-  // These are not for users.
-  if (word == "agent") return AgentCommand(arguments.subspan(1));
-  if (word == "devices") return DevicesCommand(arguments.subspan(1));
-  if (word == "guard") return GuardCommand(arguments.subspan(1));
-  if (word == "inspect") return InspectCommand(arguments.subspan(1));
   if (word == "run") HideExportedValues(arguments);
-  return SubcommandNamed(word).run(arguments.subspan(1));
+  return SubcommandNamed(word, /*include_hidden=*/true).run(arguments.subspan(1));
 }
 
 }  // namespace

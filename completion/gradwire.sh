@@ -50,7 +50,7 @@ _gradwire() {
     command+=("${COMP_WORDS[next++]}")
   done
 
-  # Bash makes three words of --flag=value.
+  # Bash splits --flag=value into three words.
   if [[ $current == = ]]; then
     current=
   elif [[ ${COMP_WORDS[at]} == = ]]; then
@@ -63,9 +63,9 @@ _gradwire() {
   elif [[ -z $choices && ${COMP_WORDS[at]} == --* ]]; then
     word=${COMP_WORDS[at]#--}
     choices=$(_gradwire_values "--${word//-/_}" "${command[@]}")
-    [[ $current != *,* ]] || listed=${current%,*}, # a sweep's list
+    [[ $current != *,* ]] || listed=${current%,*}, # a sweep takes values as a comma-separated list
   fi
-  # Where this is empty, Bash offers files.
+  # If COMPREPLY stays empty, Bash offers file names.
   for word in $choices; do
     if [[ $word == FILE ]]; then
       compopt -o filenames 2>/dev/null

@@ -1,29 +1,35 @@
-// The subcommands, one file each but for those in python_commands.cc. They take the arguments
-// after their name and return the exit status.
+// The list of subcommands. To add one, define `int NameCommand(Arguments)` in a new file of this
+// folder and add its line here. It gets the arguments after its name and returns the exit status.
 #pragma once
 
 #include "common/base/program.h"
 
+// X(name, function, purpose), in the order of --help. Those without a purpose are run only by
+// gradwire itself, and --help leaves them out.
+#define GRADWIRE_SUBCOMMANDS(X)                                                              \
+  X("train", TrainCommand, "train a model through a parameter server")                       \
+  X("run", RunCommand, "start copies of your own program, with servers for them")            \
+  X("jobs", JobsCommand, "list runs, and which are still running")                           \
+  X("logs", LogsCommand, "print or follow a run's output")                                   \
+  X("stop", StopCommand, "stop a running job")                                               \
+  X("data", DataCommand, "get, list, inspect or import data")                                \
+  X("eval", EvalCommand, "give a run's accuracy and confusion matrix")                       \
+  X("predict", PredictCommand, "give a run's classes and probabilities for new data")        \
+  X("compare", CompareCommand, "run sync and async on equal terms, and tell what differs")   \
+  X("sweep", SweepCommand, "train with every combination of some settings")                  \
+  X("tune", TuneCommand, "search for the settings that validate best")                       \
+  X("report", ReportCommand, "draw runs in one HTML page, with figures for a write-up")      \
+  X("doctor", DoctorCommand, "check that hosts are ready for a job")                         \
+  X("stat", StatCommand, "watch the CPU, memory, disks and network of hosts, as dstat does") \
+  X("completion", CompletionCommand, "print the script for Bash's completion")               \
+  X("agent", AgentCommand, "")                                                               \
+  X("devices", DevicesCommand, "")                                                           \
+  X("guard", GuardCommand, "")                                                               \
+  X("inspect", InspectCommand, "")
+
 namespace gradwire {
 
-int AgentCommand(Arguments arguments);
-int CompareCommand(Arguments arguments);
-int CompletionCommand(Arguments arguments);
-int DataCommand(Arguments arguments);
-int DevicesCommand(Arguments arguments);
-int DoctorCommand(Arguments arguments);
-int EvalCommand(Arguments arguments);
-int GuardCommand(Arguments arguments);
-int InspectCommand(Arguments arguments);
-int JobsCommand(Arguments arguments);
-int LogsCommand(Arguments arguments);
-int PredictCommand(Arguments arguments);
-int ReportCommand(Arguments arguments);
-int RunCommand(Arguments arguments);
-int StatCommand(Arguments arguments);
-int StopCommand(Arguments arguments);
-int SweepCommand(Arguments arguments);
-int TrainCommand(Arguments arguments);
-int TuneCommand(Arguments arguments);
+#define GRADWIRE_DECLARE_SUBCOMMAND(name, function, purpose) int function(Arguments arguments);
+GRADWIRE_SUBCOMMANDS(GRADWIRE_DECLARE_SUBCOMMAND)
 
 }  // namespace gradwire

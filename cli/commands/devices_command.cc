@@ -1,4 +1,4 @@
-// gradwire devices KIND: the child of cli/agent/device_listing.h.
+// gradwire devices KIND: lists the GPUs for an agent, which runs it as a child process.
 #include <fcntl.h>
 
 #include "cli/agent/device_listing.h"

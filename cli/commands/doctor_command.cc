@@ -1,4 +1,4 @@
-// gradwire doctor: tries everything that a job will need, and says how to mend what fails.
+// gradwire doctor: tries everything that a job will need, and says how to fix what fails.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -70,7 +70,8 @@ class Doctor {
     for (const SplitFiles* files : {&needs_.data, &needs_.test_data}) {
       if (!files->empty()) data_.push_back(DescribeFiles(*files));
     }
-    if (needs_.test_data == needs_.data && data_.size() > 1) data_.pop_back();  // as in an archive
+    if (needs_.test_data == needs_.data && data_.size() > 1)
+      data_.pop_back();  // one archive holds both
     Ok("data", fmt::format("{} for {}, {} in {} mode", job_.data(), job_.model(),
                            Counted(std::max(1, job_.workers()), "worker"), job_.mode()));
   }
@@ -88,7 +89,7 @@ class Doctor {
     if (!cluster_[host].local()) ExamineClock(cluster_[host]);
   }
 
-  // On devices of that kind, or on any.
+  // Counts the host's workers that use devices of that kind, or all of them if `kind` is empty.
   int WorkersOn(int host, std::string_view kind = "") const {
     int workers = 0;
     for (int rank = 0; rank < std::max(1, job_.workers()); ++rank) {
@@ -156,7 +157,7 @@ class Doctor {
     Fail("data", finding, "free some space in ~/.cache there, or set GRADWIRE_CACHE there");
   }
 
-  // The quickest of a few round trips gives the offset to within half of itself.
+  // Estimates the clock offset from the quickest of a few round trips, to within half of that trip.
   void ExamineClock(Host& host) {
     agent::Request request;
     request.mutable_clock();
@@ -187,7 +188,7 @@ class Doctor {
       agent::Request request;
       *request.mutable_probe() = address.probe;
       request.mutable_probe()->set_measure(true);
-      // One at a time, or they would share the server's link.
+      // Hosts are measured one at a time, or they would share the server's link.
       for (int host = 0; host < cluster_.size(); ++host) {
         if (host != server)
           ReportLink(name + " to " + cluster_[host].name(), cluster_[host].Ask(request).probe());

@@ -7,7 +7,8 @@
 #include "cli/inference/classifier.h"
 #include "cli/inference/confusion.h"
 #include "cli/inference/other_data.h"
-#include "cli/inference/output.h"
+#include "cli/output/output_file.h"
+#include "cli/output/text_output.h"
 #include "common/base/console.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
@@ -20,7 +21,7 @@ DEFINE_string(matrix, "", "a CSV file for the confusion matrix");
 namespace gradwire {
 namespace {
 
-constexpr int kTopOfEval = 5;
+constexpr int kEvalTopK = 5;
 
 struct EvalResult {
   std::string data;
@@ -28,7 +29,7 @@ struct EvalResult {
   bool on_training_data = false;
   Score score;
   int64_t within_top = 0;
-  Confusion confusion;
+  ConfusionMatrix confusion;
 };
 
 ChosenSplit OpenOwnSplit(const TrainedModel& model, const JobConfig& flags) {
@@ -40,14 +41,14 @@ ChosenSplit OpenOwnSplit(const TrainedModel& model, const JobConfig& flags) {
     throw error->WithPrefix("for the run's own data, ");
   }
   if (splits.skipped > 0) Say(fmt::format("Skipped {}", Counted(splits.skipped, "bad record")));
-  const std::string split = FlagGiven("split") ? FLAGS_split : "test";
+  const std::string split = RequestedSplit();
   const auto& data = split == "test"    ? splits.test
                      : split == "train" ? splits.train
                                         : splits.validation;
   if (!data) throw InputError("the run has no {} split; give --data, or --split train", split);
-  const bool drawn = split == "test" ? splits.test_is_held_out
-                                     : split == "validation" && splits.validation_is_held_out;
-  if (drawn && model.schema.has_trained_on() &&
+  const bool held_out = split == "test" ? splits.test_is_held_out
+                                        : split == "validation" && splits.validation_is_held_out;
+  if (held_out && model.schema.has_trained_on() &&
       model.schema.trained_on() != splits.train->fingerprint()) {
     throw InputError(
         "{} has changed since the run, so its held-out examples cannot be found again; restore it, "
@@ -61,11 +62,11 @@ ChosenSplit OpenSplitToEvaluate(const TrainedModel& model, const JobConfig& flag
   if (!flags.has_data()) return OpenOwnSplit(model, flags);
   Reading reading = ReadingOfOtherData(model, flags);
   ChosenSplit chosen = OpenOtherData(model, flags.data(), reading);
-  SayWhatWasRead(reading);
+  SayReaderNotes(reading);
   return chosen;
 }
 
-// On its own test split, the result is to be the run's.
+// On the run's own test split, --eval_examples applies again, so that the result equals the run's.
 int64_t ExamplesToEvaluate(const JobConfig& job, const JobConfig& flags,
                            const ChosenSplit& chosen) {
   const int64_t size = chosen.data->size();
@@ -92,7 +93,7 @@ EvalResult EvaluateModel(const TrainedModel& model, const JobConfig& flags) {
                      Printable(result.data), chosen.data->classes() - 1, classes - 1);
   }
   const auto tally = [&](const Classifier::Answer& answer) {
-    const std::vector<int> top = answer.Top(kTopOfEval);
+    const std::vector<int> top = answer.Top(kEvalTopK);
     result.within_top += std::ranges::count(top, answer.label);
     result.confusion.Add(answer.label, top[0]);
   };
@@ -121,7 +122,7 @@ std::string EvalJson(const EvalResult& result) {
   const auto share = [](int64_t part, int64_t whole) {
     return whole == 0 ? Json() : Json(static_cast<double>(part) / static_cast<double>(whole));
   };
-  const Confusion& confusion = result.confusion;
+  const ConfusionMatrix& confusion = result.confusion;
   Json classes = Json::array();
   Json matrix;
   for (int label = 0; label < confusion.classes(); ++label) {
@@ -155,44 +156,42 @@ std::string EvalJson(const EvalResult& result) {
 }
 
 void RequireMatrixWritable(int classes) {
-  if (classes > Confusion::kMostClassesInCsv) {
+  if (classes > ConfusionMatrix::kMostClassesInCsv) {
     throw InputError("--matrix is for up to {} classes, and the model has {}; use --json",
-                     WithCommas(Confusion::kMostClassesInCsv), WithCommas(classes));
+                     WithCommas(ConfusionMatrix::kMostClassesInCsv), WithCommas(classes));
   }
   RequireReplaceable(FLAGS_matrix, "--matrix", [](const std::filesystem::path& path) {
-    return FileHasAt(path, 0, Confusion::kCsvCorner);
+    return FileHasBytesAt(path, 0, ConfusionMatrix::kCsvCorner);
   });
 }
 
 }  // namespace
 
 int EvalCommand(Arguments arguments) {
-  const OperandCommand command{
+  const Command command{
       "gradwire eval",
-      "RUN",
-      1,
-      1,
       "Gives the accuracy, top-5 accuracy, loss and confusion matrix of the model in a run "
       "directory.",
-      Classifier::Flags(
+      {Classifier::Flags(
           {{"data", "other data: its test split if it has one, else all (default: the run's own)"},
            {"split", "test (default), validation or train"},
            {"all", "the whole test split, even if the run took only --eval_examples of it"},
            {"label", "the label column or key of --data (default: the run's)"},
            {"json", "print JSON instead"},
-           {"matrix", "also write the confusion matrix to this CSV file"}}),
+           {"matrix", "also write the confusion matrix to this CSV file"}})},
       {"runs/first", "runs/first --split validation --json",
-       "runs/first --data new_photos --matrix confusion.csv"}};
-  const auto operands = ParseOperands(command, arguments);
-  if (!operands) return 0;
-  if (FlagGiven("split")) RequireOneOf("split", FLAGS_split, {"test", "validation", "train"});
+       "runs/first --data new_photos --matrix confusion.csv"},
+      {"RUN", 1, 1}};
+  const auto parsed = ParseFlags(command, arguments);
+  if (!parsed) return 0;
+  RequestedSplit();  // refuses a wrong --split before anything is read
   const JobConfig flags = JobFromFlags();
   for (const char* flag : {"label", "channel_order", "value_type"}) {
     if (FlagGiven(flag) && !flags.has_data())
       throw InputError("--{} is for other data than the run's; give --data too, or leave it out",
                        flag);
   }
-  const TrainedModel model = OpenTrainedModel(operands->front());
+  const TrainedModel model = OpenTrainedModel(parsed->operands[0]);
   if (!FLAGS_matrix.empty()) RequireMatrixWritable(model.model.classes);
   const EvalResult result = EvaluateModel(model, flags);
   if (!FLAGS_matrix.empty()) WriteFileAtomically(FLAGS_matrix, {result.confusion.Csv()});

@@ -11,11 +11,11 @@
 #include <gflags/gflags.h>
 
 #include "cli/commands/commands.h"
-#include "cli/inference/operand_command.h"
 #include "cli/jobs/job_record.h"
 #include "common/base/console.h"
 #include "common/base/line_splitter.h"
 #include "common/base/text.h"
+#include "common/config/command_line.h"
 #include "common/files/run_directory.h"
 
 DEFINE_bool(follow, false, "");
@@ -23,7 +23,7 @@ DEFINE_bool(follow, false, "");
 namespace gradwire {
 namespace {
 
-constexpr const char* kUsualRunsFolder = "runs";
+constexpr const char* kDefaultRunsFolder = "runs";
 
 struct ListedJob {
   std::filesystem::path run_dir;
@@ -49,7 +49,7 @@ ListedJob DescribeForList(const std::filesystem::path& run_dir) {
   return {run_dir, std::chrono::duration<double>(written.time_since_epoch()).count()};
 }
 
-// Oldest first. A sweep keeps its runs a few folders down.
+// Returns the oldest first. It searches subfolders too, because a sweep keeps its runs there.
 std::vector<ListedJob> JobsIn(const std::vector<std::string>& folders) {
   constexpr int kDeepest = 3;
   std::vector<ListedJob> jobs;
@@ -74,12 +74,13 @@ std::vector<ListedJob> JobsIn(const std::vector<std::string>& folders) {
 
 std::filesystem::path RunNamed(const std::string& name) {
   if (HoldsJob(name)) return name;
-  if (std::filesystem::path usual = std::filesystem::path(kUsualRunsFolder) / name; HoldsJob(usual))
+  if (std::filesystem::path usual = std::filesystem::path(kDefaultRunsFolder) / name;
+      HoldsJob(usual))
     return usual;
   throw InputError("there is no run in '{}'; gradwire jobs lists them", Printable(name));
 }
 
-// Prints what a log has gained since the last look.
+// Prints the lines that were appended to a log since the previous call.
 class LogTail {
  public:
   LogTail(std::filesystem::path file, std::string prefix)
@@ -109,7 +110,7 @@ class LogTail {
   LineSplitter lines_;
 };
 
-// What the terminal showed, or the nearest to it that was kept.
+// Chooses the logs that come closest to what the job printed on the terminal.
 std::vector<LogTail> LogsOf(const std::filesystem::path& run_dir) {
   if (ReadJobRecord(run_dir).value_or(JobRecord()).detached) return {{LauncherLog(run_dir), ""}};
   std::vector<LogTail> logs;
@@ -129,23 +130,24 @@ std::vector<LogTail> LogsOf(const std::filesystem::path& run_dir) {
 }  // namespace
 
 int JobsCommand(Arguments arguments) {
-  const OperandCommand command{.name = "gradwire jobs",
-                               .operands = "[FOLDER...]",
-                               .most = arguments.size(),
-                               .description =
-                                   "Lists the runs in these folders, or in runs/, each as running, "
-                                   "completed, failed, stopped\nor died.",
-                               .examples = {"runs", "runs/first /scratch/runs"}};
-  std::optional<std::vector<std::string>> folders = ParseOperands(command, arguments);
-  if (!folders) return 0;
-  for (const std::string& folder : *folders) {
+  const Command command{
+      .name = "gradwire jobs",
+      .description =
+          "Lists the runs in these folders, or in runs/, each as running, completed, failed, "
+          "stopped\nor died.",
+      .examples = {"runs", "runs/first /scratch/runs"},
+      .operands = {"[FOLDER...]", 0, SIZE_MAX}};
+  const auto parsed = ParseFlags(command, arguments);
+  if (!parsed) return 0;
+  std::vector<std::string> folders = parsed->operands;
+  for (const std::string& folder : folders) {
     if (std::error_code unreadable; std::filesystem::is_directory(folder, unreadable)) continue;
     throw InputError("there is no folder '{}'; give one that holds runs", Printable(folder));
   }
-  if (folders->empty()) folders->emplace_back(kUsualRunsFolder);
-  const std::vector<ListedJob> jobs = JobsIn(*folders);
+  if (folders.empty()) folders.emplace_back(kDefaultRunsFolder);
+  const std::vector<ListedJob> jobs = JobsIn(folders);
   if (jobs.empty()) {
-    Say(fmt::format("There are no runs in {}", Printable(Listed(*folders, "or"))));
+    Say(fmt::format("There are no runs in {}", Printable(Listed(folders, "or"))));
     return 0;
   }
   size_t width = 3;
@@ -163,21 +165,19 @@ int JobsCommand(Arguments arguments) {
 }
 
 int LogsCommand(Arguments arguments) {
-  const OperandCommand command{
+  const Command command{
       .name = "gradwire logs",
-      .operands = "[RUN]",
-      .most = 1,
       .description = "Prints the output of a run, by default the newest in runs/.",
-      .flags = {{"follow", "or -f: go on printing until the job ends; Ctrl-C leaves it running"}},
-      .examples = {"-f", "runs/first"}};
-  std::vector<std::string> words(arguments.begin(), arguments.end());
-  std::replace(words.begin(), std::ranges::find(words, "--"), std::string("-f"),
-               std::string("--follow"));
-  const std::optional<std::vector<std::string>> named = ParseOperands(command, words);
-  if (!named) return 0;
-  const std::vector<ListedJob> jobs = named->empty()
-                                          ? JobsIn({kUsualRunsFolder})
-                                          : std::vector<ListedJob>{{RunNamed(named->front())}};
+      .flags = {{.title = "Flags",
+                 .flags = {{"follow", "go on printing until the job ends; Ctrl-C leaves it running",
+                            'f'}}}},
+      .examples = {"-f", "runs/first"},
+      .operands = {"[RUN]", 0, 1}};
+  const auto parsed = ParseFlags(command, arguments);
+  if (!parsed) return 0;
+  const std::vector<ListedJob> jobs = parsed->operands.empty()
+                                          ? JobsIn({kDefaultRunsFolder})
+                                          : std::vector<ListedJob>{{RunNamed(parsed->operands[0])}};
   if (jobs.empty()) throw InputError("there are no runs in runs/; give a run's folder");
   const std::filesystem::path& run_dir = jobs.back().run_dir;
   std::vector<LogTail> logs = LogsOf(run_dir);
@@ -192,18 +192,16 @@ int LogsCommand(Arguments arguments) {
 
 int StopCommand(Arguments arguments) {
   constexpr double kSecondsToStop = 660;  // a last save gets --stall_timeout, by default 600
-  const OperandCommand command{
+  const Command command{
       .name = "gradwire stop",
-      .operands = "RUN",
-      .least = 1,
-      .most = 1,
       .description =
           "Stops a job that was started from this host, and waits for its end. A job of gradwire "
           "train\nsaves first, so that --resume can continue it.",
-      .examples = {"runs/first"}};
-  const std::optional<std::vector<std::string>> named = ParseOperands(command, arguments);
-  if (!named) return 0;
-  const std::filesystem::path run_dir = RunNamed(named->front());
+      .examples = {"runs/first"},
+      .operands = {"RUN", 1, 1}};
+  const auto parsed = ParseFlags(command, arguments);
+  if (!parsed) return 0;
+  const std::filesystem::path run_dir = RunNamed(parsed->operands[0]);
   const std::string state = StateOfJob(run_dir);
   JobRecord record = ReadJobRecord(run_dir).value_or(JobRecord());
   if (state == "unknown") {
@@ -217,7 +215,7 @@ int StopCommand(Arguments arguments) {
     record.Signal(SIGTERM);
     record.Signal(SIGCONT);  // it may be suspended
     WaitNotice notice;
-    for (WaitTimer timer; record.Runs();
+    for (WaitTimer timer; record.IsRunning();
          std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
       notice.WaitingFor("the job to stop");
       if (timer.Waited() > kSecondsToStop)

@@ -1,4 +1,4 @@
-// gradwire predict: a run's model's classes and probabilities for data without labels.
+// gradwire predict: the classes and probabilities that a trained model gives unlabelled data.
 #include <algorithm>
 #include <utility>
 
@@ -7,8 +7,8 @@
 #include "cli/commands/commands.h"
 #include "cli/inference/classifier.h"
 #include "cli/inference/other_data.h"
-#include "cli/inference/output.h"
 #include "cli/inference/predict_inputs.h"
+#include "cli/output/text_output.h"
 #include "common/base/console.h"
 #include "common/base/json.h"
 #include "common/config/job_flags.h"
@@ -19,12 +19,13 @@ DEFINE_int32(top, 1, "how many classes to give for each example");
 namespace gradwire {
 namespace {
 
-// Prints as it goes, in constant memory, and nothing before the first answer.
+// Streams the rows in constant memory. The header waits for the first row, so that an early error
+// leaves stdout empty.
 class PredictionPrinter {
  public:
   PredictionPrinter(const DataSchema& schema, int top) : schema_(schema), top_(top) {}
 
-  // `index` is that within the input, unless the input is one image.
+  // `index` is the example's position in the input. An image file has none.
   void Add(const std::string& input, std::optional<int64_t> index,
            const Classifier::Answer& answer) {
     constexpr size_t kBytesHeld = 16 << 10;
@@ -77,24 +78,23 @@ class PredictionPrinter {
 }  // namespace
 
 int PredictCommand(Arguments arguments) {
-  const OperandCommand command{
+  const Command command{
       "gradwire predict",
-      "RUN FILES...",
-      2,
-      SIZE_MAX,
       "Prints, as CSV, the class that the model in a run directory gives each example. FILES are\n"
       "images, folders of them, tables, or any other data. They need no labels.",
-      Classifier::Flags(
+      {Classifier::Flags(
           {{"top", "give this many classes for each example (default: 1)"},
            {"json", "print JSON instead"},
-           {"split", "test (default), validation or train, of data that has splits"}}),
-      {"runs/first cat.jpg photos/ --top 3", "runs/penguins new_birds.csv > species.csv"}};
-  const auto operands = ParseOperands(command, arguments);
-  if (!operands) return 0;
+           {"split", "test (default), validation or train, of data that has splits"}})},
+      {"runs/first cat.jpg photos/ --top 3", "runs/penguins new_birds.csv > species.csv"},
+      {"RUN FILES...", 2, SIZE_MAX}};
+  const auto parsed = ParseFlags(command, arguments);
+  if (!parsed) return 0;
   RequireInRange("top", FLAGS_top, 1, kMaxClasses);
   const JobConfig flags = JobFromFlags();
-  const TrainedModel model = OpenTrainedModel(operands->front());
-  const std::vector<PredictInput> inputs = FindPredictInputs(std::span(*operands).subspan(1));
+  const TrainedModel model = OpenTrainedModel(parsed->operands[0]);
+  const std::vector<PredictInput> inputs =
+      FindPredictInputs(std::span(parsed->operands).subspan(1));
   Classifier classifier(model, flags);
   PredictionPrinter printer(model.schema, std::min(FLAGS_top, model.model.classes));
   for (const PredictInput& input : inputs) {
@@ -103,7 +103,7 @@ int PredictCommand(Arguments arguments) {
     const bool images = !input.images.empty();
     const auto data = classifier.Prepare(input.Open(model, reading),
                                          images ? input.images[0].string() : input.data);
-    SayWhatWasRead(reading);
+    SayReaderNotes(reading);
     if (reading.skipped > 0 && !images) Say("The index counts only the examples that are left");
     classifier.Classify(*data, data->size(), [&](const Classifier::Answer& answer) {
       if (images) return printer.Add(input.images[answer.label], std::nullopt, answer);

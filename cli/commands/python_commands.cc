@@ -67,9 +67,9 @@ std::vector<std::string> PythonCommandLine(const char* subcommand, Arguments arg
   return command;
 }
 
-[[noreturn]] void BecomePython(const char* subcommand, Arguments arguments) {
+[[noreturn]] void ExecPython(const char* subcommand, Arguments arguments) {
   const std::vector<std::string> command = PythonCommandLine(subcommand, arguments);
-  // They are meant for the jobs that it starts.
+  // A request to save is meant for the jobs that Python starts, and must not kill Python.
   for (const int signal : kSaveSignals) std::signal(signal, SIG_IGN);
   // The stop signals are blocked for our own watcher, and would stay so across the exec.
   sigset_t none;
@@ -86,29 +86,29 @@ void WriteReport(const std::filesystem::path& run_dir) {
   ChildProcess python({.command = PythonCommandLine("report", arguments),
                        .descriptors = {{STDOUT_FILENO, output.write_end.get()},
                                        {STDERR_FILENO, output.write_end.get()}}});
-  std::string said;
+  std::string printed;
   std::optional<ChildProcess::Exit> exit;
   for (WaitTimer timer; !exit;) {
     if (timer.Waited() > kMostSeconds) throw JobError("it took over {:g} s", kMostSeconds);
     ThrowIfStopped();
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
     exit = python.Poll();
-    said += ReadAvailable(output.read_end);
+    printed += ReadAvailable(output.read_end);
   }
   if (exit->status == 0) return;
-  constexpr std::string_view kSpeaker = "gradwire: ";
-  std::string cause = LastLine(said);
-  if (cause.starts_with(kSpeaker)) cause.erase(0, kSpeaker.size());
+  constexpr std::string_view kPrefix = "gradwire: ";
+  std::string cause = LastLine(printed);
+  if (cause.starts_with(kPrefix)) cause.erase(0, kPrefix.size());
   if (cause.empty()) cause = fmt::format("Python exited with status {}", exit->status);
   throw JobError("{}", cause);
 }
 
 }  // namespace
 
-int CompareCommand(Arguments arguments) { BecomePython("compare", arguments); }
-int ReportCommand(Arguments arguments) { BecomePython("report", arguments); }
-int SweepCommand(Arguments arguments) { BecomePython("sweep", arguments); }
-int TuneCommand(Arguments arguments) { BecomePython("tune", arguments); }
+int CompareCommand(Arguments arguments) { ExecPython("compare", arguments); }
+int ReportCommand(Arguments arguments) { ExecPython("report", arguments); }
+int SweepCommand(Arguments arguments) { ExecPython("sweep", arguments); }
+int TuneCommand(Arguments arguments) { ExecPython("tune", arguments); }
 
 void TryToReportOn(const std::filesystem::path& run_dir) {
   const std::optional<Error> error = ErrorFrom([&] {

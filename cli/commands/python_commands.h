@@ -1,11 +1,13 @@
-// The bridge to python/, which has the subcommands that draw. Training never crosses it.
+// Runs the subcommands that are written in Python: compare, report, sweep and tune. Training itself
+// never needs Python.
 #pragma once
 
 #include <filesystem>
 
 namespace gradwire {
 
-// Writes the run's report.html, or says why it cannot. Never throws: the job's result stands.
+// Writes the run's report.html, or says why it cannot. Never throws, since a missing report must
+// not fail the job.
 void TryToReportOn(const std::filesystem::path& run_dir);
 
 }  // namespace gradwire

@@ -29,36 +29,6 @@ DECLARE_bool(report);
 namespace gradwire {
 namespace {
 
-struct RunArguments {
-  std::vector<std::string> flags;
-  std::vector<std::string> settings;
-  std::vector<std::string> exports;
-  std::vector<std::string> command;
-};
-
-// Takes out what gflags cannot hold: the command, and flags that may be repeated.
-RunArguments SplitRunArguments(Arguments arguments) {
-  RunArguments split;
-  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
-    if (*word == "--") {
-      split.command.assign(word + 1, arguments.end());
-      break;
-    }
-    const std::string name = word->substr(0, word->find('='));
-    const bool sets = name == "--set" || name == "-set";
-    if (!sets && name != "-x" && name != "--export" && name != "-export") {
-      split.flags.push_back(*word);
-      continue;
-    }
-    const bool joined = name != *word;
-    if (!joined && (++word == arguments.end() || word->starts_with("--")))
-      throw InputError("{} needs a value; see gradwire run --help", name);
-    (sets ? split.settings : split.exports)
-        .push_back(joined ? word->substr(name.size() + 1) : *word);
-  }
-  return split;
-}
-
 Json SettingValue(const std::string& text) {
   if (Lowercase(text) == "true" || Lowercase(text) == "false") return Lowercase(text) == "true";
   if (text.find_first_not_of("0123456789+-.eE") != std::string::npos) return text;
@@ -168,26 +138,29 @@ std::optional<ProgramJob> ProgramJobFrom(Arguments arguments) {
       "gradwire run",
       "Starts servers and copies of the command that follows --, on this host or on those of -H.\n"
       "The job flags that you give reach the program as its config; their defaults are its own.",
-      {{"Program flags", {"set", "export", "gpus_per_worker", "framework", "list_frameworks"}},
+      {{.title = "Program flags",
+        .flags = {{"set"},
+                  {"export", "", 'x'},
+                  {"gpus_per_worker"},
+                  {"framework"},
+                  {"list_frameworks"}}},
        ClusterFlagGroup(),
        {"Launcher flags", {"run_dir", "detach", "report", "progress", "encrypt", "start_timeout"}},
        JobFlags()},
       {"--workers 4 --lr 0.1 --set hidden=128 -- python3 train.py",
-       "-H node0,node1 --framework pytorch-ddp -- python3 ddp.py"}};
-  const RunArguments split = SplitRunArguments(arguments);
-  if (!split.flags.empty() && !split.flags[0].starts_with('-')) {
-    throw InputError("'{0}' is not a flag; put -- before the command, as in gradwire run -- {0}",
-                     Printable(split.flags[0]));
-  }
-  if (!ParseFlags(command, split.flags)) return std::nullopt;
+       "-H node0,node1 --framework pytorch-ddp -- python3 ddp.py"},
+      {"-- COMMAND", 0, SIZE_MAX},
+      Syntax::kWrapsCommand};
+  const std::optional<ParsedArguments> parsed = ParseFlags(command, arguments);
+  if (!parsed) return std::nullopt;
   if (FLAGS_list_frameworks) {
     PrintResult(FrameworkTable());
     return std::nullopt;
   }
-  ProgramJob job{.command = split.command,
+  ProgramJob job{.command = parsed->operands,
                  .framework = FlagGiven("framework") ? FindFramework(FLAGS_framework) : Framework(),
                  .flags = UncheckedJobFromFlags(),
-                 .passed_variables = PassedVariables(split.exports),
+                 .passed_variables = PassedVariables(parsed->ValuesOf("export")),
                  .cluster = ReadCluster(ClusterFlagsGiven()),
                  .options = ProcessOptionsFromFlags()};
   if (FrameworkCommand(job.framework, job.command, {}).empty()) {
@@ -195,7 +168,7 @@ std::optional<ProgramJob> ProgramJobFrom(Arguments arguments) {
         "there is no command to run; give it after --, as in gradwire run -- python3 train.py");
   }
   CheckProgramFlags(job.flags);
-  job.config_json = ConfigJson(job.flags, split.settings);
+  job.config_json = ConfigJson(job.flags, parsed->ValuesOf("set"));
   PassOnCompression(job);
   CountProcesses(job);
   return job;

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstdlib>
 #include <iostream>
@@ -41,12 +40,12 @@ ScreenSize StdoutScreenSize() {
 
 // Returns false as soon as stdout has lost its reader. Throws if this process is told to stop.
 bool WaitWhileStdoutIsRead(double until) {
-  constexpr double kLongestNap = 0.1;
+  constexpr double kLongestPoll = 0.1;
   do {
     ThrowIfStopped();
-    pollfd out = {.fd = STDOUT_FILENO};  // errors and hang-ups are reported unasked
-    const double nap = std::clamp(until - Now(), 0.0, kLongestNap);
-    if (!std::cout || poll(&out, 1, static_cast<int>(std::ceil(nap * 1000))) > 0) return false;
+    pollfd out = {.fd = STDOUT_FILENO};  // poll() always reports errors and hang-ups
+    const double wait = std::clamp(until - Now(), 0.0, kLongestPoll);
+    if (!std::cout || poll(&out, 1, static_cast<int>(std::ceil(wait * 1000))) > 0) return false;
   } while (Now() < until);
   return true;
 }
@@ -78,15 +77,15 @@ int StatCommand(Arguments arguments) {
 
   int64_t rows = 0;
   const auto show = [&](const std::vector<wire::HostSample>& samples) {
-    const std::chrono::duration<double> epoch = std::chrono::system_clock::now().time_since_epoch();
-    if (csv) csv->Append(epoch.count(), samples);
-    PrintResult(table.Row(epoch.count(), samples, StdoutScreenSize()));
+    const double epoch = EpochSeconds();
+    if (csv) csv->Append(epoch, samples);
+    PrintResult(table.Row(epoch, samples, StdoutScreenSize()));
     ++rows;
   };
   double due = Now();
   if (const auto since_boot = source->SinceBoot(); !since_boot.empty()) show(since_boot);
   while (rows != options->count) {
-    // Rows keep their beat, but those missed during a pause (Ctrl-Z, a pager) are not made up for.
+    // Rows follow a fixed schedule, which restarts after a pause (Ctrl-Z, a pager).
     due = (Now() - due > options->delay / 2 ? Now() : due) + options->delay;
     if (!WaitWhileStdoutIsRead(due)) break;
     show(source->Sample());

@@ -5,11 +5,10 @@
 #include <numeric>
 #include <utility>
 
-#include "cli/inference/output.h"
+#include "cli/output/text_output.h"
 #include "common/base/console.h"
 #include "common/base/host.h"
 #include "common/base/text.h"
-#include "common/config/command_line.h"
 #include "common/config/job_config.h"
 #include "data/core/read_examples.h"
 #include "models/kernels/gpu/open_device.h"
@@ -28,7 +27,7 @@ std::vector<int> Classifier::Answer::Top(int count) const {
   return labels;
 }
 
-std::vector<OperandCommand::Flag> Classifier::Flags(std::vector<OperandCommand::Flag> own) {
+FlagGroup Classifier::Flags(std::vector<Flag> own) {
   own.insert(
       own.end(),
       {{"skip_bad", "skip and count corrupt records and images"},
@@ -38,7 +37,7 @@ std::vector<OperandCommand::Flag> Classifier::Flags(std::vector<OperandCommand::
        {"device", "cpu (default), cuda or opencl"},
        {"batch_size", "examples computed at once (default: the run's)"},
        {"threads", "to compute and decode with (default: all cores)"}});
-  return own;
+  return {.title = "Flags", .flags = std::move(own)};
 }
 
 Classifier::Classifier(const TrainedModel& model, const JobConfig& flags)

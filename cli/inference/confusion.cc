@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "cli/inference/output.h"
+#include "cli/output/text_output.h"
 #include "common/base/text.h"
 
 namespace gradwire {
@@ -16,23 +16,23 @@ std::string ShareText(int64_t part, int64_t whole, int decimals) {
                      decimals);
 }
 
-Confusion::Confusion(const DataSchema& schema, int classes)
+ConfusionMatrix::ConfusionMatrix(const DataSchema& schema, int classes)
     : examples_(classes), predictions_(classes) {
   for (int label = 0; label < classes; ++label) names_.push_back(ClassNameOf(schema, label));
 }
 
-void Confusion::Add(int actual, int predicted) {
+void ConfusionMatrix::Add(int actual, int predicted) {
   ++counts_[{actual, predicted}];
   ++examples_[actual];
   ++predictions_[predicted];
 }
 
-int64_t Confusion::Count(int actual, int predicted) const {
+int64_t ConfusionMatrix::Count(int actual, int predicted) const {
   const auto found = counts_.find({actual, predicted});
   return found == counts_.end() ? 0 : found->second;
 }
 
-std::vector<Confusion::Mistake> Confusion::Mistakes() const {
+std::vector<ConfusionMatrix::Mistake> ConfusionMatrix::Mistakes() const {
   std::vector<Mistake> mistakes;
   for (const auto& [pair, count] : counts_) {
     if (pair.first != pair.second) mistakes.push_back({pair.first, pair.second, count});
@@ -41,13 +41,13 @@ std::vector<Confusion::Mistake> Confusion::Mistakes() const {
   return mistakes;
 }
 
-std::string Confusion::Text() const {
+std::string ConfusionMatrix::Text() const {
   constexpr int kMostClassesInMatrix = 16;
   return classes() <= kMostClassesInMatrix ? MatrixText() : WorstText();
 }
 
-std::string Confusion::MatrixText() const {
-  // Long names would make it too wide, so they stand only before the rows, with a number.
+std::string ConfusionMatrix::MatrixText() const {
+  // If the names are too long for column heads, the rows get numbers and the columns use those.
   constexpr size_t kWidthForHeads = 60;
   const bool numbered = std::ranges::any_of(names_, [&](const std::string& name) {
     return name.size() * names_.size() > kWidthForHeads;
@@ -70,7 +70,7 @@ std::string Confusion::MatrixText() const {
   return "Rows are the actual classes, and columns the predicted ones.\n" + AlignedRows(rows);
 }
 
-std::string Confusion::WorstText() const {
+std::string ConfusionMatrix::WorstText() const {
   constexpr size_t kMostRows = 10;
   std::vector<std::pair<double, int>> recalls;
   for (int label = 0; label < classes(); ++label) {
@@ -99,7 +99,7 @@ std::string Confusion::WorstText() const {
                      WithCommas(classes()), AlignedRows(worst), AlignedRows(commonest, 2));
 }
 
-std::string Confusion::Csv() const {
+std::string ConfusionMatrix::Csv() const {
   std::string csv = kCsvCorner;
   for (const std::string& name : names_) csv.append(",").append(SpreadsheetCell(name));
   for (int actual = 0; actual < classes(); ++actual) {

@@ -10,8 +10,8 @@
 
 namespace gradwire {
 
-// How often each class was taken for each. It holds only the pairs that occur.
-class Confusion {
+// Counts each pair of an actual and a predicted class. Only the pairs that occur take memory.
+class ConfusionMatrix {
  public:
   struct Mistake {
     int actual = 0;
@@ -22,7 +22,7 @@ class Confusion {
   static constexpr int kMostClassesInCsv = 5000;
   static constexpr char kCsvCorner[] = "actual/predicted";
 
-  Confusion(const DataSchema& schema, int classes);
+  ConfusionMatrix(const DataSchema& schema, int classes);
 
   void Add(int actual, int predicted);
 
@@ -31,10 +31,10 @@ class Confusion {
   int64_t Count(int actual, int predicted) const;
   int64_t ExamplesOf(int label) const { return examples_[label]; }
   int64_t PredictionsOf(int label) const { return predictions_[label]; }
-  // The commonest first.
+  // Returns the commonest first.
   std::vector<Mistake> Mistakes() const;
 
-  // For a terminal: the matrix if it fits one, else the worst classes and mistakes.
+  // The whole matrix if it fits a terminal, or else the worst classes and the commonest mistakes.
   std::string Text() const;
   // A row for each actual class.
   std::string Csv() const;
@@ -49,7 +49,7 @@ class Confusion {
   std::map<std::pair<int, int>, int64_t> counts_;
 };
 
-// "91.25%"; "-" of nothing.
+// "91.25%", or "-" if `whole` is 0.
 std::string ShareText(int64_t part, int64_t whole, int decimals);
 
 }  // namespace gradwire

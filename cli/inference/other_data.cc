@@ -4,14 +4,14 @@
 
 #include <gflags/gflags.h>
 
-#include "cli/inference/output.h"
+#include "cli/output/text_output.h"
 #include "common/base/console.h"
 #include "common/base/text.h"
 #include "common/config/command_line.h"
 #include "data/data_format.h"
 #include "data/images/lmdb_format.h"
 
-DEFINE_string(split, "", "test, validation or train");
+DEFINE_string(split, "test", "test, validation or train");
 
 namespace gradwire {
 namespace {
@@ -42,22 +42,22 @@ Error NoSuchSplit(const std::string& data) {
 
 ChosenSplit OpenOtherBuiltInData(const TrainedModel& model, const std::string& name,
                                  const Reading& reading) {
+  const std::string requested = RequestedSplit();
   DataRequest request = model.OwnData();
   request.data = name;
   request.test_data.clear();
   request.reading = reading;
   const DataSplits splits = OpenData(request);
-  if (FLAGS_split == "train" || (FLAGS_split.empty() && !splits.test))
-    return {splits.train, "train"};
-  if (FLAGS_split == "validation" || !splits.test) throw NoSuchSplit(name);
+  if (requested == "train" || (!FlagGiven("split") && !splits.test)) return {splits.train, "train"};
+  if (requested == "validation" || !splits.test) throw NoSuchSplit(name);
   return {splits.test, "test"};
 }
 
 ChosenSplit OpenOtherPath(const std::string& path, Reading& reading) {
+  const std::string requested = RequestedSplit();
   const DataSource source = FindDataAt(path, "data", "the path of a file or a folder", reading);
-  const std::string name = FlagGiven("split")                 ? FLAGS_split
-                           : StandsForTestSplit(path, source) ? "test"
-                                                              : "train";
+  const std::string name =
+      FlagGiven("split") || StandsForTestSplit(path, source) ? requested : "train";
   const std::optional<SplitSource>& own = name == "test"    ? source.test
                                           : name == "train" ? source.train
                                                             : source.validation;
@@ -66,44 +66,48 @@ ChosenSplit OpenOtherPath(const std::string& path, Reading& reading) {
   NoteUnused(source, {source.train, source.test, source.validation}, reading);
 
   const HoldOut& rows = reading.hold_out;
-  const std::string marked = FlagGiven("split") ? FLAGS_split : "test";
-  const HoldOut::Use use = marked == "test"    ? HoldOut::kTest
-                           : marked == "train" ? HoldOut::kTraining
-                                               : HoldOut::kValidation;
-  // A prediction is for every row, unless a split is asked for.
+  const HoldOut::Use use = requested == "test"    ? HoldOut::kTest
+                           : requested == "train" ? HoldOut::kTraining
+                                                  : HoldOut::kValidation;
+  // A table may mark each row's split. `predict` ignores the marks unless --split is given.
   if (rows.Marks(use) && (reading.needs_labels || FlagGiven("split")))
-    return {PartOf(all, rows.marked, use), marked};
+    return {PartOf(all, rows.marked, use), requested};
   if (!own) throw NoSuchSplit(path);
   return {all, name == "train" && !source.test ? "" : name};
 }
 
-// Whether `data` is the run's training split, or what that was cut from.
+// Whether `data` is the run's training split, or gives it once the run's shares are held out.
 bool HoldsTrainingSplit(const std::shared_ptr<const Dataset>& data, const TrainedModel& model) {
   const HoldOut run = model.OwnData().reading.hold_out;
-  const auto leaves_it = [&](const HoldOut& hold_out) {
+  const auto gives_training_split = [&](const HoldOut& hold_out) {
     return PartOf(data, hold_out.UsesOf(data->size()), HoldOut::kTraining)->fingerprint() ==
            model.schema.trained_on();
   };
-  return leaves_it({}) || leaves_it(run) || leaves_it({0, run.validation_share, run.seed});
+  return gives_training_split({}) || gives_training_split(run) ||
+         gives_training_split({0, run.validation_share, run.seed});
 }
 
 }  // namespace
 
+std::string RequestedSplit() {
+  RequireOneOf("split", FLAGS_split, {"test", "validation", "train"});
+  return FLAGS_split;
+}
+
 ChosenSplit OpenOtherData(const TrainedModel& model, const std::string& data, Reading& reading) {
-  if (FlagGiven("split")) RequireOneOf("split", FLAGS_split, {"test", "validation", "train"});
   ChosenSplit chosen = IsBuiltInData(data) ? OpenOtherBuiltInData(model, data, reading)
                                            : OpenOtherPath(data, reading);
   chosen.has_training_examples = HoldsTrainingSplit(chosen.data, model);
-  // For such a run, databases and their packed copies are read in their stored order.
+  // Databases and their packed copies are already in the channel order that such a run saw.
   if (HasUnknownChannelOrder(model.schema) && !chosen.has_training_examples &&
       (IsBuiltInData(data) || !(FindLmdbData(data) || FindPackedData(data))))
-    chosen.data = InColourOrderOf(model, chosen.data, reading);
+    chosen.data = InModelChannelOrder(model, chosen.data, reading);
   return chosen;
 }
 
-std::shared_ptr<const Dataset> InColourOrderOf(const TrainedModel& model,
-                                               std::shared_ptr<const Dataset> data,
-                                               Reading& reading) {
+std::shared_ptr<const Dataset> InModelChannelOrder(const TrainedModel& model,
+                                                   std::shared_ptr<const Dataset> data,
+                                                   Reading& reading) {
   if (!HasUnknownChannelOrder(model.schema) || reading.channel_order == "rgb" ||
       data->shape().channels != 3 || IsVectorShape(data->shape()))
     return data;
@@ -122,11 +126,11 @@ Reading ReadingOfOtherData(const TrainedModel& model, const JobConfig& flags) {
   if (flags.has_label()) reading.label = flags.label();
   reading.encoding = flags.encoding();
   if (flags.has_channel_order()) reading.channel_order = flags.channel_order();
-  reading.value_type = flags.value_type();  // the schema has the run's
+  reading.value_type = flags.value_type();  // the run's own value type is in the schema
   return reading;
 }
 
-void SayWhatWasRead(const Reading& reading) {
+void SayReaderNotes(const Reading& reading) {
   for (const std::string& note : reading.notes) Say(note);
   if (reading.skipped > 0)
     Say(fmt::format("Skipped {} in all", Counted(reading.skipped, "bad record")));

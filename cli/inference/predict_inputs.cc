@@ -17,7 +17,7 @@
 namespace gradwire {
 namespace {
 
-// Empty unless the operand is an image or a folder with some.
+// Returns nothing unless the operand is an image, or a folder that holds images.
 std::vector<std::filesystem::path> ImagesAt(const std::filesystem::path& operand) {
   if (!is_directory(operand)) {
     return KindOfFile(operand) == FileKind::kImage ? std::vector{operand}
@@ -44,12 +44,12 @@ std::shared_ptr<const Dataset> PredictInput::Open(const TrainedModel& model,
   if (!images.empty()) {
     std::vector<int32_t> places(images.size());
     std::iota(places.begin(), places.end(), 0);
-    return InColourOrderOf(model, OpenImageFiles(images, std::move(places), reading), reading);
+    return InModelChannelOrder(model, OpenImageFiles(images, std::move(places), reading), reading);
   }
   std::shared_ptr<const Dataset> examples;
   const auto error = ErrorFrom([&] { examples = OpenOtherData(model, data, reading).data; });
   if (!error) return examples;
-  // The other formats come first, since some have no magic and may begin like IDX by chance.
+  // The other formats come first, since some have no magic number and may begin like IDX by chance.
   if (FlagGiven("split") || !std::filesystem::is_regular_file(data) || !StartsLikeIdx(data))
     throw Error(*error);
   return ReadIdxWithoutLabels(data);

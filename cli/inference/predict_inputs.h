@@ -1,4 +1,4 @@
-// From the operands of `gradwire predict` to examples with names.
+// Turns the operands of `gradwire predict` into datasets.
 #pragma once
 
 #include <filesystem>
@@ -16,11 +16,11 @@ struct PredictInput {
   std::vector<std::filesystem::path> images;
   std::string data;
 
-  // An image's label is its place in `images`, which tells whose it is if some are skipped.
+  // Labels each image with its index in `images`, which identifies it even if others are skipped.
   std::shared_ptr<const Dataset> Open(const TrainedModel& model, Reading& reading) const;
 };
 
-// In the operands' order, and a folder's images in that of their paths. Throws an InputError.
+// Keeps the operands' order, and sorts a folder's images by path. Throws an InputError.
 std::vector<PredictInput> FindPredictInputs(std::span<const std::string> operands);
 
 }  // namespace gradwire

@@ -22,8 +22,9 @@ DEFINE_bool(detach, false, "go on in the background; see gradwire jobs, logs and
 namespace gradwire {
 namespace {
 
-// Tells what a job that never began has said, and leaves the folder as it was.
-void TakeBackLog(const std::filesystem::path& run_dir, off_t earlier_bytes, bool folder_existed) {
+// For a job that failed to start: prints its output, and restores the folder to its earlier state.
+void ReplayAndRemoveLog(const std::filesystem::path& run_dir, off_t earlier_bytes,
+                        bool folder_existed) {
   const std::filesystem::path log = LauncherLog(run_dir);
   std::ostringstream said;
   said << std::ifstream(log).seekg(earlier_bytes).rdbuf();
@@ -41,11 +42,11 @@ bool DetachRequested() { return FLAGS_detach; }
 
 int Detach(const std::string& subcommand, Arguments arguments,
            const std::filesystem::path& run_dir) {
-  constexpr double kSecondsToBegin = 15;  // more would be a download or a copy, not a check
+  constexpr double kSecondsToBegin = 15;  // enough for the checks, though not for a download
   if (StateOfJob(run_dir) == "running")
     throw InputError("the job in {} is still running; stop it first, or choose another --run_dir",
                      run_dir.string());
-  std::error_code ignored;  // the open will tell
+  std::error_code ignored;  // open() reports any failure below
   const bool folder_existed = exists(run_dir, ignored);
   create_directories(LauncherLog(run_dir).parent_path(), ignored);
   const FileDescriptor log(
@@ -59,10 +60,10 @@ int Detach(const std::string& subcommand, Arguments arguments,
   command.insert(command.end(), arguments.begin(), arguments.end());
   command.insert(std::ranges::find(command, "--"),
                  {"--detach=false", "--run_dir=" + run_dir.string()});
-  const FileDescriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
-  StopGracefullyFromNowOn();  // so that Ctrl-C takes the job with it
+  const FileDescriptor no_input(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  StopGracefullyFromNowOn();  // so that Ctrl-C ends the job too
   ChildProcess launcher({.command = command,
-                         .descriptors = {{STDIN_FILENO, nothing.get()},
+                         .descriptors = {{STDIN_FILENO, no_input.get()},
                                          {STDOUT_FILENO, log.get()},
                                          {STDERR_FILENO, log.get()}},
                          .detach_from_terminal = true,
@@ -72,7 +73,7 @@ int Detach(const std::string& subcommand, Arguments arguments,
     const std::optional<ChildProcess::Exit> exit = launcher.Poll();
     if (ReadJobRecord(run_dir).value_or(JobRecord()).pid == launcher.pid()) break;
     if (exit) {
-      TakeBackLog(run_dir, earlier_bytes, folder_existed);
+      ReplayAndRemoveLog(run_dir, earlier_bytes, folder_existed);
       return exit->status;
     }
     if (timer.Waited() < kSecondsToBegin) continue;

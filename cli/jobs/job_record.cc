@@ -28,7 +28,7 @@ std::string PidNamespace() {
   return std::filesystem::read_symlink("/proc/self/ns/pid", absent);
 }
 
-// Throws if it is no JSON.
+// Drops deeply nested values, which could overflow the stack. Throws if the file is not JSON.
 Json ReadShallowJson(const std::filesystem::path& file) {
   const auto shallow = [](int depth, Json::parse_event_t, const Json&) { return depth < 3; };
   return Json::parse(ReadTextFile(file, "run's file", 64 << 20), shallow);
@@ -37,20 +37,20 @@ Json ReadShallowJson(const std::filesystem::path& file) {
 }  // namespace
 
 bool JobRecord::IsOfThisHost() const {
-  // After a reboot the name is all that is left to go by.
+  // After a reboot only the host's name can be compared.
   return boot_id == BootId() ? pid_namespace == PidNamespace() : host == HostName();
 }
 
-bool JobRecord::Runs() const {
+bool JobRecord::IsRunning() const {
   if (pid <= 0 || boot_id != BootId() || !IsOfThisHost()) return false;
   const std::optional<ProcessEntry> process = LookUpProcess(pid);
   return process && !process->ended && process->start_ticks == start_ticks;
 }
 
 void JobRecord::Signal(int signal) const {
-  // Opened before the look, so the id cannot change hands between the look and the signal.
+  // The pidfd is opened first, so the pid cannot be reused between the check and the signal.
   const FileDescriptor handle(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
-  if (!Runs()) return;
+  if (!IsRunning()) return;
   const auto failed = handle.is_open()
                           ? syscall(SYS_pidfd_send_signal, handle.get(), signal, nullptr, 0)
                           : kill(pid, signal);  // before Linux 5.3
@@ -117,8 +117,8 @@ std::optional<JobRecord> ReadJobRecord(const std::filesystem::path& run_dir) {
 
 std::string StateOfJob(const std::filesystem::path& run_dir) {
   const std::optional<JobRecord> record = ReadJobRecord(run_dir);
-  if (record && record->Runs())
-    return "running";  // first, since it may be about to write a summary
+  // This comes first, because a job that is running may write its summary at any moment.
+  if (record && record->IsRunning()) return "running";
   std::string status;
   ErrorFrom([&] { status = ReadShallowJson(RunDirectory(run_dir).summary()).at("status"); });
   if (status == "completed" || status == "failed" || status == "stopped") return status;

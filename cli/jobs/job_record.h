@@ -12,7 +12,7 @@
 namespace gradwire {
 
 struct JobRecord {
-  // These five name one process for good; an id alone is used again.
+  // These five identify one process for ever. A pid alone does not, because pids are reused.
   std::string host;
   std::string boot_id;
   std::string pid_namespace;
@@ -22,24 +22,24 @@ struct JobRecord {
   double started = 0;  // seconds since 1970
   std::vector<std::string> arguments;
   bool detached = false;
-  bool stopped = false;  // by `gradwire stop`, too early or too hard for a summary
+  bool stopped = false;  // `gradwire stop` ended it before it could write a summary
 
-  // Whether its process, if there still is one, can be seen from here.
+  // Whether the launcher, if it still runs, is visible to this process.
   bool IsOfThisHost() const;
-  bool Runs() const;
-  // Reaches that very process or none.
+  bool IsRunning() const;
+  // Signals the launcher if it still runs, and never another process that has reused its pid.
   void Signal(int signal) const;
 };
 
 // Where a detached launcher's stdout and stderr go.
 std::filesystem::path LauncherLog(const std::filesystem::path& run_dir);
 
-// Says that `pid` launches the run. A job goes on without its record, so this throws nothing,
-// and leaves a disk that stalls to a thread of its own.
+// Records that `pid` is the run's launcher. A job can run without its record, so this never throws,
+// and waits at most a second for the disk.
 void RecordJob(const std::filesystem::path& run_dir, pid_t pid);
 // Throws an Error.
 void WriteJobRecord(const std::filesystem::path& run_dir, const JobRecord& record);
-// Nothing if it is missing or damaged.
+// Returns nothing if the file is missing or damaged.
 std::optional<JobRecord> ReadJobRecord(const std::filesystem::path& run_dir);
 
 // "running", "completed", "failed", "stopped", "died", or "unknown" if only another host can tell.

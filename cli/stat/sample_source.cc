@@ -57,7 +57,7 @@ class ClusterSampleSource : public SampleSource {
   std::vector<wire::HostSample> Sample() override { return cluster_.Sample(); }
 
  private:
-  // A host without GPUs, such as a server's, only goes without their columns.
+  // A host without GPUs just gets no GPU columns. It is an error only if no host has any.
   void WatchGpus() {
     agent::Request request;
     request.mutable_watch_gpus();

@@ -12,10 +12,10 @@ namespace gradwire {
 
 struct StatHost {
   std::string name;
-  int gpus = 0;  // that are watched
+  int gpus = 0;  // how many GPUs are monitored
 };
 
-// One host or more. Samples come one for each host, in the order of Hosts().
+// Samples one host or several. Each call gives one sample for each host, in the order of Hosts().
 class SampleSource {
  public:
   virtual ~SampleSource() = default;
@@ -28,8 +28,8 @@ class SampleSource {
   virtual std::vector<wire::HostSample> Sample() = 0;
 };
 
-// The hosts that the options name, or else this one. Throws an Error, as for --gpu if none of them
-// has a GPU to watch.
+// Connects to the hosts that the options name, or else samples this one. Throws an Error if a host
+// cannot be reached, or if --gpu is given and no host has a GPU.
 std::unique_ptr<SampleSource> OpenSampleSource(const StatOptions& options);
 
 }  // namespace gradwire

@@ -20,9 +20,9 @@ ColumnGroup LeadingColumns(ColumnGroup group, size_t count, const char* title) {
   return group;
 }
 
-// Beside dstat's own letters there are 'G' for the GPUs, 'l' for loopback, unless -N lists it, and
-// the short forms 'C' (user, system, idle), 'B' (user, system), 'M' (used, free), 'U' (used) and
-// 'L' (loopback).
+// A layout is a string of dstat's letters and these: 'G' for the GPUs, and 'l' for loopback unless
+// -N lists it. Narrow screens use the short forms 'C' and 'B' of the CPU's columns, 'M' and 'U' of
+// the memory's, and 'L' of loopback's.
 Columns ColumnsOfLetter(char letter, const std::vector<std::string>& interfaces, int gpus) {
   Columns columns;
   const bool loopback_listed = std::ranges::count(interfaces, "lo") > 0;

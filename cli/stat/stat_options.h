@@ -1,5 +1,5 @@
-// The command line of `gradwire stat`. It follows dstat's, whose letters combine and keep their
-// order, so gflags has no part in it.
+// The command line of `gradwire stat`. As in dstat, letters combine, and their order is that of the
+// columns.
 #pragma once
 
 #include <cstdint>
@@ -18,16 +18,16 @@ struct StatOptions {
   std::optional<int64_t> count;
   std::string output;
   bool repeat_headers = true;
-  std::optional<bool> color;  // unset: where stdout is a terminal
+  std::optional<bool> color;  // if unset, only a terminal gets colours
 
-  // All empty for this host alone.
+  // If these are all empty, only this host is shown.
   std::string hosts;
   std::string hostfile;
   std::string cluster;
   std::string ssh_config;
 };
 
-// Nothing if it answered --help or --version instead. Throws an InputError.
+// Returns nothing if it answered --help or --version instead. Throws an InputError.
 std::optional<StatOptions> ParseStatOptions(Arguments arguments);
 
 }  // namespace gradwire

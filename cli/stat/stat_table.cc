@@ -14,13 +14,14 @@ namespace gradwire {
 namespace {
 
 // Parameters of the terminal's "select graphic rendition" sequence.
-constexpr const char* kFrameInk = "0;34";
-constexpr const char* kNameInk = "1;34;4";
-constexpr const char* kTextInk = "0;37";
-constexpr const char* kFaintInk = "1;30";
-constexpr const char* kFullInk = "1;37";
-// Red, yellow, green and on: for each third of a percentage, or for each unit of an amount.
-constexpr std::array kLevelInks = {"1;31", "1;33", "1;32", "1;34", "1;36", "1;37", "0;31"};
+constexpr const char* kFrameColor = "0;34";
+constexpr const char* kNameColor = "1;34;4";
+constexpr const char* kTextColor = "0;37";
+constexpr const char* kFaintColor = "1;30";
+constexpr const char* kFullColor = "1;37";
+// A percentage takes one of the first three (red, yellow, green) by its size. An amount takes the
+// one for its unit.
+constexpr std::array kLevelColors = {"1;31", "1;33", "1;32", "1;34", "1;36", "1;37", "0;31"};
 
 using ShownGroups = std::span<const ColumnGroup>;
 
@@ -30,7 +31,7 @@ size_t CellWidth(Quantity quantity) {
   return quantity == Quantity::kPercent ? 3 : 5;
 }
 
-// With the gaps between them.
+// Includes the gaps between the columns.
 size_t GroupsWidth(ShownGroups groups) {
   size_t width = 0;
   for (const ColumnGroup& group : groups) {
@@ -47,7 +48,7 @@ std::string CentredText(std::string_view text, size_t width, char fill) {
   return line;
 }
 
-// Draws the lines of a table whose columns are settled.
+// Formats the header and the rows for one choice of columns.
 class TablePainter {
  public:
   TablePainter(ShownGroups groups, bool trimmed, bool color)
@@ -66,11 +67,11 @@ class TablePainter {
   }
 
  private:
-  std::string Inked(const char* ink, std::string_view text) const {
-    return color_ ? fmt::format("\033[{}m{}\033[0m", ink, text) : std::string(text);
+  std::string Colored(const char* code, std::string_view text) const {
+    return color_ ? fmt::format("\033[{}m{}\033[0m", code, text) : std::string(text);
   }
 
-  std::string LineEnd() const { return trimmed_ ? Inked(kFrameInk, ">") + "\n" : "\n"; }
+  std::string LineEnd() const { return trimmed_ ? Colored(kFrameColor, ">") + "\n" : "\n"; }
 
   std::string Line(bool ruled, const std::function<std::string(const ColumnGroup&)>& draw) const {
     std::string line = draw(groups_[0]);
@@ -78,7 +79,7 @@ class TablePainter {
       const bool one_list = groups_[i - 1].host_index == groups_[i].host_index &&
                             groups_[i - 1].title.starts_with("net/") &&
                             groups_[i].title.starts_with("net/");
-      line += ruled ? Inked(kFrameInk, one_list ? ":" : "|") : " ";
+      line += ruled ? Colored(kFrameColor, one_list ? ":" : "|") : " ";
       line += draw(groups_[i]);
     }
     return line + LineEnd();
@@ -93,8 +94,8 @@ class TablePainter {
         return group.host != first->host || group.host_index != first->host_index;
       });
       const char fill = first->host.empty() ? ' ' : '=';
-      labels.push_back(
-          Inked(kFullInk, CentredText(Printable(first->host), GroupsWidth({first, end}), fill)));
+      labels.push_back(Colored(
+          kFullColor, CentredText(Printable(first->host), GroupsWidth({first, end}), fill)));
       first = end;
     }
     return fmt::format("{}{}", fmt::join(labels, " "), LineEnd());
@@ -104,14 +105,14 @@ class TablePainter {
     const size_t width = GroupsWidth({&group, 1});
     std::string title = Printable(group.title).substr(0, width - 2);
     std::ranges::replace(title, ' ', '-');
-    return Inked(kFrameInk, CentredText(title, width, '-'));
+    return Colored(kFrameColor, CentredText(title, width, '-'));
   }
 
   std::string Names(const ColumnGroup& group) const {
     std::vector<std::string> cells;
     cells.reserve(group.names.size());
     for (const std::string& name : group.names) {
-      cells.push_back(Inked(kNameInk, CentredText(name, CellWidth(group.quantity), ' ')));
+      cells.push_back(Colored(kNameColor, CentredText(name, CellWidth(group.quantity), ' ')));
     }
     return fmt::format("{}", fmt::join(cells, " "));
   }
@@ -119,14 +120,14 @@ class TablePainter {
   std::string Cells(const ColumnGroup& group, double epoch_seconds,
                     const wire::HostSample& sample) const {
     if (group.quantity == Quantity::kLocalTime)
-      return Inked(kTextInk, LocalTimeText(epoch_seconds));
+      return Colored(kTextColor, LocalTimeText(epoch_seconds));
     if (group.quantity == Quantity::kEpoch) {
-      return Inked(kTextInk, fmt::format("{:10.0f}", std::floor(epoch_seconds)));
+      return Colored(kTextColor, fmt::format("{:10.0f}", std::floor(epoch_seconds)));
     }
     std::vector<std::string> cells;
     for (const double value : group.values(sample)) {
       if (std::isnan(value)) {
-        cells.push_back(Inked(kFaintInk, "   - "));
+        cells.push_back(Colored(kFaintColor, "   - "));
       } else if (group.quantity == Quantity::kPercentThenBytes) {
         cells.push_back(cells.empty() ? fmt::format(" {} ", Percentage(value))
                                       : Amount(value, Quantity::kBytes));
@@ -140,23 +141,23 @@ class TablePainter {
 
   std::string Percentage(double value) const {
     const double whole = std::round(value);
-    const char* ink = kLevelInks[value < 34 ? 0 : value < 68 ? 1 : 2];
-    if (whole == 0) ink = kFaintInk;
-    if (whole >= 100) ink = kFullInk;
-    return Inked(ink, fmt::format("{:3.0f}", whole));
+    const char* code = kLevelColors[value < 34 ? 0 : value < 68 ? 1 : 2];
+    if (whole == 0) code = kFaintColor;
+    if (whole >= 100) code = kFullColor;
+    return Colored(code, fmt::format("{:3.0f}", whole));
   }
 
-  // Four characters and a unit, the smallest that they suffice for.
+  // Formats four characters and a unit, choosing the smallest unit in which the value fits.
   std::string Amount(double value, Quantity quantity) const {
-    if (value < 0.5) return Inked(kFaintInk, "   0 ");
+    if (value < 0.5) return Colored(kFaintColor, "   0 ");
     const bool events = quantity == Quantity::kEventRate;
     const std::string_view units = events ? " kMGTPE" : "BkMGTPE";
     size_t unit = 0;
     for (; value >= 9999.5 && unit + 1 < units.size(); ++unit) value /= events ? 1000 : 1024;
     int decimals = 0;
     if (quantity == Quantity::kBytes && value < 99.95) decimals = value < 9.995 ? 2 : 1;
-    return Inked(kLevelInks[unit], fmt::format("{:4.{}f}", value, decimals)) +
-           Inked(kFaintInk, units.substr(unit, 1));
+    return Colored(kLevelColors[unit], fmt::format("{:4.{}f}", value, decimals)) +
+           Colored(kFaintColor, units.substr(unit, 1));
   }
 
   ShownGroups groups_;

@@ -1,72 +1,198 @@
 #include "common/config/command_line.h"
 
 #include <algorithm>
-#include <iostream>
-#include <optional>
+#include <iterator>
 #include <sstream>
+#include <utility>
 
 #include <gflags/gflags.h>
 
+#include "common/base/console.h"
 #include "common/base/text.h"
 
 namespace gradwire {
 namespace {
 
-void PrintFlagHelp(const std::string& name) {
-  constexpr size_t kIndent = 20;
-  constexpr size_t kWidth = 100;
-  std::string line = fmt::format("  --{:<{}}", name, kIndent - 4);
-  std::istringstream words(gflags::GetCommandLineFlagInfoOrDie(name.c_str()).description);
-  for (std::string word; words >> word; line += " " + word) {
-    if (line.size() + word.size() >= kWidth) {
-      std::cout << line << '\n';
-      line.assign(kIndent, ' ');
-    }
-  }
-  std::cout << line << '\n';
+std::vector<Flag> FlagsIn(const FlagGroup& group) {
+  std::vector<Flag> flags(group.names.size());
+  for (size_t i = 0; i < flags.size(); ++i) flags[i].name = group.names[i];
+  flags.insert(flags.end(), group.flags.begin(), group.flags.end());
+  return flags;
 }
 
-void PrintHelp(const Command& command) {
-  std::cout << "Usage: " << command.name << " [flags]\n\n" << command.description << '\n';
+// scripts/flag_reference.py and completion/gradwire.sh parse this layout.
+std::string FlagHelp(const Flag& flag) {
+  constexpr size_t kIndent = 20;
+  constexpr size_t kWidth = 100;
+  std::string label = flag.name.empty() ? "" : "--" + flag.name;
+  if (flag.letter != 0 && !flag.help.empty())
+    label = fmt::format("-{}{}{}", flag.letter, label.empty() ? "" : ", ", label);
+  if (!flag.value.empty()) label += " " + flag.value;
+  std::istringstream words(flag.help.empty()
+                               ? gflags::GetCommandLineFlagInfoOrDie(flag.name.c_str()).description
+                               : flag.help);
+  std::string text;
+  std::string line = fmt::format("  {:<{}}", label, kIndent - 2);
+  for (std::string word; words >> word; line += " " + word) {
+    if (line.size() + word.size() < kWidth) continue;
+    text += line + '\n';
+    line.assign(kIndent, ' ');
+  }
+  return text + line + '\n';
+}
+
+std::string CommandHelp(const Command& command) {
+  const std::string flags = command.flags.empty() ? "" : " [flags]";
+  const std::string operands = command.operands.usage.empty() ? "" : " " + command.operands.usage;
+  std::string text = fmt::format(
+      "Usage: {}{}\n\n{}\n", command.name,
+      command.syntax == Syntax::kGflags ? operands + flags : flags + operands, command.description);
   std::string heading;
   for (const FlagGroup& group : command.flags) {
     if (group.title.empty()) continue;
-    for (const std::string& name : group.names) {
-      if (heading != group.HeadingOf(name)) {
-        heading = group.HeadingOf(name);
-        std::cout << '\n' << heading << ":\n";
+    for (const Flag& flag : FlagsIn(group)) {
+      if (heading != group.HeadingOf(flag.name)) {
+        heading = group.HeadingOf(flag.name);
+        text += fmt::format("\n{}:\n", heading);
       }
-      PrintFlagHelp(name);
+      text += FlagHelp(flag);
     }
   }
-  if (!command.examples.empty()) std::cout << "\nExamples:\n";
-  for (const std::string& example : command.examples) {
-    std::cout << "  " << command.name << ' ' << example << '\n';
-  }
+  if (!command.examples.empty()) text += "\nExamples:\n";
+  for (const std::string& example : command.examples)
+    text += fmt::format("  {} {}\n", command.name, example);
+  return text;
 }
 
-gflags::CommandLineFlagInfo FindFlag(const Command& command, const std::string& name) {
-  std::vector<std::string> known;
-  for (const FlagGroup& group : command.flags) {
-    known.insert(known.end(), group.names.begin(), group.names.end());
-  }
-  if (std::find(known.begin(), known.end(), name) != known.end()) {
-    return gflags::GetCommandLineFlagInfoOrDie(name.c_str());
-  }
-  const std::string closest = ClosestWord(name, known);
-  if (closest.empty()) {
-    throw InputError("there is no flag --{}; see {} --help", Printable(name), command.name);
-  }
-  throw InputError("there is no flag --{}; did you mean --{}?", Printable(name), closest);
+void SetInGflags(const std::string& name, const std::string& value) {
+  if (!gflags::SetCommandLineOption(name.c_str(), value.c_str()).empty()) return;
+  const std::string type = gflags::GetCommandLineFlagInfoOrDie(name.c_str()).type;
+  const char* kind = type == "bool"     ? "true or false"
+                     : type == "double" ? "a number"
+                                        : "a whole number in its range";
+  throw InputError("--{} takes {}, not '{}'", name, kind, Printable(value));
 }
 
-void SetFlag(const gflags::CommandLineFlagInfo& flag, const std::string& value) {
-  if (!gflags::SetCommandLineOption(flag.name.c_str(), value.c_str()).empty()) return;
-  const char* kind = flag.type == "bool"     ? "true or false"
-                     : flag.type == "double" ? "a number"
-                                             : "a whole number in its range";
-  throw InputError("--{} takes {}, not '{}'", flag.name, kind, Printable(value));
-}
+class FlagParser {
+ public:
+  FlagParser(const Command& command, Arguments arguments)
+      : command_(command), dstat_(command.syntax == Syntax::kDstat), rest_(arguments) {
+    for (const FlagGroup& group : command.flags)
+      std::ranges::move(FlagsIn(group), std::back_inserter(known_));
+  }
+
+  std::optional<ParsedArguments> Parse() {
+    // Where there are only flags, a stray word is most likely a value, as in "--shuffle false".
+    const bool only_flags = command_.operands.most == 0 && !known_.empty();
+    while (!rest_.empty()) {
+      const std::string& word = TakeWord();
+      if (word == "--help" || word == "-h" || word == "--version") {
+        PrintResult(word == "--version" ? "gradwire " GRADWIRE_VERSION "\n"
+                                        : CommandHelp(command_));
+        return std::nullopt;
+      }
+      if (word == "--" && !only_flags) break;
+      const bool negative_number = dstat_ && word.find_first_not_of("0123456789.", 1) != 1;
+      if (only_flags || (word.starts_with('-') && !negative_number)) {
+        ReadFlag(word);
+      } else if (command_.syntax != Syntax::kWrapsCommand) {
+        parsed_.operands.push_back(word);
+      } else if (parsed_.settings.empty()) {
+        throw InputError("'{0}' is not a flag; put -- before the command, as in {1} -- {0}",
+                         Printable(word), command_.name);
+      } else {
+        throw NotAFlag(word);
+      }
+    }
+    parsed_.operands.insert(parsed_.operands.end(), rest_.begin(), rest_.end());
+    CheckOperandCount();
+    return parsed_;
+  }
+
+ private:
+  static Error NotAFlag(const std::string& word) {
+    return InputError("'{}' is not a flag; write --name value, or --name=false for a switch",
+                      Printable(word));
+  }
+
+  const std::string& TakeWord() { return std::exchange(rest_, rest_.subspan(1)).front(); }
+
+  void ReadFlag(const std::string& word) {
+    const size_t dashes = word.find_first_not_of('-');
+    if (dashes != 1 && dashes != 2) throw NotAFlag(word);
+    if (dashes == 1 && dstat_) return ReadLetters(word);
+    const std::string typed = word.substr(0, word.find('='));
+    std::optional<std::string> attached;
+    if (typed != word) attached = word.substr(typed.size() + 1);
+    const auto alias = std::ranges::find(known_, typed.back(), &Flag::letter);
+    if (typed.size() == 2 && alias != known_.end()) return Set(*alias, typed, attached);
+    const Flag& flag = FlagNamed(typed.substr(dashes));
+    Set(flag, "--" + flag.name, attached);
+  }
+
+  // The first letter that takes a value takes the rest of the word, as in -cNeth0.
+  void ReadLetters(const std::string& word) {
+    for (size_t i = 1; i < word.size(); ++i) {
+      const std::string typed = {'-', word[i]};
+      const auto flag = std::ranges::find(known_, word[i], &Flag::letter);
+      if (flag == known_.end())
+        throw InputError("there is no flag {}; see {} --help", Printable(typed), command_.name);
+      if (TakesValue(*flag) && i + 1 < word.size())
+        return Set(*flag, typed, word.substr(i + (word[i + 1] == '=' ? 2 : 1)));
+      Set(*flag, typed, std::nullopt);
+    }
+  }
+
+  const Flag& FlagNamed(std::string name) const {
+    std::ranges::replace(name, '-', '_');
+    if (name == "H") name = "hosts";  // in every command, and with one dash or two
+    std::vector<std::string> names;
+    for (const Flag& flag : known_) {
+      if (flag.name.empty()) continue;
+      if (flag.name == name) return flag;
+      names.push_back(flag.name);
+    }
+    const std::string closest = ClosestWord(name, names);
+    if (closest.empty())
+      throw InputError("there is no flag --{}; see {} --help", Printable(name), command_.name);
+    throw InputError("there is no flag --{}; did you mean --{}?", Printable(name), closest);
+  }
+
+  bool TakesValue(const Flag& flag) const {
+    if (dstat_) return !flag.value.empty();
+    return gflags::GetCommandLineFlagInfoOrDie(flag.name.c_str()).type != "bool";
+  }
+
+  // `value` is what was attached to the flag, if anything. Messages call the flag `typed`.
+  void Set(const Flag& flag, const std::string& typed, std::optional<std::string> value) {
+    if (TakesValue(flag)) {
+      if (!value && !rest_.empty() && !rest_[0].starts_with(dstat_ ? "-" : "--"))
+        value = TakeWord();
+      if (!value || (dstat_ && value->empty()))
+        throw InputError("{} needs a value; see {} --help", typed, command_.name);
+    } else if (dstat_ && value && value != "true" && value != "false") {
+      throw InputError("{} is a switch; write it without a value", typed);
+    }
+    parsed_.settings.push_back({flag, value.value_or("true")});
+    if (!dstat_) SetInGflags(flag.name, parsed_.settings.back().value);
+  }
+
+  void CheckOperandCount() const {
+    const OperandSpec& allowed = command_.operands;
+    if (parsed_.operands.size() < allowed.least)
+      throw InputError("{0} takes {1}; see {0} --help", command_.name, allowed.usage);
+    if (parsed_.operands.size() > allowed.most) {
+      throw InputError("'{}' is one argument too many; see {} --help",
+                       Printable(parsed_.operands[allowed.most]), command_.name);
+    }
+  }
+
+  const Command& command_;
+  const bool dstat_;
+  Arguments rest_;
+  std::vector<Flag> known_;
+  ParsedArguments parsed_;
+};
 
 }  // namespace
 
@@ -75,39 +201,16 @@ const std::string& FlagGroup::HeadingOf(const std::string& name) const {
   return topic == topics.end() ? title : topic->second;
 }
 
-bool ParseFlags(const Command& command, Arguments arguments) {
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const std::string& argument = arguments[i];
-    if (argument == "--help" || argument == "-h") {
-      PrintHelp(command);
-      return false;
-    }
-    if (argument == "--version") {
-      std::cout << "gradwire " GRADWIRE_VERSION "\n";
-      return false;
-    }
-    const size_t dashes = argument.find_first_not_of('-');
-    if (dashes != 1 && dashes != 2) {
-      throw InputError("'{}' is not a flag; write --name value, or --name=false for a switch",
-                       Printable(argument));
-    }
-
-    const size_t equals = argument.find('=');
-    std::string name = argument.substr(dashes, equals - dashes);
-    std::replace(name.begin(), name.end(), '-', '_');
-    if (name == "H") name = "hosts";
-    const gflags::CommandLineFlagInfo flag = FindFlag(command, name);
-    if (equals != std::string::npos) {
-      SetFlag(flag, argument.substr(equals + 1));
-    } else if (flag.type == "bool") {
-      SetFlag(flag, "true");
-    } else if (i + 1 < arguments.size() && !arguments[i + 1].starts_with("--")) {
-      SetFlag(flag, arguments[++i]);
-    } else {
-      throw InputError("--{} needs a value; see {} --help", name, command.name);
-    }
+std::vector<std::string> ParsedArguments::ValuesOf(const std::string& name) const {
+  std::vector<std::string> values;
+  for (const Setting& setting : settings) {
+    if (setting.flag.name == name) values.push_back(setting.value);
   }
-  return true;
+  return values;
+}
+
+std::optional<ParsedArguments> ParseFlags(const Command& command, Arguments arguments) {
+  return FlagParser(command, arguments).Parse();
 }
 
 bool FlagGiven(const std::string& name) {

@@ -16,7 +16,7 @@ enum class Quantity {
   kByteRate,
   kEventRate,
   kBytes,
-  kPercentThenBytes,  // the first column, and the others
+  kPercentThenBytes,  // a percentage in the first column, and bytes in the others
   kLocalTime,         // this and the next show the row's time, and read no sample
   kEpoch,
 };

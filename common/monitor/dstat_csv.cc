@@ -22,8 +22,8 @@ constexpr const char* kCsvTitle = "\"Dstat 0.8.0 CSV output\"\n";
 constexpr const char* kCsvAuthor =
     "\"Author:\",\"gradwire " GRADWIRE_VERSION "\",,,,\"URL:\",\"\"\n";
 
-// A cell that stays text and stays on its line: readers count lines to find the names, and
-// spreadsheets run what begins like a formula, quoted or not.
+// Quotes a cell. Line breaks are replaced, because readers count lines to find the column names.
+// Text that starts like a formula gets an apostrophe, or a spreadsheet would evaluate it.
 std::string CsvTextCell(std::string_view text) {
   constexpr size_t kLongest = 4000;
   std::string cell = "\"";
@@ -113,7 +113,7 @@ void DstatCsv::Write(const std::string& text) {
     if (written >= 0) {
       rest.remove_prefix(written);
     } else if (const int number = errno; number != EINTR) {
-      // A full disk takes part of a row, whose last number would then read as a smaller one.
+      // A full disk may cut a row in the middle of a number, so the partial row is removed.
       std::error_code ignored;
       if (size >= 0) std::filesystem::resize_file(path_, size, ignored);
       throw CsvWriteError(path_, number);

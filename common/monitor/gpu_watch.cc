@@ -28,7 +28,7 @@ constexpr double kNvmlStartSeconds = 30;
 std::atomic<int> threads_in_nvml = 0;
 
 // exit() runs the library's destructors, which would wait for a call that hangs or free what it
-// still uses. Handlers run newest first, so this is repeated after each step that may add some.
+// still uses. Exit handlers run newest first, so call this again after NVML may have added its own.
 void SkipDestructorsIfInNvmlAtExit() {
   on_exit(
       [](int status, void* /*unused*/) {

@@ -117,7 +117,8 @@ DevicesByName ParseDisks(std::string_view table) {
     if (IsVirtualDisk(name) || ParseCounters(line, fields) < fields.size()) continue;
     disks[std::string(name)] = {{fields[2], fields[0]}, {fields[6], fields[4]}};
   }
-  // Names decide, not /sys: containers often hide it. Xen lists partitions without their disk.
+  // Partitions and NVMe paths repeat their disk's traffic. They are recognised by name, because
+  // containers often hide /sys. A partition is kept if its disk is not listed, as under Xen.
   std::set<std::string> repeated;
   for (const auto& [name, counters] : disks) {
     if (disks.contains(DiskOfPartition(name))) repeated.insert(name);
@@ -134,7 +135,7 @@ CounterReader::CounterReader(const std::filesystem::path& root) : proc_(root / "
 HostCounters CounterReader::Read() {
   const std::string stat = stat_.Read();
   const std::string meminfo = meminfo_.Read();
-  // The costliest of the files has nothing to tell on a host without swap.
+  // /proc/vmstat is the slowest file to read, and is needed only on a host with swap.
   const std::string vmstat = CounterAfter("SwapTotal:", meminfo) == 0U ? "" : vmstat_.Read();
   return {.cpu = ParseCpuTicks(stat),
           .interrupts = CounterAfter("intr ", stat),

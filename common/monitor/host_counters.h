@@ -45,7 +45,7 @@ struct HostCounters {
   std::optional<uint64_t> context_switches;
   std::optional<uint64_t> pages_in;
   std::optional<uint64_t> pages_out;
-  DevicesByName disks;  // without partitions and layers, so that each sector counts once
+  DevicesByName disks;  // only whole physical disks, so that each sector counts once
   DevicesByName interfaces;
   MemoryLevels memory;
 };
@@ -60,7 +60,7 @@ class CounterReader {
   double Uptime() const;
 
  private:
-  // It stays open, as looking up the path costs as much as reading the text.
+  // Keeps a file open, because looking up the path costs as much as reading the text.
   class ProcFile {
    public:
     explicit ProcFile(std::filesystem::path path) : path_(std::move(path)) {}

@@ -29,7 +29,8 @@ std::optional<uint64_t> CounterAdvance(std::optional<uint64_t> before,
   return CounterAdvance(*before, *after);
 }
 
-// A reset from just under 4 GiB looks like a wrap, except that the operations start again too.
+// A reset from just under 4 GiB looks like a wrap. The count of operations tells them apart, since
+// it falls only on a reset.
 FlowCounter FlowAdvance(const FlowCounter& before, const FlowCounter& after) {
   const std::optional<uint64_t> operations = CounterAdvance(before.operations, after.operations);
   if (!operations) return {};
@@ -49,7 +50,7 @@ DevicesByName DevicesAdvance(const DevicesByName& before, const DevicesByName& a
   return advance;
 }
 
-// Nothing if there were no ticks.
+// Returns nothing if there were no ticks.
 std::optional<CpuTicks> TicksAdvance(const std::optional<CpuTicks>& before,
                                      const std::optional<CpuTicks>& after) {
   if (!before || !after) return std::nullopt;
@@ -65,6 +66,7 @@ std::optional<CpuTicks> TicksAdvance(const std::optional<CpuTicks>& before,
   return ticks;
 }
 
+// Whether the interface is a bond, bridge or VLAN, whose traffic a physical one counts as well.
 bool IsLayeredInterface(std::string_view name) {
   constexpr std::array kPrefixes = {"bond", "team", "vlan", "br", "virbr", "docker", "ifb"};
   return name.find('.') != std::string_view::npos ||

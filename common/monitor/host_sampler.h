@@ -8,7 +8,7 @@
 
 namespace gradwire {
 
-// It never throws over a file in /proc: what it cannot read counts as 0. So does a device in the
+// Never throws: whatever cannot be read from /proc counts as 0. So does a device during the
 // interval in which it appears, vanishes or has its counters reset. The interfaces are those of the
 // process's network namespace. One thread at a time may use it.
 class HostSampler {
@@ -36,7 +36,7 @@ struct Traffic {
   double sent = 0;
 };
 
-// To and from other hosts: without loopback, and with each byte counted once.
+// The traffic with other hosts: without loopback, and with each byte counted once.
 Traffic NetworkTraffic(const wire::HostSample& sample);
 
 }  // namespace gradwire

@@ -59,7 +59,7 @@ void Nvml::Start() {
     Handle handle = nullptr;
     if (handle_(index, &handle) != kNvmlSuccess) handle = nullptr;
     handles_.push_back(handle);
-    wire::HostSample::Gpu& gpu = named_.emplace_back();
+    wire::HostSample::Gpu& gpu = gpus_.emplace_back();
     gpu.set_index(index);
     std::array<char, kNvmlNameBytes> name{};
     if (handle != nullptr && name_(handle, name.data(), kNvmlNameBytes) == kNvmlSuccess) {
@@ -69,7 +69,7 @@ void Nvml::Start() {
 }
 
 GpuSamples Nvml::Read() {
-  GpuSamples gpus = named_;
+  GpuSamples gpus = gpus_;
   for (wire::HostSample::Gpu& gpu : gpus) {
     Handle handle = handles_[gpu.index()];
     if (handle == nullptr) continue;

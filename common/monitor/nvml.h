@@ -9,7 +9,7 @@ namespace gradwire {
 
 using GpuSamples = std::vector<wire::HostSample::Gpu>;
 
-// Any call may take seconds, or hang with the driver; GpuWatch keeps that from its callers. One
+// Any call may take seconds, or hang with the driver; GpuWatch shields callers from it. One
 // thread at a time may use it. The library stays loaded and initialised until the process ends.
 class Nvml {
  public:
@@ -19,7 +19,7 @@ class Nvml {
   // Throws an Error if the driver does not answer, or has no GPU.
   void Start();
 
-  // Every GPU that Start() has found, in its order, with whatever it tells now.
+  // Returns the current use and memory of each GPU that Start() found, where the driver has them.
   GpuSamples Read();
 
  private:
@@ -45,7 +45,7 @@ class Nvml {
   Status (*memory_)(Handle, Memory*) = nullptr;
 
   std::vector<Handle> handles_;  // null for a GPU that is lost, or closed to this user
-  GpuSamples named_;
+  GpuSamples gpus_;              // with only their indices and names set
 };
 
 }  // namespace gradwire

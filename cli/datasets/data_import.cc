@@ -1,8 +1,9 @@
 // gradwire data import.
 #include <gflags/gflags.h>
 
-#include "cli/inference/data_commands.h"
-#include "cli/inference/output.h"
+#include "cli/datasets/data_commands.h"
+#include "cli/output/output_file.h"
+#include "cli/output/text_output.h"
 #include "common/base/console.h"
 #include "common/base/stop.h"
 #include "common/base/text.h"
@@ -47,21 +48,20 @@ PackOptions PackOptionsOf(const DataRequest& request, const JobConfig& flags) {
 }  // namespace
 
 int DataImportCommand(Arguments arguments) {
-  const OperandCommand command{
+  const Command command{
       "gradwire data import",
-      "DATA",
-      1,
-      1,
       "Packs any data, with its splits, classes and encoding, into one file, and prints its path.\n"
       "--data opens that file without parsing or decoding, also if it is larger than memory.",
-      DataReadingFlags({{"out", "the file to write (default: one in the cache)"},
-                        {"image_size", "resize images to this side first"},
-                        {"round_pixels", "round resized images to 8 bits: a quarter of the size"}}),
-      {"cifar10-jpeg.tar.xz", "photos --image_size 256 --round_pixels --out photos.gwpack"}};
-  const auto operands = ParseOperands(command, arguments);
-  if (!operands) return 0;
+      {DataReadingFlags(
+          {{"out", "the file to write (default: one in the cache)"},
+           {"image_size", "resize images to this side first"},
+           {"round_pixels", "round resized images to 8 bits: a quarter of the size"}})},
+      {"cifar10-jpeg.tar.xz", "photos --image_size 256 --round_pixels --out photos.gwpack"},
+      {"DATA", 1, 1}};
+  const auto parsed = ParseFlags(command, arguments);
+  if (!parsed) return 0;
   const JobConfig flags = JobFromFlags();
-  const DataRequest request = WholeDataRequest(operands->front(), flags);
+  const DataRequest request = WholeDataRequest(parsed->operands[0], flags);
   if (!FLAGS_out.empty()) {
     RequireReplaceable(FLAGS_out, "--out", IsPackedFile);
     if (std::error_code ignored; std::filesystem::equivalent(FLAGS_out, request.data, ignored))

@@ -1,8 +1,6 @@
-// What the commands of this folder share in what they print and write.
+// The text that `data`, `eval` and `predict` print: class names, shapes, tables and CSV cells.
 #pragma once
 
-#include <filesystem>
-#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,7 +14,7 @@ DECLARE_bool(json);
 
 namespace gradwire {
 
-// Its number, if the data has no name for it.
+// Returns the label's number if the data has no name for it.
 std::string ClassNameOf(const DataSchema& schema, int label);
 
 // "32x32x3"; "13 values" for a vector.
@@ -27,14 +25,8 @@ inline bool IsVectorShape(ImageShape shape) { return shape.height == 1 && shape.
 std::string SpreadsheetCell(std::string_view text);
 
 using TextRows = std::vector<std::vector<std::string>>;
-// Lines with the first `left` columns flush left and the others flush right. Cells are made
-// printable, and long ones cut.
+// Formats a table whose first `left` columns are left-aligned, and the others right-aligned. Cells
+// are made printable, and long ones are cut.
 std::string AlignedRows(const TextRows& rows, size_t left = 1);
-
-// Throws an InputError if the path that `flag` gave holds anything but an empty file or one that
-// `is_alike`, since a slip of the hand must not cost a user their data.
-void RequireReplaceable(const std::filesystem::path& path, std::string_view flag,
-                        const std::function<bool(const std::filesystem::path&)>& is_alike);
-bool FileHasAt(const std::filesystem::path& path, size_t offset, std::string_view bytes);
 
 }  // namespace gradwire

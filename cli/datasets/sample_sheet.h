@@ -10,11 +10,11 @@
 
 namespace gradwire {
 
-// Whether the file is one that DrawSampleSheet() made, and no other picture.
+// Whether the file was made by DrawSampleSheet(), which signs its pictures.
 bool IsSampleSheet(const std::filesystem::path& path);
 
-// A PNG file with a row of images for each of `rows`, which are indices into `data`. Values that
-// are not from 0 to 1 are stretched to that. Of other than three channels it shows the first.
+// Returns a PNG file with a row of images for each of `rows`, which hold indices into `data`. An
+// image with values outside [0, 1] is rescaled. Unless it has three channels, the first is shown.
 std::string DrawSampleSheet(std::shared_ptr<const Dataset> data,
                             const std::vector<std::vector<int64_t>>& rows);
 

@@ -7,9 +7,10 @@
 #include <fmt/format.h>
 #include <gflags/gflags.h>
 
-#include "cli/inference/data_commands.h"
-#include "cli/inference/output.h"
-#include "cli/inference/sample_sheet.h"
+#include "cli/datasets/data_commands.h"
+#include "cli/datasets/sample_sheet.h"
+#include "cli/output/output_file.h"
+#include "cli/output/text_output.h"
 #include "common/base/console.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
@@ -28,7 +29,7 @@ constexpr int kMostMeansShown = 16;
 
 struct SplitSurvey {
   std::vector<int64_t> counts;                // by label
-  std::vector<std::vector<int64_t>> samples;  // the first of each label
+  std::vector<std::vector<int64_t>> samples;  // the indices of each label's first examples
   std::vector<double> means;                  // by channel
   float least = std::numeric_limits<float>::infinity();
   float most = -std::numeric_limits<float>::infinity();
@@ -65,7 +66,7 @@ SplitSurvey SurveySplit(const Dataset& data, int classes, int threads) {
 struct DataSurvey {
   DataSplits data;
   SplitSurvey train;
-  SplitSurvey test;  // empty without that split
+  SplitSurvey test;  // empty if the data has no test split
   std::filesystem::path sheet;
 
   int classes() const { return static_cast<int>(train.counts.size()); }
@@ -163,22 +164,20 @@ void WriteSampleSheet(const std::string& name, const JobConfig& flags, DataSurve
 }  // namespace
 
 int DataInspectCommand(Arguments arguments) {
-  const OperandCommand command{
+  const Command command{
       "gradwire data inspect",
-      "DATA",
-      1,
-      1,
       "Reads all of a named set, a file or a folder as a job would, and tells what is in it. For\n"
       "images it draws a sheet with ten of each class.",
-      DataReadingFlags({{"sheet", "the PNG file to draw (default: one in the cache)"},
-                        {"json", "print JSON instead"}}),
-      {"mnist", "photos --sheet samples.png", "penguins.csv --label species"}};
-  const auto operands = ParseOperands(command, arguments);
-  if (!operands) return 0;
+      {DataReadingFlags({{"sheet", "the PNG file to draw (default: one in the cache)"},
+                         {"json", "print JSON instead"}})},
+      {"mnist", "photos --sheet samples.png", "penguins.csv --label species"},
+      {"DATA", 1, 1}};
+  const auto parsed = ParseFlags(command, arguments);
+  if (!parsed) return 0;
   const JobConfig flags = JobFromFlags();
   if (!FLAGS_sheet.empty()) RequireReplaceable(FLAGS_sheet, "--sheet", IsSampleSheet);
 
-  DataSurvey survey{OpenData(WholeDataRequest(operands->front(), flags))};
+  DataSurvey survey{OpenData(WholeDataRequest(parsed->operands[0], flags))};
   const DataSplits& data = survey.data;
   const bool images = !IsVectorShape(data.train->shape());
   if (!images && !FLAGS_sheet.empty())
@@ -188,7 +187,7 @@ int DataInspectCommand(Arguments arguments) {
   survey.train = SurveySplit(*data.train, classes, DataThreads(flags));
   if (data.test) survey.test = SurveySplit(*data.test, classes, DataThreads(flags));
   if (images) {
-    const auto error = ErrorFrom([&] { WriteSampleSheet(operands->front(), flags, survey); });
+    const auto error = ErrorFrom([&] { WriteSampleSheet(parsed->operands[0], flags, survey); });
     if (error && !FLAGS_sheet.empty()) throw Error(*error);
     if (error) Say(fmt::format("No sheet of samples: {}", error->what()));
   }

@@ -1,4 +1,4 @@
-#include "cli/inference/sample_sheet.h"
+#include "cli/datasets/sample_sheet.h"
 
 #include <png.h>
 
@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "cli/inference/output.h"
+#include "cli/output/output_file.h"
 #include "common/base/error.h"
 #include "data/core/fit_images.h"
 
@@ -16,11 +16,11 @@ namespace {
 constexpr int kMostTileSide = 96;
 constexpr int kTileGap = 4;
 constexpr int kSheetChannels = 3;
-constexpr uint8_t kSheetPaper = 200;  // stands out from both black and white backgrounds
+constexpr uint8_t kSheetBackground = 200;  // stands out from both black and white backgrounds
 
 constexpr size_t kPngHeaderBytes = 33;  // the signature and the IHDR chunk
 // A text chunk: its length, type, keyword, text and CRC.
-constexpr std::string_view kSheetMark("\0\0\0\x11tEXtSoftware\0gradwire\xb7\x44\x5f\xac", 29);
+constexpr std::string_view kSheetSignature("\0\0\0\x11tEXtSoftware\0gradwire\xb7\x44\x5f\xac", 29);
 
 std::string EncodeSheet(const std::vector<uint8_t>& pixels, int height, int width) {
   png_image image{.version = PNG_IMAGE_VERSION,
@@ -32,18 +32,18 @@ std::string EncodeSheet(const std::vector<uint8_t>& pixels, int height, int widt
   if (png_image_write_to_memory(&image, file.data(), &size, 0, pixels.data(), 0, nullptr) == 0)
     throw JobError("cannot make the sheet of samples ({}); free some memory", image.message);
   file.resize(size);
-  return file.insert(kPngHeaderBytes, kSheetMark);
+  return file.insert(kPngHeaderBytes, kSheetSignature);
 }
 
 }  // namespace
 
 bool IsSampleSheet(const std::filesystem::path& path) {
-  return FileHasAt(path, kPngHeaderBytes, kSheetMark);
+  return FileHasBytesAt(path, kPngHeaderBytes, kSheetSignature);
 }
 
 std::string DrawSampleSheet(std::shared_ptr<const Dataset> data,
                             const std::vector<std::vector<int64_t>>& rows) {
-  // Large images are reduced; small ones are enlarged by whole pixels, so as to hide nothing.
+  // Large images are reduced. Small ones are enlarged by a whole factor, so that they stay sharp.
   ImageShape shape = data->shape();
   const int side = std::max(shape.height, shape.width);
   const int zoom = std::max(1, kMostTileSide / side);
@@ -59,7 +59,8 @@ std::string DrawSampleSheet(std::shared_ptr<const Dataset> data,
   const int height = static_cast<int>(rows.size()) * row_pitch + kTileGap;
   const int width = static_cast<int>(columns) * column_pitch + kTileGap;
 
-  std::vector<uint8_t> sheet(static_cast<size_t>(height) * width * kSheetChannels, kSheetPaper);
+  std::vector<uint8_t> sheet(static_cast<size_t>(height) * width * kSheetChannels,
+                             kSheetBackground);
   std::vector<float> values(shape.size());
   const auto draw = [&](size_t top, size_t left) {
     const float black = std::min(0.0F, std::ranges::min(values));

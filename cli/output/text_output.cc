@@ -1,4 +1,4 @@
-#include "cli/inference/output.h"
+#include "cli/output/text_output.h"
 
 #include <algorithm>
 #include <cctype>
@@ -6,22 +6,20 @@
 #include <fmt/format.h>
 #include <gflags/gflags.h>
 
-#include "common/base/program.h"
 #include "common/base/text.h"
-#include "common/files/input_file.h"
 
 DEFINE_bool(json, false, "print JSON");
 
 namespace gradwire {
 namespace {
 
-bool StartsLetter(char byte) { return (byte & 0xc0) != 0x80; }
+bool StartsCodePoint(char byte) { return (byte & 0xc0) != 0x80; }
 
 std::string CellToShow(std::string_view text) {
   constexpr int kMostLetters = 40;
   size_t end = 0;
   for (int letters = 0; end < text.size(); ++end) {
-    if (StartsLetter(text[end]) && ++letters > kMostLetters) break;
+    if (StartsCodePoint(text[end]) && ++letters > kMostLetters) break;
   }
   return Printable(text, end);
 }
@@ -57,7 +55,7 @@ std::string SpreadsheetCell(std::string_view text) {
 
 std::string AlignedRows(const TextRows& rows, size_t left) {
   const auto width_of = [](const std::string& cell) {
-    return std::ranges::count_if(cell, StartsLetter);
+    return std::ranges::count_if(cell, StartsCodePoint);
   };
   std::vector<ptrdiff_t> widths;
   for (const std::vector<std::string>& row : rows) {
@@ -76,27 +74,6 @@ std::string AlignedRows(const TextRows& rows, size_t left) {
     text.append(line, 0, line.find_last_not_of(' ') + 1).push_back('\n');
   }
   return text;
-}
-
-void RequireReplaceable(const std::filesystem::path& path, std::string_view flag,
-                        const std::function<bool(const std::filesystem::path&)>& is_alike) {
-  std::error_code ignored;
-  if (!is_directory(absolute(path).parent_path(), ignored)) {
-    throw InputError("the folder of {} '{}' does not exist; create it first", flag,
-                     Printable(path.string()));
-  }
-  // A link, such as /dev/stdout, would itself be replaced.
-  const std::filesystem::file_status status = symlink_status(path, ignored);
-  if (!exists(status) || (is_regular_file(status) && (is_empty(path) || is_alike(path)))) return;
-  throw InputError("{} '{}' exists and is something else; remove it, or give another file name",
-                   flag, Printable(path.string()));
-}
-
-bool FileHasAt(const std::filesystem::path& path, size_t offset, std::string_view bytes) {
-  std::string found(bytes.size(), '\0');
-  ErrorFrom(
-      [&] { InputFile(path, "file").ReadAt(offset, std::as_writable_bytes(std::span(found))); });
-  return found == bytes;
 }
 
 }  // namespace gradwire
