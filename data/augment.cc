@@ -48,28 +48,12 @@ void ScaleContrast(std::span<float> values, size_t channels, float factor) {
   }
 }
 
-class Reshaped : public Dataset {
+class Reshaped : public DatasetView {
  public:
   Reshaped(std::shared_ptr<const Dataset> source, ImageShape shape)
-      : source_(std::move(source)), shape_(shape) {}
-
-  int64_t size() const override { return source_->size(); }
-  ImageShape shape() const override { return shape_; }
-  int classes() const override { return source_->classes(); }
-  int32_t LabelOf(int64_t index) const override { return source_->LabelOf(index); }
-  uint64_t fingerprint() const override { return source_->fingerprint(); }
-  bool streams() const override { return source_->streams(); }
-  int32_t Read(int64_t index, std::span<float> values) const override {
-    return source_->Read(index, values);
+      : DatasetView(std::move(source)) {
+    shape_ = shape;
   }
-  void Anticipate(int64_t index) const override { source_->Anticipate(index); }
-
- protected:
-  const Dataset& source() const { return *source_; }
-
- private:
-  const std::shared_ptr<const Dataset> source_;
-  const ImageShape shape_;
 };
 
 class Augmented : public Reshaped {
@@ -111,7 +95,7 @@ class Augmented : public Reshaped {
                      std::span<float> values) const {
     thread_local std::vector<float> image;
     image.resize(whole_.size());
-    const int32_t label = source().Read(index, image);
+    const int32_t label = source_->Read(index, image);
     const auto [height, width, channels] = shape();
     if (how_.crop_padding > 0) std::ranges::fill(values, 0.0F);
     const int first = std::max(0, -left);

@@ -19,6 +19,7 @@
 
 #include "common/base/console.h"
 #include "common/base/text.h"
+#include "common/files/whole_file.h"
 #include "data/core/split_names.h"
 #include "data/core/unpacked_file.h"
 
@@ -42,11 +43,10 @@ bool StartsLikeZip(std::string_view start) {
 
 std::string ArchiveDigest(const fs::path& path) {
   const InputFile file(path, "data file");
-  std::vector<std::byte> piece;
   uint64_t digest = 0;
-  for (uint64_t offset = 0; offset < file.size(); offset += piece.size()) {
-    piece.resize(std::min<uint64_t>(kArchivePieceBytes, file.size() - offset));
-    file.ReadAt(offset, piece);
+  for (uint64_t offset = 0; offset < file.size(); offset += kArchivePieceBytes) {
+    const std::string piece =
+        file.BytesAt(offset, std::min<uint64_t>(kArchivePieceBytes, file.size() - offset));
     digest = XXH3_64bits_withSeed(piece.data(), piece.size(), digest);
   }
   return fmt::format("{:016x}", digest);
@@ -186,8 +186,8 @@ class Extraction {
                archive_read_data(archive_.get(), output_.data(), output_.size())) {
       if (count < 0) Fail();
       Spend(count, 0);
-      const ssize_t written = write(file.get(), output_.data(), count);
-      if (written != count) throw CannotUnpack(place, written < 0 ? errno : ENOSPC);
+      if (!WriteAll(file.get(), {output_.data(), output_.data() + count}))
+        throw CannotUnpack(place, errno);
     }
   }
 
@@ -199,7 +199,7 @@ class Extraction {
   uint64_t bytes_ = 0;
   std::optional<Error> read_error_;
   std::vector<std::byte> input_{kArchivePieceBytes};
-  std::vector<std::byte> output_{kArchivePieceBytes};
+  std::vector<char> output_ = std::vector<char>(kArchivePieceBytes);
   std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
 };
 

@@ -9,7 +9,6 @@
 #include "common/base/text.h"
 #include "data/data_format.h"
 #include "data/named/named_data.h"
-#include "data/named/published_archives.h"
 #include "data/named/published_sets.h"
 #include "data/synthetic.h"
 
@@ -19,15 +18,9 @@ namespace {
 constexpr std::string_view kSyntheticName = "synthetic";
 constexpr std::string_view kRepeatedName = "synthetic_one";
 
-const PublishedSet* PublishedSetNamed(const std::string& name) {
-  const std::span<const PublishedSet> sets = PublishedSets();
-  const auto set = std::ranges::find(sets, name, &PublishedSet::name);
-  return set == sets.end() ? nullptr : &*set;
-}
-
-const PublishedArchive* PublishedArchiveNamed(const std::string& name) {
-  const std::span<const PublishedArchive> sets = PublishedArchives();
-  const auto set = std::ranges::find(sets, name, &PublishedArchive::name);
+template <typename Set>
+const Set* SetNamed(std::span<const Set> sets, const std::string& name) {
+  const auto set = std::ranges::find(sets, name, &Set::name);
   return set == sets.end() ? nullptr : &*set;
 }
 
@@ -46,7 +39,7 @@ std::optional<DataSplits> OpenNamedSplits(const DataRequest& request) {
   if (request.data == kRepeatedName) {
     return MakeRepeatedExample(request.synthetic_shape, request.synthetic_classes, request.seed);
   }
-  if (const PublishedSet* set = PublishedSetNamed(request.data)) {
+  if (const PublishedSet* set = SetNamed(PublishedSets(), request.data)) {
     return OpenNamedData(*set, PublishedSets(), DataPlaces::FromEnvironment());
   }
   return std::nullopt;
@@ -106,7 +99,7 @@ DataSplits ReadSplits(const DataRequest& request, Reading& reading) {
     }
     return *std::move(named);
   }
-  const PublishedArchive* archive = PublishedArchiveNamed(request.data);
+  const PublishedArchive* archive = SetNamed(PublishedArchives(), request.data);
   const std::string path = archive != nullptr
                                ? FetchArchive(*archive, DataPlaces::FromEnvironment()).string()
                                : request.data;
@@ -171,8 +164,9 @@ void HoldOutParts(HoldOut hold_out, DataSplits& splits) {
 }  // namespace
 
 bool IsBuiltInData(const std::string& data) {
-  return data == kSyntheticName || data == kRepeatedName || PublishedSetNamed(data) != nullptr ||
-         PublishedArchiveNamed(data) != nullptr;
+  return data == kSyntheticName || data == kRepeatedName ||
+         SetNamed(PublishedSets(), data) != nullptr ||
+         SetNamed(PublishedArchives(), data) != nullptr;
 }
 
 DataSplits OpenData(const DataRequest& request) {

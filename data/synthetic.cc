@@ -9,7 +9,6 @@
 #include "common/base/random.h"
 #include "common/base/vectorized.h"
 #include "data/core/data_limits.h"
-#include "data/core/fingerprint.h"
 
 namespace gradwire {
 namespace {
@@ -34,23 +33,17 @@ GRADWIRE_VECTORIZED void AddNoise(const float* __restrict noise, size_t count,
 class SyntheticDataset : public Dataset {
  public:
   SyntheticDataset(ImageShape shape, int classes, uint64_t key, SyntheticStream split, int64_t size)
-      : shape_(shape),
-        classes_(classes),
-        size_(size),
-        mosaic_key_(RandomBits(key, kMosaicStream)),
+      : mosaic_key_(RandomBits(key, kMosaicStream)),
         example_key_(RandomBits(key, split)),
         noise_(kNoiseStarts + kNoiseRun) {
+    size_ = size;
+    shape_ = shape;
+    classes_ = classes;
+    fingerprint_ = Fingerprint(shape, {example_key_, static_cast<uint64_t>(classes)});
     const uint64_t noise_key = RandomBits(key, kNoiseStream);
     for (size_t i = 0; i < noise_.size(); ++i) {
       noise_[i] = kNoiseLevel * UnitFloat(RandomBits(noise_key, i));
     }
-  }
-
-  int64_t size() const override { return size_; }
-  ImageShape shape() const override { return shape_; }
-  int classes() const override { return classes_; }
-  uint64_t fingerprint() const override {
-    return Fingerprint(shape_, {example_key_, static_cast<uint64_t>(classes_)});
   }
 
   int32_t LabelOf(int64_t index) const override {
@@ -93,9 +86,6 @@ class SyntheticDataset : public Dataset {
     }
   }
 
-  ImageShape shape_;
-  int classes_;
-  int64_t size_;
   uint64_t mosaic_key_;
   uint64_t example_key_;
   std::vector<float> noise_;
@@ -104,30 +94,22 @@ class SyntheticDataset : public Dataset {
 class RepeatedExample : public Dataset {
  public:
   RepeatedExample(ImageShape shape, int classes, uint64_t key, int64_t size)
-      : shape_(shape), classes_(classes), key_(key), size_(size), values_(shape.size()) {
+      : label_(static_cast<int32_t>(key % classes)), values_(shape.size()) {
+    size_ = size;
+    shape_ = shape;
+    classes_ = classes;
+    fingerprint_ = Fingerprint(shape, {key, static_cast<uint64_t>(classes)});
     for (size_t i = 0; i < values_.size(); ++i) values_[i] = UnitFloat(RandomBits(key, i));
   }
 
-  int64_t size() const override { return size_; }
-  ImageShape shape() const override { return shape_; }
-  int classes() const override { return classes_; }
-  uint64_t fingerprint() const override {
-    return Fingerprint(shape_, {key_, static_cast<uint64_t>(classes_)});
-  }
-
-  int32_t LabelOf(int64_t /*index*/) const override {
-    return static_cast<int32_t>(key_ % classes_);
-  }
-  int32_t Read(int64_t index, std::span<float> values) const override {
+  int32_t LabelOf(int64_t /*index*/) const override { return label_; }
+  int32_t Read(int64_t /*index*/, std::span<float> values) const override {
     std::ranges::copy(values_, values.begin());
-    return LabelOf(index);
+    return label_;
   }
 
  private:
-  ImageShape shape_;
-  int classes_;
-  uint64_t key_;
-  int64_t size_;
+  int32_t label_;
   std::vector<float> values_;
 };
 

@@ -16,24 +16,18 @@ DEFINE_string(split, "test", "test, validation or train");
 namespace gradwire {
 namespace {
 
-class RedAndBlueSwapped : public Dataset {
+class RedAndBlueSwapped : public DatasetView {
  public:
-  explicit RedAndBlueSwapped(std::shared_ptr<const Dataset> source) : source_(std::move(source)) {}
+  explicit RedAndBlueSwapped(std::shared_ptr<const Dataset> source)
+      : DatasetView(std::move(source)) {
+    fingerprint_ = ~fingerprint_;
+  }
 
-  int64_t size() const override { return source_->size(); }
-  ImageShape shape() const override { return source_->shape(); }
-  int classes() const override { return source_->classes(); }
-  uint64_t fingerprint() const override { return ~source_->fingerprint(); }
-  int32_t LabelOf(int64_t index) const override { return source_->LabelOf(index); }
-  bool streams() const override { return source_->streams(); }
   int32_t Read(int64_t index, std::span<float> values) const override {
     const int32_t label = source_->Read(index, values);
     for (size_t red = 0; red < values.size(); red += 3) std::swap(values[red], values[red + 2]);
     return label;
   }
-
- private:
-  const std::shared_ptr<const Dataset> source_;
 };
 
 Error NoSuchSplit(const std::string& data) {

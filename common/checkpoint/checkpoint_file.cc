@@ -13,6 +13,7 @@
 #include "common/files/input_file.h"
 #include "common/files/whole_file.h"
 #include "common/job/limits.h"
+
 namespace gradwire {
 namespace {
 
@@ -104,8 +105,7 @@ Checkpoint ReadCheckpoint(const std::filesystem::path& path) {
   require(preamble.manifest_bytes <= kMostManifestBytes, "fails its checksum");
   const uint64_t values_at = sizeof preamble + preamble.manifest_bytes;
   require(file.size() >= values_at, "is cut short");
-  std::string described(preamble.manifest_bytes, '\0');
-  file.ReadAt(sizeof preamble, std::as_writable_bytes(std::span(described)));
+  const std::string described = file.BytesAt(sizeof preamble, preamble.manifest_bytes);
   require(XXH3_64bits(described.data(), described.size()) == preamble.manifest_checksum,
           "fails its checksum");
   Checkpoint checkpoint;

@@ -8,6 +8,7 @@
 #include "common/base/file_descriptor.h"
 #include "common/files/room_for_weights.h"
 #include "common/files/run_directory.h"
+#include "common/files/whole_file.h"
 
 namespace gradwire {
 namespace {
@@ -39,15 +40,10 @@ void AppendFile::Flush() {
     size = EndOfLastLine(path_, size);
     resize_file(path_, size, ignored);
   }
-  const std::string text = (size > 0 ? "" : header_) + unwritten_;
-  for (std::string_view rest = text; !rest.empty();) {
-    const ssize_t written = write(file.get(), rest.data(), rest.size());
-    if (written >= 0) {
-      rest.remove_prefix(written);
-    } else if (const int number = errno; number != EINTR) {
-      if (size >= 0) resize_file(path_, size, ignored);
-      throw RunFileError(path_, number);
-    }
+  if (!WriteAll(file.get(), (size > 0 ? "" : header_) + unwritten_)) {
+    const int number = errno;
+    if (size >= 0) resize_file(path_, size, ignored);
+    throw RunFileError(path_, number);
   }
   unwritten_.clear();
   refused_ = false;

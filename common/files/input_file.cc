@@ -5,8 +5,6 @@
 
 #include <cerrno>
 
-#include "common/base/error.h"
-
 namespace gradwire {
 namespace {
 
@@ -42,6 +40,16 @@ void InputFile::ReadAt(uint64_t offset, std::span<std::byte> bytes) const {
     bytes = bytes.subspan(count);
     offset += count;
   }
+}
+
+std::string InputFile::BytesAt(uint64_t offset, size_t count) const {
+  std::string bytes(count, '\0');
+  ReadAt(offset, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
+Error InputFile::Damaged(std::string_view problem) const {
+  return InputError("{} {}; download or copy it again", name_, problem);
 }
 
 }  // namespace gradwire

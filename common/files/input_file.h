@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "common/base/error.h"
 #include "common/base/file_descriptor.h"
 
 namespace gradwire {
@@ -21,9 +22,14 @@ class InputFile {
   // For messages: "config file 'a.pbtxt'".
   const std::string& name() const { return name_; }
   uint64_t size() const { return size_; }
+  int descriptor() const { return file_.get(); }
 
-  // Fills all of `bytes`.
+  // These read exactly the bytes asked for, and throw if the file ends before them.
   void ReadAt(uint64_t offset, std::span<std::byte> bytes) const;
+  std::string BytesAt(uint64_t offset, size_t count) const;
+
+  // Returns the error for a `problem` with the file's content, such as "is cut short".
+  Error Damaged(std::string_view problem) const;
 
  private:
   std::string name_;

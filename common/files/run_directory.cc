@@ -1,22 +1,23 @@
 #include "common/files/run_directory.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <ctime>
+#include <fstream>
 #include <random>
 #include <string>
 
 #include <fmt/chrono.h>
 
-#include <sys/file.h>
-#include <fstream>
 #include "common/base/console.h"
 #include "common/base/error.h"
 #include "common/base/file_descriptor.h"
 #include "common/base/program.h"
 #include "common/files/append_file.h"
+#include "common/files/whole_file.h"
 
 namespace gradwire {
 namespace {
@@ -55,8 +56,7 @@ RunDirectory RunDirectory::Claim(const std::filesystem::path& path, std::string_
   const FileDescriptor claim(
       open(run.config().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!claim.is_open()) throw errno == EEXIST ? AlreadyHoldsRun(path) : unwritable(errno);
-  errno = ENOSPC;  // what a short write means
-  if (write(claim.get(), config.data(), config.size()) == std::ssize(config)) return run;
+  if (WriteAll(claim.get(), config)) return run;
   const int number = errno;
   remove(run.config(), error);
   throw unwritable(number);
@@ -86,11 +86,8 @@ RunLock::RunLock(const RunDirectory& run)
   if (std::ifstream(run.run_id()) >> std::hex >> run_id_ && run_id_ != 0) return;
   std::random_device random;
   run_id_ = uint64_t{random()} << 32 | random() | 1;
-  const std::string text = fmt::format("{:016x}\n", run_id_);
-  errno = ENOSPC;
-  if (write(file_.get(), text.data(), text.size()) != std::ssize(text)) {
+  if (!WriteAll(file_.get(), fmt::format("{:016x}\n", run_id_)))
     throw RunFileError(run.run_id(), errno);
-  }
 }
 
 Error RunFileError(const std::filesystem::path& file, int number) {

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string_view>
 #include <utility>
 
-#include <cstdint>
 #include "common/base/error.h"
 #include "common/base/file_descriptor.h"
 

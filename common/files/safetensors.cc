@@ -79,8 +79,8 @@ Error ForeignWeights(const InputFile& file, std::string_view cause) {
                     file.name(), cause);
 }
 
-// Text from a file, made fit for a one-line message.
-std::string Printable(std::string text) {
+// Makes text from a file, which may be any bytes, fit for a one-line message.
+std::string ShortAscii(std::string text) {
   text.resize(std::min<size_t>(text.size(), 80));
   std::ranges::replace_if(
       text, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
@@ -97,9 +97,7 @@ std::string ReadHeaderText(const InputFile& file) {
                      file.name());
   }
   if (length > file.size() - sizeof(length)) throw DamagedWeights(file, "it is cut short");
-  std::string text(length, '\0');
-  file.ReadAt(sizeof(length), std::as_writable_bytes(std::span(text)));
-  return text;
+  return file.BytesAt(sizeof(length), length);
 }
 
 nlohmann::json ParseHeader(const InputFile& file, const std::string& text) {
@@ -128,7 +126,7 @@ StoredTensor LocateTensor(const InputFile& file, const nlohmann::json& header,
   const std::vector<uint64_t> shape = SizeList(file, *entry, "shape", tensor);
   if (shape != std::vector<uint64_t>(tensor.shape.begin(), tensor.shape.end())) {
     throw ForeignWeights(file, fmt::format("tensor '{}' has shape {} instead of {}", tensor.name,
-                                           Printable(fmt::format("{}", shape)), tensor.shape));
+                                           ShortAscii(fmt::format("{}", shape)), tensor.shape));
   }
   const auto dtype = entry->find("dtype");
   const std::string type_name =
@@ -136,7 +134,7 @@ StoredTensor LocateTensor(const InputFile& file, const nlohmann::json& header,
   const FloatType* type = std::ranges::find(kFloatTypes, type_name, &FloatType::name);
   if (type == std::end(kFloatTypes)) {
     throw InputError("tensor '{}' in {} is of type {}; save it as F16, BF16, F32 or F64",
-                     tensor.name, file.name(), Printable(type_name));
+                     tensor.name, file.name(), ShortAscii(type_name));
   }
   const std::vector<uint64_t> offsets = SizeList(file, *entry, "data_offsets", tensor);
   if (offsets.size() != 2 || offsets[1] < offsets[0] ||
@@ -208,8 +206,8 @@ void ReadSafetensors(const std::filesystem::path& path, std::span<const TensorSp
   header.erase(kMetadataKey);
   for (const auto& [name, entry] : header.items()) {
     if (!name.ends_with(kBatchCount) && std::ranges::count(unwanted, name, &TensorSpec::name) == 0)
-      throw ForeignWeights(file, fmt::format("it has an extra tensor '{}'", Printable(name)));
-    const std::vector<uint64_t> offsets = SizeList(file, entry, "data_offsets", {Printable(name)});
+      throw ForeignWeights(file, fmt::format("it has an extra tensor '{}'", ShortAscii(name)));
+    const std::vector<uint64_t> offsets = SizeList(file, entry, "data_offsets", {ShortAscii(name)});
     if (offsets.size() != 2 || offsets[1] < offsets[0])
       throw DamagedWeights(file, "a tensor's offsets are no range");
     stored.push_back({nullptr, offsets[0], offsets[1]});
@@ -235,7 +233,7 @@ std::vector<TensorSpec> ListSafetensors(const std::filesystem::path& path) {
   for (const auto& [name, entry] : header.items()) {
     if (name == kMetadataKey || name.ends_with(kBatchCount)) continue;
     TensorSpec& tensor = tensors.emplace_back(TensorSpec{name});
-    const std::vector<uint64_t> shape = SizeList(file, entry, "shape", {Printable(name)});
+    const std::vector<uint64_t> shape = SizeList(file, entry, "shape", {ShortAscii(name)});
     tensor.shape.assign(shape.begin(), shape.end());
   }
   return tensors;

@@ -1,21 +1,11 @@
 #include "common/files/tfrecord.h"
 
-#include <array>
 #include <bit>
+
+#include <isa-l/crc.h>
 
 namespace gradwire {
 namespace {
-
-constexpr std::array<uint32_t, 256> kCrcOfByte = [] {
-  constexpr uint32_t kCastagnoli = 0x82f63b78;  // the polynomial, lowest power first
-  std::array<uint32_t, 256> table{};
-  for (uint32_t byte = 0; byte < table.size(); ++byte) {
-    uint32_t crc = byte;
-    for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (crc & 1) * kCastagnoli;
-    table[byte] = crc;
-  }
-  return table;
-}();
 
 template <typename Integer>
 void AppendLittleEndian(Integer value, std::string& bytes) {
@@ -25,8 +15,9 @@ void AppendLittleEndian(Integer value, std::string& bytes) {
 }  // namespace
 
 uint32_t MaskedCrc32c(std::string_view bytes) {
-  uint32_t crc = ~0U;
-  for (const unsigned char byte : bytes) crc = crc >> 8 ^ kCrcOfByte[(crc ^ byte) & 0xff];
+  // ISA-L only reads the buffer, although it does not declare it const.
+  auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
+  const uint32_t crc = crc32_iscsi(data, static_cast<int>(bytes.size()), ~0U);
   return std::rotr(~crc, 15) + 0xa282ead8;
 }
 

@@ -36,21 +36,6 @@ void BypassPageCache(int descriptor, bool bypass) {
   fcntl(descriptor, F_SETFL, bypass ? O_DIRECT : 0);
 }
 
-// These return false with errno set on failure.
-bool WriteAll(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = write(descriptor, bytes.data(), bytes.size());
-    if (count >= 0) {
-      bytes.remove_prefix(count);
-    } else if (errno == EINVAL && (fcntl(descriptor, F_GETFL) & O_DIRECT) != 0) {
-      BypassPageCache(descriptor, false);  // as for a last block that is not whole
-    } else if (errno != EINTR) {
-      return false;
-    }
-  }
-  return true;
-}
-
 // Filling the page cache takes several times the processor time of a copy into one aligned buffer,
 // and pushes out what the job needs.
 bool WriteLarge(int descriptor, std::span<const std::string_view> parts) {
@@ -69,6 +54,7 @@ bool WriteLarge(int descriptor, std::span<const std::string_view> parts) {
   return WriteAll(descriptor, {block, filled});
 }
 
+// Returns false, with errno set, on failure.
 bool WriteDurably(int descriptor, std::span<const std::string_view> parts) {
   size_t size = 0;
   for (const std::string_view part : parts) size += part.size();
@@ -116,8 +102,25 @@ std::string WithUnixLineEnds(std::string_view text) {
   return result;
 }
 
-void ReplaceFile(const std::filesystem::path& path, std::span<const std::string_view> parts,
-                 const std::function<void(const std::filesystem::path&)>& check) {
+}  // namespace
+
+bool WriteAll(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor, bytes.data(), bytes.size());
+    if (count >= 0) {
+      bytes.remove_prefix(count);
+    } else if (errno == EINVAL && (fcntl(descriptor, F_GETFL) & O_DIRECT) != 0) {
+      BypassPageCache(descriptor, false);  // as for a last block that is not whole
+    } else if (errno != EINTR) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void WriteFileAtomically(const std::filesystem::path& path,
+                         const std::vector<std::string_view>& parts,
+                         const std::function<void(const std::filesystem::path&)>& check) {
   // A process id alone would not keep threads, or hosts that share a folder, apart.
   const std::filesystem::path partial =
       path.parent_path() /
@@ -134,24 +137,6 @@ void ReplaceFile(const std::filesystem::path& path, std::span<const std::string_
   }
 }
 
-}  // namespace
-
-void WriteFileAtomically(const std::filesystem::path& path,
-                         std::initializer_list<std::string_view> parts) {
-  ReplaceFile(path, parts, nullptr);
-}
-
-void WriteFileAtomically(const std::filesystem::path& path,
-                         std::span<const std::string_view> parts) {
-  ReplaceFile(path, parts, nullptr);
-}
-
-void WriteFileAtomically(const std::filesystem::path& path,
-                         std::initializer_list<std::string_view> parts,
-                         const std::function<void(const std::filesystem::path&)>& check) {
-  ReplaceFile(path, parts, check);
-}
-
 void RemovePartialFiles(const std::filesystem::path& folder) {
   std::error_code ignored;
   for (const auto& file : std::filesystem::directory_iterator(folder, ignored)) {
@@ -166,9 +151,7 @@ std::string ReadWholeFile(const std::filesystem::path& path, std::string_view wh
     throw InputError("{} has {} bytes, over the limit of {}; check the path", file.name(),
                      file.size(), max_bytes);
   }
-  std::string bytes(file.size(), '\0');
-  file.ReadAt(0, std::as_writable_bytes(std::span(bytes)));
-  return bytes;
+  return file.BytesAt(0, file.size());
 }
 
 std::string ReadTextFile(const std::filesystem::path& path, std::string_view what,

@@ -4,42 +4,36 @@
 #include <cstddef>
 #include <filesystem>
 #include <functional>
-#include <initializer_list>
-#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace gradwire {
 
+// Writes all of `bytes` to an open file. Returns false, with errno set, on failure.
+bool WriteAll(int descriptor, std::string_view bytes);
+
 // Replaces `path` with `parts`, one after another. A reader, a crash or a full disk sees the old
-// file or the whole new one. Throws a JobError.
+// file or the whole new one. `check`, if given, first sees the finished file under a temporary
+// name; if it throws, `path` stays as it was. Throws a JobError if the file cannot be written.
 void WriteFileAtomically(const std::filesystem::path& path,
-                         std::initializer_list<std::string_view> parts);
+                         const std::vector<std::string_view>& parts,
+                         const std::function<void(const std::filesystem::path&)>& check = nullptr);
 
-void WriteFileAtomically(const std::filesystem::path& path,
-                         std::span<const std::string_view> parts);
-
-// Removes what a process that was killed in one of these has left in `folder`.
+// Removes the temporary files that processes killed in WriteFileAtomically() left in `folder`.
 void RemovePartialFiles(const std::filesystem::path& folder);
 
-// The same, but `check` first sees the finished file under a temporary name. If it throws, `path`
-// stays as it was.
-void WriteFileAtomically(const std::filesystem::path& path,
-                         std::initializer_list<std::string_view> parts,
-                         const std::function<void(const std::filesystem::path&)>& check);
-
-// `what` names it in errors, such as "config file". Throws an InputError, also for a file of over
-// `max_bytes`.
+// `what` names the file in errors, such as "config file". Throws an InputError, also for a file of
+// over `max_bytes`.
 std::string ReadWholeFile(const std::filesystem::path& path, std::string_view what,
                           size_t max_bytes);
 
-// The same for UTF-8 text, without a byte-order mark and with "\n" for Windows or old Mac line
-// ends.
+// Reads a whole file of UTF-8 text, and cleans it up as DecodeText() does.
 std::string ReadTextFile(const std::filesystem::path& path, std::string_view what,
                          size_t max_bytes);
 
-// The same for `bytes` in `encoding`, by iconv's name. If they are not such text, the error calls
-// their file `name` and ends in `fix`.
+// Converts `bytes` from the iconv `encoding` to UTF-8, with "\n" line ends and no byte-order mark.
+// If they are not such text, throws an InputError that calls their file `name` and ends in `fix`.
 std::string DecodeText(std::string bytes, const std::string& encoding, const std::string& name,
                        std::string_view fix);
 

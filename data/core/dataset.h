@@ -2,45 +2,78 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <initializer_list>
+#include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "common/base/random.h"
 #include "common/tensors/batch.h"
 
 namespace gradwire {
 
-// All the files of one split. Wherever they lie side by side, the first one's path opens that
-// split. A folder stands for all that it holds.
+// All the files of one split; a folder stands for everything in it. If they are copied side by side
+// to another place, the first one's path there opens the same split.
 using SplitFiles = std::vector<std::filesystem::path>;
 
-// Labelled examples of one shape, read by index. Immutable, so any threads may share one.
+// Labelled examples of one shape, read by index. It is immutable, so any threads may share one.
 class Dataset {
  public:
   virtual ~Dataset() = default;
 
-  // At least one.
-  virtual int64_t size() const = 0;
-  virtual ImageShape shape() const = 0;
+  // The number of examples, which is at least one.
+  int64_t size() const { return size_; }
+  ImageShape shape() const { return shape_; }
   // Every label is in [0, classes()).
-  virtual int classes() const = 0;
+  int classes() const { return classes_; }
   // A checksum of the examples and labels, whatever their files' names or compression.
-  virtual uint64_t fingerprint() const = 0;
-
-  // It reads and decodes nothing.
-  virtual int32_t LabelOf(int64_t index) const = 0;
-
+  uint64_t fingerprint() const { return fingerprint_; }
   // Whether Read() goes to the disk or decodes, and so is best called ahead on other threads.
-  virtual bool streams() const { return false; }
+  bool streams() const { return streams_; }
 
-  // Fills `values`, (H, W, C), and returns the label. Unless it streams, it throws nothing, and
-  // allocates nothing after a thread's first call.
+  // Returns an example's label without reading or decoding its values.
+  virtual int32_t LabelOf(int64_t index) const = 0;
+  // Fills `values`, (H, W, C), and returns the label. Unless the dataset streams, this throws
+  // nothing, and allocates nothing after a thread's first call.
   virtual int32_t Read(int64_t index, std::span<float> values) const = 0;
-  // The same for training, where `key` decides any random changes to the example.
+  // Reads an example for training. `key` decides its random augmentation, if there is any.
   virtual int32_t ReadVaried(int64_t index, uint64_t /*key*/, std::span<float> values) const {
     return Read(index, values);
   }
-  // A hint that this example is read soon.
+  // Hints that this example will be read soon.
   virtual void Anticipate(int64_t /*index*/) const {}
+
+ protected:
+  // A subclass sets these before the dataset is shared.
+  int64_t size_ = 0;
+  ImageShape shape_;
+  int classes_ = 0;
+  uint64_t fingerprint_ = 0;
+  bool streams_ = false;
 };
+
+// Presents another dataset, and keeps it alive. Subclasses change only what they present otherwise.
+class DatasetView : public Dataset {
+ public:
+  explicit DatasetView(std::shared_ptr<const Dataset> source)
+      : Dataset(*source), source_(std::move(source)) {}
+
+  int32_t LabelOf(int64_t index) const override { return source_->LabelOf(index); }
+  int32_t Read(int64_t index, std::span<float> values) const override {
+    return source_->Read(index, values);
+  }
+  void Anticipate(int64_t index) const override { source_->Anticipate(index); }
+
+ protected:
+  const std::shared_ptr<const Dataset> source_;
+};
+
+// Makes a dataset's fingerprint from its shape and the other `facts` that determine its examples.
+inline uint64_t Fingerprint(ImageShape shape, std::initializer_list<uint64_t> facts) {
+  uint64_t result = RandomBits(RandomBits(Scramble(shape.height), shape.width), shape.channels);
+  for (const uint64_t fact : facts) result = RandomBits(result, fact);
+  return result;
+}
 
 }  // namespace gradwire

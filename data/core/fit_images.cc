@@ -9,7 +9,6 @@
 #include "common/base/error.h"
 #include "common/base/vectorized.h"
 #include "data/core/data_limits.h"
-#include "data/core/fingerprint.h"
 
 namespace gradwire {
 namespace {
@@ -54,20 +53,13 @@ class ScratchLoan {
   std::vector<float> floats_;
 };
 
-class FittedImages : public Dataset {
+class FittedImages : public DatasetView {
  public:
   FittedImages(std::shared_ptr<const Dataset> source, ImageShape shape)
-      : source_(std::move(source)),
-        input_(source_->shape()),
-        output_(shape),
-        resizer_(input_, shape) {}
-
-  int64_t size() const override { return source_->size(); }
-  ImageShape shape() const override { return output_; }
-  int classes() const override { return source_->classes(); }
-  int32_t LabelOf(int64_t index) const override { return source_->LabelOf(index); }
-  uint64_t fingerprint() const override { return Fingerprint(output_, {source_->fingerprint()}); }
-  bool streams() const override { return source_->streams(); }
+      : DatasetView(std::move(source)), input_(shape_), resizer_(input_, shape) {
+    shape_ = shape;
+    fingerprint_ = Fingerprint(shape, {fingerprint_});
+  }
 
   int32_t Read(int64_t index, std::span<float> values) const override {
     ScratchLoan scratch(input_.size());
@@ -78,9 +70,7 @@ class FittedImages : public Dataset {
   }
 
  private:
-  std::shared_ptr<const Dataset> source_;
   ImageShape input_;
-  ImageShape output_;
   ImageResizer resizer_;
 };
 

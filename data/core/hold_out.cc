@@ -14,29 +14,24 @@
 namespace gradwire {
 namespace {
 
-class Part : public Dataset {
+// Some of a dataset's examples, or all of them in another order.
+class Part : public DatasetView {
  public:
   Part(std::shared_ptr<const Dataset> all, std::vector<int32_t> indices)
-      : all_(std::move(all)), indices_(std::move(indices)), fingerprint_(all_->fingerprint()) {
-    if (std::ssize(indices_) == all_->size()) return;
+      : DatasetView(std::move(all)), indices_(std::move(indices)) {
+    size_ = std::ssize(indices_);
+    if (size_ == source_->size()) return;
     for (const int32_t index : indices_) fingerprint_ = RandomBits(fingerprint_, index);
   }
 
-  int64_t size() const override { return std::ssize(indices_); }
-  ImageShape shape() const override { return all_->shape(); }
-  int classes() const override { return all_->classes(); }
-  int32_t LabelOf(int64_t index) const override { return all_->LabelOf(indices_[index]); }
-  uint64_t fingerprint() const override { return fingerprint_; }
-  bool streams() const override { return all_->streams(); }
+  int32_t LabelOf(int64_t index) const override { return source_->LabelOf(indices_[index]); }
   int32_t Read(int64_t index, std::span<float> values) const override {
-    return all_->Read(indices_[index], values);
+    return source_->Read(indices_[index], values);
   }
-  void Anticipate(int64_t index) const override { all_->Anticipate(indices_[index]); }
+  void Anticipate(int64_t index) const override { source_->Anticipate(indices_[index]); }
 
  private:
-  const std::shared_ptr<const Dataset> all_;
   const std::vector<int32_t> indices_;
-  uint64_t fingerprint_;
 };
 
 std::vector<uint64_t> SortedExampleHashes(const Dataset& data) {

@@ -8,11 +8,9 @@
 #include <glog/logging.h>
 #include <zlib.h>
 
-#include "common/base/error.h"
 #include "common/base/process_limits.h"
 #include "common/base/vectorized.h"
 #include "common/tensors/float_buffer.h"
-#include "data/core/fingerprint.h"
 
 namespace gradwire {
 namespace {
@@ -52,10 +50,11 @@ class MemoryDataset : public Dataset {
  public:
   MemoryDataset(ImageShape shape, std::vector<int32_t> labels,
                 const std::function<void(std::span<Value>)>& fill)
-      : shape_(shape),
-        labels_(std::move(labels)),
-        classes_(std::ranges::max(labels_) + 1),
+      : labels_(std::move(labels)),
         examples_per_block_(std::max<size_t>(1, kBytesPerBlock / sizeof(Value) / shape.size())) {
+    size_ = std::ssize(labels_);
+    shape_ = shape;
+    classes_ = std::ranges::max(labels_) + 1;
     uint64_t crc = 0;
     for (size_t first = 0; first < labels_.size(); first += examples_per_block_) {
       const size_t examples = std::min(examples_per_block_, labels_.size() - first);
@@ -67,11 +66,7 @@ class MemoryDataset : public Dataset {
                                        ExtendCrc(0, std::span(labels_))});
   }
 
-  int64_t size() const override { return std::ssize(labels_); }
-  ImageShape shape() const override { return shape_; }
-  int classes() const override { return classes_; }
   int32_t LabelOf(int64_t index) const override { return labels_[index]; }
-  uint64_t fingerprint() const override { return fingerprint_; }
 
   int32_t Read(int64_t index, std::span<float> values) const override {
     CHECK(index >= 0 && index < size() && values.size() == shape_.size());
@@ -103,12 +98,9 @@ class MemoryDataset : public Dataset {
     return {reinterpret_cast<Value*>(blocks_.back().data()), count};
   }
 
-  ImageShape shape_;
   std::vector<int32_t> labels_;
-  int classes_;
   size_t examples_per_block_;
   std::vector<FloatBuffer> blocks_;  // as raw memory
-  uint64_t fingerprint_ = 0;
 };
 
 }  // namespace
@@ -130,5 +122,10 @@ template std::shared_ptr<const Dataset> LoadIntoMemory(
     ImageShape, std::vector<int32_t>, const std::function<void(std::span<int8_t>)>&);
 template std::shared_ptr<const Dataset> LoadIntoMemory(
     ImageShape, std::vector<int32_t>, const std::function<void(std::span<float>)>&);
+
+Error TooLargeForMemory(const std::string& name) {
+  return JobError("{} does not fit in memory; use fewer workers on this host or a smaller set",
+                  name);
+}
 
 }  // namespace gradwire

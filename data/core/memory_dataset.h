@@ -5,8 +5,10 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "common/base/error.h"
 #include "data/core/dataset.h"
 
 namespace gradwire {
@@ -20,5 +22,8 @@ void PixelsToFloats(std::span<const uint8_t> pixels, float* values);
 template <typename Value>
 std::shared_ptr<const Dataset> LoadIntoMemory(ImageShape shape, std::vector<int32_t> labels,
                                               const std::function<void(std::span<Value>)>& fill);
+
+// The error that a reader makes of a std::bad_alloc. `name` is its file's, for messages.
+Error TooLargeForMemory(const std::string& name);
 
 }  // namespace gradwire

@@ -14,20 +14,16 @@ namespace fs = std::filesystem;
 namespace {
 
 std::vector<NamedSplit> SplitWordsIn(const std::string& name) {
-  using enum NamedSplit;
-  static const std::map<std::string, NamedSplit> splits = {
-      {"train", kTrain},     {"training", kTrain},        {"test", kTest},
-      {"testing", kTest},    {"val", kValidation},        {"valid", kValidation},
-      {"eval", kValidation}, {"validation", kValidation}, {"dev", kDev}};
   std::vector<NamedSplit> found;
   std::string word;
   for (const char letter : Lowercase(name) + '.') {
     if (letter >= 'a' && letter <= 'z') {
       word += letter;
-    } else if (const auto split = splits.find(std::exchange(word, "")); split != splits.end()) {
-      found.push_back(split->second);
+    } else {
+      found.push_back(SplitOfWord(std::exchange(word, "")));
     }
   }
+  std::erase(found, NamedSplit::kNone);
   return found;
 }
 
@@ -93,6 +89,15 @@ bool IsRegularFile(const fs::path& path) {
 }
 
 std::string LowerCaseName(const fs::path& path) { return Lowercase(path.filename()); }
+
+NamedSplit SplitOfWord(std::string_view word) {
+  using enum NamedSplit;
+  if (word == "train" || word == "training") return kTrain;
+  if (word == "test" || word == "testing") return kTest;
+  if (word == "val" || word == "valid" || word == "validation" || word == "eval")
+    return kValidation;
+  return word == "dev" ? kDev : kNone;
+}
 
 NamedSplit SplitInName(const fs::path& path) {
   using enum NamedSplit;

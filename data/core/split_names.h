@@ -23,8 +23,10 @@ std::string LowerCaseName(const std::filesystem::path& path);
 
 enum class NamedSplit { kNone, kTrain, kTest, kValidation, kDev };
 
-// By a word in the name, as in "cifar10_train_lmdb" or "birdsTest.csv", or by LIBSVM's ending ".t".
-// A name with both "train" and "test" is of neither.
+// Returns the split that a lower-case word such as "train" or "val" names.
+NamedSplit SplitOfWord(std::string_view word);
+// Finds the split by a word in the name, as in "cifar10_train_lmdb" or "birdsTest.csv", or by
+// LIBSVM's ending ".t". A name with both "train" and "test" is of neither.
 NamedSplit SplitInName(const std::filesystem::path& path);
 // The same by the rules of version 1: the first such word, of which "dev" is none.
 NamedSplit SplitInVersion1(const std::filesystem::path& path);

@@ -19,9 +19,7 @@ namespace {
 constexpr size_t kPackedPieceBytes = 1 << 17;
 
 std::string StoredBytes(const InputFile& file, uint64_t offset, size_t most) {
-  std::string bytes(std::min<uint64_t>(most, file.size() - offset), '\0');
-  file.ReadAt(offset, std::as_writable_bytes(std::span(bytes)));
-  return bytes;
+  return file.BytesAt(offset, std::min<uint64_t>(most, file.size() - offset));
 }
 
 bool HasGzipMagic(std::string_view start) { return start.starts_with("\x1f\x8b"); }
@@ -212,10 +210,6 @@ std::string UnpackedFile::ReadUpTo(size_t count) {
     bytes.resize(held + Read(std::as_writable_bytes(std::span(bytes).subspan(held))));
   }
   return bytes;
-}
-
-Error UnpackedFile::Damaged(std::string_view problem) const {
-  return InputError("{} {}; download or copy it again", name(), problem);
 }
 
 size_t UnpackedFile::ReadStored(std::span<std::byte> bytes) {

@@ -31,8 +31,7 @@ class UnpackedFile {
   // The next `count` bytes, or as many as there are. Memory grows only as they arrive.
   std::string ReadUpTo(size_t count);
 
-  // The error for this file when it `problem`, as in "is cut short".
-  Error Damaged(std::string_view problem) const;
+  Error Damaged(std::string_view problem) const { return file_.Damaged(problem); }
 
  private:
   class Unpacker;

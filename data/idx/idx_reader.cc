@@ -45,13 +45,6 @@ constexpr IdxType kIdxTypes[] = {{kIdxUnsignedByte, 1, FromBigEndian<uint8_t>},
                                  {0x0d, 4, FromBigEndian<float>},
                                  {0x0e, 8, FromBigEndian<double>}};
 
-// The first four bytes, or as many as there are.
-std::string ReadIdxMagic(UnpackedFile& file) {
-  std::string magic(4, '\0');
-  magic.resize(file.Read(std::as_writable_bytes(std::span(magic))));
-  return magic;
-}
-
 // Null if `magic` is not IDX's.
 const IdxType* IdxTypeOf(std::string_view magic) {
   if (magic.size() < 4 || magic[0] != 0 || magic[1] != 0 || magic[3] == 0) return nullptr;
@@ -71,7 +64,7 @@ std::string_view WhyNotIdx(std::string_view magic) {
 class IdxFile {
  public:
   explicit IdxFile(const std::filesystem::path& path) : file_(path) {
-    const std::string magic = ReadIdxMagic(file_);
+    const std::string magic = file_.ReadUpTo(4);
     type_ = IdxTypeOf(magic);
     if (type_ == nullptr) throw file_.Damaged(WhyNotIdx(magic));
     const int dimensions = static_cast<unsigned char>(magic[3]);
@@ -109,8 +102,7 @@ class IdxFile {
   }
 
   void ExpectEnd() {
-    std::array<std::byte, 1> extra{};
-    if (file_.Read(extra) > 0) {
+    if (!file_.ReadUpTo(1).empty()) {
       throw file_.Damaged(
           fmt::format("has extra bytes after the {} values in its header", SizesText()));
     }
@@ -229,8 +221,7 @@ std::shared_ptr<const Dataset> ReadIdx(const std::filesystem::path& images,
     images_file.ExpectEnd();
     return dataset;
   } catch (const std::bad_alloc&) {
-    throw JobError("{} does not fit in memory; use fewer workers on this host or a smaller set",
-                   images_file.name());
+    throw TooLargeForMemory(images_file.name());
   }
 }
 
@@ -243,8 +234,7 @@ std::shared_ptr<const Dataset> ReadIdxWithoutLabels(const std::filesystem::path&
 }
 
 bool StartsLikeIdx(const std::filesystem::path& path) {
-  UnpackedFile file(path);
-  return IdxTypeOf(ReadIdxMagic(file)) != nullptr;
+  return IdxTypeOf(UnpackedFile(path).ReadUpTo(4)) != nullptr;
 }
 
 }  // namespace gradwire

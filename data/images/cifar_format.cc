@@ -15,7 +15,7 @@
 #include "data/core/memory_dataset.h"
 #include "data/core/split_names.h"
 #include "data/core/unpacked_file.h"
-#include "data/images/image_set.h"
+#include "data/images/stored_image.h"
 
 namespace gradwire {
 namespace {
@@ -126,8 +126,7 @@ class CifarReader {
       return LoadIntoMemory<uint8_t>(kCifarShape, labels_,
                                      [this](std::span<uint8_t> pixels) { ReadPixels(pixels); });
     } catch (const std::bad_alloc&) {
-      throw JobError("'{}' does not fit in memory; use fewer workers on this host or a smaller set",
-                     files_.front().string());
+      throw TooLargeForMemory(fmt::format("'{}'", files_.front().string()));
     }
   }
 

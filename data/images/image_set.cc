@@ -13,7 +13,6 @@
 
 #include "common/base/text.h"
 #include "data/core/data_limits.h"
-#include "data/core/fingerprint.h"
 #include "data/core/fit_images.h"
 #include "data/core/memory_dataset.h"
 #include "data/images/scratch_file.h"
@@ -74,12 +73,7 @@ bool CanBecome(StoredImage::Kind kind, ImageShape from, ImageShape to) {
 
 class ImageSetBuilder::Images : public Dataset {
  public:
-  int64_t size() const override { return std::ssize(entries_); }
-  ImageShape shape() const override { return shape_; }
-  int classes() const override { return classes_; }
   int32_t LabelOf(int64_t index) const override { return labels_[index]; }
-  uint64_t fingerprint() const override { return checksum_; }
-  bool streams() const override { return true; }
 
   int32_t Read(int64_t index, std::span<float> values) const override {
     CHECK(index >= 0 && index < size() && values.size() == shape_.size());
@@ -121,14 +115,12 @@ class ImageSetBuilder::Images : public Dataset {
   ScratchFile kept_;
   std::deque<Entry> entries_;
   std::vector<int32_t> labels_;
-  ImageShape shape_;
-  int classes_ = 0;
-  uint64_t checksum_ = 0;  // of the bytes as stored, as two hosts' JPEG libraries may round apart
 };
 
 ImageSetBuilder::ImageSetBuilder(ImageOrigin origin, Reading& reading, uint64_t bytes_kept)
     : reading_(reading), bytes_kept_(bytes_kept), images_(std::make_unique<Images>()) {
   images_->origin_ = std::move(origin);
+  images_->streams_ = true;
   if (reading.FollowsVersion1()) images_->decoding_ = Decoding::kVersion1;
 }
 
@@ -155,8 +147,9 @@ void ImageSetBuilder::Add(uint64_t position, StoredImage image) {
     throw BadExample(fmt::format("is {}, which cannot be made {} like the {}", ShapeText(shape),
                                  ShapeText(others), reading_.settled ? "training data" : "first"));
   }
+  // The stored bytes are hashed, because two hosts' JPEG libraries may round differently.
   uint64_t checksum = Fingerprint(
-      shape, {set.checksum_, image.kind, XXH3_64bits(image.bytes.data(), image.bytes.size())});
+      shape, {set.fingerprint_, image.kind, XXH3_64bits(image.bytes.data(), image.bytes.size())});
   // Of such bytes, version 1 makes other pixels.
   if (header.wide || header.has_alpha || header.orientation != 1) checksum = Scramble(checksum);
 
@@ -180,7 +173,7 @@ void ImageSetBuilder::Add(uint64_t position, StoredImage image) {
   set.entries_.push_back({position, kept_at.value_or(0),
                           static_cast<uint32_t>(kept_at ? image.bytes.size() : 0), shape,
                           image.kind});
-  set.checksum_ = checksum;
+  set.fingerprint_ = checksum;
 }
 
 ImageShape ImageSetBuilder::ChooseShape() const {
@@ -209,6 +202,7 @@ ImageShape ImageSetBuilder::ChooseShape() const {
 std::shared_ptr<const Dataset> ImageSetBuilder::Finish(std::vector<int32_t> labels) && {
   Images& set = *images_;
   CHECK(!labels.empty() && labels.size() == set.entries_.size());
+  set.size_ = std::ssize(labels);
   if (blank_ == set.size() && !reading_.settled) {
     throw InputError(
         "{} and all the others are white on a transparent ground, so over white they are blank; "
@@ -231,8 +225,8 @@ std::shared_ptr<const Dataset> ImageSetBuilder::Finish(std::vector<int32_t> labe
   reading_.Settle(shape);
   set.shape_ = shape;
   set.classes_ = std::max(std::ranges::max(labels) + 1, reading_.schema.class_names_size());
-  set.checksum_ = Fingerprint(
-      shape, {set.checksum_, XXH3_64bits(labels.data(), std::span(labels).size_bytes())});
+  set.fingerprint_ = Fingerprint(
+      shape, {set.fingerprint_, XXH3_64bits(labels.data(), std::span(labels).size_bytes())});
   set.labels_ = std::move(labels);
   return std::move(images_);
 }

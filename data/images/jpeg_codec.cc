@@ -7,7 +7,6 @@
 #include <jerror.h>
 #include <jpeglib.h>
 
-#include "data/images/exif.h"
 #include "data/images/stored_image.h"
 
 namespace gradwire {

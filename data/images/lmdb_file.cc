@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "data/core/data_limits.h"
+#include "data/core/reading.h"
 #include "data/core/unpacked_file.h"
-#include "data/images/stored_image.h"
 
 namespace gradwire {
 namespace {
@@ -92,15 +92,15 @@ LmdbFile::LmdbFile(const std::filesystem::path& path)
     page_bytes_ = header.free_pages.page_bytes;
     if (header.magic != kLmdbMagic || header.version != 1 || !std::has_single_bit(page_bytes_) ||
         page_bytes_ < 256 || page_bytes_ > 1 << 16) {
-      throw Damaged("is not an LMDB database of a 64-bit host");
+      throw file_.Damaged("is not an LMDB database of a 64-bit host");
     }
     const auto second = LmdbStructIn<LmdbHeader>(Bytes(page_bytes_, sizeof(LmdbHeader)));
-    if (second.magic != kLmdbMagic) throw Damaged("is damaged in page 1");
+    if (second.magic != kLmdbMagic) throw file_.Damaged("is damaged in page 1");
     if (second.transaction > header.transaction) header = second;
     root_ = header.main.root;
     records_ = header.main.records;
   } catch (const BadExample& bad) {
-    throw Damaged(bad.what());
+    throw file_.Damaged(bad.what());
   }
 }
 
@@ -112,13 +112,13 @@ void LmdbFile::ForEachRecord(const std::function<void(uint64_t)>& visit) const {
   Walk walk{visit, std::vector<bool>(size_ / page_bytes_)};
   if (records_ > 0) VisitPage(root_, 0, walk);
   if (walk.records != records_) {
-    throw Damaged(fmt::format("has {} of its {} records", walk.records, records_));
+    throw file_.Damaged(fmt::format("has {} of its {} records", walk.records, records_));
   }
 }
 
 void LmdbFile::VisitPage(uint64_t page, int depth, Walk& walk) const {
-  if (page >= walk.seen.size()) throw Damaged(fmt::format("is cut short of page {}", page));
-  const auto damaged = [&] { return Damaged(fmt::format("is damaged in page {}", page)); };
+  if (page >= walk.seen.size()) throw file_.Damaged(fmt::format("is cut short of page {}", page));
+  const auto damaged = [&] { return file_.Damaged(fmt::format("is damaged in page {}", page)); };
   const std::string bytes = Bytes(page * page_bytes_, page_bytes_);
   const std::string_view view = bytes;
   const auto head = LmdbStructIn<LmdbPage>(view);
@@ -165,14 +165,7 @@ std::string LmdbFile::ValueAt(uint64_t position) const {
 
 std::string LmdbFile::Bytes(uint64_t offset, uint64_t count) const {
   if (offset + count > size_) throw BadExample("is cut short");
-  if (unpacked_) return unpacked_->Read(offset, count);
-  std::string bytes(count, '\0');
-  file_.ReadAt(offset, std::as_writable_bytes(std::span(bytes)));
-  return bytes;
-}
-
-Error LmdbFile::Damaged(std::string_view problem) const {
-  return InputError("{} {}; download or copy it again", name(), problem);
+  return unpacked_ ? unpacked_->Read(offset, count) : file_.BytesAt(offset, count);
 }
 
 }  // namespace gradwire

@@ -38,7 +38,6 @@ class LmdbFile {
 
   void VisitPage(uint64_t page, int depth, Walk& walk) const;
   std::string Bytes(uint64_t offset, uint64_t count) const;
-  Error Damaged(std::string_view problem) const;
 
   InputFile file_;
   std::optional<ScratchFile> unpacked_;

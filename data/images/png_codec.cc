@@ -10,7 +10,6 @@
 #include <png.h>
 
 #include "common/base/text.h"
-#include "data/images/exif.h"
 #include "data/images/stored_image.h"
 
 namespace gradwire {

@@ -5,8 +5,8 @@
 #include "common/files/input_file.h"
 #include "common/files/tfrecord.h"
 #include "data/core/data_limits.h"
+#include "data/core/reading.h"
 #include "data/core/unpacked_file.h"
-#include "data/images/image_set.h"
 
 namespace gradwire {
 namespace {
@@ -88,10 +88,8 @@ void ScanRecords(const std::filesystem::path& path,
 
 std::string RecordAt(const std::filesystem::path& path, uint64_t offset) {
   const InputFile file(path, "data file");
-  std::string bytes(kRecordHeaderBytes, '\0');
-  file.ReadAt(offset, std::as_writable_bytes(std::span(bytes)));
-  bytes.resize(BodyLength(bytes));
-  file.ReadAt(offset + kRecordHeaderBytes, std::as_writable_bytes(std::span(bytes)));
+  std::string bytes = file.BytesAt(offset + kRecordHeaderBytes,
+                                   BodyLength(file.BytesAt(offset, kRecordHeaderBytes)));
   bytes.resize(RecordInBody(bytes).size());
   return bytes;
 }

@@ -54,10 +54,14 @@ StoredImage Decoded(StoredImage image, Decoding decoding = Decoding::kAsShown);
 // `shape`.
 std::string Interleaved(std::string_view planes, ImageShape shape, size_t value_bytes);
 
-// The codecs, which leave the turning to Decoded(). With a null `pixels`, only the header is read.
+// The codecs return pixels as they are stored, and Decoded() turns them upright. With a null
+// `pixels`, only the header is read.
 ImageHeader DecodeJpeg(std::string_view bytes, Decoding decoding, std::string* pixels);
 ImageHeader DecodePng(std::string_view bytes, Decoding decoding, std::string* pixels);
-// They call this before they allocate.
+// The codecs call this before they allocate. It throws a BadExample for too large an image.
 void CheckPixelCount(uint64_t height, uint64_t width);
+// Returns the orientation, from 1 to 8, in the EXIF data `tiff`, which starts at its byte order
+// mark. Missing or damaged data gives 1, which is upright.
+int ExifOrientation(std::string_view tiff);
 
 }  // namespace gradwire

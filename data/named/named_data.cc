@@ -9,18 +9,16 @@
 #include "common/base/console.h"
 #include "common/base/error.h"
 #include "common/files/cache_folder.h"
+#include "common/files/input_file.h"
+#include "common/files/sha256.h"
 #include "common/files/whole_file.h"
-#include "data/idx/idx_names.h"
+#include "data/core/split_names.h"
+#include "data/idx/idx_format.h"
 
 namespace gradwire {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string EnvironmentValue(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 // In the order of PublishedSet::files.
 std::array<fs::path, 4> PathsOf(const IdxSet& copy) {
@@ -28,8 +26,14 @@ std::array<fs::path, 4> PathsOf(const IdxSet& copy) {
 }
 
 std::vector<IdxSet> CopiesIn(const fs::path& folder) {
-  std::error_code ignored;
-  return fs::is_directory(folder, ignored) ? FindIdxSets(folder) : std::vector<IdxSet>();
+  return IsFolder(folder) ? FindIdxSets(folder) : std::vector<IdxSet>();
+}
+
+std::optional<IdxSet> CompleteCopyIn(const fs::path& folder) {
+  for (const IdxSet& copy : CopiesIn(folder)) {
+    if (std::ranges::none_of(PathsOf(copy), &fs::path::empty)) return copy;
+  }
+  return std::nullopt;
 }
 
 // Labels are small, so this tells whose copy it is without unpacking the images.
@@ -56,45 +60,27 @@ DataSplits ReadCopy(const IdxSet& copy, const fs::path& folder) {
   return splits;
 }
 
-bool HasFingerprintsOf(const DataSplits& splits, const PublishedSet& set) {
-  return splits.train->fingerprint() == set.train_fingerprint && splits.test &&
-         splits.test->fingerprint() == set.test_fingerprint;
-}
-
-std::array<Likeness, 4> CompareCopy(const IdxSet& copy, const PublishedSet& set) {
+// A folder that is named after the set must hold exactly that. The user's own folder `may_differ`
+// on purpose, by holding a subset or other data. Even there, a file of the right size and wrong
+// content beside a genuine one is damage or a mix-up.
+DataSplits ReadCheckedCopy(const IdxSet& copy, const PublishedSet& set, const fs::path& folder,
+                           bool may_differ) {
+  DataSplits splits = ReadCopy(copy, folder);
+  if (splits.train->fingerprint() == set.train_fingerprint && splits.test &&
+      splits.test->fingerprint() == set.test_fingerprint)
+    return splits;
   std::array<Likeness, 4> likeness{};
   std::ranges::transform(PathsOf(copy), set.files, likeness.begin(), CompareToPublished);
-  return likeness;
-}
-
-Error WrongChecksum(const fs::path& file, const PublishedSet& set, const fs::path& folder) {
-  return InputError(
-      "data file '{}' does not have the checksum of {}'s; replace it, or give --data '{}' to train "
-      "on it as it is",
-      file.string(), set.name, folder.string());
-}
-
-// For folders that are named after the set, and so must hold nothing else.
-DataSplits ReadExactCopy(const IdxSet& copy, const PublishedSet& set, const fs::path& folder) {
-  DataSplits splits = ReadCopy(copy, folder);
-  if (HasFingerprintsOf(splits, set)) return splits;
-  const std::array<Likeness, 4> likeness = CompareCopy(copy, set);
-  for (size_t i = 0; i < likeness.size(); ++i) {
-    if (likeness[i] != Likeness::kSame) throw WrongChecksum(PathsOf(copy)[i], set, folder);
-  }
-  return splits;
-}
-
-// The user's folder may differ from the set on purpose, by holding a subset or other data. But a
-// file of the right size and wrong content beside a genuine one is damage or a mix-up.
-DataSplits ReadLocalCopy(const IdxSet& copy, const PublishedSet& set, const fs::path& folder) {
-  DataSplits splits = ReadCopy(copy, folder);
-  if (HasFingerprintsOf(splits, set)) return splits;
-  const std::array<Likeness, 4> likeness = CompareCopy(copy, set);
   const auto genuine = std::ranges::count(likeness, Likeness::kSame);
   if (genuine == std::ssize(likeness)) return splits;
-  for (size_t i = 0; i < likeness.size() && genuine > 0; ++i) {
-    if (likeness[i] == Likeness::kAltered) throw WrongChecksum(PathsOf(copy)[i], set, folder);
+  for (size_t i = 0; i < likeness.size(); ++i) {
+    if (may_differ ? genuine > 0 && likeness[i] == Likeness::kAltered
+                   : likeness[i] != Likeness::kSame) {
+      throw InputError(
+          "data file '{}' does not have the checksum of {}'s; replace it, or give --data '{}' to "
+          "train on it as it is",
+          PathsOf(copy)[i].string(), set.name, folder.string());
+    }
   }
   Say(fmt::format("Using the data in '{}', although it is not the published {} set",
                   folder.string(), set.name));
@@ -116,62 +102,70 @@ std::optional<IdxSet> ChooseLocalCopy(const PublishedSet& wanted,
   return std::nullopt;
 }
 
-// Takes the first of the published file's URLs that delivers it intact.
-void DownloadPublishedFile(const PublishedSet& set, const PublishedFile& file,
-                           const DataPlaces& places, const fs::path& folder) {
-  const std::vector<std::string> bases =
-      places.mirror.empty() ? set.base_urls : std::vector{places.mirror + "/" + set.name};
-  std::string failures;
-  for (const std::string& base : bases) {
-    const std::string url = base + "/" + file.name;
-    Say(fmt::format("Downloading {} into '{}'", url, folder.string()));
-    try {
-      WriteFileAtomically(folder / file.name, {Download(url, places.download_limits)},
-                          [&](const fs::path& arrived) {
-                            if (CompareToPublished(arrived, file) != Likeness::kSame) {
-                              throw JobError("what arrived has the wrong checksum");
-                            }
-                          });
-      return;
-    } catch (const Error& error) {
-      failures += fmt::format("{}{} ({})", failures.empty() ? "" : " or ", url, error.what());
-    }
-  }
-  throw JobError(
-      "cannot download {}; put {}'s four files in '{}' by hand, or set GRADWIRE_DATA_MIRROR",
-      failures, set.name, folder.string());
-}
-
-DataSplits OpenCachedCopy(const PublishedSet& set, const DataPlaces& places) {
+fs::path MakeDownloadFolder(const std::string& set_name, const DataPlaces& places) {
   if (places.cache.empty()) {
     throw InputError("there is no folder to download {} into; set GRADWIRE_CACHE or HOME",
-                     set.name);
+                     set_name);
   }
-  const fs::path folder = places.cache / set.name;
+  fs::path folder = places.cache / set_name;
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) {
     throw JobError("cannot create '{}' to download {}: {}; set GRADWIRE_CACHE to a writable folder",
-                   folder.string(), set.name, ErrnoText(error.value()));
+                   folder.string(), set_name, ErrnoText(error.value()));
   }
+  return folder;
+}
+
+// Downloads `path`, which lies in a folder named after its set, from the first place that delivers
+// it intact. If none does, the error tells the user to fetch `what` by hand.
+void DownloadFile(const fs::path& path, std::vector<std::string> base_urls,
+                  const DataPlaces& places, const std::function<bool(const fs::path&)>& is_intact,
+                  const std::string& what) {
+  const fs::path folder = path.parent_path();
+  if (!places.mirror.empty()) base_urls = {places.mirror + "/" + folder.filename().string()};
+  const auto check = [&](const fs::path& arrived) {
+    if (!is_intact(arrived)) throw JobError("what arrived has the wrong checksum");
+  };
+  std::string failures;
+  for (const std::string& base : base_urls) {
+    const std::string url = base + "/" + path.filename().string();
+    Say(fmt::format("Downloading {} into '{}'", url, folder.string()));
+    try {
+      return WriteFileAtomically(path, {Download(url, places.download_limits)}, check);
+    } catch (const Error& error) {
+      failures += fmt::format("{}{} ({})", failures.empty() ? "" : " or ", url, error.what());
+    }
+  }
+  throw JobError("cannot download {}; put {} in '{}' by hand, or set GRADWIRE_DATA_MIRROR",
+                 failures, what, folder.string());
+}
+
+DataSplits OpenCachedCopy(const PublishedSet& set, const DataPlaces& places) {
+  const fs::path folder = MakeDownloadFolder(set.name, places);
   const std::vector<IdxSet> copies = CopiesIn(folder);
   std::array<fs::path, 4> paths = PathsOf(copies.empty() ? IdxSet() : copies.front());
   for (size_t i = 0; i < paths.size(); ++i) {
     if (!paths[i].empty()) continue;
     paths[i] = folder / set.files[i].name;
-    // Another process may have fetched it in the meantime.
-    if (!fs::exists(paths[i], error)) DownloadPublishedFile(set, set.files[i], places, folder);
+    if (IsRegularFile(paths[i])) continue;  // another process has fetched it in the meantime
+    const auto is_intact = [&](const fs::path& file) {
+      return CompareToPublished(file, set.files[i]) == Likeness::kSame;
+    };
+    DownloadFile(paths[i], set.base_urls, places, is_intact, set.name + "'s four files");
   }
-  return ReadExactCopy({{paths[0], paths[1]}, {paths[2], paths[3]}}, set, folder);
+  return ReadCheckedCopy({{paths[0], paths[1]}, {paths[2], paths[3]}}, set, folder,
+                         /*may_differ=*/false);
 }
 
 }  // namespace
 
 DataPlaces DataPlaces::FromEnvironment() {
+  const char* mirror = std::getenv("GRADWIRE_DATA_MIRROR");
   DataPlaces places{.local = "./MNIST_data",
                     .system = "/usr/share/datasets",
                     .cache = DataCacheFolder(),
-                    .mirror = EnvironmentValue("GRADWIRE_DATA_MIRROR")};
+                    .mirror = mirror != nullptr ? mirror : ""};
   if (places.mirror.size() > 1 && places.mirror.ends_with('/')) places.mirror.pop_back();
   return places;
 }
@@ -180,10 +174,7 @@ fs::path FindNamedData(const PublishedSet& wanted, std::span<const PublishedSet>
                        const DataPlaces& places) {
   if (ChooseLocalCopy(wanted, known, places.local)) return places.local;
   for (const fs::path& place : {places.system, places.cache}) {
-    if (place.empty()) continue;
-    for (const IdxSet& copy : CopiesIn(place / wanted.name)) {
-      if (std::ranges::none_of(PathsOf(copy), &fs::path::empty)) return place / wanted.name;
-    }
+    if (!place.empty() && CompleteCopyIn(place / wanted.name)) return place / wanted.name;
   }
   return {};
 }
@@ -191,15 +182,43 @@ fs::path FindNamedData(const PublishedSet& wanted, std::span<const PublishedSet>
 DataSplits OpenNamedData(const PublishedSet& wanted, std::span<const PublishedSet> known,
                          const DataPlaces& places) {
   if (const std::optional<IdxSet> copy = ChooseLocalCopy(wanted, known, places.local)) {
-    return ReadLocalCopy(*copy, wanted, places.local);
+    return ReadCheckedCopy(*copy, wanted, places.local, /*may_differ=*/true);
   }
   const fs::path system = places.system / wanted.name;
-  for (const IdxSet& copy : CopiesIn(system)) {
-    if (std::ranges::none_of(PathsOf(copy), &fs::path::empty)) {
-      return ReadExactCopy(copy, wanted, system);
-    }
-  }
+  if (const std::optional<IdxSet> copy = CompleteCopyIn(system))
+    return ReadCheckedCopy(*copy, wanted, system, /*may_differ=*/false);
   return OpenCachedCopy(wanted, places);
+}
+
+fs::path FindArchive(const PublishedArchive& set, const DataPlaces& places) {
+  for (const fs::path& place : {places.system, places.cache}) {
+    fs::path copy = place / set.name / set.file.name;
+    if (!place.empty() && IsRegularFile(copy)) return copy;
+  }
+  return {};
+}
+
+fs::path FetchArchive(const PublishedArchive& set, const DataPlaces& places) {
+  const auto is_intact = [&](const fs::path& path) {
+    const InputFile file(path, "data file");
+    if (file.size() != set.file.bytes) return false;
+    const std::string bytes = file.BytesAt(0, file.size());
+    return Sha256(std::as_bytes(std::span(bytes))) == set.file.sha256;
+  };
+  fs::path copy = FindArchive(set, places);
+  if (copy.empty()) {
+    copy = MakeDownloadFolder(set.name, places) / set.file.name;
+    DataPlaces sized = places;
+    sized.download_limits.max_bytes = set.file.bytes;
+    DownloadFile(copy, {set.base_url}, sized, is_intact, set.file.name);
+  } else if (!is_intact(copy)) {
+    throw InputError(
+        "data file '{}' does not have the checksum of {}'s; remove it, or give its path to train "
+        "on "
+        "it as it is",
+        copy.string(), set.name);
+  }
+  return copy;
 }
 
 }  // namespace gradwire

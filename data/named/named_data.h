@@ -32,4 +32,11 @@ DataSplits OpenNamedData(const PublishedSet& wanted, std::span<const PublishedSe
 std::filesystem::path FindNamedData(const PublishedSet& wanted, std::span<const PublishedSet> known,
                                     const DataPlaces& places);
 
+// Returns the archive's copy in the system's folder or the cache, unchecked, or an empty path.
+std::filesystem::path FindArchive(const PublishedArchive& set, const DataPlaces& places);
+
+// Returns an intact copy of the archive, after downloading it into the cache if there is none.
+// Throws an Error for a damaged copy or a failed download.
+std::filesystem::path FetchArchive(const PublishedArchive& set, const DataPlaces& places);
+
 }  // namespace gradwire

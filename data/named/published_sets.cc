@@ -41,6 +41,16 @@ std::span<const PublishedSet> PublishedSets() {
   return sets;
 }
 
+std::span<const PublishedArchive> PublishedArchives() {
+  static const PublishedArchive sets[] = {
+      {.name = "cifar10",
+       .base_url = "https://www.cs.toronto.edu/~kriz",
+       .file = {"cifar-10-binary.tar.gz", 170'052'171,
+                "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"}},
+  };
+  return sets;
+}
+
 Likeness CompareToPublished(const std::filesystem::path& path, const PublishedFile& published) {
   try {
     UnpackedFile file(path);

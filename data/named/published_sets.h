@@ -30,7 +30,15 @@ struct PublishedSet {
   bool names_local_folder = false;
 };
 
+// A set that is published as one archive.
+struct PublishedArchive {
+  std::string name;
+  std::string base_url;
+  PublishedFile file;  // here the size and checksum are those of the packed archive
+};
+
 std::span<const PublishedSet> PublishedSets();
+std::span<const PublishedArchive> PublishedArchives();
 
 enum class Likeness {
   kSame,

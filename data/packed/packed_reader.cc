@@ -1,6 +1,5 @@
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -16,15 +15,14 @@
 #include <glog/logging.h>
 #include <google/protobuf/util/message_differencer.h>
 
-#include "common/base/file_descriptor.h"
 #include "common/base/program.h"
 #include "common/base/random.h"
 #include "common/base/stop.h"
 #include "common/base/text.h"
-#include "common/base/vectorized.h"
 #include "common/files/input_file.h"
 #include "data/core/data_limits.h"
 #include "data/core/data_source.h"
+#include "data/core/memory_dataset.h"
 #include "data/packed/packed_file.h"
 #include "data/packed/packed_layout.h"
 
@@ -62,15 +60,13 @@ bool PackedManifestIsSound(const PackedManifest& manifest) {
 // One version of a file, whatever takes its name later.
 class PackedFile {
  public:
-  explicit PackedFile(const std::filesystem::path& path)
-      : name_(InputFile(path, "packed data file").name()) {
-    const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    struct stat status {};
-    const bool opened = file.is_open() && fstat(file.get(), &status) == 0;
-    const auto size = static_cast<size_t>(status.st_size);
-    if (opened && size < sizeof(PackedHeader))
+  explicit PackedFile(const std::filesystem::path& path) {
+    const InputFile file(path, "packed data file");
+    name_ = file.name();
+    const size_t size = file.size();
+    if (size < sizeof(PackedHeader))
       throw InputError("{} is cut short within its header; {}", name_, kPackedFix);
-    void* start = opened ? mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0) : MAP_FAILED;
+    void* start = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.descriptor(), 0);
     if (start == MAP_FAILED) {
       throw InputError("cannot map {}: {}; copy it to a local disk", name_, ErrnoText(errno));
     }
@@ -129,11 +125,6 @@ class PackedFile {
   std::string_view bytes_;
   PackedManifest manifest_;
 };
-
-GRADWIRE_VECTORIZED void UnpackPixels(const uint8_t* __restrict pixels, size_t count,
-                                      float* __restrict values) {
-  for (size_t i = 0; i < count; ++i) values[i] = static_cast<float>(pixels[i]) / 255;
-}
 
 // What each label of a split is under the `settled` schema.
 std::vector<int32_t> PackedLabelsIn(const DataSchema& settled, const PackedFile& file, int split) {
@@ -221,26 +212,21 @@ class PackedDataset : public Dataset {
         split_name_(split == 0                                    ? "training"
                     : file_.manifest().splits(split).validation() ? "validation"
                                                                   : "test"),
-        records_(file_.RecordsOf(split)),
-        shape_(PackedShape(file_.manifest())),
-        floats_(file_.manifest().splits(split).floats()),
-        record_bytes_(PackedRecordBytes(shape_, floats_)),
-        streams_(records_.size() > checked_at_once),
-        labels_(reading.needs_labels
-                    ? PackedLabelsIn(reading.schema, file_, split)
-                    : std::vector<int32_t>(file_.manifest().splits(split).classes())),
-        classes_(std::ranges::max(labels_) + 1),
-        fingerprint_(file_.manifest().splits(split).fingerprint()) {
+        records_(file_.RecordsOf(split)) {
+    const PackedManifest::Split& described = file_.manifest().splits(split);
+    shape_ = PackedShape(file_.manifest());
+    floats_ = described.floats();
+    record_bytes_ = PackedRecordBytes(shape_, floats_);
+    size_ = stored();
+    streams_ = records_.size() > checked_at_once;
+    labels_ = reading.needs_labels ? PackedLabelsIn(reading.schema, file_, split)
+                                   : std::vector<int32_t>(described.classes());
+    classes_ = std::ranges::max(labels_) + 1;
+    fingerprint_ = described.fingerprint();
     for (const int32_t label : labels_) fingerprint_ = RandomBits(fingerprint_, label);
     if (!streams_ || reading.skip_bad) CheckAll(reading);
     if (streams_) file_.Advise(records_, MADV_RANDOM);
   }
-
-  int64_t size() const override { return stored() - std::ssize(good_before_bad_); }
-  ImageShape shape() const override { return shape_; }
-  int classes() const override { return classes_; }
-  uint64_t fingerprint() const override { return fingerprint_; }
-  bool streams() const override { return streams_; }
 
   int32_t Read(int64_t index, std::span<float> values) const override {
     CHECK(index >= 0 && index < size() && values.size() == shape_.size());
@@ -254,7 +240,7 @@ class PackedDataset : public Dataset {
     if (floats_) {
       std::memcpy(values.data(), stored, values.size_bytes());
     } else {
-      UnpackPixels(reinterpret_cast<const uint8_t*>(stored), values.size(), values.data());
+      PixelsToFloats({reinterpret_cast<const uint8_t*>(stored), values.size()}, values.data());
     }
     return LabelOf(index);
   }
@@ -307,6 +293,7 @@ class PackedDataset : public Dataset {
       reading.OnBad(Damaged(place));
       good_before_bad_.push_back(place - std::ssize(good_before_bad_));
       fingerprint_ = RandomBits(fingerprint_, place);
+      --size_;
     }
     if (size() == 0)
       throw InputError("{} has no intact {} example; {}", file_.name(), split_name_, kPackedFix);
@@ -315,14 +302,10 @@ class PackedDataset : public Dataset {
   const PackedFile file_;
   const char* const split_name_;
   const std::string_view records_;
-  const ImageShape shape_;
-  const bool floats_;
-  const size_t record_bytes_;
-  const bool streams_;
-  const std::vector<int32_t> labels_;  // by the label that is stored
-  const int classes_;
-  uint64_t fingerprint_;
-  std::vector<int64_t> good_before_bad_;  // for each record that is skipped
+  bool floats_;
+  size_t record_bytes_;
+  std::vector<int32_t> labels_;           // indexed by the label that is stored
+  std::vector<int64_t> good_before_bad_;  // for each skipped record, the intact ones before it
 };
 
 }  // namespace

@@ -12,7 +12,6 @@
 #include "common/base/file_descriptor.h"
 #include "common/base/vectorized.h"
 #include "common/files/whole_file.h"
-#include "data/core/fingerprint.h"
 #include "data/core/read_examples.h"
 #include "data/packed/packed_file.h"
 #include "data/packed/packed_layout.h"
@@ -112,14 +111,8 @@ class PackedWriter {
   }
 
   void WriteAt(uint64_t offset, std::string_view bytes) const {
-    while (!bytes.empty()) {
-      const ssize_t count =
-          pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
-      if (count < 0 && errno == EINTR) continue;
-      Require(count >= 0);
-      bytes.remove_prefix(count);
-      offset += count;
-    }
+    Require(lseek(file_.get(), static_cast<off_t>(offset), SEEK_SET) >= 0 &&
+            WriteAll(file_.get(), bytes));
   }
 
   void Require(bool done) const {

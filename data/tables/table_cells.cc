@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <utf8proc.h>
 
 #include "common/base/text.h"
 
@@ -52,26 +53,6 @@ std::optional<double> LocalNumber(std::string_view text, char decimal_mark) {
   if (DropPrefix(text, {&decimal_mark, 1})) plain.append(".").append(TakeDigits(text));
   if (!text.empty() && text[0] != 'e' && text[0] != 'E') return std::nullopt;
   return PlainNumber(plain.append(text));
-}
-
-// The Latin-1 letter for a small ASCII letter and the combining accent U+0300 + `accent`, less
-// U+00C0; or 0.
-int ComposedLetter(char letter, int accent) {
-  // Both describe U+00E0 to U+00FF.
-  constexpr std::string_view kLetters = "aaaaaa ceeeeiiii nooooo  uuuuy y";
-  constexpr int kAccents[] = {0,  1, 2, 3, 8, 10, -1, 39, 0,  1, 2, 8, 0, 1, 2,  8,
-                              -1, 3, 0, 1, 2, 3,  8,  -1, -1, 0, 1, 2, 8, 1, -1, 8};
-  for (int i = 0; i < std::ssize(kLetters); ++i) {
-    if (kLetters[i] == letter && kAccents[i] == accent) return 0x20 + i;
-  }
-  return 0;
-}
-
-// The ASCII character whose full-width form, U+FF01 to U+FF5E, starts `text`; or 0.
-char FromFullWidth(std::string_view text) {
-  if (text.size() < 3 || text[0] != '\xef' || (text[1] & 0xfe) != 0xbc) return 0;
-  const int code = 0x20 + (text[1] & 1) * 0x40 + (text[2] & 0x3f);
-  return static_cast<char>(code > 0x20 && code < 0x7f ? code : 0);
 }
 
 }  // namespace
@@ -156,28 +137,30 @@ std::string CellText(const Cell& cell) {
 }
 
 std::string FoldedText(std::string_view text) {
-  std::string folded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const int byte = static_cast<unsigned char>(text[i]);
-    const int next = i + 1 < text.size() ? static_cast<unsigned char>(text[i + 1]) - 0x80 : -1;
-    if (const char plain = FromFullWidth(text.substr(i)); plain != 0) {
-      folded += FoldedText({&plain, 1});
-      i += 2;
+  if (std::ranges::all_of(text, [](char byte) { return (byte & 0x80) == 0; }))
+    return Lowercase(std::string(text));
+  std::string folded(text.size(), '\0');  // folding never makes text longer
+  const auto* in = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+  auto* out = reinterpret_cast<utf8proc_uint8_t*>(folded.data());
+  size_t size = 0;
+  for (ssize_t at = 0, length = 0; at < std::ssize(text); at += std::max<ssize_t>(length, 1)) {
+    int32_t code = 0;
+    length = utf8proc_iterate(in + at, std::ssize(text) - at, &code);
+    if (length < 0) {
+      out[size++] = in[at];
       continue;
     }
-    int latin = 0;
-    if (byte == 0xc3 && next >= 0 && next < 0x1f && next != 0x17) latin = next + 0x20;
-    if (byte == 0xcc && next >= 0 && !folded.empty()) {
-      latin = ComposedLetter(folded.back(), next);
-      if (latin != 0) folded.pop_back();
+    if (code >= 0xff01 && code <= 0xff5e) code += '!' - 0xff01;  // the full-width forms of ASCII
+    if (code <= 0xff) code = utf8proc_tolower(code);
+    int32_t pair[] = {size > 0 && out[size - 1] < 0x80 ? out[size - 1] : ' ', code};
+    if (code >= 0x300 && utf8proc_normalize_utf32(pair, 2, UTF8PROC_COMPOSE) == 1 &&
+        pair[0] <= 0xff) {
+      code = pair[0];
+      --size;
     }
-    if (latin == 0) {
-      folded += static_cast<char>(byte >= 'A' && byte <= 'Z' ? byte + 0x20 : byte);
-    } else {
-      folded += {'\xc3', static_cast<char>(0x80 + latin)};
-      ++i;
-    }
+    size += utf8proc_encode_char(code, out + size);
   }
+  folded.resize(size);
   return folded;
 }
 

@@ -1,11 +1,11 @@
 #include "data/tables/table_columns.h"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "data/core/split_names.h"
 #include "data/tables/table_cells.h"
 #include "data/tables/vocabulary.h"
 
@@ -47,21 +47,12 @@ std::vector<size_t> GivenColumns(const DataTable& table, std::string_view flag,
 }
 
 std::optional<HoldOut::Use> SplitInCell(const Cell& cell) {
-  using enum HoldOut::Use;
-  static const std::map<std::string, HoldOut::Use> splits = {{"0", kTraining},
-                                                             {"train", kTraining},
-                                                             {"training", kTraining},
-                                                             {"1", kValidation},
-                                                             {"val", kValidation},
-                                                             {"valid", kValidation},
-                                                             {"validation", kValidation},
-                                                             {"dev", kValidation},
-                                                             {"eval", kValidation},
-                                                             {"2", kTest},
-                                                             {"test", kTest},
-                                                             {"testing", kTest}};
-  const auto split = splits.find(Lowercase(CellText(cell)));
-  return split == splits.end() ? std::nullopt : std::optional(split->second);
+  const std::string word = Lowercase(CellText(cell));
+  const NamedSplit split = SplitOfWord(word);
+  if (word == "0" || split == NamedSplit::kTrain) return HoldOut::kTraining;
+  if (word == "2" || split == NamedSplit::kTest) return HoldOut::kTest;
+  if (word == "1" || split != NamedSplit::kNone) return HoldOut::kValidation;
+  return std::nullopt;
 }
 
 bool IsSplitColumn(const DataTable& table, size_t column) {

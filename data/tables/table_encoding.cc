@@ -8,6 +8,7 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "data/core/memory_dataset.h"
 #include "data/tables/table.h"
 #include "data/tables/table_cells.h"
 #include "data/tables/table_columns.h"
@@ -259,8 +260,7 @@ std::shared_ptr<const Dataset> EncodeTable(DataTable& table, Reading& reading) t
   MarkSplits(table, match, rows, reading.hold_out);
   return ExamplesOfRows(table, match.features, rows, std::move(labels), reading);
 } catch (const std::bad_alloc&) {
-  throw JobError("{} does not fit in memory; use fewer workers on this host or a smaller set",
-                 table.origin().name);
+  throw TooLargeForMemory(table.origin().name);
 }
 
 }  // namespace gradwire

@@ -7,7 +7,6 @@
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "data/core/data_limits.h"
-#include "data/core/fingerprint.h"
 #include "data/core/memory_dataset.h"
 #include "data/tables/table_cells.h"
 #include "data/tables/table_labels.h"
@@ -17,23 +16,18 @@ namespace gradwire {
 namespace {
 
 // Holds one value for each column, and spreads the categories only as a row is read.
-class OneHotRows : public Dataset {
+class OneHotRows : public DatasetView {
  public:
-  // A category in `rows` is its index, or -1 for none.
+  // `rows` holds a category as its index, or as -1 if the training data lacks it.
   OneHotRows(std::shared_ptr<const Dataset> rows, const TableSchema& schema, ImageShape shape)
-      : rows_(std::move(rows)), shape_(shape) {
+      : DatasetView(std::move(rows)) {
+    shape_ = shape;
+    fingerprint_ = Fingerprint(shape, {fingerprint_});
     for (const auto& column : schema.columns()) categories_.push_back(column.categories_size());
   }
 
-  int64_t size() const override { return rows_->size(); }
-  ImageShape shape() const override { return shape_; }
-  int classes() const override { return rows_->classes(); }
-  uint64_t fingerprint() const override { return Fingerprint(shape_, {rows_->fingerprint()}); }
-  int32_t LabelOf(int64_t index) const override { return rows_->LabelOf(index); }
-  void Anticipate(int64_t index) const override { rows_->Anticipate(index); }
-
   int32_t Read(int64_t index, std::span<float> values) const override {
-    const int32_t label = rows_->Read(index, values.first(categories_.size()));
+    const int32_t label = source_->Read(index, values.first(categories_.size()));
     // From the last column on, so that none is overwritten before it is spread.
     for (size_t column = categories_.size(); column-- > 0;) {
       const float held = values[column];
@@ -46,8 +40,6 @@ class OneHotRows : public Dataset {
   }
 
  private:
-  const std::shared_ptr<const Dataset> rows_;
-  const ImageShape shape_;
   std::vector<int> categories_;  // by column; 0 for numbers
 };
 

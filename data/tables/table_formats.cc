@@ -6,6 +6,7 @@
 
 #include "common/base/error.h"
 #include "data/core/data_source.h"
+#include "data/core/memory_dataset.h"
 #include "data/core/split_names.h"
 #include "data/tables/csv_layout.h"
 #include "data/tables/csv_reader.h"
@@ -75,9 +76,7 @@ std::shared_ptr<const Dataset> ReadTableFiles(const SplitFiles& files, Reading& 
   }();
   return EncodeTable(table, reading);
 } catch (const std::bad_alloc&) {
-  throw JobError(
-      "data file '{}' does not fit in memory; use fewer workers on this host or a smaller set",
-      files[0].string());
+  throw TooLargeForMemory(fmt::format("data file '{}'", files[0].string()));
 }
 
 DataSource LoneTable(const std::filesystem::path& path) {

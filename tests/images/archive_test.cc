@@ -3,7 +3,7 @@
 #include "common/files/sha256.h"
 #include "data/core/unpacked_file.h"
 #include "data/data_archive.h"
-#include "data/named/published_archives.h"
+#include "data/named/named_data.h"
 #include "tests/images/fixture.h"
 
 namespace gradwire {

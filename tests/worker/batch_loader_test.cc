@@ -10,10 +10,12 @@ namespace {
 // Example i has the label i, and i in every value. Its batches are large enough to be prefetched.
 class NumberedExamples : public Dataset {
  public:
-  int64_t size() const override { return 50; }
-  ImageShape shape() const override { return {256, 256, 1}; }
-  int classes() const override { return 50; }
-  uint64_t fingerprint() const override { return 1; }
+  NumberedExamples() {
+    size_ = classes_ = 50;
+    shape_ = {256, 256, 1};
+    fingerprint_ = 1;
+  }
+
   int32_t LabelOf(int64_t index) const override { return static_cast<int32_t>(index); }
   int32_t Read(int64_t index, std::span<float> values) const override {
     std::fill(values.begin(), values.end(), static_cast<float>(index));

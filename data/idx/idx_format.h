@@ -27,10 +27,6 @@ struct IdxSet {
 // Of two copies of a file, the unpacked one is taken. Throws an Error if `folder` is unreadable.
 std::vector<IdxSet> FindIdxSets(const std::filesystem::path& folder);
 
-// The set around one images file, which is its `train.images`. It has other splits only if the file
-// is named as training data. Nothing if the name speaks of neither images nor labels.
-std::optional<IdxSet> FindIdxSetOf(const std::filesystem::path& images);
-
 // Reading a split throws an Error if one of its two files is missing.
 DataSource IdxSource(const IdxSet& set);
 
