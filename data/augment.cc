@@ -12,7 +12,7 @@
 namespace gradwire {
 namespace {
 
-// In several sums, as one would make each addition wait for the last.
+// Keeps several partial sums, because with only one each addition would wait for the last.
 template <typename Term>
 double MeanOf(std::span<const float> values, const Term& term) {
   constexpr size_t kLanes = 8;
@@ -26,7 +26,8 @@ double MeanOf(std::span<const float> values, const Term& term) {
          static_cast<double>(values.size());
 }
 
-// As TensorFlow's per_image_standardization, whose floor on the deviation suits pixels of 0 to 255.
+// Matches TensorFlow's per_image_standardization, with its least deviation scaled to pixels in [0,
+// 1].
 void Standardize(std::span<float> values) {
   const auto mean = static_cast<float>(MeanOf(values, [](float value) { return value; }));
   const double variance =
@@ -36,7 +37,7 @@ void Standardize(std::span<float> values) {
   for (float& value : values) value = (value - mean) * scale;
 }
 
-// Around each channel's mean.
+// Scales the distance of each value from its channel's mean.
 void ScaleContrast(std::span<float> values, size_t channels, float factor) {
   for (size_t channel = 0; channel < channels; ++channel) {
     double sum = 0;
@@ -69,7 +70,7 @@ class Augmented : public Reshaped {
   }
 
   int32_t ReadVaried(int64_t index, uint64_t key, std::span<float> values) const override {
-    key = Scramble(~key);  // dropout draws from the key itself
+    key = Scramble(~key);  // keeps these draws apart from dropout's, which use the key
     const auto offset = [&](int draw, int spare) {
       return static_cast<int>(RandomBits(key, draw) % (spare + 2 * how_.crop_padding + 1)) -
              how_.crop_padding;

@@ -6,7 +6,7 @@
 
 namespace gradwire {
 
-// The flags of the same names, in the order in which they act.
+// The augmentation flags, in the order in which they are applied.
 struct Augmentation {
   int crop = 0;
   int crop_padding = 0;
@@ -17,7 +17,8 @@ struct Augmentation {
 
   bool operator==(const Augmentation&) const = default;
 
-  // Throws an InputError if the crop does not fit, or if `images` are no images.
+  // Returns the shape after cropping. Throws an InputError if the crop does not fit, or if the
+  // examples are a table's rows.
   ImageShape OutputFor(ImageShape images) const;
 };
 
@@ -25,7 +26,7 @@ struct Augmentation {
 std::shared_ptr<const Dataset> Augment(std::shared_ptr<const Dataset> source,
                                        const Augmentation& how);
 
-// The same values under another shape.
+// Presents the same values in another shape of the same size.
 std::shared_ptr<const Dataset> Reshape(std::shared_ptr<const Dataset> source, ImageShape shape);
 
 }  // namespace gradwire

@@ -57,7 +57,7 @@ Error CannotUnpack(const fs::path& target, int number) {
                   Printable(target.string(), 400), ErrnoText(number));
 }
 
-// It only saves others the work, so on a file system that has no locks it is returned closed.
+// The lock only avoids repeated work, so on a file system without locks this returns a closed file.
 FileDescriptor LockForUnpacking(const fs::path& path) {
   FileDescriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!lock.is_open()) throw CannotUnpack(path.parent_path(), errno);
@@ -74,7 +74,7 @@ FileDescriptor LockForUnpacking(const fs::path& path) {
   return lock;
 }
 
-// libarchive gives names in the thread's character set, and none that it cannot express there.
+// Sets this thread's locale to UTF-8 for a scope, because libarchive converts names to that locale.
 class Utf8Names {
  public:
   Utf8Names() = default;
@@ -115,7 +115,7 @@ class Extraction {
       }
       Extract(entry);
     }
-    // The packing's checksum comes after the tar's end.
+    // Read on, because the compression's checksum comes after the end of the tar.
     while (file_.is_packed() && file_.Read(input_) > 0) Spend(input_.size(), 0);
   }
 
@@ -142,7 +142,8 @@ class Extraction {
     return InputError("{} {}; unpack it yourself, and give the folder", file_.name(), why);
   }
 
-  // `to_come` is what an entry declares.
+  // Counts `bytes` against the limit, and checks that the `to_come` bytes that an entry declares
+  // fit.
   void Spend(uint64_t bytes, uint64_t to_come) {
     bytes_ += bytes;
     if (bytes_ > limits_.bytes || to_come > limits_.bytes - bytes_) {
@@ -211,7 +212,8 @@ void UnpackOnce(const fs::path& path, const fs::path& folder, const ArchiveLimit
   const FileDescriptor lock = LockForUnpacking(folder.string() + ".lock");
   if (IsFolder(folder)) return;
   Say(fmt::format("Unpacking '{}' into '{}'", path.string(), folder.string()));
-  // Whoever holds the lock clears away a killed holder's work. Without it, each has its own folder.
+  // The lock's holder removes what a killed holder left. Without a lock, each process unpacks into
+  // a folder of its own.
   std::string partial = folder.string() + (lock.is_open() ? ".partial" : ".partial-XXXXXX");
   if (lock.is_open()) fs::remove_all(partial, error);
   if (lock.is_open() ? mkdir(partial.c_str(), 0700) != 0 : mkdtemp(partial.data()) == nullptr)
@@ -233,7 +235,7 @@ bool IsDataArchive(const fs::path& path) {
   constexpr size_t kTarMagicAt = 257;
   if (!IsRegularFile(path)) return false;
   const std::string start = UnpackedFile(path).ReadUpTo(512);
-  // The first name is padded with zeros, unlike a text that has "mustard" there.
+  // A tar pads its first name with zeros, which tells it from text with "mustard" at that offset.
   return StartsLikeZip(start) ||
          (start.size() == 512 && start.compare(kTarMagicAt, 5, "ustar") == 0 &&
           start.find('\0') != std::string::npos);

@@ -13,7 +13,7 @@ struct ArchiveLimits {
   int64_t entries = 5'000'000;
 };
 
-// By content; the tar may be packed. Office documents, though zips, do not count.
+// Whether the content is a zip or a tar, compressed or not. Office documents do not count as zips.
 bool IsDataArchive(const std::filesystem::path& path);
 
 // Returns the archive's top folder, or its only file. Its place in `cache` follows from its

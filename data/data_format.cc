@@ -33,7 +33,7 @@ void CompleteSource(DataSource& source, const std::filesystem::path& content,
     all_files.insert(all_files.end(), split.files.begin(), split.files.end());
     if (archive) split.files = {*archive};
   }
-  // Another host finds the validation split only where it lies beside the other two.
+  // A job has no list of validation files, so they are sent to other hosts with the training files.
   if (source.train && source.validation && !archive)
     source.train->files = source.folder.empty() ? all_files : SplitFiles{content};
 }
@@ -100,7 +100,7 @@ void NoteUnused(const DataSource& source, const std::vector<std::optional<SplitS
         names.insert((plain(part) / "").parent_path().lexically_relative(plain(source.folder)));
     }
   }
-  if (names.contains(".")) return;  // its reader accounts for what is in it
+  if (names.contains(".")) return;  // the folder's reader has noted what it left out
   std::vector<std::string> unused;
   ListUnused(source.folder, {}, names, unused);
   NoteUnusedIn(source.folder, unused, "", reading);

@@ -31,7 +31,7 @@ std::string BuiltInNames() {
   return names.append(kSyntheticName);
 }
 
-// Nothing unless the data is computed, or a published set of IDX files.
+// Returns nothing unless --data names synthetic data or a published set of IDX files.
 std::optional<DataSplits> OpenNamedSplits(const DataRequest& request) {
   if (request.data == kSyntheticName) {
     return MakeSyntheticData(request.synthetic_shape, request.synthetic_classes, request.seed);
@@ -45,8 +45,8 @@ std::optional<DataSplits> OpenNamedSplits(const DataRequest& request) {
   return std::nullopt;
 }
 
-// Reads a source's splits. One of its own that has no labels is left out, and then all is read
-// afresh, since a table's encoding depends on which shares are held out.
+// Reads a source's splits. If its own test or validation split has no labels, that split is dropped
+// and the rest are read again, because a table's encoding depends on which shares are held out.
 DataSplits ReadSource(DataSource own, const std::optional<SplitSource>& given_test,
                       Reading& reading) {
   const Reading asked = reading;
@@ -114,7 +114,7 @@ DataSplits ReadSplits(const DataRequest& request, Reading& reading) {
   return splits;
 }
 
-// A flag that no reader has acted on would otherwise pass for applied.
+// Refuses flags that no reader has used, as the user would otherwise believe that they took effect.
 void RefuseIdleFlags(const DataRequest& request, const DataSchema& schema) {
   const Reading& reading = request.reading;
   const auto require = [](const char* flag, const std::string& value, bool applied,
@@ -180,7 +180,7 @@ DataSplits OpenData(const DataRequest& request) {
     splits.notes.push_back(
         fmt::format("Skipped {} in all", Counted(reading.skipped, "bad record")));
   const std::shared_ptr<const Dataset> whole = splits.train;
-  // A run of version 1 held nothing out of IDX files unless it was asked to.
+  // Runs with DataSchema version 1 held nothing out of IDX files by default.
   const bool trained_on_whole =
       reading.FollowsVersion1() && reading.schema.trained_on() == whole->fingerprint();
   if (request.keep_whole || trained_on_whole)
@@ -188,7 +188,7 @@ DataSplits OpenData(const DataRequest& request) {
   splits.test_is_training_data = splits.test && HoldSameExamples(*splits.test, *whole);
   HoldOutParts(reading.hold_out, splits);
   if (splits.test_is_training_data) {
-    // Those who see only the job's description can then tell by the fingerprints.
+    // Equal fingerprints let other processes see from the job's description that the two are one.
     if (!reading.FollowsVersion1()) splits.test = splits.train;
     splits.notes.emplace_back(
         "The test examples are the training examples, so their score is a score on the training "

@@ -17,9 +17,9 @@ struct DataRequest {
   ImageShape synthetic_shape;
   int synthetic_classes = 0;
   uint64_t seed = 0;
-  // Each of its shares is held out only if the data has no such split of its own.
+  // Its test and validation shares are held out only if the data has no such split of its own.
   Reading reading;
-  int64_t test_examples = 0;  // if only so many are evaluated; see Unsorted()
+  int64_t test_examples = 0;  // the most that are evaluated, or 0 for all; see Unsorted()
   bool keep_whole = false;    // the shares stay in the training split
 };
 

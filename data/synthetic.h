@@ -6,11 +6,11 @@
 
 namespace gradwire {
 
-// A learnable task whose examples are computed as they are read: each is its class's own coarse
-// mosaic plus fine noise, in [0, 1]. Throws an InputError for sizes beyond the limits.
+// Makes a learnable task whose examples are computed as they are read: each is its class's own
+// coarse mosaic plus fine noise, in [0, 1]. Throws an InputError for sizes beyond the limits.
 DataSplits MakeSyntheticData(ImageShape shape, int classes, uint64_t seed);
 
-// One random image and label, over and over, in both splits.
+// Makes splits that repeat one random image and its label.
 DataSplits MakeRepeatedExample(ImageShape shape, int classes, uint64_t seed);
 
 }  // namespace gradwire

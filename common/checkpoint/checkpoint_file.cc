@@ -24,7 +24,7 @@ constexpr std::array<char, 8> kCheckpointMagic = {'G', 'R', 'A', 'D', 'W', 'I', 
 constexpr uint32_t kMostManifestBytes = 64 << 20;
 constexpr int kMostArrays = 8;
 
-// Its first three fields are those of every version.
+// The start of a checkpoint file. Its first three fields are the same in every version.
 struct Preamble {
   std::array<char, 8> magic = kCheckpointMagic;
   uint32_t version = kCheckpointFormatVersion;
@@ -39,7 +39,7 @@ std::string_view BytesOf(std::span<const T> values) {
   return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
 }
 
-// Zero if the manifest is past our limits.
+// Returns the number of floats that follow the manifest, or zero if it is past our limits.
 size_t FloatsIn(const checkpoint::Manifest& manifest) {
   double floats = 0;  // cannot overflow, and is exact within the limit
   for (const wire::JobSpec::Tensor& tensor : manifest.job().tensors()) {
@@ -52,7 +52,7 @@ size_t FloatsIn(const checkpoint::Manifest& manifest) {
   return sane ? static_cast<size_t>(floats) * manifest.arrays() : 0;
 }
 
-// Whether a job can go on counting from them without an overflow.
+// Whether a resumed job can keep adding to the totals without an overflow.
 bool HasPossibleTotals(const checkpoint::Manifest& manifest) {
   const auto is_count = [](int64_t count) { return count >= 0 && count <= INT64_MAX / 2; };
   const auto is_time = [](double seconds) { return seconds >= 0 && seconds <= 1e10; };

@@ -20,7 +20,7 @@ using KeptWeights = std::shared_ptr<const FloatBuffer>;
 struct Checkpoint {
   checkpoint::Manifest manifest;
   FloatBuffer values;  // manifest.arrays() flat arrays, one after another
-  KeptWeights kept;    // there if and only if the totals have `kept`
+  KeptWeights kept;    // set exactly if the totals have `kept`
 
   int64_t step() const { return manifest.step(); }
   bool evaluated() const { return manifest.totals().evaluated_step() == step(); }
@@ -28,7 +28,7 @@ struct Checkpoint {
     const size_t size = values.size() / manifest.arrays();
     return values.span().subspan(array * size, size);
   }
-  // Those that would be the model if the job ended here.
+  // The weights that would be the model if the job ended here.
   std::span<const float> ModelWeights() const { return kept ? kept->span() : Array(0); }
 };
 

@@ -43,14 +43,14 @@ std::map<int64_t, std::filesystem::path> CheckpointFolder::List() const {
 
 void CheckpointFolder::Save(const checkpoint::Manifest& manifest,
                             std::span<const std::span<const float>> values, int keep) const {
-  std::error_code ignored;  // the write will tell
+  std::error_code ignored;  // a failure here makes the write fail, which is reported
   create_directories(path_, ignored);
   RemovePartialFiles(path_);
   WriteCheckpoint(PathOf(manifest.step()), manifest, values);
-  // Or a power cut might keep the removals and lose the rename.
+  // Sync the folder, or a power cut might keep the removals below and lose the rename.
   fsync(FileDescriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get());
 
-  // A file of a later step is none of this job's making, and is left alone.
+  // A file of a later step was not written by this job, and is left alone.
   std::map<int64_t, std::filesystem::path> files = List();
   files.erase(files.upper_bound(manifest.step()), files.end());
   for (; std::ssize(files) > keep; files.erase(files.begin())) {
@@ -64,7 +64,7 @@ std::optional<Checkpoint> CheckpointFolder::ReadNewest() const {
   for (auto file = files.rbegin(); file != files.rend(); ++file) {
     try {
       Checkpoint checkpoint = ReadCheckpointOfStep(file->second, file->first);
-      // Or they would count among the newest, and push whole ones out.
+      // Damaged files are renamed, or they would count among the newest and push intact ones out.
       std::error_code ignored;
       for (const auto& path : damaged) rename(path, path.string() + ".damaged", ignored);
       return checkpoint;

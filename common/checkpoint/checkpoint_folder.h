@@ -17,15 +17,16 @@ class CheckpointFolder {
   explicit CheckpointFolder(const RunDirectory& run) : path_(run.checkpoints()) {}
 
   std::filesystem::path PathOf(int64_t step) const;
-  // By step.
+  // Returns the checkpoint files, keyed by step.
   std::map<int64_t, std::filesystem::path> List() const;
 
-  // Removes all but the newest `keep`, but only once this one is safe. Throws as WriteCheckpoint().
+  // Writes a checkpoint, and only then removes all but the newest `keep`. Throws if it cannot
+  // write.
   void Save(const checkpoint::Manifest& manifest, std::span<const std::span<const float>> values,
             int keep) const;
 
-  // Passes over damaged ones, says so, and renames them. Nothing if there are none at all; throws
-  // an InputError if there are some and none is whole.
+  // Reads the newest intact checkpoint; damaged ones are reported and renamed. Returns nothing if
+  // there are no files, and throws an InputError if all are damaged.
   std::optional<Checkpoint> ReadNewest() const;
 
  private:

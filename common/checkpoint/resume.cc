@@ -50,7 +50,7 @@ void RequireSameJob(const JobConfig& job, const JobConfig& earlier,
     throw refuse("initial_accumulator");
 }
 
-// The counts that were not asked for give way to those that were.
+// Adjusts the stored worker counts so that they agree with those given on the command line.
 void ReconcileWorkers(const JobConfig& asked, JobConfig& job) {
   if (!asked.has_workers() && job.has_workers())
     job.set_workers(AllowedWorkers(asked, job.workers()));

@@ -9,12 +9,12 @@
 
 namespace gradwire {
 
-// The job in `run_dir`, with the settings that were `asked` for. Throws an InputError if there is
-// none, or for a setting that would make it another job.
+// Returns the job in `run_dir`, with the settings that were `asked` for. Throws an InputError if
+// there is none, or if a setting would make it another job.
 JobConfig ResumedJob(const JobConfig& asked, const std::filesystem::path& run_dir);
 
-// The newest whole checkpoint in `run_dir`, if the run has saved any. Throws an InputError if `job`
-// cannot go on from it.
+// Returns the newest intact checkpoint in `run_dir`, if the run has saved any. Throws an InputError
+// if `job` cannot continue from it.
 std::optional<Checkpoint> NewestCheckpointOf(const wire::JobSpec& job,
                                              const std::filesystem::path& run_dir);
 

@@ -29,7 +29,7 @@ void AppendFile::Add(std::string_view record) {
 
 void AppendFile::Flush() {
   if (opened_ && unwritten_.empty()) return;
-  std::error_code ignored;  // the write will tell
+  std::error_code ignored;  // a failure here makes the write fail, which is reported
   if (!opened_ || refused_) create_directories(path_.parent_path(), ignored);
   refused_ = true;
   if (!essential_) RequireRoomForRecord(path_, unwritten_.size());

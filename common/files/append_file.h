@@ -21,7 +21,8 @@ class AppendFile {
   // Makes the file and its folder if need be, and writes all that was added or none of it. Throws
   // an Error if it cannot.
   void Flush();
-  // For a small file that says what went wrong: it may use the room that is kept for the weights.
+  // Lets the file use the disk space that is kept for the weights. It is for small reports of
+  // errors.
   void set_essential() { essential_ = true; }
   std::string TakeUnwritten() { return std::exchange(unwritten_, {}); }
 

@@ -41,7 +41,8 @@ void WalkFileTree(const std::filesystem::path& top,
     struct stat status {};
     const bool readable = stat(path.c_str(), &status) == 0 && access(path.c_str(), R_OK) == 0;
     if (!readable || !S_ISDIR(status.st_mode)) {
-      // Whoever opens the top says best what is wrong with it.
+      // `top` is visited even if it is unreadable, so that the caller reports the error as it opens
+      // it.
       if (above.empty() || (readable && S_ISREG(status.st_mode))) visit(path, false);
       return;
     }

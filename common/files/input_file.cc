@@ -17,7 +17,7 @@ Error Unreadable(const std::string& name, int number) {
 
 InputFile::InputFile(const std::filesystem::path& path, std::string_view what)
     : name_(fmt::format("{} '{}'", what, path.string())) {
-  // The look comes first because merely opening a pipe or a device can block or have effects.
+  // stat() comes first, because merely opening a pipe or a device can block or have side effects.
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) throw Unreadable(name_, errno);
   if (!S_ISREG(status.st_mode)) {

@@ -1,5 +1,5 @@
-// Keeps a run's records from filling the disk that its weights have yet to go to. A process writes
-// one run, so the setting is the process's. Any thread may call these; they may wait for the disk.
+// Keeps a run's logs and metrics from filling the disk before the weights are saved. A process
+// writes one run, so the setting is global. Any thread may call these; they may wait for the disk.
 #pragma once
 
 #include <cstdint>

@@ -23,7 +23,7 @@ class RunDirectory {
   // succeeds. If it fails, the folder stays free.
   static RunDirectory Claim(const std::filesystem::path& path, std::string_view config);
 
-  // Only names the files.
+  // Touches no disk.
   explicit RunDirectory(std::filesystem::path path) : path_(std::move(path)) {}
 
   // Sends the log of this process, such as "worker 1", here. Does nothing if the path is empty or
@@ -55,7 +55,7 @@ class RunLock {
   // Throws an InputError if another process has it.
   explicit RunLock(const RunDirectory& run);
 
-  // Tells this run from any other, through every resume. Never 0.
+  // Identifies the run, and stays the same when it is resumed. It is never 0.
   uint64_t run_id() const { return run_id_; }
 
  private:
@@ -63,7 +63,7 @@ class RunLock {
   uint64_t run_id_ = 0;
 };
 
-// For a write to one of a run's files that failed with this errno.
+// Returns the error for a write to one of a run's files that failed with this errno.
 Error RunFileError(const std::filesystem::path& file, int number);
 
 // Tells the user that a file other than the weights could not be written, and why.

@@ -32,7 +32,8 @@ constexpr const char* kBatchCount = ".num_batches_tracked";
 float FromF16(uint16_t bits) {
   const int exponent = bits >> 10 & 0x1f;
   const int fraction = bits & 0x3ff;
-  if (exponent == 0x1f) return std::numeric_limits<float>::quiet_NaN();  // or infinite: refused too
+  if (exponent == 0x1f)
+    return std::numeric_limits<float>::quiet_NaN();  // infinity is refused like NaN
   const float magnitude = exponent == 0
                               ? std::ldexp(static_cast<float>(fraction), -24)
                               : std::ldexp(static_cast<float>(fraction | 0x400), exponent - 25);

@@ -13,7 +13,7 @@ namespace gradwire {
 // weights give equal bytes.
 void WriteSafetensors(const std::filesystem::path& path, std::span<const TensorSpec> tensors,
                       std::span<const float> weights);
-// The same, from consecutive pieces of that array.
+// Writes the same file from consecutive pieces of that array.
 void WriteSafetensors(const std::filesystem::path& path, std::span<const TensorSpec> tensors,
                       std::span<const std::span<const float>> pieces);
 
@@ -23,7 +23,7 @@ void WriteSafetensors(const std::filesystem::path& path, std::span<const TensorS
 void ReadSafetensors(const std::filesystem::path& path, std::span<const TensorSpec> tensors,
                      std::span<float> weights, std::span<const TensorSpec> unwanted = {});
 
-// The names and shapes of all that the file holds, but for PyTorch's batch counts.
+// Returns the name and shape of every tensor in the file, except for PyTorch's batch counts.
 std::vector<TensorSpec> ListSafetensors(const std::filesystem::path& path);
 
 }  // namespace gradwire

@@ -36,8 +36,8 @@ void BypassPageCache(int descriptor, bool bypass) {
   fcntl(descriptor, F_SETFL, bypass ? O_DIRECT : 0);
 }
 
-// Filling the page cache takes several times the processor time of a copy into one aligned buffer,
-// and pushes out what the job needs.
+// Writes past the page cache. Filling that costs several times the processor time of a copy into
+// one aligned buffer, and evicts what the job needs.
 bool WriteLarge(int descriptor, std::span<const std::string_view> parts) {
   FloatBuffer aligned(kBytesPerDirectWrite / sizeof(float));
   char* block = reinterpret_cast<char*>(aligned.data());
@@ -80,7 +80,7 @@ std::string ConvertToUtf8(std::span<char>& bytes, const std::string& encoding) {
   for (bool more = true; more;) {
     char* output = block.data();
     size_t room = block.size();
-    // Without input, it gives up a last letter that it kept in case an accent followed.
+    // A call without input flushes a last letter that iconv held back in case an accent followed.
     const bool flushes = left == 0;
     const bool failed = iconv(converter, flushes ? nullptr : &input, &left, &output, &room) ==
                         static_cast<size_t>(-1);
@@ -110,7 +110,7 @@ bool WriteAll(int descriptor, std::string_view bytes) {
     if (count >= 0) {
       bytes.remove_prefix(count);
     } else if (errno == EINVAL && (fcntl(descriptor, F_GETFL) & O_DIRECT) != 0) {
-      BypassPageCache(descriptor, false);  // as for a last block that is not whole
+      BypassPageCache(descriptor, false);  // O_DIRECT refuses a partial last block
     } else if (errno != EINTR) {
       return false;
     }

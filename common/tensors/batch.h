@@ -32,7 +32,7 @@ struct Score {
   double loss_sum = 0;
   int64_t correct = 0;
   int64_t examples = 0;
-  double penalty_sum = 0;  // weight decay's, for each example; no part of `loss_sum`
+  double penalty_sum = 0;  // weight decay's penalty, once per example; not in `loss_sum`
 
   double mean_loss() const { return loss_sum / static_cast<double>(examples); }
   double mean_penalty() const { return penalty_sum / static_cast<double>(examples); }

@@ -5,7 +5,7 @@
 
 namespace gradwire {
 
-// For telling whether two copies of some floats have the same bits.
+// Returns a checksum for telling whether two arrays of floats have the same bits.
 uint64_t ChecksumOf(std::span<const float> values);
 
 }  // namespace gradwire

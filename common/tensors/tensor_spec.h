@@ -12,22 +12,22 @@ namespace gradwire {
 
 enum class Spread {
   kNormal,
-  kTruncatedNormal,  // drawn again until within two of the deviations
+  kTruncatedNormal,  // drawn again until it is within two standard deviations
   kUniform,
 };
 
 struct TensorSpec {
   std::string name;            // PyTorch's, such as "features.0.weight"
   std::vector<int64_t> shape;  // PyTorch's, such as (out, in, height, width)
-  float initial_stddev = 0;    // of its first values; before any truncation
+  float initial_stddev = 0;    // of the initial values, before any truncation
   bool factored = false;       // in this job its gradient travels as Factors
   float initial_mean = 0;
   Spread initial_spread = Spread::kNormal;
   float rate_factor = 1;   // times the job's learning rate
   float decay_factor = 1;  // times the job's weight decay
-  // A running mean, which no optimizer, rate, decay or clipping touches. A batch's "gradient" is
-  // its share of the update's examples, times the tensor less the batch's own mean. An update
-  // subtracts `rate_factor` times the sum of those.
+  // Whether this is a running statistic, which no optimizer, decay or clipping touches. A batch's
+  // "gradient" for it is (tensor - batch mean) times the batch's share of the update's examples. An
+  // update subtracts `rate_factor` times the sum of those.
   bool statistic = false;
 
   size_t size() const {

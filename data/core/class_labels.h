@@ -11,8 +11,8 @@
 
 namespace gradwire {
 
-// Gives one split's classes their labels: as a settled schema has them, or else by their order.
-// Names are ordered by their bytes, or by value if all are whole numbers.
+// Turns one split's class names or numbers into labels. If the schema is settled, its labels are
+// used. Otherwise names are sorted, by value if all are whole numbers and else by their bytes.
 class ClassLabels {
  public:
   explicit ClassLabels(Reading& reading);
@@ -21,8 +21,8 @@ class ClassLabels {
   int32_t OfName(std::string_view name);
   int32_t OfNumber(int64_t number);
 
-  // Makes `labels` final, and puts any names in a schema that is not settled. With
-  // `may_start_at_1`, numbers among which there is no 0 are taken to count from 1.
+  // Replaces provisional labels by final ones, and records the class names unless the schema is
+  // settled. With `may_start_at_1`, numbers that include no 0 are taken to count from 1.
   void Finish(std::vector<int32_t>& labels, bool may_start_at_1 = false);
 
  private:

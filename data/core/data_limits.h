@@ -9,7 +9,7 @@
 
 namespace gradwire {
 
-inline constexpr int kMaxSplitGibibytes = 4;  // both unpacked and in memory
+inline constexpr int kMaxSplitGibibytes = 4;  // both after decompression and in memory
 inline constexpr uint64_t kMaxExamples = 100'000'000;
 inline constexpr uint64_t kMaxExampleValues = 1 << 24;
 inline constexpr int kMaxClasses = 100'000;

@@ -35,14 +35,14 @@ struct DataSplits {
   std::shared_ptr<const Dataset> train;
   std::shared_ptr<const Dataset> test;  // null if there is none
   std::string origin;                   // where the data was found, for the log
-  // Empty for data that is computed.
+  // These are empty for synthetic data.
   SplitFiles train_files;
   SplitFiles test_files;
   std::shared_ptr<const Dataset> validation;  // null if there is none
   // Whether that split is a share of the training examples, and not the data's own.
   bool test_is_held_out = false;
   bool validation_is_held_out = false;
-  bool test_is_training_data = false;  // by content
+  bool test_is_training_data = false;  // whether the two hold the same examples
   DataSchema schema;
   std::vector<std::string> notes;  // for the log
   int64_t skipped = 0;

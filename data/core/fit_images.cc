@@ -15,7 +15,7 @@ namespace {
 
 using Tap = ImageResizer::Tap;
 
-// As PyTorch with align_corners=False: pixels are squares, and it is their centres that are mapped.
+// Matches PyTorch with align_corners=False, which maps the centres of pixels onto one another.
 Tap TapAt(int position, int input_size, int output_size) {
   const float scale = static_cast<float>(input_size) / static_cast<float>(output_size);
   const float centre = std::max(scale * (static_cast<float>(position) + 0.5F) - 0.5F, 0.0F);

@@ -9,11 +9,11 @@
 
 namespace gradwire {
 
-// `source` as seen in `shape`: resized bilinearly, and grey repeated to every channel. Returns
+// Presents `source` in `shape`, resized bilinearly and with grey repeated to every channel. Returns
 // `source` itself if it has that shape. Throws an Error if the channels cannot be matched.
 std::shared_ptr<const Dataset> FitImages(std::shared_ptr<const Dataset> source, ImageShape shape);
 
-// The arithmetic of FitImages(), for one image. Any threads may share one.
+// Resizes single images as FitImages() does. Any threads may share one.
 class ImageResizer {
  public:
   // An output position lies between two input positions, `weight` of the way to the second.
@@ -26,7 +26,7 @@ class ImageResizer {
   // `input` has one channel, or as many as `output`.
   ImageResizer(ImageShape input, ImageShape output);
 
-  // `input_row` gives (W, C) values, which need last only until its next call.
+  // `input_row` returns the (W, C) values of row `y`, which need last only until its next call.
   void Resize(const std::function<const float*(int y)>& input_row, std::span<float> values) const;
 
  private:

@@ -9,31 +9,30 @@
 
 namespace gradwire {
 
-// Which examples go where follows from these and their count alone. The test examples do not depend
-// on the validation share.
+// Assigns each example to training, validation or testing. The result depends only on these fields
+// and the number of examples, and the test examples do not change with the validation share.
 struct HoldOut {
   enum Use : uint8_t { kTraining, kValidation, kTest };
 
   double test_share = 0;
   double validation_share = 0;
   uint64_t seed = 0;
-  // By example, where the data itself says what each is for. Its reader fills this in.
+  // The use of each example, if the data states it, as a split column does. The reader fills it in.
   std::vector<Use> marked;
 
   bool Marks(Use use) const;
-  // By example. A share is drawn from the training examples, unless some are marked for that use.
-  // One above 0 gets at least one, unless that would leave none to train on.
+  // Returns the use of each example. A share is drawn from the training examples unless some are
+  // marked for that use. A positive share gets at least one, if that leaves any to train on.
   std::vector<Use> UsesOf(int64_t examples) const;
 };
 
-// Those of `all` with that use, in their order. Null if there are none; `all` if there are no
-// others.
+// Returns the examples that have that `use`, in their order, or null if there are none.
 std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> all,
                                       const std::vector<HoldOut::Use>& uses, HoldOut::Use use);
 
-// `data` in a fixed shuffled order if it looks sorted by class or comes in runs of one, so that its
-// first examples are a fair sample. Otherwise `data` itself. The fingerprint stays the same.
-// Version 1 heeded only labels that rise or fall.
+// Returns `data` in a fixed shuffled order if it seems sorted or grouped by class, so that its
+// first examples are a fair sample. The fingerprint stays the same. With `as_version_1`, only
+// labels that rise or fall throughout count as sorted.
 std::shared_ptr<const Dataset> Unsorted(std::shared_ptr<const Dataset> data,
                                         bool as_version_1 = false);
 
@@ -41,8 +40,8 @@ std::shared_ptr<const Dataset> Unsorted(std::shared_ptr<const Dataset> data,
 // are equally many and their fingerprints differ.
 bool HoldSameExamples(const Dataset& a, const Dataset& b);
 
-// How many of `data` are also in `other`, with the same label. 0 if the two are too large to
-// compare in a moment, or not in memory.
+// Counts the examples of `data` that are also in `other`, with the same label. Returns 0 if the two
+// are too large to compare quickly, or are not in memory.
 int64_t CountSharedExamples(const Dataset& data, const Dataset& other);
 
 }  // namespace gradwire

@@ -93,7 +93,7 @@ class MemoryDataset : public Dataset {
     try {
       blocks_.emplace_back((count * sizeof(Value) + sizeof(float) - 1) / sizeof(float));
     } catch (const Error&) {
-      throw std::bad_alloc();  // for the reader, which can name the file
+      throw std::bad_alloc();  // the reader catches it, and names the file
     }
     return {reinterpret_cast<Value*>(blocks_.back().data()), count};
   }

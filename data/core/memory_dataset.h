@@ -13,12 +13,12 @@
 
 namespace gradwire {
 
-// Divides by 255, exactly as such a dataset does.
+// Divides by 255, with the same bits as a dataset from LoadIntoMemory().
 void PixelsToFloats(std::span<const uint8_t> pixels, float* values);
 
-// A dataset with one example for each of `labels`, which are not negative. `fill` is called for one
-// run of whole examples after another, so memory grows only as fast as real data arrives.
-// `Value` is float, or uint8_t or int8_t for pixels, which are divided by 255 as they are read.
+// Makes a dataset with one example for each of `labels`, which are not negative. `fill` is called
+// for one block of whole examples after another, so memory grows only as real data arrives. `Value`
+// is float, or uint8_t or int8_t for pixels, which are divided by 255 as they are read.
 template <typename Value>
 std::shared_ptr<const Dataset> LoadIntoMemory(ImageShape shape, std::vector<int32_t> labels,
                                               const std::function<void(std::span<Value>)>& fill);

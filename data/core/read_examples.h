@@ -1,4 +1,4 @@
-// Going through a dataset in order.
+// Reading a dataset from start to end, in batches.
 #pragma once
 
 #include <cstdint>
@@ -9,13 +9,12 @@
 
 namespace gradwire {
 
-// Calls take(index of its first example, batch) for one batch after another of the first `count`
-// examples. Up to `threads` threads fill each. Throws what the dataset throws, or a request to
-// stop.
+// Calls `take` with each batch of the first `count` examples, and the index at which it starts. Up
+// to `threads` threads fill a batch. Throws what the dataset throws, and if the user stops the job.
 void ForEachBatch(const Dataset& data, int64_t count, int batch_size, int threads,
                   const std::function<void(int64_t, const Batch&)>& take);
 
-// A batch size that keeps threads busy in little memory, where no model decides it.
+// Returns a batch size that keeps threads busy in little memory, for use where there is no model.
 int ScanningBatchSize(ImageShape shape);
 
 }  // namespace gradwire

@@ -32,8 +32,8 @@ class NoLabels : public Error {
   explicit NoLabels(const Error& error) : Error(error) {}
 };
 
-// What a format's reader is asked for, and what it finds. One serves all splits of some data, the
-// training split first.
+// The options for a format's reader, and what the reader finds. One thread passes the same Reading
+// to every split of a dataset, starting with the training split.
 struct Reading {
   // The flags of the same names.
   std::string label;
@@ -45,12 +45,12 @@ struct Reading {
   std::string channel_order;
   std::string value_type;
   bool skip_bad = false;
-  // The model's, or 0 where it takes any. Only a hint, for data whose images differ among
-  // themselves.
+  // The shape that the model wants, with 0 where it takes any. It is used only to choose a common
+  // shape for images of different sizes.
   ImageShape wanted{0, 0, 0};
-  // Of the training split. A table's encoding is fitted to the examples that are trained on.
+  // What to hold out of the training split. A table's encoding is fitted to the remaining rows.
   HoldOut hold_out;
-  // If not, data without labels is read too, and its examples get label 0.
+  // If false, data without labels is read too, and its examples get label 0.
   bool needs_labels = true;
 
   // The first split's reader fills it in. Once it is settled, readers follow it: they give the same
@@ -59,7 +59,7 @@ struct Reading {
   bool settled = false;
   // Whether this is the very split that the settled schema was made from, as in a resumed job.
   bool rereads = false;
-  // That of a run that is fine-tuned. A table keeps its columns, scaling and categories.
+  // The schema of the run that is fine-tuned. A table keeps its columns, scaling and categories.
   DataSchema inherited;
 
   std::vector<std::string> notes;  // sentences for the log: what was assumed, converted or left out
@@ -68,12 +68,12 @@ struct Reading {
   // The schema that a table has to fit: the settled one, else the inherited one, which may be
   // empty.
   const DataSchema& ToFollow() const { return settled ? schema : inherited; }
-  // Ends the training split. It settles the schema, unless that is settled already.
+  // Called after the training split is read. It settles the schema, unless that is settled already.
   void Settle(ImageShape shape);
-  // Whether the schema is that of a run whose readers were of version 1.
+  // Whether the schema comes from a stored run with DataSchema version 1, whose rules then apply.
   bool FollowsVersion1() const { return settled && schema.version() == 1; }
-  // For a corrupt record: `error` names the file and the position, and ends in its fix. Throws it
-  // with a word on --skip_bad, or counts it.
+  // Reports a corrupt record, with an `error` that names its file and position and ends in a fix.
+  // With --skip_bad the record is counted and noted; otherwise this throws.
   void OnBad(const Error& error);
 };
 

@@ -52,7 +52,7 @@ DataSource SourceOfGroups(const fs::path& folder, PartsBySplit groups, const Rea
           take_first({kValidation, kDev})};
 }
 
-// As "a.bin.gz" is beside "a.bin".
+// Whether it is a compressed copy of a file beside it, as "a.bin.gz" is of "a.bin".
 bool IsPackedCopy(const fs::path& part) {
   static const std::set<fs::path> endings = {".gz", ".xz", ".bz2", ".zst"};
   return endings.contains(part.extension()) && IsRegularFile(part.parent_path() / part.stem());
@@ -177,7 +177,8 @@ SplitFiles PartsIn(const fs::path& folder, const std::function<bool(const fs::pa
     if (is_part(entry)) {
       parts.push_back(entry);
     } else if (SplitInName(entry) != NamedSplit::kNone && IsFolder(entry)) {
-      // Not VisibleEntries(): there may be very many, all of another format.
+      // VisibleEntries() would keep and sort every name, and there may be millions in another
+      // format.
       std::error_code error;
       const size_t first = parts.size();
       for (fs::directory_iterator inner(entry, error); !error && inner != fs::directory_iterator();

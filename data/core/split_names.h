@@ -11,10 +11,11 @@
 
 namespace gradwire {
 
-// Dot-files, and what Apple's archiver adds.
+// Whether it is a dot-file, or the folder that Apple's archiver adds.
 bool IsHiddenName(std::string_view name);
 
-// In the order of their names' bytes, without hidden ones. An empty `folder` is the current one.
+// Lists a folder in the order of the names' bytes, without hidden entries. An empty `folder` is the
+// current one. Throws an InputError if it is unreadable.
 std::vector<std::filesystem::path> VisibleEntries(const std::filesystem::path& folder);
 
 bool IsFolder(const std::filesystem::path& path);
@@ -28,7 +29,7 @@ NamedSplit SplitOfWord(std::string_view word);
 // Finds the split by a word in the name, as in "cifar10_train_lmdb" or "birdsTest.csv", or by
 // LIBSVM's ending ".t". A name with both "train" and "test" is of neither.
 NamedSplit SplitInName(const std::filesystem::path& path);
-// The same by the rules of version 1: the first such word, of which "dev" is none.
+// By the rules of DataSchema version 1, the first such word counts, and "dev" is not one.
 NamedSplit SplitInVersion1(const std::filesystem::path& path);
 
 // A name such as "train-00002-of-00016.gz".
@@ -39,15 +40,14 @@ struct ShardName {
   int count;
 };
 
-// Notes the sets of shards among `files`. One that lacks some is a bad record to the `reading`.
+// Adds a note on each set of shards among `files`. An incomplete set goes to Reading::OnBad().
 void RequireAllShards(const SplitFiles& files, Reading& reading);
 
 using ReadParts = std::function<std::shared_ptr<const Dataset>(const SplitFiles&, Reading&)>;
 
-// Sorts `parts` by the split in their own name, or else in their folder's if that is not `folder`.
-// Parts without one are training data if no others are. Of those named as test, validation and dev,
-// the first that exist are the test split and the next the validation split. Nothing if there are
-// no parts. Reading a split calls RequireAllShards().
+// Groups `parts` into splits by their own names, or else by their subfolders' names. Parts that
+// name no split are the training data if no others are. Of test, validation and dev, the first that
+// exists is the test split and the next is the validation split. Returns nothing without parts.
 std::optional<DataSource> SplitsOfParts(const std::filesystem::path& folder,
                                         const SplitFiles& parts, const ReadParts& read);
 
@@ -62,7 +62,7 @@ std::string QuotedNames(std::vector<std::string> names);
 void NoteUnusedIn(const std::filesystem::path& folder, const std::vector<std::string>& names,
                   std::string_view why, Reading& reading);
 
-// For a format that has no use for --label. Throws an InputError if it is given.
+// Throws an InputError if --label is given. Formats that have no use for that flag call this.
 void RefuseLabelFlag(const Reading& reading, std::string_view format);
 
 }  // namespace gradwire

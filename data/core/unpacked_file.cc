@@ -73,7 +73,7 @@ class UnpackedFile::Unpacker {
   virtual size_t Read(std::span<std::byte> bytes) = 0;
 };
 
-// Not libarchive's filter, which knows no zlib and does not compare gzip's checksum.
+// This uses zlib, because libarchive does not read zlib streams and does not check gzip's checksum.
 class UnpackedFile::Inflater : public Unpacker {
  public:
   Inflater(UnpackedFile& owner, bool gzip) : owner_(owner), gzip_(gzip) {
@@ -139,7 +139,7 @@ class UnpackedFile::ArchiveFilter : public Unpacker {
     if (archive_filter_code(archive_.get(), 0) == ARCHIVE_FILTER_NONE) Fail();
   }
 
-  uint64_t best_ratio() const override { return 1 << 21; }  // bzip2's, on zeros
+  uint64_t best_ratio() const override { return 1 << 21; }  // what bzip2 reaches on zeros
 
   size_t Read(std::span<std::byte> bytes) override {
     size_t filled = 0;

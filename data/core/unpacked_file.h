@@ -22,13 +22,13 @@ class UnpackedFile {
   // For messages: "data file 'a.gz'".
   const std::string& name() const { return file_.name(); }
   bool is_packed() const { return unpacker_ != nullptr; }
-  // The content is no longer than this.
+  // An upper bound on the unpacked size, which is exact for a file that is not packed.
   uint64_t size_bound() const;
 
-  // Returns how much of `bytes` it filled: all, unless the content ends. The checksum is sure to
-  // have been compared only once a call has come up short.
+  // Returns how much of `bytes` it filled, which is all of it unless the content ends. A compressed
+  // file's checksum is certain to have been checked only after such a short read.
   size_t Read(std::span<std::byte> bytes);
-  // The next `count` bytes, or as many as there are. Memory grows only as they arrive.
+  // Returns the next `count` bytes, or as many as there are. Memory grows only as they arrive.
   std::string ReadUpTo(size_t count);
 
   Error Damaged(std::string_view problem) const { return file_.Damaged(problem); }

@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 
 // What a name such as "emnist-digits-train-images-idx3-ubyte.gz" says.
 struct IdxName {
-  std::string set;  // the words that mean nothing else: "emnist digits "
+  std::string set;  // the remaining words, which tell sets apart: "emnist digits "
   NamedSplit split = NamedSplit::kNone;
   bool is_labels = false;
   bool odd_ending = false;  // as in "train-images.png" or "train-images-idx3-ubyte.gz.md5"
@@ -205,7 +205,8 @@ DataSource IdxSource(const IdxSet& set) {
 
 std::optional<DataSource> FindIdxData(const fs::path& path) {
   if (fs::is_directory(path)) return FindIdxFolder(path);
-  // A file with an IDX name but other content is claimed too: the reader says best what is wrong.
+  // A file with an IDX name but other content is accepted, so that the reader can say what is
+  // wrong.
   const bool starts_like_idx = StartsLikeIdx(path);
   if (const std::optional<IdxSet> set = FindIdxSetOf(path)) {
     if (starts_like_idx || !set->train.labels.empty()) return IdxSource(*set);

@@ -23,8 +23,9 @@ struct IdxSet {
   IdxPair validation;
 };
 
-// The sets in `folder` or, if it has none, in its `raw` and `*/raw`, as torchvision lays them out.
-// Of two copies of a file, the unpacked one is taken. Throws an Error if `folder` is unreadable.
+// Returns the sets in `folder` or, if it has none, in `raw` and `*/raw`, where torchvision puts
+// them. Of two copies of a file, the unpacked one is taken. Throws an Error if `folder` is
+// unreadable.
 std::vector<IdxSet> FindIdxSets(const std::filesystem::path& folder);
 
 // Reading a split throws an Error if one of its two files is missing.

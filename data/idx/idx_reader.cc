@@ -175,7 +175,7 @@ std::vector<int32_t> ReadIdxLabels(IdxFile& file) {
     }
     labels.push_back(static_cast<int32_t>(label));
   });
-  if (like_qmnist && largest == 1) throw no_classes();  // a column for each of eight classes
+  if (like_qmnist && largest == 1) throw no_classes();  // one-hot labels of eight classes
   file.ExpectEnd();
   return labels;
 }

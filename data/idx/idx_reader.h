@@ -15,11 +15,10 @@ namespace gradwire {
 std::shared_ptr<const Dataset> ReadIdx(const std::filesystem::path& images,
                                        const std::filesystem::path& labels);
 
-// The same without a labels file: every example gets the label 0.
+// Reads examples that have no labels file. Each gets the label 0.
 std::shared_ptr<const Dataset> ReadIdxWithoutLabels(const std::filesystem::path& images);
 
-// Whether the content of the file at `path` starts as IDX does. Throws an Error if it is
-// unreadable.
+// Whether the file's content starts as IDX does. Throws an Error if it is unreadable.
 bool StartsLikeIdx(const std::filesystem::path& path);
 
 }  // namespace gradwire

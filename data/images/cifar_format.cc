@@ -40,7 +40,7 @@ struct CifarKind {
 
 constexpr CifarKind kCifarKinds[] = {{"CIFAR-10", 1, {10}}, {"CIFAR-100", 2, {20, 100}}};
 
-// Stops counting past the limit.
+// Returns the size after decompression, but stops counting once that is over the limit.
 uint64_t UnpackedLength(const fs::path& path) {
   UnpackedFile file(path);
   if (!file.is_packed()) return file.size_bound();
@@ -50,8 +50,8 @@ uint64_t UnpackedLength(const fs::path& path) {
   return length;
 }
 
-// A file must be whole records with valid labels. With CIFAR's ending, one of the two will do, so
-// that the reader gets to say what is damaged.
+// A CIFAR file consists of whole records with valid labels. If it is named ".bin", one of the two
+// is enough, so that the reader can say what is damaged.
 const CifarKind* CifarKindOf(const fs::path& path) {
   if (!IsRegularFile(path)) return nullptr;
   const std::string start = UnpackedFile(path).ReadUpTo(32 * kCifarKinds[1].record_bytes());
@@ -92,7 +92,7 @@ std::vector<std::string> CifarClassNames(const fs::path& file) {
   return names;
 }
 
-// The labels are read first and the pixels in a second pass, which takes no more memory than they.
+// Reads the labels in one pass and the pixels in a second, so that the pixels are held only once.
 class CifarReader {
  public:
   CifarReader(const SplitFiles& files, Reading& reading)
@@ -212,7 +212,7 @@ std::shared_ptr<const Dataset> ReadCifar(const SplitFiles& files, Reading& readi
   return CifarReader(files, reading).Read();
 }
 
-// One that is named as a batch counts whatever it holds, so that a broken one is reported.
+// A file named as a batch counts whatever it holds, so that a broken one is reported.
 bool IsCifarPart(const fs::path& path) {
   const std::string name = LowerCaseName(path);
   if (name.find(".bin") == std::string::npos) return false;
@@ -234,7 +234,7 @@ std::optional<DataSource> FindCifarData(const fs::path& path) {
   for (const fs::path& folder : {path, path / "cifar-10-batches-bin", path / "cifar-100-binary"}) {
     if (!IsFolder(folder)) continue;
     SplitFiles parts = PartsIn(folder, IsCifarPart);
-    // Of "a.bin" and "a.bin.gz", only the first.
+    // "a.bin.gz" is skipped if "a.bin" is there too.
     const auto is_copy = [](const fs::path& part) {
       return part.stem().extension() == ".bin" && IsRegularFile(part.parent_path() / part.stem());
     };

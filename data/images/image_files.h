@@ -25,13 +25,12 @@ enum class FileKind : uint8_t {
 };
 FileKind KindOfFile(const std::filesystem::path& path);
 
-// An example for each of `files`, in their order and with these labels; with `skip_bad`, bad ones
-// are left out. They get the settled schema's shape, or settle it. Throws an Error, also if no
-// image is left.
+// Makes an example of each file, with these labels; with `skip_bad`, bad files are left out. The
+// images get the schema's shape, or settle it. Throws an Error, also if no image is left.
 std::shared_ptr<const Dataset> OpenImageFiles(std::vector<std::filesystem::path> files,
                                               std::vector<int32_t> labels, Reading& reading);
 
-// The same for `folder` / each of `names`, which take a fraction of the memory of paths.
+// Does the same for files named relative to `folder`. Strings take far less memory than paths.
 std::shared_ptr<const Dataset> OpenImagesIn(const std::filesystem::path& folder,
                                             std::vector<std::string> names,
                                             std::vector<int32_t> labels, Reading& reading);

@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 constexpr int kDeepestImages = 32;
 
-// Until `visit` returns false. Links to folders may form a loop, so they count as files.
+// Visits files until `visit` returns false. Links to folders are not followed, as they may loop.
 std::error_code VisitFilesUnder(const fs::path& folder,
                                 const std::function<bool(const fs::path&)>& visit) {
   std::error_code error;
@@ -35,7 +35,7 @@ std::error_code VisitFilesUnder(const fs::path& folder,
 }
 
 bool HoldsImages(const fs::path& folder) {
-  int looks_left = 1000;  // the folder may be anything, and vast
+  int looks_left = 1000;  // the folder may be huge and hold no images
   bool found = false;
   VisitFilesUnder(folder, [&](const fs::path& file) {
     found = KindOfFile(file) != FileKind::kOther;
@@ -56,8 +56,8 @@ std::vector<fs::path> SubfoldersWithImages(const fs::path& folder) {
   return subfolders;
 }
 
-// The images in a class's `folder`, in the order of their names' bytes. These and the `unused`
-// files are named from `root`.
+// Returns the images in a class's `folder`, sorted by their names' bytes, and adds its other files
+// to `unused`. All names are relative to `root`.
 std::vector<std::string> ImagesOfClass(const fs::path& root, const fs::path& folder,
                                        std::vector<std::string>& unused, Reading& reading) {
   std::map<FileKind, std::vector<std::string>> files;
@@ -128,7 +128,7 @@ std::shared_ptr<const Dataset> ReadClassFolders(const fs::path& root, Reading& r
   return OpenImagesIn(root, std::move(names), std::move(labels), reading);
 }
 
-// `note`, unless it is empty, is made when the folder is read.
+// A `note` that is not empty is logged when the folder is read.
 DataSource LoneImageFolder(const fs::path& folder, const std::string& note = "") {
   const auto read = [folder, note](Reading& reading) {
     if (!note.empty()) reading.notes.push_back(note);
@@ -137,7 +137,7 @@ DataSource LoneImageFolder(const fs::path& folder, const std::string& note = "")
   return {.train = SplitSource{folder, read, {folder}}};
 }
 
-// The folder that has a split's classes. Archives often hold "train/train/".
+// Returns the folder that holds a split's class folders. Archives often nest it, as "train/train/".
 fs::path ClassRootOf(const fs::path& split) {
   const fs::path inner = split / split.filename();
   const bool doubled =
@@ -179,8 +179,9 @@ std::optional<DataSource> LabelledSplits(const fs::path& path, SplitFiles splits
   });
 }
 
-// A class may have a split's name, as "train" and "positive test" do, so the other folders decide.
-// `nested` are those of the `named` that have subfolders with images.
+// Decides whether the `named` folders are splits, or classes such as "train" and "positive test".
+// The other folders in `all` decide. `nested` are the `named` ones that have subfolders with
+// images.
 std::optional<DataSource> SplitsOrClasses(const fs::path& path, const SplitFiles& all,
                                           const SplitFiles& named, const SplitFiles& nested) {
   const size_t others = all.size() - named.size();
@@ -222,7 +223,7 @@ std::optional<DataSource> FindImageFolderData(const fs::path& path) {
   if (subfolders.empty()) return std::nullopt;
   SplitFiles named;
   SplitFiles nested;
-  SplitFiles in_version_1;  // which took any such folder with subfolders for a split
+  SplitFiles in_version_1;  // there, any named folder with subfolders was a split
   for (const fs::path& folder : subfolders) {
     const bool is_named = SplitInName(folder) != NamedSplit::kNone;
     const bool was_named = SplitInVersion1(folder) != NamedSplit::kNone;

@@ -20,7 +20,7 @@
 namespace gradwire {
 namespace {
 
-// By ITU-R 601's weights.
+// Converts with the luma weights of ITU-R BT.601.
 template <typename Sample>
 void ColourToGrey(StoredImage& image) {
   image.shape.channels = 1;
@@ -33,7 +33,7 @@ void ColourToGrey(StoredImage& image) {
   }
 }
 
-// `image` is decoded.
+// Converts a decoded image to floats of the given shape.
 void ImageToValues(StoredImage image, ImageShape shape, std::span<float> values) {
   const bool wide = image.kind == StoredImage::kWidePixels;
   if (image.shape.channels == 3 && shape.channels == 1)
@@ -150,7 +150,7 @@ void ImageSetBuilder::Add(uint64_t position, StoredImage image) {
   // The stored bytes are hashed, because two hosts' JPEG libraries may round differently.
   uint64_t checksum = Fingerprint(
       shape, {set.fingerprint_, image.kind, XXH3_64bits(image.bytes.data(), image.bytes.size())});
-  // Of such bytes, version 1 makes other pixels.
+  // Version 1 decodes such images to other pixels, so the fingerprint has to differ too.
   if (header.wide || header.has_alpha || header.orientation != 1) checksum = Scramble(checksum);
 
   const bool fits =

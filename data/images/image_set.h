@@ -14,29 +14,30 @@
 
 namespace gradwire {
 
-// Of one split. docs/data.md states it too.
+// The most bytes of decoded images that one split keeps. docs/data.md states it too.
 inline constexpr uint64_t kDecodedBytesKept = 512 << 20;
 
-// A `position` is whatever number its reader finds an example by. Any threads may call these.
+// Names and loads images by `position`, a number that the format chooses. Any thread may call
+// these.
 struct ImageOrigin {
   // For messages: "record 7 of data file 'a'".
   std::function<std::string(uint64_t position)> name;
-  // May throw a BadExample. Null where examples come only in order; then all are kept.
+  // May throw a BadExample. Null if the file can only be read in order; then every image is kept.
   std::function<StoredImage(uint64_t position)> load;
 };
 
-// Collects one split. For one thread.
+// Collects the images of one split into a dataset. One thread uses it.
 class ImageSetBuilder {
  public:
   ImageSetBuilder(ImageOrigin origin, Reading& reading, uint64_t bytes_kept = kDecodedBytesKept);
   ~ImageSetBuilder();
 
-  // Throws a BadExample, and then has added nothing. Of an image that is not kept, only the header
-  // is checked, unless bad ones are to be skipped.
+  // Adds nothing if it throws a BadExample. An image that is not kept has only its header checked,
+  // unless --skip_bad is given.
   void Add(uint64_t position, StoredImage image);
 
-  // Takes a label for each image, of which there is at least one. Chooses the shape, or follows the
-  // settled schema's; the schema has its class names by now.
+  // Needs at least one image, a label for each, and the class names in the schema. The dataset gets
+  // the settled schema's shape, or else settles it.
   std::shared_ptr<const Dataset> Finish(std::vector<int32_t> labels) &&;
 
  private:

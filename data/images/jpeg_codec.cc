@@ -42,7 +42,7 @@ class JpegReader {
             jpeg_.num_components};
   }
 
-  // After ReadHeader() and before ReadRows().
+  // Must be called after ReadHeader() and before ReadRows().
   int Orientation() const {
     constexpr std::string_view kExif("Exif\0\0", 6);
     for (jpeg_saved_marker_ptr marker = jpeg_.marker_list; marker != nullptr;

@@ -25,7 +25,7 @@ class LmdbFile {
 
   const std::string& name() const { return file_.name(); }
 
-  // In the order of the keys. A `position` is where the record lies in the file. Throws an
+  // Visits the records in the order of their keys, by their positions in the file. Throws an
   // InputError if the tree is damaged.
   void ForEachRecord(const std::function<void(uint64_t position)>& visit) const;
 

@@ -27,7 +27,7 @@ CaffeDatum DatumAt(const LmdbFile& file, uint64_t position) {
   return datum;
 }
 
-// Three floats alone are a vector.
+// A Datum of just three floats is a vector, not a colour pixel.
 bool HasRawColour(const CaffeDatum& datum) {
   return !datum.encoded() && datum.channels() == 3 &&
          (datum.height() > 1 || datum.width() > 1 || !datum.data().empty());
@@ -50,7 +50,7 @@ StoredImage ImageInDatum(const CaffeDatum& datum, bool is_bgr) {
   return image;
 }
 
-// A database does not state it. "rgb" leaves the channels as they are stored.
+// A database does not state its channel order. "rgb" leaves the channels as they are stored.
 std::string ChannelOrderFor(const Reading& reading) {
   if (HasUnknownChannelOrder(reading.schema)) return "rgb";
   if (!reading.channel_order.empty()) return reading.channel_order;
@@ -58,7 +58,7 @@ std::string ChannelOrderFor(const Reading& reading) {
   return reading.FollowsVersion1() ? "rgb" : "bgr";
 }
 
-// Empty if `path` is neither a database's folder nor its file.
+// Returns the data.mdb at or in `path`, or an empty path if there is none.
 fs::path LmdbFileOf(const fs::path& path) {
   if (!IsFolder(path)) return IsRegularFile(path) && LmdbFile::HasMagic(path) ? path : fs::path();
   for (const char* ending : {"", ".gz", ".xz", ".bz2", ".zst"}) {

@@ -92,7 +92,7 @@ class PngReader {
   png_infop info_;
 };
 
-// Takes out the alpha that follows each pixel's `channels`.
+// Blends each pixel over white, and removes the alpha that follows its `channels`.
 template <typename Sample>
 void LayOverWhite(std::string& pixels, int channels) {
   constexpr uint32_t kWhite = std::numeric_limits<Sample>::max();

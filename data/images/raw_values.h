@@ -22,11 +22,11 @@ std::span<const ValueType> ValueTypes();
 // Null if there is none of that name.
 const ValueType* ValueTypeNamed(std::string_view name);
 
-// Whether nearly all values in `sample` that are not 0 have a size that data has. Those of another
-// type, read as this one, are mostly vast, minute or no number.
+// Whether nearly all nonzero values in `sample` have a plausible magnitude as this type. Values of
+// another type mostly come out huge, tiny or NaN.
 bool ReadsAs(const ValueType& type, std::string_view sample);
 
-// Whole numbers are pixels, with white at 255, or at 65535 in 16 bits. Floats stay as they are.
+// Integers become pixels, with white at 255, or at 65535 for 16 bits. Floats stay as they are.
 StoredImage RawImage(const ValueType& type, ImageShape shape, std::string bytes);
 
 }  // namespace gradwire

@@ -11,7 +11,7 @@
 namespace gradwire {
 namespace {
 
-// What follows the header: the record and its footer.
+// Returns the length of what follows the header: the record and its footer.
 size_t BodyLength(std::string_view header) {
   if (header.size() < kRecordHeaderBytes) throw BadExample("is cut short");
   const std::optional<uint64_t> length = FramedLength(header);
@@ -36,7 +36,7 @@ class RecordWindow {
 
   uint64_t offset() const { return offset_; }
 
-  // Up to `count` bytes, which last until the next call.
+  // Returns up to `count` bytes, which stay valid until the next call.
   std::string_view Peek(size_t count) {
     if (held_.size() - used_ < count) {
       held_.erase(0, std::exchange(used_, 0));

@@ -20,13 +20,13 @@ struct ScannedRecord {
   std::string_view bytes;
 };
 
-// Gives each intact record to `take`, and to `on_bad` the Error for a damaged one or for a
-// BadExample from `take`. After a damaged header it goes on at the next intact one.
+// Passes each intact record to `take`. If a record is damaged, or `take` throws a BadExample,
+// `on_bad` gets an Error. After a damaged header, the scan resumes at the next intact one.
 void ScanRecords(const std::filesystem::path& path,
                  const std::function<void(const ScannedRecord&)>& take,
                  const std::function<void(const Error&)>& on_bad);
 
-// For a file that is not packed. Throws a BadExample.
+// Reads the record at `offset` of a file that is not compressed. Throws a BadExample.
 std::string RecordAt(const std::filesystem::path& path, uint64_t offset);
 
 }  // namespace gradwire

@@ -16,7 +16,7 @@ class ScratchFile {
  public:
   uint64_t size() const { return size_; }
 
-  // Returns the offset, or nothing if there is no room. Not while another thread reads.
+  // Returns the offset, or nothing if there is no room. No other thread may read meanwhile.
   std::optional<uint64_t> Append(std::string_view bytes);
   // Any threads may call it. Throws a JobError.
   std::string Read(uint64_t offset, size_t count) const;

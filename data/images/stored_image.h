@@ -29,7 +29,7 @@ enum class Decoding : uint8_t {
   kVersion1,  // as stored, in 8 bits and without alpha; a JPEG with stray bytes is damaged
 };
 
-// What a JPEG's or PNG's header says, as far as the decoding heeds it.
+// The parts of a JPEG's or PNG's header that affect decoding.
 struct ImageHeader {
   ImageShape shape;
   bool wide = false;
@@ -37,21 +37,21 @@ struct ImageHeader {
   int orientation = 1;  // EXIF's, from 1 to 8
 };
 
-// Enough for HasImageMagic().
+// How many bytes HasImageMagic() needs to see.
 inline constexpr size_t kImageMagicBytes = 8;
 
 // Whether `start` begins as a JPEG or a PNG does.
 bool HasImageMagic(std::string_view start);
 
-// With the shape that it has once decoded. Throws a BadExample, also for a size past the limits,
-// bytes that do not fill the shape, or a float that is not finite.
+// Returns the header, with the shape after decoding. Throws a BadExample for a damaged header, a
+// size past the limits, bytes that do not fill the shape, or a float that is not finite.
 ImageHeader CheckedHeader(const StoredImage& image, Decoding decoding = Decoding::kAsShown);
 
 // An encoded image becomes grey or RGB pixels. Throws a BadExample.
 StoredImage Decoded(StoredImage image, Decoding decoding = Decoding::kAsShown);
 
-// From (C, H, W) values of `value_bytes` each to (H, W, C). Throws a BadExample unless they fill
-// `shape`.
+// Reorders (C, H, W) values of `value_bytes` each to (H, W, C). Throws a BadExample unless they
+// fill `shape`.
 std::string Interleaved(std::string_view planes, ImageShape shape, size_t value_bytes);
 
 // The codecs return pixels as they are stored, and Decoded() turns them upright. With a null

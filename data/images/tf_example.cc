@@ -13,7 +13,7 @@
 namespace gradwire {
 namespace {
 
-// The likeliest first.
+// Each list of keys is tried in order.
 constexpr std::string_view kImageKeys[] = {"image/encoded", "image",     "image_raw", "img_raw",
                                            "img",           "image/raw", "pixels"};
 constexpr std::string_view kLabelKeys[] = {
@@ -168,7 +168,7 @@ bool ExampleFeatures::FillsImage(size_t values) const {
   return StatesSize() ? shape.size() == values : shape.height > 1;
 }
 
-// Null for a JPEG or PNG.
+// Guesses the value type of one record as version 1 did. Returns null for a JPEG or PNG.
 const ValueType* ExampleFeatures::TypeInVersion1(const std::string& key,
                                                  const std::string& bytes) const {
   if (StatesSize() && FillsImage(bytes.size())) return ValueTypeNamed("uint8");

@@ -12,11 +12,11 @@
 
 namespace gradwire {
 
-// How the bytes of a file's images are read. With neither, they are JPEGs, PNGs or serialized
+// How a file's image bytes are read. If neither field is set, they are JPEGs, PNGs or serialized
 // tensors, which describe themselves.
 struct ImageCoding {
   const ValueType* raw = nullptr;
-  bool as_version_1 = false;  // which guessed for each record anew
+  bool as_version_1 = false;  // guess the type anew for each record
 };
 
 class ExampleFeatures {
@@ -32,13 +32,13 @@ class ExampleFeatures {
   // "'a', 'b' and 'c'"
   std::string KeysText() const;
 
-  // Each is empty if no key suggests itself.
+  // These guess which key holds the image or the label, and return "" if none seems to.
   std::string LikelyImageKey() const;
   std::string LikelyLabelKey() const;
 
   // Whether keys give the image's height and width.
   bool StatesSize() const;
-  // Those that hold neither the image, its size nor the label.
+  // Returns the keys that hold neither the image, its size nor the label.
   std::vector<std::string> OtherKeys(const std::string& image_key,
                                      const std::string& label_key) const;
 
@@ -50,7 +50,7 @@ class ExampleFeatures {
   StoredImage ImageAt(const std::string& key, ImageCoding coding) const;
 
  private:
-  // 0 if none of `keys` is there.
+  // Returns the integer at the first of `keys` that has one, or 0.
   int SizeAt(std::span<const std::string_view> keys) const;
   ImageShape StatedShape() const;
   ImageShape ShapeOf(size_t values, bool may_be_square) const;

@@ -21,7 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A position is a file's index above a record's offset.
+// An image's position holds its record's offset in the low bits, and its file's index in the rest.
 constexpr int kRecordOffsetBits = 44;
 constexpr uint64_t kRecordOffsetMask = (uint64_t{1} << kRecordOffsetBits) - 1;
 
@@ -62,8 +62,8 @@ ExampleFeatures FirstExample(const SplitFiles& files, const Reading& reading) {
   return *std::move(first);
 }
 
-// The one type in which `length` bytes make an image, or else a vector of floats, and in which the
-// values of the `sample` make sense. Null if there is not just one.
+// Returns the only type in which `length` bytes make an image, or else a vector of floats, and the
+// values of `sample` are plausible. Returns null if no type fits, or several do.
 const ValueType* OnlyFittingType(const ExampleFeatures& first, size_t length,
                                  std::string_view sample) {
   std::vector<const ValueType*> images;
@@ -71,7 +71,7 @@ const ValueType* OnlyFittingType(const ExampleFeatures& first, size_t length,
   for (const ValueType& type : ValueTypes()) {
     // Any bytes make sense as 8 or 16 bits, so the values say nothing for those.
     if (type.bytes < 4 || length % type.bytes != 0 || !ReadsAs(type, sample)) continue;
-    // Pixels of a narrow range pass for floats too, but then wherever one starts.
+    // Pixels of a narrow range can look like floats too, but then also when shifted by a byte.
     if (type.is_float && ReadsAs(type, sample.substr(1))) return nullptr;
     if (first.FillsImage(length / type.bytes)) images.push_back(&type);
     if (type.is_float && !first.StatesSize()) vectors.push_back(&type);
@@ -81,7 +81,7 @@ const ValueType* OnlyFittingType(const ExampleFeatures& first, size_t length,
   return vectors.size() == 1 ? vectors[0] : nullptr;
 }
 
-// Decided once for all the records of a split.
+// Chooses one coding for all the records of a split, from a sample of them.
 ImageCoding ChooseCoding(const SplitFiles& files, const ExampleFeatures& first,
                          const std::string& key, const Reading& reading) {
   constexpr size_t kSampleBytes = 1 << 20;
@@ -114,13 +114,13 @@ ImageCoding ChooseCoding(const SplitFiles& files, const ExampleFeatures& first,
       Printable(key), RecordFilesName(files), length, Listed(names, "or"));
 }
 
-// Empty if there is none, and none is needed.
+// Returns "" if the reading needs no labels.
 std::string ChooseLabelKey(const SplitFiles& files, const ExampleFeatures& first,
                            const Reading& reading) {
   if (!reading.needs_labels) return "";
   const std::string& settled = reading.schema.label();
   if (reading.settled && first.Find(settled) != nullptr) return settled;
-  // Another key in its place may well hold other classes.
+  // If the training data was TFRecord too, its key is required: another may hold other classes.
   const bool follows_records = reading.settled && reading.schema.format() == "TFRecord";
   std::string key = follows_records         ? settled
                     : reading.label.empty() ? first.LikelyLabelKey()
@@ -207,7 +207,7 @@ Cell CellOf(const ExampleFeatures::Feature* feature, int index) {
                                : static_cast<double>(feature->integers().value(index));
 }
 
-// A record may lack any key, so a first pass finds the columns. A list gets one for each place.
+// A record may lack any key, so a first pass finds the columns. A list gets a column per element.
 std::shared_ptr<const Dataset> ReadTableRecords(const SplitFiles& files, Reading& reading) {
   const std::string name = RecordFilesName(files);
   std::map<std::string, int> widths;
@@ -255,7 +255,7 @@ std::shared_ptr<const Dataset> ReadRecordFiles(const SplitFiles& files, Reading&
   return ReadImageRecords(files, first, reading);
 }
 
-// One with the ending counts whatever it holds, so that a damaged start is reported.
+// A file named as a TFRecord counts whatever it holds, so that a damaged start is reported.
 bool IsRecordFile(const fs::path& path) {
   const std::string name = LowerCaseName(path);
   if (!IsRegularFile(path) || name.find("tfevents") != std::string::npos) return false;

@@ -11,8 +11,8 @@ struct DownloadLimits {
   int total_seconds = 1800;
 };
 
-// The body at `url`, after redirects. Throws a JobError that holds only the cause, for the caller
-// to build a sentence around. Any thread may call it.
+// Returns the body at `url`, after redirects. Throws a JobError that holds only the cause, for the
+// caller to build a sentence around. Any thread may call it.
 std::string Download(const std::string& url, const DownloadLimits& limits);
 
 }  // namespace gradwire

@@ -36,7 +36,7 @@ std::optional<IdxSet> CompleteCopyIn(const fs::path& folder) {
   return std::nullopt;
 }
 
-// Labels are small, so this tells whose copy it is without unpacking the images.
+// Recognises a set by its labels, which are small, so that the images need not be unpacked.
 bool HasLabelsOf(const IdxSet& copy, const PublishedSet& set) {
   return CompareToPublished(copy.train.labels, set.files[1]) == Likeness::kSame ||
          CompareToPublished(copy.test.labels, set.files[3]) == Likeness::kSame;

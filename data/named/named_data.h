@@ -11,11 +11,11 @@
 
 namespace gradwire {
 
-// Where to look, in order.
+// The places in which a published set is looked for, in order.
 struct DataPlaces {
   std::filesystem::path local;   // the user's folder, which may hold any set
   std::filesystem::path system;  // has a subfolder for each set
-  std::filesystem::path cache;   // the same; empty if there is none
+  std::filesystem::path cache;   // has a subfolder for each set; empty if there is no cache
   std::string mirror;            // if not empty, MIRROR/NAME replaces a set's own URLs
   DownloadLimits download_limits;
 
@@ -27,8 +27,8 @@ struct DataPlaces {
 DataSplits OpenNamedData(const PublishedSet& wanted, std::span<const PublishedSet> known,
                          const DataPlaces& places);
 
-// The folder in which OpenNamedData() would find the set without a download, going by the files'
-// names and labels alone. Empty if there is none.
+// Returns the folder in which OpenNamedData() would find the set without a download, or an empty
+// path. It checks only the files' names and the labels.
 std::filesystem::path FindNamedData(const PublishedSet& wanted, std::span<const PublishedSet> known,
                                     const DataPlaces& places);
 

@@ -22,11 +22,11 @@ struct PublishedSet {
   std::string name;
   std::vector<std::string> base_urls;  // tried in order
   std::array<PublishedFile, 4> files;  // train images and labels, then test images and labels
-  // Dataset::fingerprint() of the splits. They come free with reading, so an intact local copy is
-  // spared the SHA-256, which takes as long as unpacking.
+  // The splits' fingerprints. Reading computes them anyway, so an intact copy needs no SHA-256,
+  // which would take as long as unpacking it.
   uint64_t train_fingerprint = 0;
   uint64_t test_fingerprint = 0;
-  // Whether any other data in the user's local folder is taken for this set.
+  // Whether unrecognised data in DataPlaces::local is used as this set.
   bool names_local_folder = false;
 };
 

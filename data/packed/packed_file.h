@@ -17,21 +17,21 @@ struct PackOptions {
   int threads = 1;
 };
 
-// Writes the splits, the schema and the notes, in constant memory. `path` is
-// replaced whole or not at all. Returns what it wrote. Throws an Error.
+// Writes the splits, the schema and the notes in constant memory, and returns the manifest. `path`
+// is replaced whole or not at all. Throws an Error.
 PackedManifest WritePackedFile(const std::filesystem::path& path, const DataSplits& data,
                                const PackOptions& options);
 
-// Whether it is a regular file that begins like one.
+// Whether `path` is a regular file that starts with the packed format's magic number.
 bool IsPackedFile(const std::filesystem::path& path);
 
-// Checked against the file's size and the limits. Throws an InputError.
+// Reads the manifest, and checks it against the file's size and the limits. Throws an InputError.
 PackedManifest ReadPackedManifest(const std::filesystem::path& path);
 
 // A split of up to this size is checked when it is opened, and a larger one as it is read.
 inline constexpr uint64_t kPackedBytesCheckedAtOnce = 1 << 30;
 
-// One of the manifest's splits, with the labels of the `reading`'s schema. Throws an InputError.
+// Maps one of the manifest's splits, with labels as in `reading`'s schema. Throws an InputError.
 std::shared_ptr<const Dataset> ReadPackedSplit(
     const std::filesystem::path& path, int split, Reading& reading,
     uint64_t checked_at_once = kPackedBytesCheckedAtOnce);

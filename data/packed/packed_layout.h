@@ -36,7 +36,7 @@ inline size_t PackedRecordBytes(ImageShape shape, bool floats) {
   return kPackedValuesOffset + shape.size() * (floats ? sizeof(float) : 1);
 }
 
-// A record's is seeded with its index, so that one in the wrong place shows too.
+// A record's checksum is seeded with its index, so that a misplaced record is detected too.
 uint64_t PackedChecksum(std::string_view bytes, uint64_t seed = 0);
 
 }  // namespace gradwire

@@ -35,7 +35,7 @@ ImageShape PackedShape(const PackedManifest& manifest) {
   return {manifest.schema().height(), manifest.schema().width(), manifest.schema().channels()};
 }
 
-// Where a split's records begin; for the count of splits, where the last ones end.
+// Returns where a split's records begin. One past the last split gives the end of all records.
 uint64_t PackedSplitOffset(const PackedManifest& manifest, int split) {
   uint64_t offset = sizeof(PackedHeader);
   for (int i = 0; i < split; ++i) {
@@ -57,7 +57,7 @@ bool PackedManifestIsSound(const PackedManifest& manifest) {
          std::ranges::all_of(manifest.splits(), sound);
 }
 
-// One version of a file, whatever takes its name later.
+// A mapping of a packed file, which stays valid if another file is renamed over it.
 class PackedFile {
  public:
   explicit PackedFile(const std::filesystem::path& path) {
@@ -83,7 +83,7 @@ class PackedFile {
   }
   size_t OffsetOf(std::string_view part) const { return part.data() - bytes_.data(); }
 
-  // A hint that is of no consequence if it fails.
+  // This is only a hint to the kernel, so a failure is ignored.
   void Advise(std::string_view part, int advice) const {
     const size_t slack = OffsetOf(part) % getpagesize();
     madvise(static_cast<char*>(mapping_.get()) + OffsetOf(part) - slack, part.size() + slack,
@@ -126,7 +126,7 @@ class PackedFile {
   PackedManifest manifest_;
 };
 
-// What each label of a split is under the `settled` schema.
+// Maps each label that is stored in a split to its label under the `settled` schema.
 std::vector<int32_t> PackedLabelsIn(const DataSchema& settled, const PackedFile& file, int split) {
   const DataSchema& own = file.manifest().schema();
   std::map<std::string, int32_t> known;
@@ -334,7 +334,7 @@ std::shared_ptr<const Dataset> ReadPackedSplit(const std::filesystem::path& path
 }
 
 std::optional<DataSource> FindPackedData(const std::filesystem::path& path) {
-  // A file of that name but other content is claimed too, to be called damaged.
+  // A file with the extension but other content is accepted, so that it is reported as damaged.
   if (!IsPackedFile(path) && (path.extension() != kPackedExtension || is_directory(path)))
     return std::nullopt;
   const auto source = [&](int split) {

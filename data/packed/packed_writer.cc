@@ -19,7 +19,7 @@
 namespace gradwire {
 namespace {
 
-// Returns whether the pixels stand for the values: exactly, or with `round` as nearly as they can.
+// Returns whether 8-bit pixels hold the values exactly or, with `round`, to within rounding.
 GRADWIRE_VECTORIZED bool PackPixels(const float* __restrict values, size_t count, bool round,
                                     uint8_t* __restrict pixels) {
   int outside = 0;
@@ -43,7 +43,8 @@ class PackedWriter {
     Require(file_.is_open());
   }
 
-  // Values that are no pixels mostly show in the first example, so starting over costs little.
+  // Tries 8-bit pixels, then floats. Other values mostly show in the first example, so this is
+  // cheap.
   PackedManifest::Split AddSplit(const Dataset& data) {
     const uint64_t begin = end_;
     try {
@@ -138,7 +139,7 @@ PackedManifest WritePackedFile(const std::filesystem::path& path, const DataSpli
   schema.set_channels(data.train->shape().channels);
   *manifest.mutable_source() = options.source;
   for (const std::string& note : data.notes) manifest.add_notes(note);
-  // The content may not fit in memory, so it goes straight into the file that awaits its name.
+  // The content may not fit in memory, so it is written straight into the temporary file.
   WriteFileAtomically(path, {}, [&](const std::filesystem::path& partial) {
     PackedWriter writer(partial, path, options);
     *manifest.add_splits() = writer.AddSplit(*data.train);

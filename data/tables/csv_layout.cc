@@ -25,7 +25,7 @@ bool IsWordCell(std::string_view text) {
   return std::holds_alternative<std::string_view>(ParseCell(text)) && !NumberInAnyStyle(text);
 }
 
-// Excel's way of stating it.
+// Excel states the separator in a first line such as "sep=;".
 std::optional<char> StatedSeparator(std::string_view text) {
   if (text.starts_with('"')) text.remove_prefix(1);
   if (text.size() < 5 || FoldedText(text.substr(0, 4)) != "sep=") return std::nullopt;
@@ -68,9 +68,9 @@ struct CsvSample {
 
   char separator;
   std::vector<CsvRecord> rows;
-  size_t plain_rows = 0;    // that are no remarks
-  size_t width = 1;         // the commonest
-  size_t regular_rows = 0;  // of that width, if it is over 1
+  size_t plain_rows = 0;    // the rows that are not remarks
+  size_t width = 1;         // the commonest number of cells in a row
+  size_t regular_rows = 0;  // the rows of that width, or 0 if the width is 1
 };
 
 CsvSample BestCsvSample(std::string_view text) {
@@ -136,7 +136,7 @@ class CsvRowJudge {
     return numbers + recurring >= misplaced + (numbers == 0 ? unique : 0);
   }
 
-  // Whether it has words above numbers, and nothing that a row of data has.
+  // Whether the row gives units: it has words above columns of numbers, and nothing that data has.
   bool IsUnits(size_t row) const {
     const std::vector<std::string>& cells = rows_[row].cells;
     bool above_numbers = false;
@@ -166,7 +166,7 @@ class CsvRowJudge {
         });
   }
 
-  // Whether its numbers are names, as pandas' 0, 1, 2 or a run of years are.
+  // Whether the row's numbers are column names, as pandas' 0, 1, 2 or a run of years are.
   bool CountsUp(const std::vector<std::string>& cells, bool has_names) const {
     std::vector<double> numbers;
     for (const std::string& cell : cells) {
@@ -181,7 +181,7 @@ class CsvRowJudge {
   }
 
   const std::vector<CsvRecord>& rows_;
-  std::vector<int> number_balance_;  // by column; above 0 for numbers
+  std::vector<int> number_balance_;  // by column; positive if it holds mostly numbers
   bool has_numbers_ = false;
   bool has_fractions_ = false;
   std::set<std::string> known_names_;
@@ -193,7 +193,7 @@ bool IsEmptyFrom(const CsvSample& sample, size_t first_row, size_t column) {
   });
 }
 
-// As R writes them, under no name.
+// Whether each row starts with a unique name, for which R writes no column name.
 bool StartsWithRowNames(const CsvSample& sample, size_t first_row) {
   std::set<std::string_view> names;
   return std::ranges::all_of(std::span(sample.rows).subspan(first_row), [&](const CsvRecord& row) {
@@ -202,7 +202,7 @@ bool StartsWithRowNames(const CsvSample& sample, size_t first_row) {
   });
 }
 
-// The row's cells as a name for each column; or none if they do not fit.
+// Returns the row's cells as a name for each column, or nothing if their number does not fit.
 std::vector<std::string> AsCsvHeader(const CsvSample& sample, size_t row) {
   std::vector<std::string> names = sample.rows[row].cells;
   if (names[0].starts_with("# ")) names[0].erase(0, 2);  // as NumPy writes it
@@ -230,7 +230,7 @@ bool StartsWithCounts(const CsvSample& sample) {
          std::ranges::none_of(sample.rows[1].cells, IsWordCell);
 }
 
-// The fullest row that is not data, among those above the first full row of data.
+// The header is the row with most filled cells among those above the first full row of data.
 std::optional<size_t> FindCsvHeader(const CsvSample& sample, const CsvRowJudge& judge) {
   size_t used_width = sample.width;
   while (used_width > 1 && IsEmptyFrom(sample, 0, used_width - 1)) --used_width;
@@ -245,7 +245,7 @@ std::optional<size_t> FindCsvHeader(const CsvSample& sample, const CsvRowJudge& 
       header = row;
       most_filled = record.filled();
       if (most_filled >= used_width && !record.is_remark()) break;
-      if (record.is_remark()) --most_filled;  // a plain row as full is likelier
+      if (record.is_remark()) --most_filled;  // prefer a plain row with as many cells
     }
   }
   return header;

@@ -19,7 +19,7 @@ namespace {
 struct DecimalVotes {
   int64_t points = 0;
   int64_t commas = 0;
-  // The first that can be read both ways, such as 1,234.
+  // The first number that can be read both ways, such as 1,234.
   std::string doubtful;
   int64_t doubtful_line = 0;
 
@@ -35,7 +35,7 @@ struct DecimalVotes {
   }
 };
 
-// By column. One that does not show its own mark follows the others.
+// Returns each column's decimal mark. A column whose numbers leave it open follows the others.
 std::string DecimalMarks(const TableText& file, const CsvLayout& layout, Reading& reading) {
   std::string marks(layout.width, '.');
   const char needed_for_commas = layout.separator == ',' ? '"' : ',';
@@ -93,7 +93,7 @@ std::vector<std::string> CsvColumnNames(const TableText& file, const CsvLayout& 
   return names;
 }
 
-// Without names, an empty last column may be a feature's, or only a separator too many.
+// Without a header, an empty last column may be a missing feature or just a trailing separator.
 void SettleEmptyLastColumn(const TableText& file, CsvLayout& layout, const Reading& reading) {
   const TableSchema& known = reading.schema.table();
   const auto known_width = static_cast<size_t>(known.width());
@@ -126,8 +126,8 @@ void NoteCsvLayout(const TableText& file, const CsvLayout& layout, Reading& read
   }
 }
 
-// Finds a spreadsheet's totals: one of the last rows, with such a word where no earlier row has
-// one, nor the training data.
+// Finds a spreadsheet's rows of totals: last rows with a word such as "total" that occurs neither
+// in earlier rows nor in the training data.
 class TotalsWatch {
  public:
   explicit TotalsWatch(const DataSchema& known)
@@ -195,7 +195,7 @@ DataTable ReadCsv(const TableText& file, Reading& reading) {
       reading.OnBad(InputError("{} {}", file.origin.Where(record.line), record.problem));
       continue;
     }
-    // Joined files repeat their header. One of numbers could be data, unless it starts a part.
+    // Joined files repeat their header. A numeric one could be data, unless it starts a file.
     const bool starts_part = origin.parts.contains(record.line - 1);
     if (record.cells == layout.header && (starts_part || !CellNumber(record.cells.back())))
       continue;

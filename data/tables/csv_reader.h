@@ -6,7 +6,7 @@
 
 namespace gradwire {
 
-// CSV, TSV and their like. Sets the format in a schema that is not settled. Throws an InputError.
+// Reads delimited text. Records the format unless the schema is settled. Throws an InputError.
 DataTable ReadCsv(const TableText& file, Reading& reading);
 
 }  // namespace gradwire

@@ -19,7 +19,7 @@ struct CsvRecord {
   bool is_remark() const;
 };
 
-// A copy goes on from the same place.
+// Iterates over the rows of a text. A copy continues from the same place, and so can look ahead.
 class CsvRecords {
  public:
   // `text` outlives this. The separator ' ' stands for any run of spaces and tabs.

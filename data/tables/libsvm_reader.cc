@@ -43,7 +43,7 @@ std::optional<std::pair<uint64_t, double>> ParseLibsvmFeature(std::string_view w
   return std::pair(index, *value);
 }
 
-// Returns the problem, or nothing.
+// Returns what is wrong with the line, or "" if nothing is.
 std::string ParseLibsvmLine(std::string_view text, LibsvmLine& line) {
   line.label = {};
   line.features.clear();
@@ -108,7 +108,8 @@ LibsvmRange RangeOfTrainingData(const TableText& file, const DataSchema& schema)
 bool LooksLikeLibsvm(std::string_view text) {
   int64_t balance = 0;
   ForEachLibsvmLine(text, [&](const LibsvmLine& line) {
-    // One flaw does not make it another format, but "12:30" after a date is a time of day.
+    // A line with one bad feature still counts as LIBSVM, but "12:30" after a date is a time of
+    // day.
     const bool has_label = !std::holds_alternative<std::string_view>(ParseCell(line.label));
     if (!line.features.empty() && (has_label || line.problem.empty())) {
       balance += 2;

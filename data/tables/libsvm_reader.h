@@ -10,7 +10,7 @@
 namespace gradwire {
 
 bool LooksLikeLibsvm(std::string_view text);
-// The name of the kindred format that it is in, which is not read; or nothing.
+// Names the format if the text is Vowpal Wabbit's or libffm's, which are refused. Otherwise "".
 std::string_view UnreadFormatOf(std::string_view text);
 
 // The columns are "label" and the indices. Sets the format in a schema that is not settled. Throws

@@ -28,8 +28,8 @@ bool IsWrittenAsCode(std::string_view number) {
          number.find_first_of("eE") != std::string_view::npos;
 }
 
-// Whether CellText() of its value could be another code's spelling. Long decimals are
-// measurements, whose spellings would double a table's memory.
+// Whether the spelling has to be kept because printing the value would change it, as for 4.10. Long
+// decimals are measurements, not codes, and keeping them would double a table's memory.
 bool SpellingMatters(std::string_view number) {
   constexpr size_t kLongestDecimal = 9;
   const bool plain = number.find_first_not_of("0123456789.-") == std::string_view::npos;

@@ -29,7 +29,7 @@ inline constexpr size_t kMaxCategories = 10'000;  // of one column
 // Missing, a number or text. NaN and empty text count as missing.
 using Cell = std::variant<std::monostate, double, std::string_view>;
 
-// Every failure is an InputError. For one thread.
+// The cells of a table as they were parsed. Every failure is an InputError. One thread uses it.
 class DataTable {
  public:
   struct Origin {
@@ -37,7 +37,7 @@ class DataTable {
     std::string unit = "line";  // what a row's position counts
     bool named = true;          // false if the columns' names are only their numbers, from 1
     std::string label;          // the label column, if the format fixes it
-    // Of a table in several files: each one's name, by the count of the positions before it.
+    // For a table in several files, each file's name, keyed by the number of lines before it.
     std::map<int64_t, std::string> parts;
 
     // "line 7 of data file 'a.csv'"
@@ -51,7 +51,7 @@ class DataTable {
   // Throws unless a table of this size is within the limits.
   static void CheckSize(const std::string& name, uint64_t rows, uint64_t columns);
 
-  // One cell for each column. Text is copied. `written` is what the first cells were parsed from.
+  // Takes a cell for each column, and copies any text. `written` is the first cells' source text.
   void AddRow(std::span<const Cell> cells, int64_t position,
               std::span<const std::string> written = {});
   // Turns a column's numbers into the text that they were parsed from, so 4.10 is not 4.1.
@@ -59,15 +59,15 @@ class DataTable {
   void SetNumber(size_t row, size_t column, double number) {
     cells_[row * columns_.size() + column] = number;
   }
-  // Whether a number in it is written as only codes are: 007, 12e345, or with over 15 digits.
+  // Whether the column has a number that is written like a code: 007, 12e345, or over 15 digits.
   bool HasCodes(size_t column) const { return has_codes_[column]; }
-  // How many of those a double cannot be trusted to hold.
+  // How many of the column's codes a double may fail to hold exactly.
   size_t InexactCodes(size_t column) const { return inexact_codes_[column]; }
 
   const Origin& origin() const { return origin_; }
   const std::vector<std::string>& columns() const { return columns_; }
   size_t rows() const { return positions_.size(); }
-  // Its text lasts as long as the table.
+  // A text cell stays valid as long as the table.
   Cell At(size_t row, size_t column) const;
   std::string Where(size_t row) const { return origin_.Where(positions_[row]); }
 
@@ -81,14 +81,14 @@ class DataTable {
   std::deque<double> cells_;
   std::vector<std::string_view> texts_;  // the keys of `text_indices_`
   std::map<std::string, uint32_t, std::less<>> text_indices_;
-  // By column, a line for each row: how its number was written, or nothing if that does not matter.
+  // For each column, one line per row with the number's spelling, or empty if that does not matter.
   std::vector<std::string> spellings_;
   std::vector<bool> has_codes_;
   std::vector<size_t> inexact_codes_;
 };
 
-// Finds the label and fits the encoding, which goes into `reading.schema` (but for its `format`),
-// or follows that schema if it is settled. Bad rows go to Reading::OnBad.
+// Turns a table into examples. If `reading.schema` is settled, its encoding is used; otherwise this
+// finds the label and fits one. The caller sets the schema's `format`. Bad rows go to OnBad().
 std::shared_ptr<const Dataset> EncodeTable(DataTable& table, Reading& reading);
 
 }  // namespace gradwire

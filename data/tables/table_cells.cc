@@ -85,7 +85,7 @@ std::optional<double> CellNumber(std::string_view text, char decimal_mark) {
   std::string narrow;
   if (text.find('\xef') != std::string_view::npos) text = narrow = FoldedText(text);  // full-width
   bool negative = DropPrefix(text, "-") || DropPrefix(text, "\u2212");
-  // Without a fraction, "(1)" and "2-" are as likely a note and a grade: only their column tells.
+  // "(1)" and "2-" may be a footnote and a grade, so only fractions are read as negative here.
   if (!negative && !DropPrefix(text, "+") && (text.ends_with('-') || text.ends_with(')')) &&
       text.find(decimal_mark) != std::string_view::npos) {
     negative = WithoutAccountantsMinus(text) != text;

@@ -9,17 +9,17 @@
 
 namespace gradwire {
 
-// Without the spaces around it, no-break ones too.
+// Removes the spaces around `text`, including no-break spaces.
 std::string_view TrimmedCell(std::string_view text);
 
-// The number that all of `text` spells, with `decimal_mark` '.' or ','. The other of the two, a
-// space or an apostrophe may part thousands.
+// Parses all of `text` as a number, with `decimal_mark` '.' or ','. The other of the two, a space
+// or an apostrophe may separate thousands.
 std::optional<double> CellNumber(std::string_view text, char decimal_mark = '.');
 
-// "5" for "(5)" and "5-", as accountants write -5. Any other `text` is returned as it is.
+// Returns "5" for "(5)" and "5-", as accountants write -5, and any other `text` as it is.
 std::string_view WithoutAccountantsMinus(std::string_view text);
 
-// `text` is trimmed, and a text cell views it.
+// `text` must be trimmed. A text cell that is returned points into it.
 Cell ParseCell(std::string_view text, char decimal_mark = '.');
 
 // Whether it is a number with something around it, as "12%", "$5", "(3)" and "4 kg" are.
@@ -30,8 +30,9 @@ bool IsWhole(const Cell& cell);
 // Empty for a missing cell.
 std::string CellText(const Cell& cell);
 
-// Equal for spellings that differ only in the case of Latin-1 letters, in full-width forms, or in
-// whether their accents are separate characters.
+// Returns a key that is equal for spellings that differ only in the case of Latin-1 letters, in
+// full-width forms, or in separately encoded accents. Folding more would change the categories and
+// fingerprints of stored runs.
 std::string FoldedText(std::string_view text);
 
 // For messages: quoted, printable and short.

@@ -21,7 +21,7 @@
 namespace gradwire {
 namespace {
 
-// Why a cell cannot stand in a column of numbers, as "cause; fix"; or null.
+// Returns why a cell cannot stand in a column of numbers, as "cause; fix", or null if it can.
 const char* NumberProblem(const Cell& cell, const Reading& reading) {
   if (std::holds_alternative<std::string_view>(cell)) {
     return reading.ToFollow().has_table()
@@ -43,7 +43,7 @@ void ReadWholeNegatives(DataTable& table, size_t column, Reading& reading) {
     const Cell cell = table.At(row, column);
     const auto* text = std::get_if<std::string_view>(&cell);
     if (text == nullptr || WithoutAccountantsMinus(*text) == *text) continue;
-    // With a decimal mark it would be a number already, so any mark parts thousands.
+    // A fraction would have been parsed already, so any mark here separates thousands.
     const char unused_mark = text->find('.') == std::string_view::npos ? '.' : ',';
     const double size = CellNumber(WithoutAccountantsMinus(*text), unused_mark).value_or(-1);
     if (size >= 0) negatives.emplace_back(row, 0 - size);
@@ -61,7 +61,7 @@ void CheckHasRows(const DataTable& table, size_t rows) {
                    table.rows() > 0 ? "usable " : "");
 }
 
-// Those with numbers in `number_columns` and, unless they are for predictions, a label and a split.
+// Returns the rows that have numbers in `number_columns` and, if needed, a label and a split.
 std::vector<size_t> UsableRows(DataTable& table, const std::vector<size_t>& number_columns,
                                const ColumnMatch& match, Reading& reading) {
   std::vector<size_t> rows;

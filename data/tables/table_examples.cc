@@ -15,7 +15,7 @@
 namespace gradwire {
 namespace {
 
-// Holds one value for each column, and spreads the categories only as a row is read.
+// Stores one value for each column, and one-hot encodes the categories only as a row is read.
 class OneHotRows : public DatasetView {
  public:
   // `rows` holds a category as its index, or as -1 if the training data lacks it.
@@ -28,7 +28,7 @@ class OneHotRows : public DatasetView {
 
   int32_t Read(int64_t index, std::span<float> values) const override {
     const int32_t label = source_->Read(index, values.first(categories_.size()));
-    // From the last column on, so that none is overwritten before it is spread.
+    // Works from the last column back, so that no value is overwritten before it is expanded.
     for (size_t column = categories_.size(); column-- > 0;) {
       const float held = values[column];
       const std::span<float> own = values.last(std::max(1, categories_[column]));
@@ -70,7 +70,7 @@ class RowEncoder {
         LoadAs<float>({1, 1, schema_.columns_size()}, rows, std::move(labels)), schema_, Shape());
   }
 
-  // On the rows that were loaded.
+  // Notes the missing numbers and unknown categories that Load() has met.
   void AddNotes(std::vector<std::string>& notes) const {
     if (missing_ > 0) {
       notes.push_back(fmt::format("The column's training mean stands in for {} of {}",
@@ -132,8 +132,8 @@ class RowEncoder {
 
   const DataTable& table_;
   const TableSchema& schema_;
-  const std::vector<size_t> columns_;  // the table's, for each of the schema's
-  std::vector<NameIndex> categories_;  // likewise
+  const std::vector<size_t> columns_;  // for each schema column, its place in the table
+  std::vector<NameIndex> categories_;  // for each schema column
   uint64_t values_ = 0;
   bool pixels_ = true;
   int64_t missing_ = 0;
@@ -152,7 +152,7 @@ std::shared_ptr<const Dataset> ExamplesOfRows(const DataTable& table, std::vecto
   if (!reading.FollowsVersion1() ||
       data->shape().size() == static_cast<size_t>(reading.schema.table().columns_size()))
     return data;
-  // The fingerprints in such a run are of the spread values.
+  // Version 1 computed the fingerprint from the one-hot values, so those have to be stored.
   int64_t row = 0;
   const size_t size = data->shape().size();
   return LoadIntoMemory<float>(data->shape(), std::move(labels), [&](std::span<float> block) {

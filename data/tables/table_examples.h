@@ -14,8 +14,8 @@ namespace gradwire {
 
 inline constexpr double kLargestFeature = std::numeric_limits<float>::max();
 
-// `columns` are the table's, one for each of the schema's. Each of `rows` has one of `labels`, and
-// no text in a column of numbers.
+// Encodes `rows`, each with one of `labels`; none has text in a column of numbers. `columns` gives
+// the place in the table of each of the schema's columns.
 std::shared_ptr<const Dataset> ExamplesOfRows(const DataTable& table, std::vector<size_t> columns,
                                               const std::vector<size_t>& rows,
                                               std::vector<int32_t> labels, Reading& reading);

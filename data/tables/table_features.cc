@@ -17,20 +17,20 @@ namespace gradwire {
 namespace {
 
 constexpr size_t kFewValues = 20;
-// Numbers that end in more different words are names, as the seats 12A to 12F are.
+// Numbers with more different suffixes than this are names, like the seats 12A to 12F, not amounts.
 constexpr size_t kMostUnits = 3;
 
 bool AreMostlyDistinct(size_t distinct, size_t cells) {
   return distinct > 10 && 2 * distinct > cells;
 }
 
-// For a column that has text or codes: is that a slip among numbers, or are any numbers just names?
+// Decides whether a mixed column holds numbers with a few typing errors, or text and codes.
 ColumnKind KindOfDoubtfulColumn(const DataTable& table, size_t column) {
   size_t numbers = 0;
   size_t texts = 0;
   size_t decorated = 0;
   bool whole = true;
-  // These stop growing once they are more than a few.
+  // These sets stop growing once they are past kFewValues or kMostUnits.
   std::set<double> distinct_numbers;
   std::set<std::string_view> distinct_texts;
   std::set<std::string_view> endings;
@@ -86,7 +86,7 @@ bool HoldsRowIds(const DataTable& table, size_t column) {
     const Cell cell = table.At(row, column);
     const auto* number = std::get_if<double>(&cell);
     if (number == nullptr) continue;
-    // Most columns show at once that they are none.
+    // Most columns fail this test in their first rows, which saves reading the rest.
     if (!IsWhole(cell) || (!named && ids.size() == 1 && ids[0] == *number)) return false;
     ids.push_back(*number);
   }

@@ -14,21 +14,21 @@ namespace gradwire {
 enum class ColumnKind : uint8_t {
   kNumbers,
   kText,
-  kCategorical,  // by that flag
+  kCategorical,  // named in --categorical
   kRowIds,
-  kDropped,  // by that flag
+  kDropped,  // named in --drop_columns
   kOther,    // the label or the split
 };
 
-// By column, judged from all rows, as it decides which of them are bad. Never kOther.
+// Returns each column's kind, never kOther. All rows count, as the kinds decide which rows are bad.
 std::vector<ColumnKind> KindsOfColumns(const DataTable& table, const Reading& reading);
 
 // For a column of classes or categories: makes it text unless it holds only plain whole numbers,
 // which go by value so that +1 and 1.0 are 1. Returns whether it did.
 bool MakeTextUnlessWhole(DataTable& table, size_t column);
 
-// Puts the columns' encoding into the schema, as fitted to `rows`. These have no text in a column
-// of numbers.
+// Fits the columns' encoding to `rows`, none of which has text in a column of numbers, and puts it
+// into the schema.
 void FitFeatures(DataTable& table, std::span<const ColumnKind> kinds, std::span<const size_t> rows,
                  Reading& reading);
 

@@ -22,7 +22,8 @@ bool HasEnding(const std::filesystem::path& path, std::string_view ending) {
 }
 
 bool IsTableFile(const std::filesystem::path& path) {
-  // With such a name it is claimed anyway: the reader says best what is wrong.
+  // A file with such a name is accepted whatever it holds, so that the reader can say what is
+  // wrong.
   for (const char* ending : {".csv", ".tsv", ".svm", ".libsvm"}) {
     if (HasEnding(path, ending)) return true;
   }
@@ -38,8 +39,8 @@ bool IsTableInFolder(const std::filesystem::path& path) {
   return !describes && !name.starts_with("~$") && IsRegularFile(path) && IsTableFile(path);
 }
 
-// What the parts of one table have in common, as Spark, Dask, BigQuery and Hugging Face name them;
-// or nothing. Files such as "fold1.csv" and "sales2020.csv" may as well be different tables.
+// Returns what the names of one table's parts share, as Spark, Dask, BigQuery and Hugging Face
+// write them, or "". Files such as "fold1.csv" and "sales2020.csv" may be different tables.
 std::string PartPattern(const std::filesystem::path& path) {
   const std::string name = path.filename();
   if (const std::optional<ShardName> shard = ShardName::Of(path)) return shard->pattern;

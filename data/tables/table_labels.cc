@@ -18,7 +18,7 @@ namespace {
 
 constexpr size_t kFewClasses = 20;
 
-// Whether it has repeated words, two whole numbers, or a few that count from 0.
+// Whether the column holds repeated words, two whole numbers, or a few that count from 0.
 bool LooksLikeClasses(const DataTable& table, size_t column) {
   std::set<Cell> values;
   for (size_t row = 0; row < table.rows() && values.size() <= 2 * kFewClasses; ++row)
@@ -27,20 +27,23 @@ bool LooksLikeClasses(const DataTable& table, size_t column) {
   const size_t count = values.size();
   if (count < 2 || count > 2 * kFewClasses || (count > 10 && 2 * count > table.rows()))
     return false;
-  if (std::holds_alternative<std::string_view>(*values.begin())) return true;  // these sort last
+  if (std::holds_alternative<std::string_view>(*values.begin()))
+    return true;  // text sorts last, so all is text
   return std::ranges::all_of(values, IsWhole) &&
          (count == 2 ||
           (*values.begin() == Cell(0.0) && *values.rbegin() < Cell(1.0 * kFewClasses)));
 }
 
-// Names that features have too count only at either end of a row, and y not beside x.
+// Features may be called "class" or "y" too, so those names count only in the first or last column,
+// and "y" only if there is no "x".
 bool IsNamedAsLabel(const DataTable& table, size_t column, bool is_outer) {
   const std::string name = FoldedText(table.columns()[column]);
   if (name == "y") return is_outer && !ColumnNamed(table, "x") && LooksLikeClasses(table, column);
   return IsLabelName(name) && (is_outer || name != "class");
 }
 
-// They are kept if they cover the rows, so that a fine-tuned model's outputs mean what they did.
+// Keeps the inherited classes if they cover all rows, so that a fine-tuned model's outputs keep
+// their meaning. Returns whether it did.
 bool KeepsInheritedClasses(DataTable& table, size_t column, std::span<const size_t> rows,
                            Reading& reading) {
   const DataSchema& earlier = reading.inherited;
@@ -80,14 +83,14 @@ std::optional<size_t> FindLabelColumn(const DataTable& table, std::span<const Co
             ? IsNamedAsLabel(table, column, column == columns.front() || column == columns.back())
             : (column == 0 || column + 1 == kinds.size()) && LooksLikeClasses(table, column))
       found.push_back(column);
-    // A long list is cut, and the last column is a likely choice.
+    // The message cuts a long list, so the last column, a likely label, is moved to the front.
     names.insert(column == columns.back() && names.size() > 10 ? names.begin() : names.end(),
                  table.columns()[column]);
   }
   if (found.size() > 1)
     std::erase_if(found, [&](size_t column) { return FoldedText(table.columns()[column]) == "y"; });
-  // Unless pixels follow, a first column is as likely a feature if it holds words, or if another
-  // one holds classes too.
+  // Without a header, the first column is not trusted as the label if it holds words or another
+  // column holds classes too, unless the features are pixels.
   const auto holds_classes = [&](size_t column) { return LooksLikeClasses(table, column); };
   if (!origin.named && found.size() == 1 && found[0] == 0 && reading.feature_scaling != "pixels" &&
       (kinds[0] != ColumnKind::kNumbers ||
@@ -120,7 +123,7 @@ void FitClasses(DataTable& table, size_t column, ColumnKind kind, std::span<cons
   });
   reading.schema.mutable_table()->set_verbatim_label(MakeTextUnlessWhole(table, column));
   Vocabulary classes;
-  int lowest = kMaxClasses;  // -1 if one is not a label as it stands
+  int lowest = kMaxClasses;  // -1 if some cell is not a valid label number
   int highest = 0;
   for (const size_t row : rows) {
     const Cell cell = table.At(row, column);
@@ -136,7 +139,7 @@ void FitClasses(DataTable& table, size_t column, ColumnKind kind, std::span<cons
   const bool seldom_repeats =
       2 * classes.size() > rows.size() && (classes.size() > 10 || fraction != rows.end());
   const bool is_quantity = kind != ColumnKind::kText && !table.HasCodes(column);
-  // Counts start from 0 or 1 too, but thin out into gaps and single rows.
+  // Counts of things start from 0 or 1 too, but their large values have gaps and occur only once.
   const bool thins_out =
       std::cmp_greater(highest - lowest + 1, classes.size()) && classes.HasValueOfOneCell();
   const bool is_measured =

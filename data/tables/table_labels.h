@@ -15,7 +15,8 @@ namespace gradwire {
 // Whether a column of that name is taken for the label.
 bool IsLabelName(std::string_view name);
 
-// Throws an InputError that lists the choices, unless the reading needs no labels.
+// Finds the label column. If that is unclear and labels are needed, throws an InputError that lists
+// the choices.
 std::optional<size_t> FindLabelColumn(const DataTable& table, std::span<const ColumnKind> kinds,
                                       Reading& reading);
 
@@ -24,7 +25,7 @@ std::optional<size_t> FindLabelColumn(const DataTable& table, std::span<const Co
 void FitClasses(DataTable& table, size_t column, ColumnKind kind, std::span<const size_t> rows,
                 Reading& reading);
 
-// The label that a cell is, where labels are the data's own numbers.
+// Returns the cell as a label, if it is a whole number from 0 and below kMaxClasses.
 std::optional<int> OwnLabel(const Cell& cell);
 
 }  // namespace gradwire

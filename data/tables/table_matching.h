@@ -16,11 +16,11 @@ struct ColumnMatch {
   std::optional<size_t> split;
 };
 
-// By name if both have names, else by position. Throws an InputError if a feature is missing.
+// Matches by name if both have names, else by position. Throws an InputError for a missing feature.
 ColumnMatch MatchColumns(const DataTable& table, const DataSchema& schema);
 
-// For the table that `reading`'s schema was made from. Throws an InputError if its columns have
-// other places or --label names another.
+// Checks the table of a resumed job. Throws an InputError if its columns have moved, or if --label
+// names another column.
 void RequireSameColumns(const DataTable& table, const ColumnMatch& match, const Reading& reading);
 
 // Gives `reading`'s schema the inherited one's columns. Throws an InputError if a flag asks for

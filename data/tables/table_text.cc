@@ -47,7 +47,7 @@ std::string StartOfText(const std::filesystem::path& path) {
   if (const size_t end = text.rfind('\n');
       text.size() == kTextStartBytes && end != std::string::npos)
     text.resize(end);
-  // Zero bytes pad wide letters, but without lines they are binary data.
+  // UTF-16 and UTF-32 text has zero bytes, but a file with zeros and no lines is binary.
   if (std::erase(text, '\0') > 0 && std::ranges::count(text, '\n') < 2) return {};
   return {std::ranges::find_if(text, [](char byte) { return (byte & 0x80) == 0; }), text.end()};
 }

@@ -15,11 +15,11 @@ struct TableText {
   std::string text;
 };
 
-// That of `files`, one after another. `encoding` is iconv's name for theirs, or empty for UTF-8.
+// Reads and joins the text of `files`. `encoding` is iconv's name for theirs, or empty for UTF-8.
 // Throws an InputError if they are not such text or are too large.
 TableText ReadTableText(const SplitFiles& files, const std::string& encoding);
 
-// Its first lines, undecoded. Digits and separators, which tell the format, show in any encoding.
+// Returns a file's first lines undecoded, as digits and separators tell the format in any encoding.
 std::string StartOfText(const std::filesystem::path& path);
 
 }  // namespace gradwire

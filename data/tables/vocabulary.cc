@@ -11,7 +11,7 @@ namespace gradwire {
 namespace {
 
 std::string VocabularyKey(std::string text) {
-  // As in the test file of UCI's census data, whose labels end in a full stop.
+  // A last full stop is dropped, as the labels in the test file of UCI's census data have one.
   if (text.size() > 2 && text.back() == '.') text.pop_back();
   return text.size() == 1 ? text : FoldedText(text);
 }

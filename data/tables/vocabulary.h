@@ -11,22 +11,22 @@
 
 namespace gradwire {
 
-// Spellings with the same FoldedText() are one value, with or without a last full stop. Single
-// letters keep their case: "a" is not "A". So do others after PartByCase().
+// Counts spellings with the same FoldedText(), with or without a last full stop, as one value.
+// Single letters keep their case, so "a" is not "A".
 class Vocabulary {
  public:
   void Add(const Cell& cell);
 
-  // After the last Add(). Makes values of their own of spellings that differ in letter case, as AA,
-  // Aa and aa do: `always`, or unless the odd ones are rare enough to be slips. Returns those of
-  // one value that it parted.
+  // Separates spellings that differ in letter case, such as AA, Aa and aa, into values of their
+  // own. Unless `always` is set, rare variants stay merged as typing errors. Call it after the last
+  // Add(). Returns the spellings of one value that it separated, for a message.
   std::vector<std::string> PartByCase(bool always);
 
   bool HasValueOfOneCell() const;
   size_t size() const { return values_.size(); }
   // Each value in its commonest spelling: numbers by size, and then text in alphabetical order.
   std::vector<std::string> Names() const;
-  // Notes on values that have several spellings, or are rare enough to be slips.
+  // Adds notes on values that have several spellings, or are rare enough to be typing errors.
   void NoteOddities(const std::string& column, std::vector<std::string>& notes) const;
 
  private:
@@ -58,7 +58,7 @@ class NameIndex {
   std::map<std::string, std::optional<int>> by_key_;  // nothing where several names have the key
 };
 
-// QuotedCell() of each, as a list.
+// Joins the quoted texts for a message: "'a', 'b' and 'c'".
 std::string ListedCells(std::vector<std::string> texts, std::string_view last = "and");
 
 }  // namespace gradwire

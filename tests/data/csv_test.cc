@@ -16,7 +16,7 @@ constexpr std::string_view kBirdsBody =
 const std::string kBirds = std::string(kBirdsHeader).append(kBirdsBody);
 const TableRows kBirdRows = {{1250.5, 1, 0, 0}, {-2.25, 0, 1, 1}, {3, 1, 0, 0}, {4.5, 0, 1, 1}};
 
-// Each replacement in turn, everywhere.
+// Returns the table with each of the replacements made everywhere, in turn.
 std::string Birds(const std::vector<std::pair<std::string, std::string>>& replacements) {
   std::string text = kBirds;
   for (const auto& [from, to] : replacements) {

@@ -18,7 +18,7 @@ namespace gradwire {
 
 using TableRows = std::vector<std::vector<float>>;
 
-// `text` and then a line for each of the rows.
+// Returns `text` followed by a generated line for each row.
 inline std::string TableOf(std::string text, int rows,
                            const std::function<std::string(int)>& row_text) {
   for (int row = 0; row < rows; ++row) text += "\n" + row_text(row);
@@ -35,7 +35,7 @@ inline Reading Unscaled(const std::string& label = "") {
   return {.label = label, .feature_scaling = "none"};
 }
 
-// For test data, or without `needs_labels` for predictions.
+// Returns the Reading for test data or, without `needs_labels`, for predictions.
 inline Reading Following(const DataSplits& trained, bool needs_labels = true) {
   return {.needs_labels = needs_labels, .schema = trained.schema, .settled = true};
 }

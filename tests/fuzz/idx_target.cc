@@ -21,7 +21,7 @@ void ReadIdxFiles(std::string_view input) {
   }
 }
 
-// Of zeros.
+// Returns an IDX file whose values are all zero.
 std::string IdxFile(char type, size_t element_bytes, std::initializer_list<char> sizes) {
   std::string file = {0, 0, type, static_cast<char>(sizes.size())};
   for (const char size : sizes) {

@@ -6,7 +6,7 @@ namespace {
 
 void ReadDatabase(std::string_view input) { ReadFoundImages(input, "data.mdb", FindLmdbData); }
 
-// Of one leaf, of a branch, and with a value on a page of its own.
+// The seeds have one leaf, a branch, and a value on a page of its own.
 Seeds DatabaseSeeds() {
   Seeds seeds;
   for (const auto& [count, side] : {std::pair(2, 2), std::pair(4, 20), std::pair(1, 32)}) {

@@ -14,7 +14,7 @@ namespace gradwire {
 
 // (H, W, C) bytes that follow from `seed`.
 std::string SomePixels(ImageShape shape, uint64_t seed);
-// As (C, H, W).
+// Reorders (H, W, C) values to (C, H, W).
 std::string AsPlanes(const std::string& pixels, int channels);
 
 // Two or four channels end in alpha. With 16 `bits`, `samples` are big-endian. With a `palette` of
@@ -27,11 +27,11 @@ std::string JpegOf(ImageShape shape, std::string samples, bool progressive = fal
 using FeatureValues = std::variant<std::string, std::vector<int64_t>, std::vector<float>>;
 using NamedFeatures = std::vector<std::pair<std::string, FeatureValues>>;
 inline FeatureValues OneNumber(int64_t number) { return std::vector<int64_t>{number}; }
-// Not framed.
+// Returns a serialized example, without TFRecord's framing.
 std::string ExampleOf(const NamedFeatures& features);
 
 std::string RawDatum(ImageShape shape, const std::string& pixels, int label);
-// Through LMDB's library, in one transaction, with the keys 00000000 and up. Returns `folder`.
+// Writes a database with LMDB's own library, under the keys 00000000 and up. Returns `folder`.
 std::filesystem::path WriteLmdb(const std::filesystem::path& folder,
                                 const std::vector<std::string>& values);
 

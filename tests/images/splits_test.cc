@@ -34,7 +34,7 @@ class Splits : public WithImageData {
                  IdxBytes(0x08, {examples}, std::vector<double>(examples, 1)));
   }
 
-  // Of the training, validation and test splits.
+  // Returns the sizes of the training, validation and test splits.
   static std::vector<int64_t> SizesOf(const DataSplits& data) {
     return {data.train->size(), data.validation ? data.validation->size() : 0,
             data.test ? data.test->size() : 0};
@@ -208,7 +208,7 @@ TEST_F(Splits, ThatLackABatchOrHaveTwoImagesInARecordAreRefused) {
   ExpectRefused("b", "any of the keys 'mask' and 'photo'");
 }
 
-// For this thread, as on an NFS mount without its lock daemon.
+// Makes flock() fail on this thread, as it does on an NFS mount without its lock daemon.
 bool MakeFlockFail() {
   std::array<sock_filter, 4> rules = {
       {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
