@@ -22,6 +22,7 @@ macro(gradwire_find_by_pkg_config name module package)
 endmacro()
 
 gradwire_find(CURL libcurl4-openssl-dev)
+gradwire_find(Eigen3 libeigen3-dev)
 gradwire_find(fmt libfmt-dev)
 gradwire_find(gflags libgflags-dev)
 gradwire_find(JPEG libjpeg-dev)

@@ -2,7 +2,7 @@
 gradwire_library(gradwire_base
   FOLDERS base tensors files job
   PUBLIC fmt::fmt PkgConfig::glog Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::isal PkgConfig::sodium PkgConfig::xxhash)
+  PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json PkgConfig::isal PkgConfig::sodium PkgConfig::xxhash)
 target_compile_definitions(gradwire_base PUBLIC GRADWIRE_VERSION="${PROJECT_VERSION}")
 
 gradwire_protos(gradwire_proto

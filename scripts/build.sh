@@ -9,7 +9,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 exec >&2
 
 packages=(
-  g++ cmake ninja-build pkg-config protobuf-compiler libprotobuf-dev libzmq3-dev
+  g++ cmake ninja-build pkg-config protobuf-compiler libprotobuf-dev libzmq3-dev libeigen3-dev
   libgflags-dev libgoogle-glog-dev libfmt-dev nlohmann-json3-dev zlib1g-dev
   libarchive-dev libjpeg-dev liblmdb-dev libpng-dev libisal-dev libutf8proc-dev
   libcurl4-openssl-dev libsodium-dev libxxhash-dev dataset-fashion-mnist

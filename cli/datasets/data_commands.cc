@@ -7,7 +7,6 @@
 #include "common/config/job_config.h"
 #include "common/files/sha256.h"
 #include "data/named/named_data.h"
-#include "data/named/published_archives.h"
 #include "setup/job_data.h"
 
 namespace gradwire {

@@ -6,7 +6,6 @@
 #include "common/base/console.h"
 #include "common/base/text.h"
 #include "data/named/named_data.h"
-#include "data/named/published_archives.h"
 #include "data/packed/packed_file.h"
 
 namespace gradwire {

@@ -7,13 +7,13 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <limits>
 #include <string>
 #include <vector>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <glog/logging.h>
+#include <Eigen/Core>
 #include <nlohmann/json.hpp>
 
 #include "common/base/error.h"
@@ -29,27 +29,14 @@ constexpr uint64_t kMaxHeaderBytes = 16 << 20;
 constexpr const char* kMetadataKey = "__metadata__";
 constexpr const char* kBatchCount = ".num_batches_tracked";
 
-float FromF16(uint16_t bits) {
-  const int exponent = bits >> 10 & 0x1f;
-  const int fraction = bits & 0x3ff;
-  if (exponent == 0x1f)
-    return std::numeric_limits<float>::quiet_NaN();  // infinity is refused like NaN
-  const float magnitude = exponent == 0
-                              ? std::ldexp(static_cast<float>(fraction), -24)
-                              : std::ldexp(static_cast<float>(fraction | 0x400), exponent - 25);
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
-}
-float FromBf16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
-float FromF32(float value) { return value; }
-float FromF64(double value) { return static_cast<float>(value); }
-
-template <typename Stored, float (*Convert)(Stored)>
+template <typename Stored>
 void ReadFloatsAs(const InputFile& file, uint64_t offset, std::span<float> values) {
   std::array<Stored, 8192> stored;
   for (size_t done = 0; done < values.size(); done += stored.size()) {
     const auto piece = std::span(stored).first(std::min(stored.size(), values.size() - done));
     file.ReadAt(offset + done * sizeof(Stored), std::as_writable_bytes(piece));
-    std::transform(piece.begin(), piece.end(), values.begin() + done, Convert);
+    std::ranges::transform(piece, values.begin() + done,
+                           [](Stored value) { return static_cast<float>(value); });
   }
 }
 
@@ -59,10 +46,10 @@ struct FloatType {
   void (*read)(const InputFile& file, uint64_t offset, std::span<float> values);
 };
 
-constexpr FloatType kFloatTypes[] = {{"F16", 2, ReadFloatsAs<uint16_t, FromF16>},
-                                     {"BF16", 2, ReadFloatsAs<uint16_t, FromBf16>},
-                                     {"F32", 4, ReadFloatsAs<float, FromF32>},
-                                     {"F64", 8, ReadFloatsAs<double, FromF64>}};
+constexpr FloatType kFloatTypes[] = {{"F16", 2, ReadFloatsAs<Eigen::half>},
+                                     {"BF16", 2, ReadFloatsAs<Eigen::bfloat16>},
+                                     {"F32", 4, ReadFloatsAs<float>},
+                                     {"F64", 8, ReadFloatsAs<double>}};
 
 // Where a tensor is, counted from the end of the header.
 struct StoredTensor {

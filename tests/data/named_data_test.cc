@@ -8,6 +8,7 @@
 
 #include "common/base/console.h"
 #include "common/files/sha256.h"
+#include "data/open_data.h"
 #include "tests/data/helpers.h"
 #include "tests/data/loopback_server.h"
 #include "tests/support/errors.h"

@@ -10,6 +10,7 @@
 #include <fmt/ranges.h>
 
 #include "data/data_format.h"
+#include "data/open_data.h"
 #include "tests/data/helpers.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
