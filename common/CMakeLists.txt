@@ -12,7 +12,7 @@ gradwire_protos(gradwire_proto
 gradwire_library(gradwire_common
   FOLDERS net config wire transport checkpoint
   PUBLIC gradwire_base gradwire_proto gflags ${ZMQ_LIBRARY}
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::sodium PkgConfig::xxhash)
+  PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json PkgConfig::sodium PkgConfig::xxhash)
 target_include_directories(gradwire_common SYSTEM PUBLIC ${ZMQ_INCLUDE_DIR})
 # Only what reads these flags links them: in a user's program they would clash with its own.
 set_source_files_properties(config/job_flags.cc config/process_flags.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

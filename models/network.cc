@@ -11,8 +11,6 @@
 #include "models/kernels/cpu/cpu_backend.h"
 #include "models/kernels/gpu/gpu_backend.h"
 #include "models/kernels/reference/reference_backend.h"
-#include "models/layers/layer.h"
-#include "models/layers/softmax_loss.h"
 
 namespace gradwire {
 namespace {
@@ -48,12 +46,12 @@ struct Network::Plan {
 
   Plan(const ModelSpec& model, const NetworkOptions& options);
 
-  // Gives each working array the place that take(its size) returns.
+  // Calls take(size) for each working array, and places the array at the address returned.
   void PlaceArrays(const std::function<float*(size_t)>& take);
   size_t FloatsOfArrays();
   void CutIntoTensors(std::span<const float> weights, std::span<float> gradient);
   void PlaceTensor(int tensor, const float* weights, float* gradient);
-  // Where the back end leaves them.
+  // The factors in the arrays of the back end, which may be on a device.
   Factors FactorsOf(int tensor);
   Stage& StageOf(int tensor) {
     return *std::ranges::find_if(stages,
@@ -62,18 +60,18 @@ struct Network::Plan {
 
   int max_batch;
   ImageShape input;
+  int classes;
   std::unique_ptr<Backend> backend;
   std::vector<Stage> stages;
   std::vector<Tensor> tensors;
-  SoftmaxLoss loss;
-  Operands loss_io;
+  Operands loss_io;  // from the logits to the probabilities, both (N, classes)
 };
 
 Network::Plan::Plan(const ModelSpec& model, const NetworkOptions& options)
     : max_batch(options.max_batch),
       input(model.input),
-      backend(MakeBackend(options)),
-      loss(model.classes) {
+      classes(model.classes),
+      backend(MakeBackend(options)) {
   CHECK_GE(options.max_batch, 1);
   CHECK_GE(options.threads, 1);
   int count = 0;
@@ -89,7 +87,8 @@ void Network::Plan::PlaceArrays(const std::function<float*(size_t)>& take) {
     return max_batch * stage.layer->output().size();
   };
 
-  // A gradient is dead once the layer below has read it, so two arrays take turns.
+  // A gradient is not needed once the layer below has read it, so the layers alternate between two
+  // arrays.
   std::array<size_t, 2> gradient_sizes{};
   size_t scratch_size = 0;
   for (size_t i = 0; i < stages.size(); ++i) {
@@ -204,7 +203,7 @@ Score Network::Forward(const Batch& batch, Pass pass, NetworkHooks& hooks) {
   CHECK_GE(batch.size(), 1);
   CHECK_LE(batch.size(), plan_->max_batch);
   CHECK_EQ(batch.inputs.size(), batch.size() * plan_->input.size());
-  CHECK(plan_->loss.Knows(batch.labels));
+  for (const int32_t label : batch.labels) CHECK(label >= 0 && label < plan_->classes);
   training_batch_.reset();
   const Batch placed = mirror_ ? mirror_->Upload(batch) : batch;
   const PassContext context{*plan_->backend, pass == Pass::kTraining, placed.noise_keys};
@@ -220,14 +219,15 @@ Score Network::Forward(const Batch& batch, Pass pass, NetworkHooks& hooks) {
   }
   plan_->loss_io.batch = placed.size();
   if (context.training) training_batch_ = placed;
-  return plan_->loss.Forward(context.backend, placed.labels, plan_->loss_io);
+  return context.backend.SoftmaxLossForward(plan_->classes, placed.labels, plan_->loss_io);
 }
 
 void Network::Backward(float scale, NetworkHooks& hooks) {
   CHECK(training_batch_) << "Backward must follow a training pass";
   const PassContext context{*plan_->backend, true, training_batch_->noise_keys,
                             scale * static_cast<float>(training_batch_->size())};
-  plan_->loss.Backward(context.backend, training_batch_->labels, scale, plan_->loss_io);
+  context.backend.SoftmaxLossBackward(plan_->classes, training_batch_->labels, scale,
+                                      plan_->loss_io);
   // Below the first weights there is nothing to learn.
   for (auto stage = plan_->stages.rbegin(); stage != plan_->stages.rend() && stage->end_tensor > 0;
        ++stage) {
@@ -236,7 +236,8 @@ void Network::Backward(float scale, NetworkHooks& hooks) {
       mirror_ ? StartDownload(tensor) : hooks.GradientReady(tensor);
     }
   }
-  // A device has now been given the whole pass, and works on while the hooks take what it has done.
+  // The whole pass is now queued on the device, which works on while the hooks take the finished
+  // gradients.
   for (auto tensor = static_cast<int>(plan_->tensors.size()) - 1; mirror_ && tensor >= 0;
        --tensor) {
     mirror_->AwaitDownload(tensor);
@@ -259,7 +260,7 @@ Factors Network::FactorsOf(int tensor) const {
 std::span<const float> Network::Probabilities() const {
   const size_t size = plan_->loss_io.batch * plan_->stages.back().layer->output().size();
   const float* values = plan_->loss_io.output;
-  return mirror_ ? mirror_->Look(values, size) : std::span(values, size);
+  return mirror_ ? mirror_->CopyToHost(values, size) : std::span(values, size);
 }
 
 std::vector<Activations> Network::OutputsOfWeightedLayers() const {
@@ -268,7 +269,7 @@ std::vector<Activations> Network::OutputsOfWeightedLayers() const {
     if (stage.first_tensor == stage.end_tensor) continue;
     const ImageShape shape = stage.layer->output();
     const size_t size = stage.io.batch * shape.size();
-    outputs.push_back({mirror_ ? mirror_->Look(stage.io.output, size)
+    outputs.push_back({mirror_ ? mirror_->CopyToHost(stage.io.output, size)
                                : std::span<const float>(stage.io.output, size),
                        shape.channels});
   }
@@ -277,14 +278,16 @@ std::vector<Activations> Network::OutputsOfWeightedLayers() const {
 
 std::span<const float> Network::WeightsOf(int tensor) const {
   const std::span<const float> weights = plan_->tensors[tensor].weights;
-  return stays_on_device_ ? mirror_->Look(DeviceTensors()[tensor].weights.data(), weights.size())
-                          : weights;
+  return stays_on_device_
+             ? mirror_->CopyToHost(DeviceTensors()[tensor].weights.data(), weights.size())
+             : weights;
 }
 
 std::span<const float> Network::GradientOf(int tensor) const {
   const std::span<const float> gradient = plan_->tensors[tensor].gradient;
-  return stays_on_device_ ? mirror_->Look(DeviceTensors()[tensor].gradient.data(), gradient.size())
-                          : gradient;
+  return stays_on_device_
+             ? mirror_->CopyToHost(DeviceTensors()[tensor].gradient.data(), gradient.size())
+             : gradient;
 }
 
 }  // namespace gradwire

@@ -32,11 +32,11 @@ struct NetworkOptions {
   int max_batch = 1;
   int threads = 1;
   Kernels kernels = Kernels::kCpu;
-  std::vector<int> factored;  // dense weights whose gradient is left as Factors, and not written
-  // If set, it computes there instead of with `kernels`. It must outlive the network.
+  std::vector<int> factored;  // dense weights whose gradient is given as Factors instead
+  // If this is set, the network computes on it and ignores `kernels`. It must outlive the network.
   gpu::Device* device = nullptr;
-  // The weights and the gradient are then not copied at all, but left to the user of
-  // DeviceTensors().
+  // If this is set, the weights and the gradient are never copied between the host and the device.
+  // The caller updates them through DeviceTensors().
   bool stays_on_device = false;
 };
 
@@ -45,9 +45,9 @@ struct Activations {
   int units = 0;
 };
 
-// A model's layers chained under a softmax cross-entropy loss. All tensors are allocated in the
-// constructor. With equal options on one type of processor, results repeat bit for bit. One thread
-// at a time may call it.
+// A model's layers under a softmax cross-entropy loss. The constructor allocates all the working
+// arrays. On one type of processor, results repeat bit for bit with any number of threads. One
+// thread at a time may call it.
 class Network {
  public:
   // `weights` and `gradient` are flat arrays of TensorsOf(model), and must outlive the network.
@@ -55,7 +55,7 @@ class Network {
           std::span<float> gradient);
   ~Network();
 
-  // Bytes that such a network allocates, without the weights and the gradient.
+  // The bytes that such a network allocates, not counting the weights and the gradient.
   static size_t MemoryNeeded(const ModelSpec& model, const NetworkOptions& options);
 
   // A weight that is not finite shows as a loss that is not finite.
@@ -65,21 +65,23 @@ class Network {
   // pass's batch must still be alive, and no other pass may have begun since.
   void Backward(float scale, NetworkHooks& hooks);
 
-  // During the tensor's GradientReady(). Of no examples if it is not factored.
+  // Call this during the tensor's GradientReady(). The result has no examples if the tensor is not
+  // factored.
   Factors FactorsOf(int tensor) const;
 
-  // From the last forward pass: (N, classes).
+  // The probabilities from the last forward pass, (N, classes).
   std::span<const float> Probabilities() const;
-  // From the last forward pass, first to last, and after a layer's ReLU if it has one.
+  // The outputs from the last forward pass, first layer first, after a layer's ReLU if it has one.
   std::vector<Activations> OutputsOfWeightedLayers() const;
-  // During the tensor's GradientReady(), wherever they stay. A factored one has no gradient.
+  // Call these during the tensor's GradientReady(). They copy a tensor that stays on a device to
+  // the host. A factored tensor has no gradient.
   std::span<const float> WeightsOf(int tensor) const;
   std::span<const float> GradientOf(int tensor) const;
 
-  // Only with a device. What is queued on it after Backward() sees that pass's gradient.
+  // This needs a device. Work that is queued on it after Backward() sees that pass's gradient.
   std::span<const gpu::Mirror::Tensor> DeviceTensors() const { return mirror_->tensors(); }
-  // Says that batches will lie in this memory, which outlives the network, so as to copy them
-  // faster.
+  // Pins the memory in which batches will lie, so that a device copies them faster. The memory must
+  // outlive the network.
   void ExpectBatchesIn(std::span<const float> memory);
 
  private:
@@ -91,8 +93,8 @@ class Network {
 
   std::unique_ptr<Plan> plan_;
   const bool stays_on_device_;
-  FloatBuffer memory_;                   // without a device
-  std::unique_ptr<gpu::Mirror> mirror_;  // with one
+  FloatBuffer memory_;                   // holds the arrays if there is no device
+  std::unique_ptr<gpu::Mirror> mirror_;  // holds them if there is one
   std::optional<Batch> training_batch_;  // set while the activations are those of a training pass
 };
 

@@ -5,12 +5,12 @@ namespace gradwire {
 namespace {
 
 GRADWIRE_UPDATE_RULE(AdadeltaRule, 2,
-                     (float rate, float decay, float rho, float fresh, float epsilon), {
+                     (float rate, float decay, float rho, float one_minus_rho, float epsilon), {
                        gradient += decay * weight;
-                       state[0] = rho * state[0] + fresh * gradient * gradient;
+                       state[0] = rho * state[0] + one_minus_rho * gradient * gradient;
                        const float change =
                            sqrt(state[1] + epsilon) / sqrt(state[0] + epsilon) * gradient;
-                       state[1] = rho * state[1] + fresh * change * change;
+                       state[1] = rho * state[1] + one_minus_rho * change * change;
                        weight -= rate * change;
                      });
 

@@ -10,8 +10,8 @@ GRADWIRE_UPDATE_RULE(AdagradDaRule, 2, (float rate, float decay, float initial, 
                        gradient += decay * weight;
                        state[0] += gradient;
                        state[1] += gradient * gradient;
-                       weight =
-                           rate * Shrunk(-state[0], l1) / (rate * l2 + sqrt(initial + state[1]));
+                       weight = rate * SoftThreshold(-state[0], l1) /
+                                (rate * l2 + sqrt(initial + state[1]));
                      });
 
 }  // namespace

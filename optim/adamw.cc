@@ -5,11 +5,11 @@ namespace gradwire {
 namespace {
 
 GRADWIRE_UPDATE_RULE(AdamWRule, 2,
-                     (float rate, float kept, float fresh1, float beta2, float fresh2,
-                      float correction, float epsilon),
+                     (float rate, float kept, float one_minus_beta1, float beta2,
+                      float one_minus_beta2, float correction, float epsilon),
                      {
-                       state[0] += fresh1 * (gradient - state[0]);
-                       state[1] = beta2 * state[1] + fresh2 * gradient * gradient;
+                       state[0] += one_minus_beta1 * (gradient - state[0]);
+                       state[1] = beta2 * state[1] + one_minus_beta2 * gradient * gradient;
                        weight = kept * weight -
                                 rate * state[0] / (sqrt(state[1]) / correction + epsilon);
                      });

@@ -13,8 +13,8 @@
 
 namespace gradwire {
 
-// A block's squares are added down the columns of a square of floats, and then across. The blocks
-// are added in double precision.
+// A block is a square of GROUP_SIZE x GROUP_SIZE floats. Its squared values are summed down each
+// column, and then across the columns. The sums of the blocks are added in double precision.
 const char* const kArrayMathSource = R"(
 KERNEL SumBlocks(unsigned size, GLOBAL const float* values, unsigned first_sum, GLOBAL float* sums) {
   LOCAL float columns[GROUP_SIZE];
@@ -97,7 +97,7 @@ class DeviceMath : public ArrayMath {
                         sums);
       first += BlocksOf(term);
     }
-    // First, as a copy to unpinned memory waits without a deadline.
+    // Wait first, because a copy to unpinned memory would block without a deadline.
     gpu::Finish(device_, gpu::Queue::kCompute);
     sums_on_host_.resize(weights.size());
     device_.Download(gpu::Queue::kCompute, sums, weights.size() * sizeof(float),

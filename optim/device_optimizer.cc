@@ -41,7 +41,7 @@ KERNEL Update(unsigned size, GLOBAL const float* earlier, GLOBAL const float* gr
   weights[i] = weight;
   {}
 }})",
-                     kShrunkSource, arrays, std::string_view(formula.parameters).substr(1),
+                     kSoftThresholdSource, arrays, std::string_view(formula.parameters).substr(1),
                      optimizer.state_arrays() + 1, loads, formula.body, stores);
 }
 
@@ -76,8 +76,8 @@ void DeviceOptimizer::Upload(std::span<const float> values) {
 }
 
 void DeviceOptimizer::Download(std::span<float> values) {
-  Finish(device_,
-         gpu::Queue::kCompute);  // first, as a copy to unpinned memory waits without a deadline
+  // Wait first, because a copy to unpinned memory would block without a deadline.
+  Finish(device_, gpu::Queue::kCompute);
   ForEachArray([&](const float* array, size_t offset, size_t size) {
     device_.Download(gpu::Queue::kCompute, array, size * sizeof(float), &values[offset]);
   });

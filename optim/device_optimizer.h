@@ -10,11 +10,12 @@
 
 namespace gradwire {
 
-// Runs an optimizer on tensors that stay on a device, where it keeps its state too. Like the CPU,
-// it adds a step's gradients from first to last. Its calls only queue work, but for the two copies.
+// Runs an optimizer on tensors that stay on a device, and keeps its state there too. Like the CPU,
+// it adds a step's gradients from first to last. Upload() and Download() block, and the other calls
+// only queue work. One thread at a time may call it.
 class DeviceOptimizer {
  public:
-  // All three must outlive it.
+  // The arguments must outlive it.
   DeviceOptimizer(gpu::Device& device, const ModelOptimizer& optimizer,
                   std::span<const gpu::Mirror::Tensor> tensors);
 
@@ -22,9 +23,10 @@ class DeviceOptimizer {
   void Upload(std::span<const float> values);
   void Download(std::span<float> values);
 
-  // Keeps the tensors' gradients for the next Apply(), which adds theirs of that time.
+  // Adds the tensors' present gradients to a sum, which the next Apply() adds to the gradients that
+  // it finds.
   void Accumulate();
-  // Of `step`, it reads only the rate and the number.
+  // Only the learning rate and the number of `step` are read.
   void Apply(const OptimizerStep& step);
 
  private:
@@ -45,7 +47,7 @@ class DeviceOptimizer {
   bool has_earlier_ = false;
 };
 
-// The kernels that it compiles.
+// The source of the kernels that DeviceOptimizer compiles for `optimizer`.
 std::string KernelSourceOf(const Optimizer& optimizer);
 
 }  // namespace gradwire

@@ -13,7 +13,7 @@ int StripWidth(int inputs, int strip) {
   return std::min(kStripColumns, inputs - strip * kStripColumns);
 }
 
-// On a cache line.
+// Allocates zeros that are aligned to a cache line.
 std::shared_ptr<float> NewFloats(size_t size) {
   constexpr std::align_val_t kAlignment{kPanel * sizeof(float)};
   return {new (kAlignment) float[size](),

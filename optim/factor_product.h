@@ -1,6 +1,6 @@
-// From factors to the gradient of a chunk, which is some rows of a dense layer's weights. Shards,
-// workers and single mode all run this code. No element's sum depends on how the rows are cut, so
-// they reach the same bits whatever their chunks and threads.
+// Computes the gradient of a chunk (some rows of a dense layer's weights) from its factors, which
+// are the layer's input and output gradient. Shards, workers and single mode all run this code. No
+// element's sum depends on how the rows are cut, so they all get the same bits.
 #pragma once
 
 #include <cstddef>
@@ -15,8 +15,8 @@ namespace gradwire {
 
 using SharedFloats = std::shared_ptr<const float>;
 
-// A slot's input matrix is cut into strips of columns. Each is one message, laid out for the
-// product.
+// A slot's input matrix is cut into strips of columns. Each strip travels as one message, already
+// in the layout that the product reads.
 using Strips = std::vector<SharedFloats>;
 int StripCount(int inputs);
 size_t StripSize(int inputs, int strip, int examples);
@@ -26,17 +26,17 @@ Strips PackStrips(const Factors& factors);
 struct ChunkFactors {
   int examples = 0;
   SharedFloats output_gradient;  // (examples, the chunk's rows)
-  int row_step = 0;              // from one example to the next in that
+  int row_step = 0;              // floats between two examples in output_gradient
   Strips strips;
 };
 
-// A copy of all of a slot's factors, as for a chunk of all rows.
+// Copies all of a slot's factors, as if the whole layer were one chunk.
 ChunkFactors CopyOf(const Factors& factors);
-// The same factors, for the rows from `first_row` on.
+// Returns a view of the factors for the rows from `first_row` on.
 ChunkFactors FromRow(ChunkFactors factors, int first_row);
 
-// The slots' gradients for `rows` rows, added from left to right. The result lies in memory of the
-// calling thread, until its next call.
+// Returns the sum of the slots' gradients for `rows` rows, added in the order given. The result
+// belongs to the calling thread, and is valid until that thread's next call.
 std::span<float> SumOfProducts(std::span<const ChunkFactors> slots, int rows, int inputs);
 
 }  // namespace gradwire

@@ -12,7 +12,7 @@ GRADWIRE_UPDATE_RULE(FtrlRule, 2, (float rate, float decay, float initial, float
   state[1] += gradient * gradient;
   const float after = sqrt(initial + state[1]);
   state[0] += gradient - (after - before) / rate * weight;
-  weight = Shrunk(-state[0], l1) / (after / rate + 2 * l2);
+  weight = SoftThreshold(-state[0], l1) / (after / rate + 2 * l2);
 });
 
 }  // namespace

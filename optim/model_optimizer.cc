@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "optim/makers.h"
+#include "optim/registry.h"
 
 namespace gradwire {
 namespace {
 
-// A statistic's gradient is its distance from a mean as it was `staleness` updates ago. At a higher
-// rate than this the steps overshoot that mean, and can take a variance below zero.
+// A running statistic's gradient is its distance from the batch's value, measured `staleness`
+// updates ago. At a higher rate than this, the steps overshoot and can make a variance negative.
 double SafeRateOfStatistic(double rate, int64_t staleness) {
   return staleness == 0 ? rate : std::min(rate, 0.25 / static_cast<double>(staleness));
 }

@@ -9,24 +9,24 @@
 
 namespace gradwire {
 
-// A job's optimizer over a model's flat parameters, with each tensor's own rate and decay. A tensor
-// whose rate_factor is 0 is frozen, state and all, and a statistic moves as TensorSpec says. Any
-// threads may share one.
+// Applies a job's optimizer to a model's flat parameters, with each tensor's own rate and decay. A
+// tensor whose rate_factor is 0 is frozen, and so is its optimizer state. A running statistic is
+// updated as TensorSpec describes. Any number of threads may share one.
 class ModelOptimizer {
  public:
   ModelOptimizer(const JobConfig& job, std::span<const TensorSpec> tensors);
 
   int state_arrays() const { return optimizer_->state_arrays(); }
 
-  // As Optimizer::Apply(), for the parameters from `offset` on. The gradients were computed
-  // `staleness` updates ago. If given, `numbers` take the place of the step's for each tensor in
-  // turn, and 0 leaves a tensor and its state as they are.
+  // Does what Optimizer::Apply() does, for the parameters from `offset` on. The gradients were
+  // computed `staleness` updates ago. If `numbers` is given, it replaces step.number for each
+  // tensor in turn, and a 0 leaves that tensor and its state unchanged.
   void Apply(size_t offset, const OptimizerStep& step, std::span<const float* const> gradients,
              int64_t staleness = 0, std::span<const int64_t> numbers = {}) const;
 
-  // What one tensor gets of an update.
+  // The optimizer and the step with which one tensor is updated.
   struct Share {
-    const Optimizer* optimizer = nullptr;  // null if it is frozen; it may keep fewer arrays
+    const Optimizer* optimizer = nullptr;  // null if frozen; may have fewer state arrays
     OptimizerStep step;
   };
   Share ShareOf(size_t tensor, OptimizerStep step, int64_t staleness = 0) const;

@@ -31,25 +31,26 @@ struct Formula {
   std::vector<float> coefficients;  // the parameters' values
 };
 
-// Holds only settings, so any threads may share one.
+// An optimizer holds only its settings, so any number of threads may share one.
 class Optimizer {
  public:
   virtual ~Optimizer() = default;
 
-  // Arrays of the weights' size that it keeps between updates. They start as zeros.
+  // The number of arrays of the weights' size that it keeps between updates. They start as zeros.
   virtual int state_arrays() const = 0;
 
   // Takes the step with the sum of `gradients`, added from left to right, in one pass over memory.
   virtual void Apply(const OptimizerStep& step, std::span<const float* const> gradients) const;
 
-  // Only its coefficients depend on the step. Empty if the optimizer runs only on the CPU.
+  // Only the formula's coefficients depend on the step. The formula is empty if the optimizer runs
+  // only on the CPU.
   virtual Formula FormulaFor(const OptimizerStep& /*step*/) const { return {}; }
 
  private:
   virtual void ApplyGradient(const OptimizerStep& step, const float* gradient) const = 0;
 };
 
-// Throws what FillInOptimizer() does; see settings.h.
+// Throws the same errors as FillInOptimizer() in settings.h.
 std::unique_ptr<Optimizer> MakeOptimizer(const JobConfig& job);
 
 // sum[i] = a[i] + b[i]; `sum` may be `a`.

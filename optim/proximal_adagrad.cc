@@ -9,7 +9,7 @@ GRADWIRE_UPDATE_RULE(ProximalAdagradRule, 1,
                        gradient += decay * weight;
                        state[0] += gradient * gradient;
                        const float own_rate = rate / sqrt(initial + state[0]);
-                       weight = Shrunk(weight - own_rate * gradient, own_rate * l1) /
+                       weight = SoftThreshold(weight - own_rate * gradient, own_rate * l1) /
                                 (1 + own_rate * l2);
                      });
 

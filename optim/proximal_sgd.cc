@@ -6,7 +6,7 @@ namespace {
 
 GRADWIRE_UPDATE_RULE(ProximalSgdRule, 0, (float rate, float decay, float l1, float l2), {
   gradient += decay * weight;
-  weight = Shrunk(weight - rate * gradient, rate * l1) / (1 + rate * l2);
+  weight = SoftThreshold(weight - rate * gradient, rate * l1) / (1 + rate * l2);
 });
 
 }  // namespace

@@ -1,7 +1,8 @@
-// No optimizer: the weights become the gradient times the rate. It serves a program's reductions.
+// Reductions for a user's program. They do not optimize: the weights become the sum of the
+// gradients times the rate.
 #include <cstring>
 
-#include "optim/makers.h"
+#include "optim/registry.h"
 #include "optim/rule.h"
 
 namespace gradwire {
@@ -9,8 +10,8 @@ namespace {
 
 GRADWIRE_UPDATE_RULE(ReductionRule, 0, (float rate), { weight = rate * gradient; });
 
-// Each pair of floats is one double, which need not be aligned. The rate is one over a whole
-// number.
+// Each pair of floats holds one double, which need not be aligned. The rate must be the reciprocal
+// of a whole number.
 class ReductionOfDoubles : public Optimizer {
  public:
   int state_arrays() const override { return 0; }

@@ -5,18 +5,18 @@ namespace gradwire {
 namespace {
 
 GRADWIRE_UPDATE_RULE(RmspropRule, 1,
-                     (float rate, float decay, float rho, float fresh, float epsilon), {
+                     (float rate, float decay, float rho, float one_minus_rho, float epsilon), {
                        gradient += decay * weight;
-                       state[0] = rho * state[0] + fresh * gradient * gradient;
+                       state[0] = rho * state[0] + one_minus_rho * gradient * gradient;
                        weight -= rate * gradient / (sqrt(state[0]) + epsilon);
                      });
 
 GRADWIRE_UPDATE_RULE(RmspropMomentumRule, 2,
-                     (float rate, float decay, float rho, float fresh, float epsilon,
+                     (float rate, float decay, float rho, float one_minus_rho, float epsilon,
                       float momentum),
                      {
                        gradient += decay * weight;
-                       state[0] = rho * state[0] + fresh * gradient * gradient;
+                       state[0] = rho * state[0] + one_minus_rho * gradient * gradient;
                        state[1] = momentum * state[1] + gradient / (sqrt(state[0]) + epsilon);
                        weight -= rate * state[1];
                      });

@@ -6,12 +6,13 @@
 #include <tuple>
 
 #include "common/base/vectorized.h"
-#include "optim/makers.h"
+#include "optim/registry.h"
 
-// Defines the type `Name` for an update that keeps `arrays` arrays. The body is in the C that C++,
-// OpenCL and CUDA share, and may call sqrt and Shrunk; fmax and pow would keep the loop from being
-// vectorised. From one `gradient`, to which any weight decay has yet to be added, and the floats in
-// `parameters`, it changes `weight` and `state[0]` onwards.
+// Defines the type `Name` for an update rule that keeps `arrays` state arrays. The body updates
+// `weight` and `state[i]` for one parameter, from the floats in `parameters` and from `gradient`,
+// which does not include the weight decay. It must be in the subset of C that C++, OpenCL and CUDA
+// share. It may call sqrt and SoftThreshold, but fmax and pow would keep the loop from being
+// vectorised.
 #define GRADWIRE_UPDATE_RULE(Name, arrays, parameters, ...)                                 \
   struct Name {                                                                             \
     static constexpr int kArrays = arrays;                                                  \
@@ -35,7 +36,7 @@ namespace gradwire {
 
 // Moves x towards zero by `by`, but not past it. NaN stays NaN.
 GRADWIRE_RULE_FUNCTION(
-    kShrunkSource, float Shrunk(float x, float by) {
+    kSoftThresholdSource, float SoftThreshold(float x, float by) {
       const float capped = x > by ? by : x;
       return x - (capped < -by ? -by : capped);
     })

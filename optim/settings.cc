@@ -9,7 +9,7 @@
 #include "common/config/job_settings.h"
 #include "common/job/learning_rate.h"
 #include "common/wire/table.h"
-#include "optim/makers.h"
+#include "optim/registry.h"
 
 namespace gradwire {
 namespace {
@@ -20,28 +20,14 @@ constexpr double kLeftUnset = -1;
 
 struct OptimizerKind {
   const char* name;
-  decltype(&MakeSgd) make;
+  OptimizerMaker* make;
   double rate;
   Defaults defaults;
 };
 
 const std::vector<OptimizerKind>& OptimizerKinds() {
-  static const Defaults accumulating = {{"initial_accumulator", 0.1}, {"l1", 0}, {"l2", 0}};
-  static const Defaults adam = {{"beta1", 0.9}, {"beta2", 0.999}, {"epsilon", 1e-8}};
-  static const std::vector<OptimizerKind> kinds = {
-      {"sgd", MakeSgd, 0.01, {{"momentum", 0}}},
-      {"momentum", MakeSgd, 0.01, {{"momentum", 0.9}}},
-      {"nesterov", MakeNesterov, 0.01, {{"momentum", 0.9}}},
-      {"adagrad", MakeAdagrad, 0.01, {{"initial_accumulator", 0}, {"epsilon", 1e-10}}},
-      {"adagrad_da", MakeAdagradDa, 0.1, accumulating},
-      {"adadelta", MakeAdadelta, 1, {{"rho", 0.9}, {"epsilon", 1e-6}}},
-      {"rmsprop", MakeRmsprop, 0.001, {{"momentum", 0}, {"rho", 0.99}, {"epsilon", 1e-8}}},
-      {"adam", MakeAdam, 0.001, adam},
-      {"adamw", MakeAdamW, 0.001, adam},
-      {"ftrl", MakeFtrl, 0.1, accumulating},
-      {"proximal_sgd", MakeProximalSgd, 0.01, {{"l1", 0}, {"l2", 0}}},
-      {"proximal_adagrad", MakeProximalAdagrad, 0.1, accumulating},
-  };
+#define GRADWIRE_OPTIMIZER_KIND(name, Maker, rate, ...) {name, Maker, rate, {__VA_ARGS__}},
+  static const std::vector<OptimizerKind> kinds = {GRADWIRE_OPTIMIZERS(GRADWIRE_OPTIMIZER_KIND)};
   return kinds;
 }
 
@@ -101,7 +87,7 @@ void RefuseUnusedSettings(const JobConfig& job) {
 }
 
 void RequireSettingsInRange(const JobConfig& job) {
-  constexpr double kTiny = 1e-30;  // as a float, still well above those that count as zero
+  constexpr double kTiny = 1e-30;  // far above the floats that are flushed to zero
   constexpr double kHuge = 1e12;
   const auto range = [&](const char* flag, auto value, double least, double most) {
     if (HasSetting(job, flag)) RequireInRange(flag, static_cast<double>(value), least, most);
@@ -161,7 +147,8 @@ void FillInOptimizer(JobConfig& job) {
   RequireSettingsInRange(job);
   const std::string name = OptimizerNameOf(job);
   job.set_optimizer(name);
-  // Their jobs stay equal to stored ones, which lack these settings.
+  // Stored sgd and adam jobs lack these settings, and a resumed job must compare equal to the
+  // stored one.
   if (name != "sgd" && name != "adam") FillIn(KindOf(job).defaults, job);
   if (name == "adamw" && !job.has_weight_decay()) job.set_weight_decay(0.01);
   FillIn(DefaultsOfSchedule(ScheduleNameOf(job)), job);

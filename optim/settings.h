@@ -1,6 +1,6 @@
-// Which optimizers and schedules there are, which flags each of them uses, and their defaults. All
-// of these take a job without --optimizer for sgd and one without --lr_schedule for fixed, and
-// throw an InputError for an unknown name.
+// The optimizers and schedules, the flags that each of them uses, and those flags' defaults. These
+// functions assume sgd if a job has no --optimizer, and the fixed schedule if it has no
+// --lr_schedule. They throw an InputError for an unknown name.
 #pragma once
 
 #include <string>
@@ -19,9 +19,9 @@ double DefaultRateOf(const JobConfig& job);
 // momentum of 0 is not among them.
 std::vector<std::string> UnusedSettings(const JobConfig& job);
 
-// Throws an InputError for a setting that is unused or out of range. Gives the unset ones that the
-// optimizer and schedule use their defaults, adamw's weight decay too. Those of sgd and adam, and
-// those that depend on the job's length, stay unset.
+// Throws an InputError for a setting that is unused or out of range. Then it fills in the defaults
+// of the settings that the optimizer and the schedule use, including adamw's weight decay. The
+// settings of sgd and adam stay unset, as do those that depend on the job's length.
 void FillInOptimizer(JobConfig& job);
 
 }  // namespace gradwire

@@ -13,15 +13,17 @@
 
 namespace gradwire {
 
-// The strips that have come ahead of the pushes or answers that need them.
+// Holds the strips that have arrived before the pushes or answers that need them. One thread at a
+// time may call it.
 class StripStore {
  public:
   explicit StripStore(const wire::JobSpec& job);
 
-  // In sync mode the first copy of a strip stays, so that all chunks get the same; else the last,
-  // which is that of a rank's new holder. Returns false if the job has no such strip.
+  // Returns false if the job has no such strip. If a strip arrives twice, sync mode keeps the first
+  // copy, so that all chunks use the same values. The other modes keep the last, which comes from
+  // the worker that has taken over the rank.
   bool Add(const wire::Strip& strip, Payload values);
-  // Nothing unless all of them are here.
+  // Returns the tensor's strips for the slot, or nothing if any is missing.
   std::optional<Strips> Find(int tensor, int64_t slot) const;
 
   void EraseSlot(int64_t slot);

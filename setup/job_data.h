@@ -5,7 +5,7 @@
 
 #include "common/config/process_flags.h"
 #include "data/open_data.h"
-#include "models/files/model_file.h"
+#include "models/model_file.h"
 
 namespace gradwire {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/config/job.pb.h"
-#include "models/files/model_file.h"
+#include "models/model_file.h"
 
 namespace gradwire {
 

@@ -10,7 +10,7 @@
 #include "common/job/factor_choice.h"
 #include "common/job/limits.h"
 #include "common/wire/conversions.h"
-#include "optim/restraints.h"
+#include "optim/gradient_clipper.h"
 #include "setup/job_model.h"
 #include "setup/recipes.h"
 

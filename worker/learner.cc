@@ -34,11 +34,11 @@ BatchLoader::Options LoaderOptions(gpu::Device* device, const wire::JobSpec& job
           config.has_stall_timeout() ? config.stall_timeout() : BatchLoader::Options().timeout};
 }
 
-Restraints RestraintsOn(gpu::Device* device, const wire::JobSpec& job, const Network& network,
-                        std::span<const float> weights, std::span<float> gradient) {
+ModelArrays ArraysOn(gpu::Device* device, const wire::JobSpec& job, const Network& network,
+                     std::span<const float> weights, std::span<float> gradient) {
   if (OptionsOn(device, job).stays_on_device)
-    return {job.config(), TensorsOf(job), *device, network.DeviceTensors()};
-  return {job.config(), TensorsOf(job), weights, gradient};
+    return {TensorsOf(job), *device, network.DeviceTensors()};
+  return {TensorsOf(job), weights, gradient};
 }
 
 // Keeps a backward pass's calls until they are passed on.
@@ -56,7 +56,8 @@ Learner::Learner(const wire::JobSpec& job, const Workload& workload, std::span<c
       train_(workload.train, LoaderOptions(device, job, *workload.train, true)),
       network_(workload.model, OptionsOn(device, job), weights, gradient),
       inspector_(job),
-      restraints_(RestraintsOn(device, job, network_, weights, gradient)) {
+      clipper_(job.config(), ArraysOn(device, job, network_, weights, gradient)),
+      penalty_(job.config(), ArraysOn(device, job, network_, weights, gradient)) {
   if (plan_.eval_examples > 0)
     test_.emplace(workload.test, LoaderOptions(device, job, *workload.test, false));
   if (plan_.validation_examples > 0)
@@ -75,23 +76,23 @@ Score Learner::Forward(int64_t slot, NetworkHooks& hooks, std::optional<int64_t>
   if (!std::isfinite(score_.loss_sum)) {
     throw Diverged("the loss", score_.loss_sum, plan_.StepOf(slot) + 1);
   }
-  score_.penalty_sum = static_cast<double>(score_.examples) * restraints_.Penalty();
+  score_.penalty_sum = static_cast<double>(score_.examples) * penalty_.PerExample();
   return score_;
 }
 
 std::optional<wire::Inspection> Learner::Backward(NetworkHooks& hooks) {
   const float scale = 1.0F / static_cast<float>(plan_.ExamplesInUpdate(slot_));
   HeldHooks held;
-  NetworkHooks& listener = restraints_.clips() ? held : hooks;
+  NetworkHooks& listener = clipper_.clips() ? held : hooks;
   std::optional<wire::Inspection> inspection;
   if (inspector_.Due(slot_, score_)) {
     inspection = inspector_.InspectBackward(network_, slot_, score_, scale, listener);
   } else {
     network_.Backward(scale, listener);
   }
-  if (restraints_.clips()) {
-    restraints_.Clip(static_cast<double>(score_.examples) /
-                     static_cast<double>(plan_.ExamplesInUpdate(slot_)));
+  if (clipper_.clips()) {
+    clipper_.Clip(static_cast<double>(score_.examples) /
+                  static_cast<double>(plan_.ExamplesInUpdate(slot_)));
     for (const int tensor : held.ready) hooks.GradientReady(tensor);
   }
   ledger_.Charge(wire::COMPUTE);

@@ -6,7 +6,8 @@
 #include "common/job/plan.h"
 #include "common/telemetry/time_ledger.h"
 #include "models/network.h"
-#include "optim/restraints.h"
+#include "optim/decay_penalty.h"
+#include "optim/gradient_clipper.h"
 #include "setup/workload.h"
 #include "worker/batch_loader.h"
 #include "worker/inspector.h"
@@ -44,7 +45,8 @@ class Learner {
   std::optional<BatchLoader> validation_;
   Network network_;  // after the loaders, whose buffers a device may be reading
   Inspector inspector_;
-  Restraints restraints_;
+  GradientClipper clipper_;
+  DecayPenalty penalty_;
   int64_t slot_ = 0;
   Score score_;
 };

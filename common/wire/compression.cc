@@ -7,30 +7,30 @@
 #include <cstring>
 #include <functional>
 
+#include <Eigen/Core>
+
 #include "common/base/arithmetic.h"
 #include "common/base/vectorized.h"
 
 namespace gradwire {
 namespace {
 
-constexpr uint32_t kInfinityBits = 0x7f80'0000;
-
 // Orders floats by magnitude, with NaN above all.
 uint32_t MagnitudeBits(float value) { return std::bit_cast<uint32_t>(value) & 0x7fff'ffff; }
 
-GRADWIRE_VECTORIZED void RoundToHalves(const float* values, size_t size, uint16_t* halves) {
-  for (size_t i = 0; i < size; ++i) {
-    const auto bits = std::bit_cast<uint32_t>(values[i]);
-    const uint32_t nearest_even = bits + 0x7fff + (bits >> 16 & 1);
-    halves[i] = (MagnitudeBits(values[i]) > kInfinityBits ? 0x7fc0'0000 : nearest_even) >> 16;
-  }
+// Every NaN becomes the same NaN, whatever its sign.
+GRADWIRE_VECTORIZED void RoundToBf16(const float* values, size_t size, uint16_t* packed) {
+  for (size_t i = 0; i < size; ++i)
+    packed[i] = Eigen::bfloat16(std::isnan(values[i]) ? NAN : values[i]).value;
 }
 
-GRADWIRE_VECTORIZED void WidenHalves(const uint16_t* halves, size_t size, float* values) {
-  for (size_t i = 0; i < size; ++i) values[i] = std::bit_cast<float>(uint32_t{halves[i]} << 16);
+// Eigen's conversion in this direction does not vectorise, and takes five times as long.
+GRADWIRE_VECTORIZED void WidenBf16(const uint16_t* packed, size_t size, float* values) {
+  for (size_t i = 0; i < size; ++i) values[i] = std::bit_cast<float>(uint32_t{packed[i]} << 16);
 }
 
-// Of a large array it looks at a sample, at a prime stride so as not to keep meeting one column.
+// Returns the smallest magnitude among the largest `share` of the values. A large array is only
+// sampled, at a prime stride so that the sample does not stay in one column of a matrix.
 uint32_t LeastMagnitudeAmongTop(std::span<const float> values, double share) {
   constexpr double kEnoughAbove = 100;
   constexpr size_t kStride = 13;
@@ -50,13 +50,13 @@ uint32_t LeastMagnitudeAmongTop(std::span<const float> values, double share) {
 Payload PackBf16(std::span<const float> values) {
   Payload packed = Payload::Allocate(DivideRoundingUp<size_t>(values.size(), 2));
   std::memset(&packed.floats().back(), 0, sizeof(float));
-  RoundToHalves(values.data(), values.size(), packed.frame().data<uint16_t>());
+  RoundToBf16(values.data(), values.size(), packed.frame().data<uint16_t>());
   return packed;
 }
 
 bool UnpackBf16(std::span<const float> packed, std::span<float> values) {
   if (packed.size() != DivideRoundingUp<size_t>(values.size(), 2)) return false;
-  WidenHalves(reinterpret_cast<const uint16_t*>(packed.data()), values.size(), values.data());
+  WidenBf16(reinterpret_cast<const uint16_t*>(packed.data()), values.size(), values.data());
   return true;
 }
 
@@ -74,7 +74,7 @@ Payload PackTopK(std::span<const float> gradient, std::span<float> residual, dou
     positions.push_back(position);
     residual[position] = gradient[position];
   }
-  if (positions.empty()) positions.push_back(0);  // an empty payload would be no push
+  if (positions.empty()) positions.push_back(0);  // an empty payload would not count as a push
 
   Payload packed = Payload::Allocate(2 * positions.size());
   std::memcpy(packed.floats().data(), positions.data(), positions.size() * sizeof(uint32_t));

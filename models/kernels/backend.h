@@ -1,4 +1,6 @@
-// The arithmetic under the layers. No result of a back end depends on its earlier calls.
+// The arithmetic of the layers, which the reference, CPU and GPU back ends implement. No result
+// depends on earlier calls. A back end owns none of the arrays, and one thread at a time may call
+// it.
 #pragma once
 
 #include <algorithm>
@@ -11,20 +13,21 @@
 namespace gradwire {
 
 // The arrays of one layer. A forward kernel overwrites `output` and `saved`. A backward kernel
-// finds them unchanged, and overwrites every gradient but the output's.
+// expects them unchanged, and overwrites every gradient except the output's. N is the batch size,
+// (H, W, C) the input's shape and (H', W', C') the output's.
 struct Operands {
   int batch = 0;                     // N
   const float* input = nullptr;      // (N, H, W, C)
   const float* weight = nullptr;     // in PyTorch's shape
   const float* bias = nullptr;       // (C')
   float* output = nullptr;           // (N, H', W', C')
-  float* saved = nullptr;            // (N, H', W', C') if needed, unless a kernel says otherwise
-  float* scratch = nullptr;          // shared by all layers, so it holds anything on entry
+  float* saved = nullptr;            // kept for the backward pass; usually (N, H', W', C')
+  float* scratch = nullptr;          // shared by all layers, so its contents are undefined
   float* output_gradient = nullptr;  // (N, H', W', C')
   float* input_gradient = nullptr;   // (N, H, W, C); null if no layer below has weights
   float* weight_gradient = nullptr;
   float* bias_gradient = nullptr;
-  // Batch normalisation's, each (C). See TensorSpec::statistic for their gradients.
+  // Only batch normalisation has these, each (C). TensorSpec::statistic explains their gradients.
   const float* running_mean = nullptr;
   const float* running_variance = nullptr;
   float* running_mean_gradient = nullptr;
@@ -69,17 +72,17 @@ struct DenseShape {
 
 struct PoolShape {
   // The rows or the columns of the input under a window. There is at least one.
-  struct Reach {
+  struct Range {
     int begin;
     int end;
-    int padded;  // how many they are with the padding
+    int padded;  // their number, counting the padding
   };
 
   ImageShape input;
   int window = 1;
   int stride = 1;
   int padding = 0;        // at most half the window
-  bool round_up = false;  // a last window may stick out, if it begins before the input's end
+  bool round_up = false;  // keeps a last, partial window if it begins inside the input
 
   ImageShape output() const {
     const auto extent = [this](int side) {
@@ -88,9 +91,9 @@ struct PoolShape {
     };
     return {extent(input.height), extent(input.width), input.channels};
   }
-  Reach RowsOf(int output_y) const { return ReachOf(output_y, input.height); }
-  Reach ColumnsOf(int output_x) const { return ReachOf(output_x, input.width); }
-  Reach ReachOf(int output, int side) const {
+  Range RowsOf(int output_y) const { return RangeOf(output_y, input.height); }
+  Range ColumnsOf(int output_x) const { return RangeOf(output_x, input.width); }
+  Range RangeOf(int output, int side) const {
     const int start = output * stride - padding;
     return {std::max(start, 0), std::min(start + window, side),
             std::min(window, side + padding - start)};
@@ -117,7 +120,7 @@ struct BatchNormShape {
   float epsilon = 0;
   bool relu = false;  // applied to the output
 
-  // Values per channel.
+  // The number of values in each channel of a batch.
   size_t rows(int batch) const { return static_cast<size_t>(batch) * image.height * image.width; }
 };
 
@@ -137,18 +140,19 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  // Floats of Operands::scratch for both passes over at most `batch` examples.
+  // The floats of Operands::scratch that both passes need for at most `batch` examples.
   virtual size_t ConvolutionScratch(const ConvolutionShape& shape, int batch) const = 0;
   virtual void ConvolutionForward(const ConvolutionShape& shape, const Operands& io) const = 0;
   virtual void ConvolutionBackward(const ConvolutionShape& shape, const Operands& io) const = 0;
 
   virtual size_t DenseScratch(const DenseShape& shape, int batch) const = 0;
   virtual void DenseForward(const DenseShape& shape, const Operands& io) const = 0;
-  // Leaves in `output_gradient` that from before any ReLU. `weight_gradient` may be null.
+  // If the layer has a ReLU, this takes `output_gradient` back through it in place.
+  // `weight_gradient` may be null.
   virtual void DenseBackward(const DenseShape& shape, const Operands& io) const = 0;
 
-  // The first maximum of a window wins, and NaN beats any number. `saved` holds how many pixels
-  // after the window's first one in the image the winner is stored.
+  // The first maximum of a window wins, and NaN beats any number. `saved` holds the winner's
+  // offset, in pixels, from the first pixel of the window that lies inside the image.
   virtual void MaxPoolForward(const PoolShape& shape, const Operands& io) const = 0;
   virtual void MaxPoolBackward(const PoolShape& shape, const Operands& io) const = 0;
 
@@ -156,21 +160,21 @@ class Backend {
   virtual void AveragePoolForward(const PoolShape& shape, const Operands& io) const = 0;
   virtual void AveragePoolBackward(const PoolShape& shape, const Operands& io) const = 0;
 
-  // `saved` holds each divisor before its power.
+  // `saved` holds each divisor before it is raised to the power beta.
   virtual void LrnForward(const LrnShape& shape, const Operands& io) const = 0;
   virtual void LrnBackward(const LrnShape& shape, const Operands& io) const = 0;
 
   // Training uses the batch's means and biased variances, and leaves them in `saved`, (2, C).
-  // Evaluation uses the running ones, a variance below zero as zero. A running one that is not
-  // finite makes its channel NaN in both.
+  // Evaluation uses the running statistics, and treats a negative variance as zero. In both, a
+  // running statistic that is not finite makes its channel NaN.
   virtual void BatchNormForward(const BatchNormShape& shape, bool training,
                                 const Operands& io) const = 0;
-  // `share` is the batch's share of its update. One value per channel leaves the running variance
-  // alone.
+  // `share` is the fraction of the update's examples that are in this batch. A batch with one value
+  // per channel leaves the running variance unchanged.
   virtual void BatchNormBackward(const BatchNormShape& shape, float share,
                                  const Operands& io) const = 0;
 
-  // `size` values per example.
+  // Each example has `size` values.
   virtual void ReluForward(size_t size, const Operands& io) const = 0;
   virtual void ReluBackward(size_t size, const Operands& io) const = 0;
 
@@ -187,7 +191,7 @@ class Backend {
   // the loss NaN.
   virtual Score SoftmaxLossForward(int classes, std::span<const int32_t> labels,
                                    const Operands& io) const = 0;
-  // The gradient of `scale` times the summed loss.
+  // Computes the gradient of `scale` times the summed loss.
   virtual void SoftmaxLossBackward(int classes, std::span<const int32_t> labels, float scale,
                                    const Operands& io) const = 0;
 };

@@ -1,29 +1,29 @@
 #include <cmath>
 
-#include "common/base/error.h"
-#include "models/layers/layer.h"
+#include "models/layers/tensors.h"
 
 namespace gradwire {
 namespace {
 
-// (N, H, W, C) to the same shape. Each value of a vector is a channel.
+// Normalises each batch by itself, as in PyTorch. The output has the input's shape. In a vector,
+// each value is a channel.
 class BatchNormLayer : public Layer {
  public:
-  BatchNormLayer(const BatchNormSpec& spec, ImageShape input) : shape_{input, spec.epsilon} {
-    const std::string prefix = spec.name.empty() ? "" : spec.name + ".";
+  BatchNormLayer(const LayerSpec& spec, ImageShape input)
+      : shape_{input, spec.batch_norm().epsilon()} {
     const std::vector<int64_t> shape = {input.channels};
     const auto constant = [&](const char* name, float value) {
-      return TensorSpec{.name = prefix + name, .shape = shape, .initial_mean = value};
+      return TensorSpec{.name = TensorName(spec, name), .shape = shape, .initial_mean = value};
     };
     const auto running = [&](const char* name, float value) {
       TensorSpec tensor = constant(name, value);
-      tensor.rate_factor = spec.momentum;
+      tensor.rate_factor = spec.batch_norm().momentum();
       tensor.decay_factor = 0;
       tensor.statistic = true;
       return tensor;
     };
-    tensors_ = {WithSettings(constant("weight", 1), spec.weight, shape),
-                WithSettings(constant("bias", 0), spec.bias, shape), running("running_mean", 0),
+    tensors_ = {WithSettings(constant("weight", 1), spec.weight(), shape),
+                WithSettings(constant("bias", 0), spec.bias(), shape), running("running_mean", 0),
                 running("running_var", 1)};
   }
 
@@ -46,16 +46,18 @@ class BatchNormLayer : public Layer {
 
 }  // namespace
 
-std::unique_ptr<Layer> MakeLayer(const BatchNormSpec& spec, const LayerPlace& place) {
+std::unique_ptr<Layer> MakeBatchNorm(const LayerSpec& spec, const LayerPlace& place) {
+  const float momentum = spec.batch_norm().momentum();
+  const float epsilon = spec.batch_norm().epsilon();
   RequireInRange("a batch normalisation's channel count", place.input.channels, 1, kLargestExtent);
-  if (!(spec.momentum >= 0 && spec.momentum <= 1)) {
+  if (!(momentum >= 0 && momentum <= 1)) {
     throw InputError("a batch normalisation's momentum of {} is out of range; use 0 to 1",
-                     spec.momentum);
+                     momentum);
   }
-  if (!(spec.epsilon > 0 && std::isnormal(spec.epsilon))) {
+  if (!(epsilon > 0 && std::isnormal(epsilon))) {
     throw InputError(
         "a batch normalisation's epsilon of {} is out of range; use a finite number above 0",
-        spec.epsilon);
+        epsilon);
   }
   return std::make_unique<BatchNormLayer>(spec, place.input);
 }

@@ -1,8 +1,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "common/base/error.h"
-#include "models/layers/layer.h"
+#include "models/layers/tensors.h"
 
 namespace gradwire {
 namespace {
@@ -10,11 +9,10 @@ namespace {
 // (N, H, W, C) to (N, H', W', filters).
 class ConvolutionLayer : public Layer {
  public:
-  ConvolutionLayer(const ConvolutionSpec& spec, const ConvolutionShape& shape)
+  ConvolutionLayer(const LayerSpec& spec, const ConvolutionShape& shape)
       : shape_(shape),
         tensors_(WeightAndBias(
-            spec.name, {spec.filters, shape.group().input.channels, spec.kernel, spec.kernel},
-            spec.weight_stddev, spec.weight, spec.bias)) {}
+            spec, {shape.filters, shape.group().input.channels, shape.kernel, shape.kernel})) {}
 
   ImageShape output() const override { return shape_.output(); }
   std::vector<TensorSpec> tensors() const override { return tensors_; }
@@ -37,34 +35,32 @@ class ConvolutionLayer : public Layer {
 
 }  // namespace
 
-std::unique_ptr<Layer> MakeLayer(const ConvolutionSpec& spec, const LayerPlace& place) {
-  RequireInRange("a filter count", spec.filters, 1, kLargestExtent);
-  RequireInRange("a kernel", spec.kernel, 1, kLargestWindow);
-  RequireInRange("a stride", spec.stride, 1, kLargestWindow);
-  RequireInRange("a padding", spec.padding, 0, kLargestWindow);
-  RequireInRange("a group count", spec.groups, 1, kLargestExtent);
+std::unique_ptr<Layer> MakeConvolution(const LayerSpec& spec, const LayerPlace& place) {
+  constexpr int kMostFilters = 1 << 16;
+  const model_file::Convolution& given = spec.convolution();
+  const ConvolutionShape shape{
+      .input = place.input,
+      .filters = RequiredSetting("filters", given.has_filters(), given.filters(), kMostFilters),
+      .kernel = RequiredSetting("kernel", given.has_kernel(), given.kernel(), kLargestWindow),
+      .stride = CheckedSetting("stride", given.stride(), 1, kLargestWindow),
+      .padding = CheckedSetting("padding", given.padding(), 0, kLargestWindow),
+      .groups = CheckedSetting("groups", given.groups(), 1, kMostFilters)};
   RequireImageInRange(place.input);
-  if (place.input.channels % spec.groups != 0 || spec.filters % spec.groups != 0) {
+  if (place.input.channels % shape.groups != 0 || shape.filters % shape.groups != 0) {
     throw InputError(
         "{} input channels and {} filters cannot be cut into {} equal groups; use a group count "
         "that divides both",
-        place.input.channels, spec.filters, spec.groups);
+        place.input.channels, shape.filters, shape.groups);
   }
-  if (spec.kernel > std::min(place.input.height, place.input.width) + 2 * spec.padding) {
+  if (shape.kernel > std::min(place.input.height, place.input.width) + 2 * shape.padding) {
     throw InputError("a kernel of {} does not fit the {}x{} input; shrink it or add padding",
-                     spec.kernel, place.input.height, place.input.width);
+                     shape.kernel, place.input.height, place.input.width);
   }
-  const ConvolutionShape shape{.input = place.input,
-                               .filters = spec.filters,
-                               .kernel = spec.kernel,
-                               .stride = spec.stride,
-                               .padding = spec.padding,
-                               .groups = spec.groups};
   RequireImageInRange(shape.output());
-  if (shape.filter_size() > static_cast<size_t>(std::numeric_limits<int>::max() / spec.filters)) {
+  if (shape.filter_size() > static_cast<size_t>(std::numeric_limits<int>::max() / shape.filters)) {
     throw InputError(
         "{} filters of {} weights each are too many; use fewer filters or a smaller kernel",
-        spec.filters, shape.filter_size());
+        shape.filters, shape.filter_size());
   }
   return std::make_unique<ConvolutionLayer>(spec, shape);
 }

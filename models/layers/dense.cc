@@ -1,5 +1,4 @@
-#include "common/base/error.h"
-#include "models/layers/layer.h"
+#include "models/layers/tensors.h"
 
 namespace gradwire {
 namespace {
@@ -7,10 +6,8 @@ namespace {
 // (N, inputs) to (N, outputs).
 class DenseLayer : public Layer {
  public:
-  DenseLayer(const DenseSpec& spec, int inputs)
-      : shape_{inputs, spec.outputs},
-        tensors_(WeightAndBias(spec.name, {spec.outputs, inputs}, spec.weight_stddev, spec.weight,
-                               spec.bias)) {}
+  DenseLayer(const LayerSpec& spec, const DenseShape& shape)
+      : shape_(shape), tensors_(WeightAndBias(spec, {shape.outputs, shape.inputs})) {}
 
   ImageShape output() const override { return {1, 1, shape_.outputs}; }
   std::vector<TensorSpec> tensors() const override { return tensors_; }
@@ -33,14 +30,14 @@ class DenseLayer : public Layer {
 
 }  // namespace
 
-std::unique_ptr<Layer> MakeLayer(const DenseSpec& spec, const LayerPlace& place) {
-  if (spec.outputs < 1) throw InputError("a dense layer has no outputs; give it at least one");
-  RequireInRange("an output count", spec.outputs, 1, kLargestExtent);
+std::unique_ptr<Layer> MakeDense(const LayerSpec& spec, const LayerPlace& place) {
+  const int outputs = RequiredSetting("outputs", spec.dense().has_outputs(), spec.dense().outputs(),
+                                      kLargestExtent);
   if (place.input.height != 1 || place.input.width != 1) {
     throw InputError("a dense layer is given a {}x{} image; flatten it first", place.input.height,
                      place.input.width);
   }
-  return std::make_unique<DenseLayer>(spec, place.input.channels);
+  return std::make_unique<DenseLayer>(spec, DenseShape{place.input.channels, outputs});
 }
 
 }  // namespace gradwire

@@ -1,6 +1,5 @@
 #include <glog/logging.h>
 
-#include "common/base/error.h"
 #include "models/layers/layer.h"
 
 namespace gradwire {
@@ -35,13 +34,13 @@ class DropoutLayer : public Layer {
 
 }  // namespace
 
-std::unique_ptr<Layer> MakeLayer(const DropoutSpec& spec, const LayerPlace& place) {
-  if (!(spec.rate >= 0 && spec.rate < 1)) {
-    throw InputError("a dropout rate of {} is out of range; use at least 0 and less than 1",
-                     spec.rate);
+std::unique_ptr<Layer> MakeDropout(const LayerSpec& spec, const LayerPlace& place) {
+  const float rate = spec.dropout().rate();
+  if (!(rate >= 0 && rate < 1)) {
+    throw InputError("a dropout rate of {} is out of range; use at least 0 and less than 1", rate);
   }
-  if (spec.rate == 0) return nullptr;
-  return std::make_unique<DropoutLayer>(spec.rate, place);
+  if (rate == 0) return nullptr;
+  return std::make_unique<DropoutLayer>(rate, place);
 }
 
 }  // namespace gradwire

@@ -1,12 +1,11 @@
 #include <limits>
 
-#include "common/base/error.h"
 #include "models/layers/layer.h"
 
 namespace gradwire {
 namespace {
 
-// (N, H, W, C) to (N, C * H * W).
+// (N, H, W, C) to (N, C * H * W), in PyTorch's order: channel, row, column.
 class FlattenLayer : public Layer {
  public:
   explicit FlattenLayer(ImageShape input)
@@ -29,7 +28,7 @@ class FlattenLayer : public Layer {
 
 }  // namespace
 
-std::unique_ptr<Layer> MakeLayer(const FlattenSpec& /*spec*/, const LayerPlace& place) {
+std::unique_ptr<Layer> MakeFlatten(const LayerSpec& /*spec*/, const LayerPlace& place) {
   if (place.input.size() > std::numeric_limits<int>::max()) {
     throw InputError("{} values are too many to flatten; use smaller images", place.input.size());
   }

@@ -1,10 +1,7 @@
 #include "models/layers/layer.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
-
-#include "common/base/error.h"
 
 namespace gradwire {
 
@@ -23,56 +20,26 @@ void RequireImageInRange(ImageShape image) {
   }
 }
 
-std::vector<std::unique_ptr<Layer>> MakeLayers(const ModelSpec& model) {
-  std::vector<std::unique_ptr<Layer>> layers;
-  LayerPlace place{.input = model.input};
-  for (const LayerSpec& any_spec : model.layers) {
-    std::unique_ptr<Layer> layer;
-    try {
-      layer = std::visit([&](const auto& spec) { return MakeLayer(spec, place); }, any_spec);
-    } catch (const Error& error) {
-      throw InputError("in layer {} of {}, {}", place.index + 1, model.name, error.what());
-    }
-    if (layer) place.input = layer->output();
-    if (layer && !layer->is_view()) {
-      place.below = layer.get();
-      layers.push_back(std::move(layer));
-    }
-    ++place.index;
-  }
-  if (layers.empty() || place.input != ImageShape{1, 1, model.classes}) {
-    throw InputError(
-        "{} does not yield one score per class; end it with a dense layer of {} outputs",
-        model.name, model.classes);
-  }
-  return layers;
+int RequiredSetting(const char* setting, bool given, int value, int most) {
+  if (!given) throw InputError("it has no {0}; add one, as {0}: 3", setting);
+  return CheckedSetting(setting, value, 1, most);
 }
 
-TensorSpec WithSettings(TensorSpec tensor, const TensorSettings& settings,
-                        const std::vector<int64_t>& weight_shape) {
-  using Start = TensorSettings::Start;
-  tensor.rate_factor = settings.rate_factor;
-  tensor.decay_factor = settings.decay_factor;
-  if (settings.start == Start::kLayersOwn) return tensor;
-  const size_t weights = TensorSpec{.shape = weight_shape}.size();
-  const size_t fan_in = weights / weight_shape[0];
-  const size_t fan_out = weight_shape.size() > 1 ? weights / weight_shape[1] : weights;
-  const size_t fans = settings.start == Start::kHe ? fan_in : fan_in + fan_out;
-  tensor.initial_spread = settings.spread;
-  tensor.initial_mean = settings.mean;
-  tensor.initial_stddev =
-      settings.start == Start::kGiven ? settings.stddev : std::sqrt(2 / static_cast<float>(fans));
-  return tensor;
+std::string KindOf(const LayerSpec& spec) {
+  const auto* field = LayerSpec::descriptor()->FindFieldByNumber(spec.kind_case());
+  return field != nullptr ? field->name() : "";
 }
 
-std::vector<TensorSpec> WeightAndBias(const std::string& layer_name,
-                                      const std::vector<int64_t>& shape, float weight_stddev,
-                                      const TensorSettings& weight, const TensorSettings& bias) {
-  const std::string prefix = layer_name.empty() ? "" : layer_name + ".";
-  TensorSpec own{prefix + "weight", shape, weight_stddev};
-  if (weight_stddev == kHeNormal) own = WithSettings(own, {TensorSettings::Start::kHe}, shape);
-  return {WithSettings(own, weight, shape),
-          WithSettings({prefix + "bias", {shape[0]}}, bias, shape)};
+std::unique_ptr<Layer> MakeLayer(const LayerSpec& spec, const LayerPlace& place) {
+#define GRADWIRE_MAKE_LAYER(Kind) \
+  case LayerSpec::k##Kind:        \
+    return Make##Kind(spec, place);
+  switch (spec.kind_case()) {
+    GRADWIRE_LAYER_KINDS(GRADWIRE_MAKE_LAYER)
+    case LayerSpec::KIND_NOT_SET:
+      break;
+  }
+  throw InputError("it is of no kind; add one, as in layer {{ relu {{}} }}");
 }
 
 }  // namespace gradwire

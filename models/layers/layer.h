@@ -7,17 +7,35 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/error.h"
+#include "common/tensors/tensor_spec.h"
 #include "models/kernels/backend.h"
-#include "models/model_spec.h"
+#include "models/schema/model.pb.h"
+
+// Every kind of layer, under its field's name in model.proto. For each, a file of this folder
+// defines Make<Kind>(), which keeps the promises of MakeLayer().
+#define GRADWIRE_LAYER_KINDS(KIND) \
+  KIND(Convolution)                \
+  KIND(Dense)                      \
+  KIND(MaxPool)                    \
+  KIND(AveragePool)                \
+  KIND(Relu)                       \
+  KIND(Lrn)                        \
+  KIND(BatchNorm)                  \
+  KIND(Dropout)                    \
+  KIND(Flatten)
 
 namespace gradwire {
+
+// A layer's settings, as a model file gives them.
+using LayerSpec = model_file::Layer;
 
 // What all the layers of one pass share.
 struct PassContext {
   const Backend& backend;
   bool training;
   std::span<const uint64_t> noise_keys;  // (N)
-  float share = 0;  // in a backward pass, the batch's share of the examples of its update
+  float share = 0;  // in a backward pass, this batch's fraction of the update's examples
 };
 
 // One step of a model. A layer holds shapes and settings only: the network owns every array, and
@@ -27,17 +45,19 @@ class Layer {
   virtual ~Layer() = default;
 
   virtual ImageShape output() const = 0;
-  // None, or a weight and a bias, which a running mean and a running variance may follow.
+  // A layer has no tensors, or a weight and a bias, or those and then a running mean and a running
+  // variance.
   virtual std::vector<TensorSpec> tensors() const { return {}; }
   // Whether the output is the input under another shape, so that the layer need not run.
   virtual bool is_view() const { return false; }
+  // The floats that Operands::saved and Operands::scratch must hold.
   virtual size_t SavedSize(int /*batch*/) const { return 0; }
   virtual size_t ScratchSize(const Backend& /*backend*/, int /*batch*/) const { return 0; }
-  // Returns whether the layer applies a ReLU to its output from now on.
+  // Asks the layer to apply a ReLU to its output, and returns whether it will.
   virtual bool AbsorbRelu() { return false; }
 
   virtual void Forward(const PassContext& pass, const Operands& io) const = 0;
-  // Not called on a layer that has neither weights nor an input gradient to compute.
+  // This is not called on a layer that has neither weights nor an input gradient to compute.
   virtual void Backward(const PassContext& pass, const Operands& io) const = 0;
 };
 
@@ -48,38 +68,31 @@ struct LayerPlace {
   Layer* below = nullptr;  // null if `input` is the model's
 };
 
-// Each returns null if nothing is left for the layer to do, and throws an InputError if it does not
-// fit its place.
-std::unique_ptr<Layer> MakeLayer(const ConvolutionSpec& spec, const LayerPlace& place);
-std::unique_ptr<Layer> MakeLayer(const DenseSpec& spec, const LayerPlace& place);
-std::unique_ptr<Layer> MakeLayer(const MaxPoolSpec& spec, const LayerPlace& place);
-std::unique_ptr<Layer> MakeLayer(const ReluSpec& spec, const LayerPlace& place);
-std::unique_ptr<Layer> MakeLayer(const DropoutSpec& spec, const LayerPlace& place);
-std::unique_ptr<Layer> MakeLayer(const FlattenSpec& spec, const LayerPlace& place);
-std::unique_ptr<Layer> MakeLayer(const AveragePoolSpec& spec, const LayerPlace& place);
-std::unique_ptr<Layer> MakeLayer(const LrnSpec& spec, const LayerPlace& place);
-std::unique_ptr<Layer> MakeLayer(const BatchNormSpec& spec, const LayerPlace& place);
+// Returns null if the layer has nothing to do, as when the layer below takes over a ReLU. Throws an
+// InputError if a setting is missing, is out of range or does not fit the input.
+std::unique_ptr<Layer> MakeLayer(const LayerSpec& spec, const LayerPlace& place);
+
+#define GRADWIRE_DECLARE_LAYER(Kind) decltype(MakeLayer) Make##Kind;
+GRADWIRE_LAYER_KINDS(GRADWIRE_DECLARE_LAYER)
+
+// The kind as a model file spells it, such as "max_pool". It is empty if the layer has none.
+std::string KindOf(const LayerSpec& spec);
 
 // Within these limits, no kernel's arithmetic on shapes overflows.
-inline constexpr int kLargestWindow = 1024;     // also of a stride and of padding
-inline constexpr int kLargestExtent = 1 << 24;  // a side in pixels, filters or outputs
+inline constexpr int kLargestWindow = 1024;     // also limits strides and padding
+inline constexpr int kLargestExtent = 1 << 24;  // limits an image's side and a layer's outputs
 
-// Throws an InputError unless `value` is in [least, most]. `what` is like "a pool's stride".
+// Returns `value`, or throws an InputError that names the setting if it is out of range.
+template <typename T>
+T CheckedSetting(const char* setting, T value, double least, double most) {
+  if (value >= least && value <= most) return value;
+  throw InputError("its {} is {}; use {:.10g} to {:.10g}", setting, value, least, most);
+}
+// The same for a count that has no default, and must be at least 1.
+int RequiredSetting(const char* setting, bool given, int value, int most);
+// Throws an InputError unless `value` is in [least, most]. `what` is like "a pool's padding".
 void RequireInRange(std::string_view what, int value, int least, int most);
 // Throws an InputError if a convolution or a pool cannot take or yield such images.
 void RequireImageInRange(ImageShape image);
-
-// The layers that compute `model`, first to last, without the loss.
-std::vector<std::unique_ptr<Layer>> MakeLayers(const ModelSpec& model);
-
-// The tensors of a layer whose weights have one output per index of their first dimension.
-std::vector<TensorSpec> WeightAndBias(const std::string& layer_name,
-                                      const std::vector<int64_t>& shape, float weight_stddev,
-                                      const TensorSettings& weight = {},
-                                      const TensorSettings& bias = {});
-
-// `tensor` with those settings. `weight_shape` gives the fans.
-TensorSpec WithSettings(TensorSpec tensor, const TensorSettings& settings,
-                        const std::vector<int64_t>& weight_shape);
 
 }  // namespace gradwire

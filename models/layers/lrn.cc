@@ -1,12 +1,11 @@
 #include <cmath>
 
-#include "common/base/error.h"
 #include "models/layers/layer.h"
 
 namespace gradwire {
 namespace {
 
-// (N, H, W, C) to the same shape.
+// Local response normalisation, as in PyTorch. The output has the input's shape.
 class LrnLayer : public Layer {
  public:
   explicit LrnLayer(const LrnShape& shape) : shape_(shape) {}
@@ -27,18 +26,20 @@ class LrnLayer : public Layer {
 
 }  // namespace
 
-std::unique_ptr<Layer> MakeLayer(const LrnSpec& spec, const LayerPlace& place) {
-  RequireInRange("an LRN's size", spec.size, 1, kLargestWindow);
-  if (!(spec.alpha >= 0 && spec.beta >= 0 && std::isfinite(spec.alpha + spec.beta))) {
+std::unique_ptr<Layer> MakeLrn(const LayerSpec& spec, const LayerPlace& place) {
+  const model_file::Lrn& given = spec.lrn();
+  const LrnShape shape{place.input, given.size(), given.alpha(), given.beta(), given.bias()};
+  RequireInRange("an LRN's size", shape.size, 1, kLargestWindow);
+  if (!(shape.alpha >= 0 && shape.beta >= 0 && std::isfinite(shape.alpha + shape.beta))) {
     throw InputError(
         "an LRN's alpha of {} or beta of {} is out of range; use finite numbers of at least 0",
-        spec.alpha, spec.beta);
+        shape.alpha, shape.beta);
   }
-  if (!(spec.bias > 0 && std::isnormal(spec.bias))) {
-    throw InputError("an LRN's bias of {} is out of range; use a finite number above 0", spec.bias);
+  if (!(shape.bias > 0 && std::isnormal(shape.bias))) {
+    throw InputError("an LRN's bias of {} is out of range; use a finite number above 0",
+                     shape.bias);
   }
-  return std::make_unique<LrnLayer>(
-      LrnShape{place.input, spec.size, spec.alpha, spec.beta, spec.bias});
+  return std::make_unique<LrnLayer>(shape);
 }
 
 }  // namespace gradwire

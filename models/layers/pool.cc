@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "common/base/error.h"
 #include "models/layers/layer.h"
 
 namespace gradwire {
@@ -44,36 +43,37 @@ class AveragePoolLayer : public Layer {
   PoolShape shape_;
 };
 
-template <typename Spec>
-PoolShape FittingPool(const Spec& spec, ImageShape input) {
-  RequireInRange("a pool's window", spec.window, 1, kLargestWindow);
-  RequireInRange("a pool's stride", spec.stride, 1, kLargestWindow);
-  RequireInRange("a pool's padding", spec.padding, 0, spec.window / 2);
+PoolShape CheckedPoolShape(const model_file::Pool& given, ImageShape input) {
+  const int window = RequiredSetting("window", given.has_window(), given.window(), kLargestWindow);
+  const int stride =
+      CheckedSetting("stride", given.has_stride() ? given.stride() : window, 1, kLargestWindow);
+  const int padding = CheckedSetting("padding", given.padding(), 0, kLargestWindow);
+  RequireInRange("a pool's padding", padding, 0, window / 2);
   RequireImageInRange(input);
-  const int overhang = spec.round_up ? spec.stride - 1 : 0;
-  if (spec.window > std::min(input.height, input.width) + 2 * spec.padding + overhang) {
-    throw InputError("a pool's window of {} does not fit the {}x{} input; shrink it", spec.window,
+  const int overhang = given.round_up() ? stride - 1 : 0;
+  if (window > std::min(input.height, input.width) + 2 * padding + overhang) {
+    throw InputError("a pool's window of {} does not fit the {}x{} input; shrink it", window,
                      input.height, input.width);
   }
-  const PoolShape shape{input, spec.window, spec.stride, spec.padding, spec.round_up};
+  const PoolShape shape{input, window, stride, padding, given.round_up()};
   RequireImageInRange(shape.output());
   return shape;
 }
 
 }  // namespace
 
-std::unique_ptr<Layer> MakeLayer(const MaxPoolSpec& spec, const LayerPlace& place) {
-  const PoolShape shape = FittingPool(spec, place.input);
-  // A winner's place is saved in a float.
-  if (place.input.width > (1 << std::numeric_limits<float>::digits) / spec.window) {
-    throw InputError("a pool's window of {} is too large for {} columns; shrink it", spec.window,
+std::unique_ptr<Layer> MakeMaxPool(const LayerSpec& spec, const LayerPlace& place) {
+  const PoolShape shape = CheckedPoolShape(spec.max_pool(), place.input);
+  // The offset of a window's maximum is saved in a float, which must hold it exactly.
+  if (place.input.width > (1 << std::numeric_limits<float>::digits) / shape.window) {
+    throw InputError("a pool's window of {} is too large for {} columns; shrink it", shape.window,
                      place.input.width);
   }
   return std::make_unique<MaxPoolLayer>(shape);
 }
 
-std::unique_ptr<Layer> MakeLayer(const AveragePoolSpec& spec, const LayerPlace& place) {
-  return std::make_unique<AveragePoolLayer>(FittingPool(spec, place.input));
+std::unique_ptr<Layer> MakeAveragePool(const LayerSpec& spec, const LayerPlace& place) {
+  return std::make_unique<AveragePoolLayer>(CheckedPoolShape(spec.average_pool(), place.input));
 }
 
 }  // namespace gradwire

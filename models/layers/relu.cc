@@ -23,7 +23,7 @@ class ReluLayer : public Layer {
 
 }  // namespace
 
-std::unique_ptr<Layer> MakeLayer(const ReluSpec& /*spec*/, const LayerPlace& place) {
+std::unique_ptr<Layer> MakeRelu(const LayerSpec& /*spec*/, const LayerPlace& place) {
   if (place.below && place.below->AbsorbRelu()) return nullptr;
   return std::make_unique<ReluLayer>(place.input);
 }

@@ -7,7 +7,7 @@
 
 namespace gradwire {
 
-// A real device, but for the convolutions that it offers and the memory that it has.
+// Wraps a real device, and lets a test replace its convolutions and its free memory.
 struct AlteredDevice : gpu::Device {
   explicit AlteredDevice(gpu::Device& device) : real(device) {}
 

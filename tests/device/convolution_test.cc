@@ -119,7 +119,7 @@ class PlanarReference : public gpu::Convolution {
   }
 
  private:
-  // With one plane, an array keeps its order.
+  // An array with only one channel has the same order in both layouts.
   void Take(const float* array, int planes, std::vector<float>& host) {
     std::vector<float> planar(host.size());
     device_.Download(gpu::Queue::kCompute, array, planar.size() * sizeof(float), planar.data());

@@ -12,7 +12,7 @@
 
 namespace gradwire {
 
-// Runs kernels on host arrays: on copies of them if there is a device.
+// Runs kernels on host arrays, or on copies of them if there is a device.
 class KernelBench {
  public:
   using Kernel = std::function<void(const Backend&, const Operands&)>;
@@ -26,7 +26,7 @@ class KernelBench {
     }
   }
 
-  // The values where `backend` can read them.
+  // Returns the values in memory that `backend` can read.
   template <typename T>
   std::span<const T> For(const Backend& backend, const std::vector<T>& values) {
     if (!device_ || &backend != backend_.get()) return values;

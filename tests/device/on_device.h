@@ -19,7 +19,7 @@ class OnDevice : public testing::TestWithParam<std::string> {
   std::unique_ptr<gpu::Device> device_;  // null for the CPU
 };
 
-// For what only a GPU's back end has.
+// A suite for the features that only the GPU back end has.
 class OnGpu : public OnDevice {};
 
 }  // namespace gradwire

@@ -2,8 +2,9 @@
 
 #include "common/config/job_settings.h"
 #include "common/tensors/random_weights.h"
+#include "optim/decay_penalty.h"
 #include "optim/device_optimizer.h"
-#include "optim/restraints.h"
+#include "optim/gradient_clipper.h"
 #include "optim/settings.h"
 #include "tests/device/altered_device.h"
 #include "tests/device/on_device.h"
@@ -47,7 +48,8 @@ TEST_P(OnDevice, ANormalizedConvNetRepeatsTheReferencesStep) {
   Trial actual(NormalizedConvNet(), {.max_batch = 4, .threads = 2, .device = device_.get()});
   Trial expected(NormalizedConvNet(), {.max_batch = 4, .kernels = Kernels::kReference});
   EXPECT_NEAR(actual.Step(actual.All()), expected.Step(expected.All()), 1e-4);
-  // As a whole, since a bias below a normalisation has only rounding for a gradient.
+  // The tensors are compared together, because the gradient of a bias below a batch normalisation
+  // is only rounding error.
   EXPECT_LT(RelativeError(actual.gradient, expected.gradient), 5e-4);
   EXPECT_NEAR(actual.Loss(Pass::kEvaluation), expected.Loss(Pass::kEvaluation), 1e-4);
   const std::vector<float> gradient = actual.gradient;
@@ -203,12 +205,12 @@ TEST_P(OnGpu, ClippingAndThePenaltyReachTheHostsBits) {
   copied.Step(copied.All());
   const std::vector<float> unclipped = copied.gradient;
 
-  Restraints on_device(job, copied.tensors, *device_, resident.network.DeviceTensors());
-  Restraints on_host(job, copied.tensors, copied.weights, copied.gradient);
-  EXPECT_GT(on_host.Penalty(), 0);
-  EXPECT_EQ(on_device.Penalty(), on_host.Penalty());
-  on_device.Clip(0.5);
-  on_host.Clip(0.5);
+  const ModelArrays on_device(copied.tensors, *device_, resident.network.DeviceTensors());
+  const ModelArrays on_host(copied.tensors, copied.weights, copied.gradient);
+  EXPECT_GT(DecayPenalty(job, on_host).PerExample(), 0);
+  EXPECT_EQ(DecayPenalty(job, on_device).PerExample(), DecayPenalty(job, on_host).PerExample());
+  GradientClipper(job, on_device).Clip(0.5);
+  GradientClipper(job, on_host).Clip(0.5);
   EXPECT_NE(copied.gradient, unclipped);
   for (const int tensor : {0, 1}) {
     EXPECT_TRUE(std::ranges::equal(resident.network.GradientOf(tensor),

@@ -1,5 +1,5 @@
 // A model file, through to its layers and tensors.
-#include "models/files/model_file.h"
+#include "models/model_file.h"
 #include "tests/fuzz/scramble.h"
 #include "tests/fuzz/target.h"
 

@@ -1,7 +1,7 @@
 // Two of configs/models/, for tests that have no job to take them from.
 #pragma once
 
-#include "models/files/model_file.h"
+#include "models/model_file.h"
 
 namespace gradwire {
 

@@ -6,13 +6,14 @@
 #include "models/kernels/reference/reference_backend.h"
 #include "models/layers/layer.h"
 #include "tests/models/layer_arrays.h"
+#include "tests/models/layer_specs.h"
 #include "tests/support/errors.h"
 
 namespace gradwire {
 namespace {
 
-std::unique_ptr<Layer> LayerOn(ImageShape input, const LayerSpec& any_spec) {
-  return std::visit([&](const auto& spec) { return MakeLayer(spec, {.input = input}); }, any_spec);
+std::unique_ptr<Layer> LayerOn(ImageShape input, const LayerSpec& spec) {
+  return MakeLayer(spec, {.input = input});
 }
 
 std::vector<float> OutputOf(const LayerSpec& spec, ImageShape shape,
@@ -68,14 +69,14 @@ TEST(Layers, SayWhichSettingDoesNotFit) {
   const std::vector<std::pair<LayerSpec, std::string>> cases = {
       {ConvolutionSpec{.filters = 8, .groups = 4}, "6 input channels and 8 filters"},
       {ConvolutionSpec{.filters = 8, .groups = 3}, "3 equal groups"},
-      {ConvolutionSpec{.groups = 0}, "group count of 0"},
-      {ConvolutionSpec{.filters = INT_MAX}, "filter count of 2147483647"},
-      {ConvolutionSpec{.padding = INT_MAX}, "padding of 2147483647"},
+      {ConvolutionSpec{.groups = 0}, "its groups is 0"},
+      {ConvolutionSpec{.filters = INT_MAX}, "its filters is 2147483647"},
+      {ConvolutionSpec{.padding = INT_MAX}, "its padding is 2147483647"},
       {ConvolutionSpec{.filters = 1000, .padding = 1000}, "too many for one example"},
       {ConvolutionSpec{.filters = 1000, .kernel = 1000, .padding = 500},
        "weights each are too many"},
       {MaxPoolSpec{3, 2, 2}, "padding of 2 is out of range; use 0 to 1"},
-      {MaxPoolSpec{2, INT_MAX, 0, true}, "stride of 2147483647"},
+      {MaxPoolSpec{2, INT_MAX, 0, true}, "its stride is 2147483647"},
       {AveragePoolSpec{7, 1, 1}, "window of 7 does not fit the 4x4 input"},
       {LrnSpec{.size = 0}, "size of 0"},
       {LrnSpec{.alpha = NAN}, "alpha of nan"},

@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/models/builtin_models.h"
+#include "tests/models/layer_specs.h"
 #include "tests/support/errors.h"
 
 namespace gradwire {
@@ -55,14 +56,27 @@ TEST(AlexNet, RefusesImagesTooLargeForItsFirstDenseLayer) {
   EXPECT_THAT([] { TensorsOf(AlexNet(100'000, 10, 0)); }, IsRefused("use smaller images"));
 }
 
+TEST(ModelSpec, IsOutlinedWithTheNamesOfItsWeightedLayers) {
+  const ModelSpec model = ModelFile(
+                              "layer { dropout { rate: 0 } } layer { max_pool { window: 2 } } "
+                              "layer { dropout {} } layer { dense {} }",
+                              "net")
+                              .Build({4, 4, 1}, 3);
+  EXPECT_THAT(OutlineOf(model),
+              ElementsAre(FieldsAre("maxpool_1", "MaxPool", ImageShape{2, 2, 1}, 0),
+                          FieldsAre("dropout_2", "Dropout", ImageShape{2, 2, 1}, 0),
+                          FieldsAre("flatten_1", "Flatten", ImageShape{1, 1, 4}, 0),
+                          FieldsAre("dense1", "Dense", ImageShape{1, 1, 3}, 2)));
+}
+
 TEST(ModelSpec, IsRefusedWithTheLayerThatDoesNotFit) {
   const auto with_second_layer = [](const LayerSpec& layer) {
     return [layer] { TensorsOf({"net", {4, 4, 1}, 2, {ReluSpec{}, layer}}); };
   };
   EXPECT_THAT(with_second_layer(ConvolutionSpec{.kernel = 5}),
               IsRefused("layer 2 of net, a kernel of 5"));
-  EXPECT_THAT(with_second_layer(ConvolutionSpec{.stride = 0}), IsRefused("out of range"));
-  EXPECT_THAT(with_second_layer(MaxPoolSpec{.stride = 0}), IsRefused("out of range"));
+  EXPECT_THAT(with_second_layer(ConvolutionSpec{.stride = 0}), IsRefused("its stride is 0"));
+  EXPECT_THAT(with_second_layer(MaxPoolSpec{.stride = 0}), IsRefused("its stride is 0"));
   EXPECT_THAT(with_second_layer(DenseSpec{.outputs = 2}), IsRefused("flatten it first"));
   EXPECT_THAT(with_second_layer(DropoutSpec{1}), IsRefused("dropout rate of 1"));
   EXPECT_THAT(with_second_layer(FlattenSpec{}), IsRefused("one score per class"));

@@ -151,11 +151,31 @@ TEST(Network, RepeatsBitForBitWhateverRanBefore) {
   }
 }
 
+// The convolutions on the wide image run directly and, in several blocks, by Winograd's algorithm.
+// Its layers are large enough to be shared among the threads.
+TEST(Network, GivesTheSameBitsOnAnyNumberOfThreads) {
+  const ModelSpec wide{
+      "wide",
+      {40, 37, 1},
+      700,
+      {ConvolutionSpec{"a", 20, 3, 1, 1}, ConvolutionSpec{"b", 37, 5, 1, 2}, BatchNormSpec{"c"},
+       LrnSpec{}, ReluSpec{}, DropoutSpec{0.2F}, MaxPoolSpec{2, 2}, AveragePoolSpec{5, 5},
+       FlattenSpec{}, DenseSpec{"d", 700}}};
+  for (const ModelSpec& model : {SmallConvNet(), NormalizedConvNet(), wide}) {
+    Trial alone(model, {.max_batch = 11});
+    const double loss = alone.Step(alone.All());
+    for (const int threads : {2, 3, 8}) {
+      Trial shared(model, {.max_batch = 11, .threads = threads});
+      EXPECT_EQ(shared.Step(shared.All()), loss) << model.name << " on " << threads;
+      EXPECT_TRUE(shared.gradient == alone.gradient) << model.name << " on " << threads;
+    }
+  }
+}
+
 TEST(Network, DropsValuesOnlyInTraining) {
   Trial trial(SmallConvNet(), {.max_batch = 2});
   ModelSpec model = SmallConvNet();
-  std::erase_if(model.layers,
-                [](const LayerSpec& layer) { return std::holds_alternative<DropoutSpec>(layer); });
+  std::erase_if(model.layers, [](const LayerSpec& layer) { return layer.has_dropout(); });
   Trial without(model, {.max_batch = 2});
   EXPECT_EQ(trial.Loss(Pass::kEvaluation), without.Loss());
   const double loss = trial.Loss();

@@ -8,6 +8,7 @@
 #include <gtest/gtest.h>
 
 #include "models/network.h"
+#include "tests/models/layer_specs.h"
 #include "tests/models/random_arrays.h"
 
 namespace gradwire {

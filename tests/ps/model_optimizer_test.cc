@@ -2,7 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "optim/restraints.h"
+#include "optim/decay_penalty.h"
+#include "optim/gradient_clipper.h"
 
 namespace gradwire {
 namespace {
@@ -48,13 +49,13 @@ TEST(ModelOptimizer, AStaleStatisticNeverOvershootsItsMean) {
   }
 }
 
-TEST(Restraints, ClipTheBatchsMeanGradientAndLeaveFrozenTensorsAndStatistics) {
+TEST(GradientClipper, ClipsTheBatchsMeanGradientAndLeavesFrozenTensorsAndStatistics) {
   const auto clipped = [](double norm, double value) {
     JobConfig job;
     job.set_clip_norm(norm);
     job.set_clip_value(value);
     std::vector<float> gradient = {1, -2, 2, 9, 9, 9};  // half of a mean whose norm is 6
-    Restraints(job, kMixedTensors, gradient, gradient).Clip(0.5);
+    GradientClipper(job, {kMixedTensors, gradient, gradient}).Clip(0.5);
     return gradient;
   };
   EXPECT_THAT(clipped(7, 0), Pointwise(FloatEq(), {1, -2, 2, 9, 9, 9}));
@@ -63,13 +64,14 @@ TEST(Restraints, ClipTheBatchsMeanGradientAndLeaveFrozenTensorsAndStatistics) {
   EXPECT_THAT(clipped(3, 1.5), Pointwise(FloatNear(1e-6), {0.5, -0.75, 0.75, 9., 9., 9.}));
 }
 
-TEST(Restraints, ThePenaltyFollowsTheDecayFactorsAndOnlyIfAskedFor) {
+TEST(DecayPenalty, FollowsTheDecayFactorsAndOnlyIfAskedFor) {
   JobConfig job;
   job.set_weight_decay(0.5);
   std::vector<float> weights = {1, -2, 3, 9, 9, 9};
-  EXPECT_EQ(Restraints(job, kMixedTensors, weights, weights).Penalty(), 0);
+  EXPECT_EQ(DecayPenalty(job, {kMixedTensors, weights, weights}).PerExample(), 0);
   job.set_loss_includes_decay(true);
-  EXPECT_EQ(Restraints(job, kMixedTensors, weights, weights).Penalty(), 0.5 * (1 + 4 + 3 * 9) / 2);
+  EXPECT_EQ(DecayPenalty(job, {kMixedTensors, weights, weights}).PerExample(),
+            0.5 * (1 + 4 + 3 * 9) / 2);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 namespace gradwire {
 namespace {
 
-// Some neighbouring channels of a batch.
+// A range of channels, over all the pixels of a batch.
 struct ChannelBand {
   static constexpr int kWidest = 16 * kPanel;
 
@@ -46,7 +46,7 @@ void ForEachBand(const BatchNormShape& shape, int batch, int threads, Run run) {
 
 GRADWIRE_VECTORIZED
 void SaveMoments(ChannelBand band, const float* input, float* saved) {
-  // Measured from the first row, so that a large mean does not swamp the variance.
+  // Values are taken relative to the first row, so that a large mean does not swamp the variance.
   const float* origin = input + band.first;
   double sums[ChannelBand::kWidest] = {};
   double squares[ChannelBand::kWidest] = {};
@@ -68,9 +68,10 @@ void NormalizeBand(BatchNormShape shape, ChannelBand band, const float* means,
                    const float* variances, Operands io) {
   float factors[ChannelBand::kWidest];
   for (int c = 0, at = band.first; c < band.width; ++c, ++at) {
-    const bool sound = std::isfinite(io.running_mean[at]) && std::isfinite(io.running_variance[at]);
+    const bool finite =
+        std::isfinite(io.running_mean[at]) && std::isfinite(io.running_variance[at]);
     factors[c] =
-        sound ? io.weight[at] / std::sqrt(std::max(variances[at], 0.0F) + shape.epsilon) : NAN;
+        finite ? io.weight[at] / std::sqrt(std::max(variances[at], 0.0F) + shape.epsilon) : NAN;
   }
   means += band.first;
   const float* bias = io.bias + band.first;

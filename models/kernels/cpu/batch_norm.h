@@ -1,4 +1,5 @@
-// Backend's batch normalisation. Threads share the channels, so their number changes no result.
+// Batch normalisation on the CPU. Each channel is summed by one thread, from the first row to the
+// last.
 #pragma once
 
 #include "models/kernels/backend.h"

@@ -31,7 +31,7 @@ void BackwardUngrouped(const ConvolutionShape& shape, const Operands& io, int th
   WinogradConvolution(shape, io, threads).Backward();
 }
 
-// One group's channels of a batch of images, and a copy of them without gaps.
+// Copies one group's channels between a batch of images and a contiguous array.
 struct GroupChannels {
   ImageShape image;  // of the group
   int groups;
@@ -56,8 +56,8 @@ struct GroupChannels {
   }
 };
 
-// Calls run(its input channels, its output channels, its operands) for each group, with its input
-// gathered. The images of those operands are copies in the scratch.
+// Calls run(input channels, output channels, operands) for each group. The operands' images are
+// contiguous copies in the scratch, of which only the input is filled in.
 template <typename Run>
 void ForEachChannelGroup(const ConvolutionShape& shape, const Operands& io, int threads, Run run) {
   const ConvolutionShape one = shape.group();
@@ -86,7 +86,8 @@ void ForEachChannelGroup(const ConvolutionShape& shape, const Operands& io, int 
 
 size_t FastConvolutionScratch(const ConvolutionShape& shape, int batch, int threads) {
   const ConvolutionShape one = shape.group();
-  size_t size = DirectIsFaster(one) ? DirectConvolution(one, {}, threads).scratch_size() : 0;
+  size_t size =
+      DirectIsFaster(one) ? DirectConvolution(one, {.batch = batch}, threads).scratch_size() : 0;
   if (WinogradConvolution::Supports(one))
     size = std::max(size, WinogradConvolution(one, {.batch = batch}, threads).scratch_size());
   if (shape.groups == 1) return size;

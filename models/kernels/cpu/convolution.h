@@ -1,4 +1,5 @@
-// Backend's convolution: picks an algorithm, and runs it on one group after another.
+// Convolution on the CPU. It picks an algorithm, and runs it on one group of channels after
+// another.
 #pragma once
 
 #include "models/kernels/backend.h"

@@ -13,7 +13,7 @@ namespace {
 
 // Calls run(example) for a batch whose examples have `size` values that each take little work.
 template <typename Run>
-void ShareExamples(int threads, int batch, size_t size, const Run& run) {
+void ParallelForExamples(int threads, int batch, size_t size, const Run& run) {
   constexpr size_t kMultiplyAddsPerValue = 16;
   ParallelFor(ThreadsWorthWaking(threads, batch * size * kMultiplyAddsPerValue), batch,
               [&](int example, int) { run(example); });
@@ -21,9 +21,9 @@ void ShareExamples(int threads, int batch, size_t size, const Run& run) {
 
 // Calls run(operands of one example), for a layer without weights.
 template <typename Run>
-void ShareOperands(int threads, const Operands& io, size_t input_size, size_t output_size,
-                   const Run& run) {
-  ShareExamples(threads, io.batch, input_size, [&](int example) {
+void ParallelForOperands(int threads, const Operands& io, size_t input_size, size_t output_size,
+                         const Run& run) {
+  ParallelForExamples(threads, io.batch, input_size, [&](int example) {
     const auto part = [example](auto* array, size_t size) {
       return array ? array + example * size : nullptr;
     };
@@ -63,35 +63,35 @@ void CpuBackend::DenseBackward(const DenseShape& shape, const Operands& io) cons
 }
 
 void CpuBackend::MaxPoolForward(const PoolShape& shape, const Operands& io) const {
-  ShareOperands(threads_, io, shape.input.size(), shape.output().size(),
-                [&](const Operands& example) { MaxPoolExampleForward(shape, example); });
+  ParallelForOperands(threads_, io, shape.input.size(), shape.output().size(),
+                      [&](const Operands& example) { MaxPoolExampleForward(shape, example); });
 }
 
 void CpuBackend::MaxPoolBackward(const PoolShape& shape, const Operands& io) const {
-  ShareOperands(threads_, io, shape.input.size(), shape.output().size(),
-                [&](const Operands& example) { MaxPoolExampleBackward(shape, example); });
+  ParallelForOperands(threads_, io, shape.input.size(), shape.output().size(),
+                      [&](const Operands& example) { MaxPoolExampleBackward(shape, example); });
 }
 
 void CpuBackend::AveragePoolForward(const PoolShape& shape, const Operands& io) const {
-  ShareOperands(threads_, io, shape.input.size(), shape.output().size(),
-                [&](const Operands& example) { AveragePoolExampleForward(shape, example); });
+  ParallelForOperands(threads_, io, shape.input.size(), shape.output().size(),
+                      [&](const Operands& example) { AveragePoolExampleForward(shape, example); });
 }
 
 void CpuBackend::AveragePoolBackward(const PoolShape& shape, const Operands& io) const {
-  ShareOperands(threads_, io, shape.input.size(), shape.output().size(),
-                [&](const Operands& example) { AveragePoolExampleBackward(shape, example); });
+  ParallelForOperands(threads_, io, shape.input.size(), shape.output().size(),
+                      [&](const Operands& example) { AveragePoolExampleBackward(shape, example); });
 }
 
 void CpuBackend::LrnForward(const LrnShape& shape, const Operands& io) const {
   if (!FastLrnSupports(shape)) return ReferenceBackend::LrnForward(shape, io);
-  ShareOperands(threads_, io, shape.image.size(), shape.image.size(),
-                [&](const Operands& example) { LrnExampleForward(shape, example); });
+  ParallelForOperands(threads_, io, shape.image.size(), shape.image.size(),
+                      [&](const Operands& example) { LrnExampleForward(shape, example); });
 }
 
 void CpuBackend::LrnBackward(const LrnShape& shape, const Operands& io) const {
   if (!FastLrnSupports(shape)) return ReferenceBackend::LrnBackward(shape, io);
-  ShareOperands(threads_, io, shape.image.size(), shape.image.size(),
-                [&](const Operands& example) { LrnExampleBackward(shape, example); });
+  ParallelForOperands(threads_, io, shape.image.size(), shape.image.size(),
+                      [&](const Operands& example) { LrnExampleBackward(shape, example); });
 }
 
 void CpuBackend::BatchNormForward(const BatchNormShape& shape, bool training,
@@ -105,17 +105,19 @@ void CpuBackend::BatchNormBackward(const BatchNormShape& shape, float share,
 }
 
 void CpuBackend::ReluForward(size_t size, const Operands& io) const {
-  ShareOperands(threads_, io, size, size,
-                [&](const Operands& example) { ReferenceBackend::ReluForward(size, example); });
+  ParallelForOperands(threads_, io, size, size, [&](const Operands& example) {
+    ReferenceBackend::ReluForward(size, example);
+  });
 }
 
 void CpuBackend::ReluBackward(size_t size, const Operands& io) const {
-  ShareOperands(threads_, io, size, size,
-                [&](const Operands& example) { ReferenceBackend::ReluBackward(size, example); });
+  ParallelForOperands(threads_, io, size, size, [&](const Operands& example) {
+    ReferenceBackend::ReluBackward(size, example);
+  });
 }
 
 void CpuBackend::Dropout(const DropoutMask& mask, size_t size, const float* from, float* to) const {
-  ShareExamples(threads_, static_cast<int>(mask.noise_keys.size()), size, [&](int example) {
+  ParallelForExamples(threads_, static_cast<int>(mask.noise_keys.size()), size, [&](int example) {
     ReferenceBackend::Dropout({mask.noise_keys.subspan(example, 1), mask.layer, mask.rate}, size,
                               from + example * size, to + example * size);
   });
@@ -123,7 +125,7 @@ void CpuBackend::Dropout(const DropoutMask& mask, size_t size, const float* from
 
 void CpuBackend::Transpose(int batch, int rows, int columns, const float* from, float* to) const {
   const size_t size = static_cast<size_t>(rows) * columns;
-  ShareExamples(threads_, batch, size, [&](int example) {
+  ParallelForExamples(threads_, batch, size, [&](int example) {
     ReferenceBackend::Transpose(1, rows, columns, from + example * size, to + example * size);
   });
 }

@@ -4,9 +4,9 @@
 
 namespace gradwire {
 
-// Vectorised and threaded kernels. Where arithmetic is light it shares the reference's examples
-// among the threads. Results depend on the number of threads
-// and on the processor's vector width, and on nothing else.
+// Vectorised and threaded kernels. Where the arithmetic is light, it runs the reference kernel on
+// several examples in parallel. Results depend on the type of processor, but never on the number of
+// threads.
 class CpuBackend : public ReferenceBackend {
  public:
   explicit CpuBackend(int threads) : threads_(threads) {}

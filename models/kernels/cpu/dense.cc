@@ -18,13 +18,13 @@ int DenseThreads(const DenseShape& shape, int batch, int threads) {
   return ThreadsWorthWaking(threads, static_cast<size_t>(batch) * shape.inputs * shape.outputs);
 }
 
-// Parts of at most `largest`, as many for each thread where there are enough to go round.
+// Cuts `count` into parts of at most `largest`, if possible the same number for each thread.
 EvenSplit SplitAmongThreads(int count, int largest, int threads) {
   return {count, std::min(count, CeilDiv(count, largest * threads) * threads)};
 }
 
-// Rows of a wide matrix lie a power of two apart as often as not, and then evict each other from
-// the cache. In panels they do not.
+// The rows of a wide matrix often lie a power of two apart, and then evict each other from the
+// cache. Copying the matrix into panels avoids that.
 GRADWIRE_VECTORIZED
 void CopyMatrix(ConstMatrix from, int rows, int columns, Matrix to) {
   const int whole = columns / kPanel * kPanel;
@@ -47,7 +47,8 @@ size_t StripScratch(int batch) {
   return PanelsSize(batch, kWidestStrip) + PanelsSize(kBlockRows, kWidestStrip);
 }
 
-// Applies the ReLU's gradient, sums the bias's, and copies the result to `packed`.
+// Takes the output gradient back through any ReLU, copies it to `packed`, and sums the bias
+// gradient.
 void PrepareOutputGradient(const DenseShape& shape, const Operands& io, int threads,
                            Matrix packed) {
   ParallelFor(threads, CeilDiv(shape.outputs, kPanel), [&](int panel, int) {
@@ -68,13 +69,13 @@ void PrepareOutputGradient(const DenseShape& shape, const Operands& io, int thre
   });
 }
 
-// Both gradients of the inputs [first, first + width).
+// Computes the weight gradient and the input gradient for the inputs [first, first + width).
 void BackwardStrip(const DenseShape& shape, const Operands& io, ConstMatrix output_gradient,
                    int first, int width, float* scratch) {
   const Matrix strip = PanelsAt(scratch, io.batch);  // (N, width)
   if (io.weight_gradient) {
     ConstMatrix input = ConstMatrix::RowMajor(io.input + first, shape.inputs);
-    if (shape.outputs > kPanel) {  // or else it is read too few times to repay the copy
+    if (shape.outputs > kPanel) {  // with fewer outputs, the copy costs more than it saves
       CopyMatrix(input, io.batch, width, strip);
       input = strip;
     }
@@ -106,7 +107,7 @@ void FastDenseForward(const DenseShape& shape, const Operands& io, int threads) 
   constexpr int kMostExamples = 112;
   constexpr int kMostOutputs = 256;
   threads = DenseThreads(shape, io.batch, threads);
-  // Threads share the longer side, so that each reads only its part of the larger operand.
+  // Threads split the longer side, so that each reads only its part of the larger operand.
   const bool wide = shape.outputs >= io.batch;
   const EvenSplit examples = SplitAmongThreads(io.batch, kMostExamples, wide ? 1 : threads);
   const EvenSplit outputs = SplitAmongThreads(shape.outputs, kMostOutputs, wide ? threads : 1);

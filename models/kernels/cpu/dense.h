@@ -1,5 +1,5 @@
-// Backend's dense kernels, made for a batch that is small beside the weights: each pass reads or
-// writes the weights' memory once, in long runs.
+// Dense layers on the CPU, tuned for a batch that is much smaller than the weights. Each pass reads
+// or writes the weights' memory once, in long runs.
 #pragma once
 
 #include "models/kernels/backend.h"

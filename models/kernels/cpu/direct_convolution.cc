@@ -4,15 +4,14 @@
 
 #include "common/base/arithmetic.h"
 #include "common/base/vectorized.h"
-#include "models/kernels/cpu/parallel.h"
 #include "models/kernels/cpu/simd.h"
 
 namespace gradwire {
 namespace {
 
-// Places in a padded image, counted row by row: either the corners of all windows, or the taps of
-// one.
-struct Lattice {
+// A grid of positions in a padded image, numbered row by row. It is either the top left corners of
+// all windows, or the taps (the positions under the filter) of one window.
+struct PositionGrid {
   int rows;
   int columns;
   ptrdiff_t row_step;
@@ -24,25 +23,26 @@ struct Lattice {
   }
 };
 
-Lattice Corners(const ConvolutionShape& shape, ptrdiff_t padded_row) {
+PositionGrid Corners(const ConvolutionShape& shape, ptrdiff_t padded_row) {
   const ImageShape output = shape.output();
   return {output.height, output.width, shape.stride * padded_row,
           ptrdiff_t{shape.stride} * shape.input.channels};
 }
 
-Lattice Taps(const ConvolutionShape& shape, ptrdiff_t padded_row) {
+PositionGrid Taps(const ConvolutionShape& shape, ptrdiff_t padded_row) {
   return {shape.kernel, shape.kernel * shape.input.channels, padded_row, 1};
 }
 
-// c(i, j) = start(i, j) + the sum over k of image[outer(i) + inner(k)] b(k, j). With corners
-// outside it is a convolution, and with taps outside its weights' gradient.
+// c(i, j) = start(i, j) + the sum over k of image[outer(i) + inner(k)] b(k, j). If `outer` is the
+// corners and `inner` the taps, this is a convolution. The other way round, it is the weight
+// gradient.
 struct WindowProduct {
   static constexpr int kRows = 6;
   static constexpr int kWidestTile = 2 * kPanel;
 
   const float* image;
-  Lattice outer;
-  Lattice inner;
+  PositionGrid outer;
+  PositionGrid inner;
   const float* b;
   int b_columns;  // a multiple of kWidestTile
   const float* start;
@@ -101,8 +101,8 @@ struct WindowProduct {
   }
 };
 
-// Copies one example's gradient from before any ReLU to rows of `columns`, and adds its rows to
-// `sums`.
+// Takes one example's output gradient back through any ReLU, copies it to rows of `columns` floats,
+// and adds those rows to `sums`.
 GRADWIRE_VECTORIZED
 void TakeOutputGradient(const ConvolutionShape& shape, const float* output, const float* gradient,
                         int columns, float* to, float* sums) {
@@ -119,6 +119,14 @@ void TakeOutputGradient(const ConvolutionShape& shape, const float* output, cons
   }
 }
 
+// The backward pass sums each part of the batch by itself, and then adds the parts in order. The
+// parts do not depend on the number of threads, so neither does the gradient. Large filters get
+// fewer parts, because each part has its own copy of the gradient.
+int MostParts(size_t matrix_size) {
+  constexpr size_t kFloatsOfAllParts = size_t{1} << 22;
+  return static_cast<int>(std::clamp<size_t>(kFloatsOfAllParts / matrix_size, 8, 128));
+}
+
 }  // namespace
 
 DirectConvolution::DirectConvolution(const ConvolutionShape& shape, const Operands& io, int threads)
@@ -131,13 +139,8 @@ DirectConvolution::DirectConvolution(const ConvolutionShape& shape, const Operan
       padded_size_(
           DivideRoundingUp<size_t>(padded_row_ * (shape.input.height + 2 * shape.padding), kPanel) *
           kPanel),
-      pixels_size_(shape.output().size() / shape.filters * columns_) {}
-
-DirectConvolution::Work DirectConvolution::WorkOf(int thread) const {
-  float* matrix =
-      io_.scratch + matrix_size_ + thread * (matrix_size_ + padded_size_ + pixels_size_);
-  return {matrix, matrix + matrix_size_, matrix + matrix_size_ + padded_size_};
-}
+      pixels_size_(shape.output().size() / shape.filters * columns_),
+      parts_{io.batch, std::min(io.batch, MostParts(matrix_size_))} {}
 
 // Calls visit(index in the layer's weights, index in weights()).
 template <typename Visit>
@@ -167,7 +170,7 @@ void DirectConvolution::Forward() const {
   ForEachWeight([&](size_t from, size_t to) { weights()[to] = io_.weight[from]; });
   std::copy_n(io_.bias, shape_.filters, bias);
   ParallelFor(threads_, io_.batch, [&](int example, int thread) {
-    float* padded = WorkOf(thread).padded;
+    float* padded = PaddedInput(thread);
     Pad(example, padded);
     RunVectorized<WindowProduct>(WindowProduct{.image = padded,
                                                .outer = Corners(shape_, padded_row_),
@@ -183,33 +186,33 @@ void DirectConvolution::Forward() const {
 }
 
 void DirectConvolution::Backward() const {
-  // Each part of the batch has its own sums, which are then added in order.
-  const EvenSplit parts{io_.batch, std::min(threads_, io_.batch)};
   const size_t bias = matrix_size_ - columns_;
-  ParallelFor(threads_, parts.parts, [&](int part, int) {
-    const Work work = WorkOf(part);
-    std::fill_n(work.matrix, matrix_size_, 0.0F);
-    std::fill_n(work.pixels, pixels_size_, 0.0F);
-    for (int example = parts.begin(part); example < parts.begin(part + 1); ++example) {
+  // The columns past the last filter are multiplied too, so they must hold ordinary numbers.
+  ParallelFor(threads_, threads_,
+              [&](int thread, int) { std::fill_n(PixelGradients(thread), pixels_size_, 0.0F); });
+  ParallelFor(threads_, parts_.parts, [&](int part, int thread) {
+    float* sums = PartSums(part);
+    std::fill_n(sums, matrix_size_, 0.0F);
+    for (int example = parts_.begin(part); example < parts_.begin(part + 1); ++example) {
       const size_t offset = example * shape_.output().size();
-      Pad(example, work.padded);
+      Pad(example, PaddedInput(thread));
       TakeOutputGradient(shape_, io_.output + offset, io_.output_gradient + offset, columns_,
-                         work.pixels, work.matrix + bias);
-      RunVectorized<WindowProduct>(WindowProduct{.image = work.padded,
+                         PixelGradients(thread), sums + bias);
+      RunVectorized<WindowProduct>(WindowProduct{.image = PaddedInput(thread),
                                                  .outer = Taps(shape_, padded_row_),
                                                  .inner = Corners(shape_, padded_row_),
-                                                 .b = work.pixels,
+                                                 .b = PixelGradients(thread),
                                                  .b_columns = columns_,
-                                                 .start = work.matrix,
+                                                 .start = sums,
                                                  .start_step = columns_,
-                                                 .c = work.matrix,
+                                                 .c = sums,
                                                  .c_columns = columns_,
                                                  .relu = false});
     }
   });
-  float* sums = WorkOf(0).matrix;
-  for (int part = 1; part < parts.parts; ++part) {
-    const float* more = WorkOf(part).matrix;
+  float* sums = PartSums(0);
+  for (int part = 1; part < parts_.parts; ++part) {
+    const float* more = PartSums(part);
     for (size_t i = 0; i < matrix_size_; ++i) sums[i] += more[i];
   }
   ForEachWeight([&](size_t to, size_t from) { io_.weight_gradient[to] = sums[from]; });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/kernels/backend.h"
+#include "models/kernels/cpu/parallel.h"
 
 namespace gradwire {
 
@@ -9,28 +10,28 @@ namespace gradwire {
 // so it yields no input gradient.
 class DirectConvolution {
  public:
-  // Cheap: it only lays out io.scratch, which may be null if just scratch_size() is wanted.
+  // This only lays out io.scratch, which may be null if just scratch_size() is wanted.
   DirectConvolution(const ConvolutionShape& shape, const Operands& io, int threads);
 
-  // The same for any batch.
+  // It is never larger for a smaller batch.
   size_t scratch_size() const {
-    return (threads_ + 1) * matrix_size_ + threads_ * (padded_size_ + pixels_size_);
+    return (parts_.parts + 1) * matrix_size_ + threads_ * (padded_size_ + pixels_size_);
   }
 
   void Forward() const;
   void Backward() const;
 
  private:
-  // A thread's scratch.
-  struct Work {
-    float* matrix;  // as weights(), for sums of gradients
-    float* padded;  // an example's input amid its padding
-    float* pixels;  // (H' * W', columns): its output's gradient
-  };
-
   // (taps + 1, columns): the weights in the order (kernel, kernel, C), then the bias.
   float* weights() const { return io_.scratch; }
-  Work WorkOf(int thread) const;
+  // The gradient of weights(), summed over one part of the batch.
+  float* PartSums(int part) const { return weights() + (part + 1) * matrix_size_; }
+  // A thread's copy of one example's input, with the padding around it.
+  float* PaddedInput(int thread) const {
+    return PartSums(parts_.parts) + thread * (padded_size_ + pixels_size_);
+  }
+  // A thread's copy of one example's output gradient, (H' * W', columns).
+  float* PixelGradients(int thread) const { return PaddedInput(thread) + padded_size_; }
   template <typename Visit>
   void ForEachWeight(Visit visit) const;
   void Pad(int example, float* padded) const;
@@ -43,6 +44,7 @@ class DirectConvolution {
   size_t matrix_size_;
   size_t padded_size_;
   size_t pixels_size_;
+  EvenSplit parts_;  // of the batch
 };
 
 }  // namespace gradwire

@@ -10,15 +10,16 @@ namespace {
 
 constexpr int kLrnBlock = 2048;  // floats
 
-// Calls finish(i, sum) for each value i of an example. The sum is of term(j) over the shape.size
-// channels j that begin `before` below i.
+// Calls finish(i, sum) for each value i of an example. The sum adds term(j) over shape.size
+// neighbouring channels j, starting `before` channels below i.
 template <typename Term, typename Finish>
 [[gnu::always_inline]] inline void SumNearbyChannels(const LrnShape& shape, int before, Term term,
                                                      Finish finish) {
   const int channels = shape.image.channels;
   const int step = channels + shape.size - 1;
   const size_t pixels = shape.image.size() / channels;
-  // Many pixels at once, each between zeros, so that the sums are long loops without bounds.
+  // Many pixels are laid out with zeros between them, so that the sums are long loops without
+  // bounds checks.
   alignas(64) float terms[kLrnBlock];
   alignas(64) float sums[kLrnBlock];
   std::fill_n(terms, kLrnBlock, 0.0F);

@@ -1,5 +1,5 @@
-// Backend's LRN for a batch of one example. A beta of 0.75 takes two square roots; any other,
-// std::pow.
+// Local response normalisation of one example on the CPU. A beta of 0.75 is computed with two
+// square roots, and any other with the slower std::pow.
 #pragma once
 
 #include "models/kernels/backend.h"

@@ -7,7 +7,7 @@
 namespace gradwire {
 namespace {
 
-// Adds to c the part of a product that fills no vector.
+// Adds to c the remainder of a product that is too narrow to fill a vector.
 [[gnu::noinline]] void AddScalarProducts(Product p, int first_column, int first_depth) {
   for (int row = 0; row < p.rows; ++row) {
     for (int column = first_column; column < p.columns; ++column) {
@@ -21,7 +21,7 @@ namespace {
 // A tile of c stays in registers while each value of a is multiplied with a row of b.
 struct BroadcastProduct {
   static constexpr int kTileRows = 6;
-  static constexpr int kFloatsInL2 = 48 * 1024;  // of b
+  static constexpr int kFloatsInL2 = 48 * 1024;  // the most of b to keep in the cache
 
   template <int kWidth, int kRows, int kVectors>
   [[gnu::always_inline]] static void Tile(const Product& p, int row, int column) {
@@ -36,7 +36,7 @@ struct BroadcastProduct {
     for (int i = 0; i < kRows; ++i) __builtin_prefetch(c + i * c_step);
 
     if (p.next_b.data) {
-      // The tiles of a column share its rows.
+      // Each tile in a column of tiles prefetches its share of the rows of next_b.
       for (int k = row * p.depth / p.rows; k < (row + kRows) * p.depth / p.rows; ++k) {
         for (int j = 0; j < kVectors * kWidth; j += kPanel)
           __builtin_prefetch(p.next_b.At(k, column + j), 0, 2);
@@ -71,7 +71,7 @@ struct BroadcastProduct {
     }
   }
 
-  // Columns [column, end) of `rows` rows, where rows <= kRows.
+  // Computes the columns [column, end) of `rows` rows, where rows <= kRows.
   template <int kWidth, int kRows = kTileRows>
   [[gnu::always_inline]] static void TileRow(const Product& p, int row, int rows, int column,
                                              int end) {
@@ -104,12 +104,13 @@ struct BroadcastProduct {
 
 // Each element of a tile of c is a dot product, summed lane by lane in its own register.
 struct DotProduct {
-  // The rows come from L2, so the more columns share them the better. AVX-512 has the registers.
+  // The rows of a come from the L2 cache, so each should serve as many columns as the registers
+  // allow. AVX-512 has twice as many registers.
   static constexpr int TileRows(int width) { return width == kPanel ? 4 : 3; }
   static constexpr int TileColumns(int width) { return width == kPanel ? 6 : 4; }
   static constexpr int kDepthBlock = 1024;  // a tile's columns of b fill half of L1
 
-  // All of `p`, which is one tile. Prefetches p.depth floats from `ahead` on the way.
+  // Computes `p`, which must be one tile, and meanwhile prefetches p.depth floats from `ahead`.
   template <int kWidth, int kRows, int kColumns>
   [[gnu::always_inline]] static void Tile(const Product& p, const float* ahead) {
     using S = Simd<kWidth>;
@@ -162,7 +163,7 @@ struct DotProduct {
               rows.size(i),     columns.size(j),     std::min(kDepthBlock, p.depth - k),
               p.a.From(row, k), p.b.From(k, column), p.c.From(row, column),
               p.add || k > 0};
-          // The first tiles of a column each fetch one column for the next.
+          // The first tiles of a column each prefetch one column of b for the next tiles.
           const int ahead = column + tile.columns + std::min(i, TileColumns(kWidth) - 1);
           TileOfAnySize<kWidth>(tile, p.b.At(k, std::min(ahead, p.columns - 1)));
         }

@@ -34,7 +34,8 @@ struct MatrixView {
   }
 
   Float* At(int row, int column) const { return data + rows.Offset(row) + columns.Offset(column); }
-  // The view from this element on. On an uneven axis the index must start a panel.
+  // The view that starts at this element. On an axis that is not evenly spaced, the index must be a
+  // multiple of kPanel.
   MatrixView From(int row, int column) const { return {At(row, column), rows, columns}; }
   MatrixView Transposed() const { return {data, columns, rows}; }
   // NOLINTNEXTLINE(google-explicit-constructor): as a pointer converts to a pointer to const
@@ -49,9 +50,9 @@ struct Product {
   int columns;
   int depth;
   ConstMatrix a;     // (rows, depth)
-  ConstMatrix b;     // (depth, columns); even rows, and columns in steps of 1
-  Matrix c;          // (rows, columns); likewise
-  bool add = false;  // to c, rather than overwrite it
+  ConstMatrix b;     // (depth, columns); rows evenly spaced, columns with a step of 1
+  Matrix c;          // (rows, columns); laid out as b must be
+  bool add = false;  // whether to add to c rather than overwrite it
   // Optional: a matrix of b's shape that the caller reads next. Multiply prefetches it on the way.
   ConstMatrix next_b = {};
 };

@@ -19,8 +19,8 @@ void ParallelFor(int threads, int tasks, const Run& run) {
   for (int task = 0; task < tasks; ++task) run(task, omp_get_thread_num());
 }
 
-// All `threads`, or one if the work takes about as long as waking the others. Nothing in between:
-// OpenMP ends and starts threads whenever the size of a team changes.
+// Returns `threads`, or 1 if the work takes about as long as waking the other threads. It returns
+// nothing in between, because OpenMP ends and starts threads whenever the size of a team changes.
 inline int ThreadsWorthWaking(int threads, size_t multiply_adds) {
   constexpr size_t kLeastSharedWork = size_t{1} << 21;
   return multiply_adds < kLeastSharedWork ? 1 : threads;

@@ -8,7 +8,7 @@
 namespace gradwire {
 namespace {
 
-// Up to a panel of floats. A whole panel, the usual case, is moved without a call.
+// Copies up to kPanel floats. A whole panel, which is the usual case, needs no library call.
 [[gnu::always_inline]] inline void CopyLanes(const float* from, int count, float* to) {
   if (count == kPanel) {
     std::memcpy(to, from, kPanel * sizeof(float));
@@ -44,7 +44,7 @@ template <typename Copy>
         const int end = std::min(start + count, image_row);
         if (begin < end) copy(image_y * image_row + begin, lanes + (begin - start), end - begin);
       };
-      // With a constant count, a copy is a move or two.
+      // With a constant count, the copy compiles to one or two instructions.
       const auto copy_whole = [&](int constant_count) __attribute__((always_inline)) {
         for (; count == constant_count && x < plane.width && start + count <= image_row;
              advance()) {
@@ -108,15 +108,16 @@ void StoreOutputPlane(const ConvolutionShape& shape, const Plane& plane, const f
                       const float* blank, float* output) {
   bias += plane.first_channel;
   const bool relu = shape.relu;
-  ForEachOutputPixel(
-      shape, plane, [=](ptrdiff_t pixel, ptrdiff_t offset, const float* lanes, int count) {
-        const float factor = 1 - blank[pixel];  // a product, unlike a choice, keeps NaN
+  ForEachOutputPixel(shape, plane,
+                     [=](ptrdiff_t pixel, ptrdiff_t offset, const float* lanes, int count) {
+                       const float factor =
+                           1 - blank[pixel];  // multiplying keeps a NaN, which a branch would drop
 #pragma omp simd
-        for (int i = 0; i < count; ++i) {
-          const float value = factor * lanes[i] + bias[i];
-          output[offset + i] = relu ? Relu(value) : value;
-        }
-      });
+                       for (int i = 0; i < count; ++i) {
+                         const float value = factor * lanes[i] + bias[i];
+                         output[offset + i] = relu ? Relu(value) : value;
+                       }
+                     });
 }
 
 GRADWIRE_VECTORIZED

@@ -21,7 +21,7 @@ struct Plane {
   void Clear() const;
 };
 
-// Here and below, the images are those of one example.
+// In all of these functions, the images are those of one example.
 void LoadInputPlane(const ConvolutionShape& shape, const float* input, const Plane& plane);
 void StoreInputGradientPlane(const ConvolutionShape& shape, const Plane& plane,
                              float* input_gradient);

@@ -10,15 +10,15 @@ namespace {
 
 // The part of a window that lies in the image, at some channel.
 struct PoolWindow {
-  ptrdiff_t output;  // its offset
-  ptrdiff_t input;   // that of its first pixel
+  ptrdiff_t output;  // the offset of its output
+  ptrdiff_t input;   // the offset of its first pixel
   int rows;
   int columns;
   int image_width;
   int channels;
   float padded_size;
 
-  // Calls visit(input's offset, pixel as in `saved`).
+  // Calls visit(offset in the input, pixel's number as `saved` stores it) for each pixel.
   template <typename Visit>
   [[gnu::always_inline]] void ForEachPixel(Visit visit) const {
     for (int i = 0; i < rows; ++i) {
@@ -36,9 +36,9 @@ struct OverWindows {
     const ImageShape out = shape.output();
     ptrdiff_t output = 0;
     for (int y = 0; y < out.height; ++y) {
-      const PoolShape::Reach rows = shape.RowsOf(y);
+      const PoolShape::Range rows = shape.RowsOf(y);
       for (int x = 0; x < out.width; ++x) {
-        const PoolShape::Reach columns = shape.ColumnsOf(x);
+        const PoolShape::Range columns = shape.ColumnsOf(x);
         PoolWindow window{
             output,
             (ptrdiff_t{rows.begin} * shape.input.width + columns.begin) * out.channels,
@@ -57,13 +57,13 @@ struct OverWindows {
   }
 };
 
-struct TakeMaximum {
+struct MaxPoolOutput {
   template <int kWidth>
   [[gnu::always_inline]] static void Apply(const PoolWindow& window, const Operands& io) {
     using S = Simd<kWidth>;
     auto best = S::Load(io.input + window.input);
     typename S::Vector winners{};
-    // NaN is tracked apart: joining two comparisons makes GCC go lane by lane under AVX-512.
+    // NaN is tracked separately, because GCC does not vectorise two joined comparisons for AVX-512.
     auto last_nan = S::Fill(-1);
     window.ForEachPixel([&](ptrdiff_t input, float pixel) __attribute__((always_inline)) {
       const auto values = S::Load(io.input + input);
@@ -76,7 +76,7 @@ struct TakeMaximum {
   }
 };
 
-struct PayWinner {
+struct MaxPoolGradient {
   template <int kWidth>
   [[gnu::always_inline]] static void Apply(const PoolWindow& window, const Operands& io) {
     using S = Simd<kWidth>;
@@ -89,7 +89,7 @@ struct PayWinner {
   }
 };
 
-struct TakeAverage {
+struct AveragePoolOutput {
   template <int kWidth>
   [[gnu::always_inline]] static void Apply(const PoolWindow& window, const Operands& io) {
     using S = Simd<kWidth>;
@@ -100,7 +100,7 @@ struct TakeAverage {
   }
 };
 
-struct PayEvenly {
+struct AveragePoolGradient {
   template <int kWidth>
   [[gnu::always_inline]] static void Apply(const PoolWindow& window, const Operands& io) {
     using S = Simd<kWidth>;
@@ -115,21 +115,21 @@ struct PayEvenly {
 }  // namespace
 
 void MaxPoolExampleForward(const PoolShape& shape, const Operands& io) {
-  RunVectorized<OverWindows<TakeMaximum>>(shape, io);
+  RunVectorized<OverWindows<MaxPoolOutput>>(shape, io);
 }
 
 void MaxPoolExampleBackward(const PoolShape& shape, const Operands& io) {
   std::fill_n(io.input_gradient, shape.input.size(), 0.0F);
-  RunVectorized<OverWindows<PayWinner>>(shape, io);
+  RunVectorized<OverWindows<MaxPoolGradient>>(shape, io);
 }
 
 void AveragePoolExampleForward(const PoolShape& shape, const Operands& io) {
-  RunVectorized<OverWindows<TakeAverage>>(shape, io);
+  RunVectorized<OverWindows<AveragePoolOutput>>(shape, io);
 }
 
 void AveragePoolExampleBackward(const PoolShape& shape, const Operands& io) {
   std::fill_n(io.input_gradient, shape.input.size(), 0.0F);
-  RunVectorized<OverWindows<PayEvenly>>(shape, io);
+  RunVectorized<OverWindows<AveragePoolGradient>>(shape, io);
 }
 
 }  // namespace gradwire

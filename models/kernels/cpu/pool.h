@@ -1,4 +1,4 @@
-// Backend's pools for a batch of one example, vectorised over the channels.
+// Pooling of one example on the CPU, vectorised over the channels.
 #pragma once
 
 #include "models/kernels/backend.h"

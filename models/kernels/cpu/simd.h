@@ -1,5 +1,5 @@
-// Code that is written once for any vector width. GRADWIRE_VECTORIZED serves plain loops, but a
-// register tile must know the width when it is compiled.
+// Lets a kernel be written once for any vector width. GRADWIRE_VECTORIZED is enough for plain
+// loops, but a kernel that keeps a tile in registers must know the width at compile time.
 #pragma once
 
 #include <cstring>

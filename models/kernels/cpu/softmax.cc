@@ -15,8 +15,8 @@ namespace {
 constexpr int kMostGroups = 64;
 constexpr int kExamplesAtOnce = 32;
 
-// For x <= 0, to within two units in the last place. Like the reference, it is zero where that
-// would breed subnormal gradients, and NaN for what is not finite.
+// Computes exp(x) for x <= 0, to within two units in the last place. Like the reference, it returns
+// zero where the result would lead to subnormal gradients, and NaN if x is not finite.
 [[gnu::always_inline]] inline float Exponential(float x) {
   constexpr float kLowest = -50;
   constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
@@ -32,8 +32,8 @@ constexpr int kExamplesAtOnce = 32;
 }
 
 GRADWIRE_VECTORIZED
-Score SoftmaxOfSome(int classes, std::span<const int32_t> labels, const float* logits,
-                    float* probabilities) {
+Score SoftmaxOfExamples(int classes, std::span<const int32_t> labels, const float* logits,
+                        float* probabilities) {
   Score score{.examples = std::ssize(labels)};
   for (size_t example = 0; example < labels.size(); ++example) {
     const float* own = logits + example * classes;
@@ -48,7 +48,7 @@ Score SoftmaxOfSome(int classes, std::span<const int32_t> labels, const float* l
   for (size_t i = 0; i < labels.size() * classes; ++i)
     probabilities[i] = Exponential(probabilities[i]);
 
-  double product = 1;  // of sums from 1 to `classes`, so it takes the place of many logarithms
+  double product = 1;  // one logarithm of the sums' product replaces one for each sum
   for (size_t example = 0; example < labels.size(); ++example) {
     float* own = probabilities + example * classes;
     float sum = 0;
@@ -74,7 +74,7 @@ Score FastSoftmaxLossForward(int classes, std::span<const int32_t> labels, const
   ParallelFor(SoftmaxThreads(classes, io.batch, threads), groups.parts, [&](int group, int) {
     const size_t end = groups.begin(group + 1);
     for (size_t first = groups.begin(group); first < end; first += kExamplesAtOnce) {
-      scores[group] += SoftmaxOfSome(
+      scores[group] += SoftmaxOfExamples(
           classes, labels.subspan(first, std::min<size_t>(kExamplesAtOnce, end - first)),
           io.input + first * classes, io.output + first * classes);
     }

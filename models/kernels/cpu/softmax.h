@@ -7,8 +7,8 @@
 
 namespace gradwire {
 
-// The exponentials of a group of examples are one vectorised loop, however few the classes. The
-// score is summed in the examples' order, whatever the threads.
+// Softmax cross-entropy on the CPU. The exponentials of many examples form one vectorised loop, so
+// few classes are no slower. The score is summed in a fixed order.
 Score FastSoftmaxLossForward(int classes, std::span<const int32_t> labels, const Operands& io,
                              int threads);
 void FastSoftmaxLossBackward(int classes, std::span<const int32_t> labels, float scale,

@@ -26,7 +26,8 @@ constexpr Coefficients Transposed(const Coefficients& matrix) {
   return result;
 }
 
-// A, or G if `normalized`: row i evaluates a polynomial of `terms` terms at node i.
+// Returns the matrix A, or G if `normalized`. Row i evaluates a polynomial of `terms` terms at node
+// i.
 constexpr Coefficients Evaluation(int side, int terms, bool normalized) {
   Coefficients result{side, terms};
   for (int i = 0; i < side - 1; ++i) {
@@ -40,7 +41,7 @@ constexpr Coefficients Evaluation(int side, int terms, bool normalized) {
   return result;
 }
 
-// B': row i is the polynomial whose roots are all the nodes but the i-th.
+// Returns the matrix B'. Row i is the polynomial whose roots are all the nodes except the i-th.
 constexpr Coefficients Interpolation(int side) {
   Coefficients result{side, side};
   for (int i = 0; i < side; ++i) {
@@ -56,10 +57,10 @@ constexpr Coefficients Interpolation(int side) {
   return result;
 }
 
-// to = M from M', unrolled so that M's zeros and ones cost nothing.
+// Computes to = M * from * M', unrolled so that M's zeros and ones cost nothing.
 template <const Coefficients& kM, bool kAdd = false>
-struct Sandwich {
-  // One vector of each cell in a line: to = M from.
+struct TwoSidedTransform {
+  // Computes to = M * from for one row or column of cells, and one vector of each cell.
   template <int kWidth, bool kAddLine>
   [[gnu::always_inline]] static void Line(const float* from, ptrdiff_t from_step, float* to,
                                           ptrdiff_t to_step) {
@@ -81,7 +82,7 @@ struct Sandwich {
 
   template <int kWidth>
   [[gnu::always_inline]] static void Run(Square from, Square to) {
-    alignas(64) float half[kM.rows][kM.columns][kPanel];  // M from
+    alignas(64) float half[kM.rows][kM.columns][kPanel];  // M * from
 #pragma GCC unroll 1
     for (int j = 0; j < kM.columns; ++j) {
       for (int lane = 0; lane < kPanel; lane += kWidth) {
@@ -98,7 +99,9 @@ struct Sandwich {
     }
   }
 
-  static void Apply(const Square& from, const Square& to) { RunVectorized<Sandwich>(from, to); }
+  static void Apply(const Square& from, const Square& to) {
+    RunVectorized<TwoSidedTransform>(from, to);
+  }
 };
 
 template <int kTile, int kTaps>
@@ -115,12 +118,12 @@ struct SchemeOf {
   static constexpr WinogradScheme kScheme{.tile = kTile,
                                           .taps = kTaps,
                                           .side = kSide,
-                                          .input = Sandwich<kBt>::Apply,
-                                          .filter = Sandwich<kG>::Apply,
-                                          .output = Sandwich<kAt>::Apply,
-                                          .output_gradient = Sandwich<kA>::Apply,
-                                          .filter_gradient = Sandwich<kGt>::Apply,
-                                          .input_gradient = Sandwich<kB, true>::Apply};
+                                          .input = TwoSidedTransform<kBt>::Apply,
+                                          .filter = TwoSidedTransform<kG>::Apply,
+                                          .output = TwoSidedTransform<kAt>::Apply,
+                                          .output_gradient = TwoSidedTransform<kA>::Apply,
+                                          .filter_gradient = TwoSidedTransform<kGt>::Apply,
+                                          .input_gradient = TwoSidedTransform<kB, true>::Apply};
 };
 
 }  // namespace

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "models/kernels/cpu/parallel.h"
-
 namespace gradwire {
 namespace {
 
@@ -18,8 +16,8 @@ struct TapPanel {
   Square AsSquare(int side) { return {taps, side * kPanel, kPanel}; }
 };
 
-// Calls visit(row, first column) in parallel, for each panel of each row of a matrix. Both extents
-// are whole panels.
+// Calls visit(row, first column) in parallel, for each panel of each row of a matrix. `rows` and
+// `columns` are multiples of kPanel.
 template <typename Visit>
 void ForEachRowPanel(int threads, int rows, int columns, Visit visit) {
   const int blocks_down = rows / kPanel;
@@ -52,11 +50,17 @@ WinogradConvolution::WinogradConvolution(const ConvolutionShape& shape, const Op
       tiles_across_(CeilDiv(output_.width, scheme_.tile)),
       tiles_(tiles_down_ * tiles_across_) {
   // Every group reads all the filters, so large filters are worth groups that spill from the cache.
-  constexpr size_t kCachedFloatsPerThread = size_t{1} << 20;
-  const size_t floats_per_point = std::max(threads * kCachedFloatsPerThread / scheme_.points(),
-                                           size_t{3} * channels_ * filters_);
-  const size_t examples = floats_per_point / tiles_ / (channels_ + filters_);
-  group_size_ = static_cast<int>(std::clamp<size_t>(examples, 1, io.batch));
+  const auto examples_cached_by = [&](int thread_count) {
+    constexpr size_t kCachedFloatsPerThread = size_t{1} << 20;
+    const size_t floats_per_point = std::max(
+        thread_count * kCachedFloatsPerThread / scheme_.points(), size_t{3} * channels_ * filters_);
+    return static_cast<int>(
+        std::max<size_t>(1, floats_per_point / tiles_ / (channels_ + filters_)));
+  };
+  const int block_size = examples_cached_by(1);
+  blocks_ = {io.batch, CeilDiv(io.batch, block_size)};
+  blocks_per_group_ = examples_cached_by(threads) / block_size;
+  const int group_size = std::min(io.batch, blocks_per_group_ * block_size);
 
   // A plane also covers the inputs that no output reads, whose gradient is zero.
   const auto extent = [&](int tiles, int side) {
@@ -68,9 +72,9 @@ WinogradConvolution::WinogradConvolution(const ConvolutionShape& shape, const Op
   plane_.data = TakeScratch(static_cast<size_t>(threads) * plane_.height * plane_.width * kPanel);
   filter_points_ = TakeMatrices(filters_, channels_);
   filter_gradient_points_ = TakeMatrices(filters_, channels_);
-  input_points_ = TakeMatrices(group_size_ * tiles_, channels_);
-  output_points_ = TakeMatrices(group_size_ * tiles_, filters_);
-  blank_ = TakeScratch(static_cast<size_t>(group_size_) * output_.height * output_.width);
+  input_points_ = TakeMatrices(group_size * tiles_, channels_);
+  output_points_ = TakeMatrices(group_size * tiles_, filters_);
+  blank_ = TakeScratch(static_cast<size_t>(group_size) * output_.height * output_.width);
 }
 
 float* WinogradConvolution::TakeScratch(size_t size) {
@@ -91,8 +95,19 @@ Square WinogradConvolution::SquareAt(const PointMatrices& matrices, int row, int
 
 template <typename Visit>
 void WinogradConvolution::ForEachGroup(Visit visit) const {
-  const EvenSplit groups{io_.batch, CeilDiv(io_.batch, group_size_)};
-  for (int i = 0; i < groups.parts; ++i) visit(Group{groups.begin(i), groups.size(i)});
+  const EvenSplit groups{blocks_.parts, CeilDiv(blocks_.parts, blocks_per_group_)};
+  for (int i = 0; i < groups.parts; ++i) {
+    const int first = blocks_.begin(groups.begin(i));
+    visit(
+        Group{first, blocks_.begin(groups.begin(i + 1)) - first, groups.begin(i), groups.size(i)});
+  }
+}
+
+// Calls visit(first tile within the group, number of tiles) for each block of a group, in order.
+template <typename Visit>
+void WinogradConvolution::ForEachBlock(Group group, Visit visit) const {
+  for (int block = group.first_block; block < group.first_block + group.blocks; ++block)
+    visit((blocks_.begin(block) - group.first_example) * tiles_, blocks_.size(block) * tiles_);
 }
 
 // Calls visit(example within the group, plane) in parallel, for each panel of `channels`.
@@ -140,8 +155,9 @@ void WinogradConvolution::ForEachTap(int filter, int channel, Visit visit) const
   }
 }
 
-template <typename ProductAt>
-void WinogradConvolution::MultiplyPoints(ProductAt product_at) const {
+// Calls multiply(part) in parallel, for parts that make up product_at(point) for each point.
+template <typename ProductAt, typename MultiplyPart>
+void WinogradConvolution::MultiplyPoints(ProductAt product_at, MultiplyPart multiply) const {
   // Many threads need more tasks than there are points, so each product is cut by rows.
   constexpr int kTasksPerThread = 6;
   const int panels = CeilDiv(product_at(0).rows, kPanel);
@@ -153,7 +169,7 @@ void WinogradConvolution::MultiplyPoints(ProductAt product_at) const {
     product.rows = std::min(split.size(task % split.parts) * kPanel, product.rows - row);
     product.a = product.a.From(row, 0);
     product.c = product.c.From(row, 0);
-    Multiply(product);
+    multiply(product);
   });
 }
 
@@ -215,18 +231,38 @@ void WinogradConvolution::TransformOutputGradients(Group group) const {
   });
 }
 
-void WinogradConvolution::AddBiasGradient(int tiles) const {
+void WinogradConvolution::AddBiasGradient(Group group) const {
   const Matrix tile_sums = output_points_[scheme_.sum_point()];
   ParallelFor(threads_, filters_ / kPanel, [&](int panel, int) {
     const int first = panel * kPanel;
-    float sums[kPanel] = {};
-    for (int tile = 0; tile < tiles; ++tile) {
-      const float* lanes = tile_sums.At(tile, first);
-      for (int lane = 0; lane < kPanel; ++lane) sums[lane] += lanes[lane];
-    }
-    for (int lane = 0; lane < std::min(kPanel, shape_.filters - first); ++lane) {
-      io_.bias_gradient[first + lane] += sums[lane];
-    }
+    ForEachBlock(group, [&](int first_tile, int tiles) {
+      float sums[kPanel] = {};
+      for (int tile = first_tile; tile < first_tile + tiles; ++tile) {
+        const float* lanes = tile_sums.At(tile, first);
+        for (int lane = 0; lane < kPanel; ++lane) sums[lane] += lanes[lane];
+      }
+      for (int lane = 0; lane < std::min(kPanel, shape_.filters - first); ++lane) {
+        io_.bias_gradient[first + lane] += sums[lane];
+      }
+    });
+  });
+}
+
+void WinogradConvolution::AddFilterGradients(Group group) const {
+  const auto product_at = [&](int point) {
+    return Product{filters_,
+                   channels_,
+                   group.examples * tiles_,
+                   output_points_[point].Transposed(),
+                   input_points_[point],
+                   filter_gradient_points_[point]};
+  };
+  MultiplyPoints(product_at, [&](const Product& part) {
+    ForEachBlock(group, [&](int first_tile, int tiles) {
+      Multiply({part.rows, part.columns, tiles, part.a.From(0, first_tile),
+                part.b.From(first_tile, 0), part.c,
+                /*add=*/group.first_example > 0 || first_tile > 0});
+    });
   });
 }
 
@@ -246,11 +282,16 @@ void WinogradConvolution::Forward() const {
   TransformFilters(filter_points, /*rows_are_filters=*/false);
   ForEachGroup([&](Group group) {
     TransformInputs(group);
-    MultiplyPoints([&](int point) {
-      return Product{
-          group.examples * tiles_, filters_, channels_, input_points_[point], filter_points[point],
-          output_points_[point]};
-    });
+    MultiplyPoints(
+        [&](int point) {
+          return Product{group.examples * tiles_,
+                         filters_,
+                         channels_,
+                         input_points_[point],
+                         filter_points[point],
+                         output_points_[point]};
+        },
+        Multiply);
     StoreOutputs(group);
   });
 }
@@ -263,25 +304,19 @@ void WinogradConvolution::Backward() const {
     // Keeping the forward pass's transformed inputs would take more memory than all activations.
     TransformInputs(group);
     TransformOutputGradients(group);
-    AddBiasGradient(tiles);
-    MultiplyPoints([&](int point) {
-      return Product{filters_,
-                     channels_,
-                     tiles,
-                     output_points_[point].Transposed(),
-                     input_points_[point],
-                     filter_gradient_points_[point],
-                     group.first_example > 0};
-    });
+    AddBiasGradient(group);
+    AddFilterGradients(group);
     if (!io_.input_gradient) return;
-    MultiplyPoints([&](int point) {
-      return Product{tiles,
-                     channels_,
-                     filters_,
-                     output_points_[point],
-                     filter_points_[point],
-                     input_points_[point]};
-    });
+    MultiplyPoints(
+        [&](int point) {
+          return Product{tiles,
+                         channels_,
+                         filters_,
+                         output_points_[point],
+                         filter_points_[point],
+                         input_points_[point]};
+        },
+        Multiply);
     StoreInputGradients(group);
   });
   StoreFilterGradients();

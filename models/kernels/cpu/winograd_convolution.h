@@ -2,6 +2,7 @@
 
 #include "models/kernels/backend.h"
 #include "models/kernels/cpu/matrix_product.h"
+#include "models/kernels/cpu/parallel.h"
 #include "models/kernels/cpu/planes.h"
 #include "models/kernels/cpu/winograd.h"
 
@@ -12,16 +13,18 @@ namespace gradwire {
 //
 //   outputs (tiles, filters) = inputs (tiles, channels) x filters (channels, filters)
 //
-// The batch is taken in groups of examples whose matrices stay in the last-level cache. Strides are
-// folded into channels as planes.h describes.
+// The batch is cut into blocks whose matrices fit one thread's share of the cache. Gradients are
+// summed block by block, so they do not depend on the number of threads. More threads only take
+// more blocks at once, which is called a group. Strides are folded into channels as planes.h
+// describes.
 class WinogradConvolution {
  public:
   static bool Supports(const ConvolutionShape& shape);
 
-  // Cheap: it only lays out io.scratch, which may be null if just scratch_size() is wanted.
+  // This only lays out io.scratch, which may be null if just scratch_size() is wanted.
   WinogradConvolution(const ConvolutionShape& shape, const Operands& io, int threads);
 
-  // Never larger for a smaller batch.
+  // It is never larger for a smaller batch.
   size_t scratch_size() const { return scratch_size_; }
 
   void Forward() const;
@@ -43,6 +46,8 @@ class WinogradConvolution {
   struct Group {
     int first_example;
     int examples;
+    int first_block;
+    int blocks;
   };
 
   float* TakeScratch(size_t size);
@@ -52,20 +57,23 @@ class WinogradConvolution {
   template <typename Visit>
   void ForEachGroup(Visit visit) const;
   template <typename Visit>
+  void ForEachBlock(Group group, Visit visit) const;
+  template <typename Visit>
   void ForEachPlane(Group group, int channels, Visit visit) const;
   template <typename Visit>
   void ForEachTile(const Plane& plane, const PointMatrices& matrices, int example,
                    Visit visit) const;
   template <typename Visit>
   void ForEachTap(int filter, int channel, Visit visit) const;
-  template <typename ProductAt>
-  void MultiplyPoints(ProductAt product_at) const;
+  template <typename ProductAt, typename MultiplyPart>
+  void MultiplyPoints(ProductAt product_at, MultiplyPart multiply) const;
 
   void TransformFilters(const PointMatrices& to, bool rows_are_filters) const;
   void TransformInputs(Group group) const;
   void StoreOutputs(Group group) const;
   void TransformOutputGradients(Group group) const;
-  void AddBiasGradient(int tiles) const;
+  void AddBiasGradient(Group group) const;
+  void AddFilterGradients(Group group) const;
   void StoreInputGradients(Group group) const;
   void StoreFilterGradients() const;
 
@@ -79,8 +87,9 @@ class WinogradConvolution {
   int tiles_down_;
   int tiles_across_;
   int tiles_;  // per example
-  int group_size_;
-  Plane plane_;  // the first thread's; the others' follow
+  EvenSplit blocks_;
+  int blocks_per_group_;
+  Plane plane_;  // the first thread's plane, which the others' follow
 
   size_t scratch_size_ = 0;
   PointMatrices filter_points_;           // (filters, channels), transposed in the forward pass

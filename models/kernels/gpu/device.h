@@ -1,5 +1,8 @@
-// All that gradwire asks of CUDA or OpenCL. Each is a plug-in that implements this header, so the
-// programs start on hosts without either. Everything above it is shared between the two.
+// The interface that the CUDA and OpenCL back ends implement. Each is a plug-in, so that the
+// programs start on hosts that have neither. All code above this interface is shared between the
+// two. One thread at a time may use a device and the objects that it has made, none of which may
+// outlive it. Failures are thrown as an Error, possibly by a later call than the one that queued
+// the work.
 //
 // One thread at a time uses a device and what it has made, none of which may outlive it. Failures
 // are thrown as an Error, possibly by a later call than the one that queued the work.
@@ -69,13 +72,14 @@ struct Product {
   bool add = false;
 };
 
-// The three passes of one cross-correlation for one batch size, without bias or ReLU. Each
-// overwrites its last array but one, and may use workspace_bytes() of `workspace`.
+// The three passes of one convolution for one batch size, without bias or ReLU. Each overwrites the
+// argument before `workspace`, and may use workspace_bytes() of `workspace`.
 class Convolution {
  public:
   virtual ~Convolution() = default;
 
-  // If so, images are (N, C, H, W) and filters (K, C, R, S). If not, (N, H, W, C) and (K, R, S, C).
+  // If true, images are (N, C, H, W) and filters (K, C, R, S). If false, they are (N, H, W, C) and
+  // (K, R, S, C).
   virtual bool planar() const = 0;
   virtual size_t workspace_bytes() const = 0;
 
@@ -99,7 +103,7 @@ struct DeviceOptions {
   // The same work gives the same bits in any process on this type of device. That rules out
   // algorithms that add in no fixed order, and choosing among algorithms by timing them.
   bool repeatable = true;
-  double timeout = 600;  // seconds, of any wait
+  double timeout = 600;  // the longest that any wait may take, in seconds
 };
 
 class Device {
@@ -108,12 +112,12 @@ class Device {
 
   virtual const DeviceInfo& info() const = 0;
 
-  // The address is the device's: the host may add to it, for copies and products, but not follow
-  // it. Returns null if the device lacks the memory.
+  // Returns an address on the device, or null if it lacks the memory. The host may add an offset to
+  // the address for copies and products, but must not dereference it.
   virtual void* Allocate(size_t bytes) = 0;
   // Work that is queued for the array still completes.
   virtual void Free(void* array) noexcept = 0;
-  // At most what Allocate() could still give in all.
+  // An upper bound on the bytes that Allocate() could still return.
   virtual size_t FreeBytes() = 0;
 
   // Asks that copies from and to this host memory, which begins on a page, need no staging. If it
@@ -135,16 +139,17 @@ class Device {
                                                        bool with_input_gradient) = 0;
 };
 
-// A plug-in's entry.
+// Lists and opens the devices of one plug-in.
 class Driver {
  public:
   virtual ~Driver() = default;
-  // The devices that this process may use. If there is none it throws why, and what to do.
+  // Lists the devices that this process may use. If there are none, it throws an Error with the
+  // cause and the fix.
   virtual std::vector<DeviceInfo> List() = 0;
   virtual std::unique_ptr<Device> Open(int index, const DeviceOptions& options) = 0;
 };
 
 }  // namespace gradwire::gpu
 
-// Each plug-in defines it. The driver lives as long as the process.
+// Each plug-in defines this function. The driver lives as long as the process.
 extern "C" [[gnu::visibility("default")]] gradwire::gpu::Driver* GradwireDriver();

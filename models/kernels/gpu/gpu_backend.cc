@@ -96,7 +96,8 @@ void GpuBackend::BiasBackward(size_t rows, size_t columns, bool relu, const Oper
   SumRows(rows, columns, io.output_gradient, io.bias_gradient, relu ? io.output : nullptr);
 }
 
-// In a tree of bands, which keeps many work-items busy and the rounding small.
+// Sums bands of rows, then bands of those sums, and so on. That keeps many work-items busy and the
+// rounding error small.
 void GpuBackend::SumRows(size_t rows, size_t columns, const float* values, float* sums,
                          const float* relu_output) const {
   constexpr size_t kBand = 32;
@@ -247,18 +248,19 @@ void GpuBackend::Transpose(int batch, int rows, int columns, const float* from, 
 Score GpuBackend::SoftmaxLossForward(int classes, std::span<const int32_t> labels,
                                      const Operands& io) const {
   const size_t size = 2 * labels.size();
-  if (!verdicts_ || verdicts_->span().size() < size) verdicts_.emplace(device_, size);
-  const std::span<float> verdicts = verdicts_->span().first(size);
+  if (!example_scores_ || example_scores_->span().size() < size)
+    example_scores_.emplace(device_, size);
+  const std::span<float> scores = example_scores_->span().first(size);
   float* on_device = scratch_[0].Reserve(device_, size);
   LaunchGroups(*kernels_, "SoftmaxLossForward", labels.size(), classes, labels.data(), io.input,
                io.output, on_device);
-  device_.Download(Queue::kCompute, on_device, verdicts.size_bytes(), verdicts.data());
+  device_.Download(Queue::kCompute, on_device, scores.size_bytes(), scores.data());
   scored_->Record(Queue::kCompute);
   scored_->Await();
   Score score{.examples = io.batch};
   for (size_t i = 0; i < size; i += 2) {
-    score.loss_sum += verdicts[i];
-    score.correct += verdicts[i + 1] != 0;
+    score.loss_sum += scores[i];
+    score.correct += scores[i + 1] != 0;
   }
   return score;
 }

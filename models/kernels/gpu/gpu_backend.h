@@ -10,9 +10,10 @@
 
 namespace gradwire::gpu {
 
-// The layers' arithmetic on a device. Every array that it is given, labels and noise keys too, is a
-// whole Array of that device. Calls only queue their work, but for SoftmaxLossForward(), which
-// waits for its score. It keeps its own scratch, which grows during the first passes.
+// The layers' arithmetic on a device. Every pointer that it is given, including labels and noise
+// keys, must be the start of an Array on that device. Calls only queue their work, except
+// SoftmaxLossForward(), which waits for its score. It keeps its own scratch, which grows during the
+// first passes.
 class GpuBackend : public Backend {
  public:
   explicit GpuBackend(Device& device);
@@ -53,14 +54,15 @@ class GpuBackend : public Backend {
     std::unique_ptr<Convolution> convolution;
   };
 
-  // Plans it on first use, and reserves its workspace.
+  // Plans the convolution on first use, and reserves its workspace.
   Convolution& ConvolutionFor(const ConvolutionShape& shape, const Operands& io) const;
-  // Both return scratch that holds the array in the other layout.
+  // These return a copy of the array in the other layout, which lies in scratch memory.
   float* Planar(int which, int batch, ImageShape shape, const float* images) const;
   float* ChannelsLast(const ConvolutionShape& shape, const float* filters) const;
   // Takes the output gradient back through any ReLU, in place, and sums its rows.
   void BiasBackward(size_t rows, size_t columns, bool relu, const Operands& io) const;
-  // Writes to `values` only with `relu_output`, as the kernel SumBands says.
+  // Sums the rows of `values`. If `relu_output` is given, it first takes `values` back through that
+  // ReLU in place.
   void SumRows(size_t rows, size_t columns, const float* values, float* sums,
                const float* relu_output = nullptr) const;
 
@@ -70,8 +72,8 @@ class GpuBackend : public Backend {
   mutable std::vector<PlannedConvolution> convolutions_;
   mutable Array workspace_;
   mutable std::array<Array, 2> scratch_;
-  mutable Array terms_;  // batch normalisation's, which outlive a SumRows()
-  mutable std::optional<PinnedBuffer> verdicts_;
+  mutable Array terms_;  // for batch normalisation; SumRows() leaves it unchanged
+  mutable std::optional<PinnedBuffer> example_scores_;
 };
 
 }  // namespace gradwire::gpu

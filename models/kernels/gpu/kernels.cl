@@ -32,8 +32,8 @@ KERNEL AddBias(unsigned size, unsigned channels, int relu, GLOBAL const float* b
   output[i] = relu ? Relu(value) : value;
 }
 
-// Adds up each `band` rows of `values`. With `relu_output`, they are the gradient of that output,
-// and first become the gradient from before its ReLU.
+// Sums each band of `band` rows of `values`. If `relu_output` is given, `values` is the gradient of
+// that output, and is first taken back through the ReLU in place.
 KERNEL SumBands(unsigned size, unsigned rows, unsigned columns, unsigned band,
                 GLOBAL const float* relu_output, GLOBAL float* values, GLOBAL float* sums) {
   FOR_THIS_ITEM(i, size);
@@ -56,7 +56,7 @@ KERNEL Transpose(unsigned size, unsigned rows, unsigned columns, GLOBAL const fl
   to[i] = from[i - within + within % rows * columns + within / rows];
 }
 
-// The same with a group for each tile of 32x32, so that neighbours both read and write neighbours.
+// The same with a work-group for each 32x32 tile, so that both reads and writes are coalesced.
 KERNEL TransposeTiles(unsigned rows, unsigned columns, GLOBAL const float* from, GLOBAL float* to) {
   LOCAL float tile[32][33];  // the extra column spreads a column over the memory banks
   const unsigned across = (columns + 31) / 32;
@@ -136,22 +136,22 @@ KERNEL TransposeRuns(unsigned size, unsigned rows, unsigned columns, unsigned fr
   to[to_offset + i] = from[from_offset + (run % rows * columns + run / rows) * depth + i % depth];
 }
 
-// As PoolShape::Reach.
-#define REACH_BEGIN(out) max((out)*stride - padding, 0)
-#define REACH_END(out, side) min((out)*stride - padding + window, side)
-#define REACH_PADDED(out, side) min(window, (side) + 2 * padding - (out)*stride)
+// As PoolShape::Range.
+#define RANGE_BEGIN(out) max((out)*stride - padding, 0)
+#define RANGE_END(out, side) min((out)*stride - padding + window, side)
+#define RANGE_PADDED(out, side) min(window, (side) + 2 * padding - (out)*stride)
 
 KERNEL MaxPoolForward(unsigned size, WINDOW, GLOBAL const float* input, GLOBAL float* output,
                       GLOBAL float* saved) {
   FOR_THIS_ITEM(i, size);
   LOCATE(i, out_height, out_width, channels);
-  const int top = REACH_BEGIN(y);
-  const int left = REACH_BEGIN(x);
+  const int top = RANGE_BEGIN(y);
+  const int left = RANGE_BEGIN(x);
   const int corner = ((example * height + top) * width + left) * channels + channel;
   float best = input[corner];
   int winner = 0;
-  for (int down = 0; down < REACH_END(y, height) - top; ++down) {
-    for (int across = 0; across < REACH_END(x, width) - left; ++across) {
+  for (int down = 0; down < RANGE_END(y, height) - top; ++down) {
+    for (int across = 0; across < RANGE_END(x, width) - left; ++across) {
       const float value = input[corner + (down * width + across) * channels];
       if (value > best || isnan(value)) {
         best = value;
@@ -170,7 +170,7 @@ KERNEL MaxPoolBackward(unsigned size, WINDOW, GLOBAL const float* saved,
   float sum = 0.0f;
   FOR_WINDOWS_OVER(y, x) {
     const int at = ((example * out_height + out_y) * out_width + out_x) * channels + channel;
-    if ((int)saved[at] == (y - REACH_BEGIN(out_y)) * width + x - REACH_BEGIN(out_x))
+    if ((int)saved[at] == (y - RANGE_BEGIN(out_y)) * width + x - RANGE_BEGIN(out_x))
       sum += output_gradient[at];
   }
   input_gradient[i] = sum;
@@ -180,11 +180,11 @@ KERNEL AveragePoolForward(unsigned size, WINDOW, GLOBAL const float* input, GLOB
   FOR_THIS_ITEM(i, size);
   LOCATE(i, out_height, out_width, channels);
   float sum = 0.0f;
-  for (int in_y = REACH_BEGIN(y); in_y < REACH_END(y, height); ++in_y) {
-    for (int in_x = REACH_BEGIN(x); in_x < REACH_END(x, width); ++in_x)
+  for (int in_y = RANGE_BEGIN(y); in_y < RANGE_END(y, height); ++in_y) {
+    for (int in_x = RANGE_BEGIN(x); in_x < RANGE_END(x, width); ++in_x)
       sum += input[((example * height + in_y) * width + in_x) * channels + channel];
   }
-  output[i] = sum / (float)(REACH_PADDED(y, height) * REACH_PADDED(x, width));
+  output[i] = sum / (float)(RANGE_PADDED(y, height) * RANGE_PADDED(x, width));
 }
 
 KERNEL AveragePoolBackward(unsigned size, WINDOW, GLOBAL const float* output_gradient,
@@ -194,13 +194,13 @@ KERNEL AveragePoolBackward(unsigned size, WINDOW, GLOBAL const float* output_gra
   float sum = 0.0f;
   FOR_WINDOWS_OVER(y, x) {
     const int at = ((example * out_height + out_y) * out_width + out_x) * channels + channel;
-    sum += output_gradient[at] / (float)(REACH_PADDED(out_y, height) * REACH_PADDED(out_x, width));
+    sum += output_gradient[at] / (float)(RANGE_PADDED(out_y, height) * RANGE_PADDED(out_x, width));
   }
   input_gradient[i] = sum;
 }
 
-// Runs what follows for each value `at` of i's pixel, from `below` channels before it to `above`
-// after.
+// Runs the next statement for each value `at` of the same pixel as i, from `below` channels before
+// i to `above` channels after it.
 #define FOR_NEARBY(i, below, above)                \
   for (unsigned at = i - min(i % channels, below); \
        at <= i + min(channels - 1 - i % channels, above); ++at)
@@ -226,7 +226,8 @@ KERNEL LrnBackward(unsigned size, unsigned channels, unsigned before, unsigned a
       output_gradient[i] / pow(saved[i], beta) - 2.0f * sum_factor * beta * input[i] * sum;
 }
 
-// Batch normalisation, between which the back end sums over the rows. `saved` is (2, channels).
+// The steps of batch normalisation. The back end sums over the rows between them. `saved` is (2,
+// channels).
 KERNEL StoreMeans(unsigned size, float rows, GLOBAL const float* sums, unsigned offset,
                   GLOBAL float* saved) {
   FOR_THIS_ITEM(i, size);
@@ -249,9 +250,9 @@ KERNEL BatchNormForward(unsigned size, unsigned channels, float epsilon, int rel
   const unsigned c = i % channels;
   const float mean = saved ? saved[c] : running_mean[c];
   const float variance = saved ? saved[channels + c] : fmax(running_variance[c], 0.0f);
-  const bool sound = isfinite(running_mean[c]) && isfinite(running_variance[c]);
+  const bool finite = isfinite(running_mean[c]) && isfinite(running_variance[c]);
   const float value =
-      sound ? (input[i] - mean) / sqrt(variance + epsilon) * weight[c] + bias[c] : NAN;
+      finite ? (input[i] - mean) / sqrt(variance + epsilon) * weight[c] + bias[c] : NAN;
   output[i] = relu ? Relu(value) : value;
 }
 
@@ -301,9 +302,10 @@ KERNEL Dropout(unsigned size, unsigned per_example, int layer, float rate, float
   to[i] = from[i] * scale * (kept ? 1.0f : 0.0f);
 }
 
-// A group for each example. Its two `verdicts` are its loss, and 1 if its first best is its label.
+// Each example has one work-group. It writes two `scores`: the loss, and 1 if the first of the
+// largest logits is that of the label.
 KERNEL SoftmaxLossForward(int classes, GLOBAL const int* labels, GLOBAL const float* input,
-                          GLOBAL float* output, GLOBAL float* verdicts) {
+                          GLOBAL float* output, GLOBAL float* scores) {
   LOCAL int bests[GROUP_SIZE];
   LOCAL float sums[GROUP_SIZE];
   GLOBAL const float* logits = input + GROUP * classes;
@@ -338,8 +340,8 @@ KERNEL SoftmaxLossForward(int classes, GLOBAL const int* labels, GLOBAL const fl
 
   for (int c = ITEM; c < classes; c += GROUP_SIZE) probabilities[c] /= sums[0];
   if (ITEM == 0) {
-    verdicts[2 * GROUP] = log(sums[0]) + (logits[best] - logits[labels[GROUP]]);
-    verdicts[2 * GROUP + 1] = best == labels[GROUP] ? 1.0f : 0.0f;
+    scores[2 * GROUP] = log(sums[0]) + (logits[best] - logits[labels[GROUP]]);
+    scores[2 * GROUP + 1] = best == labels[GROUP] ? 1.0f : 0.0f;
   }
 }
 

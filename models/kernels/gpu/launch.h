@@ -30,13 +30,14 @@ void LaunchGroups(Program& program, const char* kernel, size_t groups, Values...
 
 inline size_t GroupsFor(size_t items) { return (items + kGroupSize - 1) / kGroupSize; }
 
-// With a work-item for each of `size` values, which is also the kernel's first argument.
+// Launches a kernel with one work-item for each of `size` values, and passes `size` as its first
+// argument.
 template <typename... Values>
 void Launch(Program& program, const char* kernel, size_t size, Values... values) {
   LaunchGroups(program, kernel, GroupsFor(size), size, values...);
 }
 
-// The kernels' WINDOW.
+// The arguments that the macro WINDOW declares in kernels.cl.
 struct Window {
   ImageShape input;
   ImageShape output;
@@ -45,7 +46,7 @@ struct Window {
   int padding = 0;
 };
 
-// The window follows `size`.
+// The same, with the window as the arguments after `size`.
 template <typename... Values>
 void Launch(Program& program, const char* kernel, size_t size, Window window, Values... values) {
   Launch(program, kernel, size, window.input.height, window.input.width, window.input.channels,

@@ -45,7 +45,7 @@ void RequireFreeMemory(Device& device, size_t bytes) {
 }
 
 Pinned::Pinned(Device& device, std::span<const float> host) {
-  // Anything else might share its first page with memory that is pinned by another.
+  // Memory that does not begin on a page might share its first page with other pinned memory.
   const bool on_page = reinterpret_cast<uintptr_t>(host.data()) % sysconf(_SC_PAGESIZE) == 0;
   if (!host.empty() && on_page && device.Pin(host.data(), host.size_bytes()))
     host_ = {host.data(), Release{&device}};

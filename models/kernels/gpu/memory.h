@@ -9,7 +9,8 @@
 
 namespace gradwire::gpu {
 
-// Floats on a device, which start as anything. Move-only; moving keeps the address.
+// Owns uninitialised floats on a device. It can be moved but not copied, and moving keeps the
+// address.
 class Array {
  public:
   Array() = default;
@@ -29,7 +30,8 @@ class Array {
   size_t size_ = 0;
 };
 
-// Throws the same Error ahead of time, with the whole need.
+// Throws the same Error as Array does, but before anything is allocated and with the total that is
+// needed.
 void RequireFreeMemory(Device& device, size_t bytes);
 
 // Keeps host memory pinned while it lives, if the device can and the memory begins on a page.
@@ -60,7 +62,7 @@ class PinnedBuffer {
   Pinned pinned_;
 };
 
-// Waits for all that the queue holds.
+// Waits until all the work in the queue is done.
 void Finish(Device& device, Queue queue);
 
 // For destructors: waits for both queues, so that no copy outlives its memory, and throws nothing.

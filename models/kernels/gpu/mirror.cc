@@ -14,7 +14,7 @@ Mirror::Mirror(Device& device, int max_batch, ImageShape input)
 Mirror::~Mirror() { Drain(device_); }
 
 const Mirror::Tensor& Mirror::AddTensor(size_t size, bool factored) {
-  returns_.push_back({device_.NewEvent()});
+  downloads_.push_back({device_.NewEvent()});
   tensors_.push_back({size, {device_, size}, {device_, factored ? 0 : size}});
   return tensors_.back();
 }
@@ -25,13 +25,14 @@ void Mirror::Order(Queue earlier, Queue later) {
 }
 
 Batch Mirror::Upload(const Batch& batch) {
-  looks_.clear();
+  host_copies_.clear();
   std::swap(examples_[0], examples_[1]);
   const auto upload = [&]<typename T>(std::span<const T> host, const Array& array) {
     if (!host.empty()) device_.Upload(Queue::kCopy, host.data(), host.size_bytes(), array.data());
     return std::span(reinterpret_cast<const T*>(array.data()), host.size());
   };
-  // The small ones first: they are not pinned, and such a copy may wait for those ahead of it.
+  // The labels and keys go first. They are not pinned, and such a copy may block until the copies
+  // ahead of it are done.
   Batch copy;
   copy.labels = upload(batch.labels, examples_[0].labels);
   copy.noise_keys = upload(batch.noise_keys, examples_[0].noise_keys);
@@ -50,12 +51,13 @@ void Mirror::DownloadGradient(int tensor, std::span<float> gradient) {
   Order(Queue::kCompute, Queue::kCopy);
   device_.Download(Queue::kCopy, tensors_[tensor].gradient.data(), gradient.size_bytes(),
                    gradient.data());
-  returns_[tensor].arrived->Record(Queue::kCopy);
+  downloads_[tensor].arrived->Record(Queue::kCopy);
 }
 
-// Between the kernels, as they are small, and a layer below soon overwrites the output gradient.
+// The factors are copied on the compute queue, because they are small and a lower layer soon
+// overwrites the output gradient.
 void Mirror::DownloadFactors(int tensor, const Factors& factors) {
-  Return& back = returns_[tensor];
+  Download& back = downloads_[tensor];
   const size_t examples = factors.examples;
   if (!back.factor_floats) {
     back.factor_floats.emplace(
@@ -71,9 +73,9 @@ void Mirror::DownloadFactors(int tensor, const Factors& factors) {
   back.factors = {factors.examples, factors.outputs, factors.inputs, output_gradient, input};
 }
 
-std::span<const float> Mirror::Look(const float* array, size_t size) {
-  Finish(device_, Queue::kCompute);  // first, as a copy to unpinned memory waits without a deadline
-  const std::span<float> copy = looks_.emplace_back(size).span();
+std::span<const float> Mirror::CopyToHost(const float* array, size_t size) {
+  Finish(device_, Queue::kCompute);  // or the unpinned copy could block without a deadline
+  const std::span<float> copy = host_copies_.emplace_back(size).span();
   device_.Download(Queue::kCompute, array, copy.size_bytes(), copy.data());
   Finish(device_, Queue::kCompute);
   return copy;

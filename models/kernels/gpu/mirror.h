@@ -26,27 +26,27 @@ class Mirror {
   Mirror(Device& device, int max_batch, ImageShape input);
   ~Mirror();
 
-  // The host's arrays that copies will use. They must outlive the mirror.
+  // Pins a host array that copies will use. It must outlive the mirror.
   void Pin(std::span<const float> host) { pinned_.emplace_back(device_, host); }
 
   float* AddArray(size_t size) { return arrays_.emplace_back(device_, size).data(); }
   const Tensor& AddTensor(size_t size, bool factored);
   std::span<const Tensor> tensors() const { return tensors_; }
 
-  // Begins a pass, and returns the device's copy of the batch. The host's is in use until the pass
-  // has its score; so are the weights that are uploaded for it.
+  // Begins a pass, and returns the device's copy of the batch. The host's batch, and the weights
+  // uploaded for the pass, must stay unchanged until the pass has returned its score.
   Batch Upload(const Batch& batch);
   void UploadWeights(int tensor, std::span<const float> weights);
 
-  // These start to fetch what the kernels queued so far will leave.
+  // These start a download that runs after the kernels queued so far.
   void DownloadGradient(int tensor, std::span<float> gradient);
   void DownloadFactors(int tensor, const Factors& factors);
-  void AwaitDownload(int tensor) { returns_[tensor].arrived->Await(); }
-  // Once they are there.
-  const Factors& FactorsOf(int tensor) const { return returns_[tensor].factors; }
+  void AwaitDownload(int tensor) { downloads_[tensor].arrived->Await(); }
+  // The factors are valid after AwaitDownload().
+  const Factors& FactorsOf(int tensor) const { return downloads_[tensor].factors; }
 
-  // A copy of any array for a rare look at it, valid until the next pass.
-  std::span<const float> Look(const float* array, size_t size);
+  // Copies any array to the host, which is slow. The copy is valid until the next pass.
+  std::span<const float> CopyToHost(const float* array, size_t size);
 
  private:
   struct Examples {
@@ -54,13 +54,13 @@ class Mirror {
     Array labels;
     Array noise_keys;
   };
-  struct Return {
+  struct Download {
     std::unique_ptr<Event> arrived;
     std::optional<PinnedBuffer> factor_floats;
     Factors factors;
   };
 
-  // What `later` is given from now on runs after all that `earlier` has.
+  // Makes the work added to `later` from now on wait for the work already in `earlier`.
   void Order(Queue earlier, Queue later);
 
   Device& device_;
@@ -69,10 +69,10 @@ class Mirror {
   std::vector<Pinned> pinned_;
   std::vector<Array> arrays_;
   std::vector<Tensor> tensors_;
-  std::vector<Return> returns_;  // by tensor
+  std::vector<Download> downloads_;  // by tensor
   // A batch is uploaded while the backward pass of the one before may still run.
   std::array<Examples, 2> examples_;
-  std::vector<FloatBuffer> looks_;
+  std::vector<FloatBuffer> host_copies_;
 };
 
 }  // namespace gradwire::gpu

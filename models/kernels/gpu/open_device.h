@@ -11,15 +11,16 @@
 
 namespace gradwire::gpu {
 
-// Those of this build, and the files that they load in turn.
+// The files of this build's plug-ins, including those that a plug-in loads itself.
 std::vector<std::filesystem::path> PluginFiles();
 
 // Both throw an Error with the cause and the fix if there is no usable device of that kind.
 std::vector<DeviceInfo> ListDevices(const std::string& kind);
-// Takes device `turn`, counting round and round.
+// Opens the device whose index is `turn` modulo the number of devices.
 std::unique_ptr<Device> OpenDevice(const std::string& kind, int turn, const DeviceOptions& options);
 
-// "NVIDIA A100 (40.0 GB; CUDA 12.4)". It says so if the device is no GPU.
+// Returns a text such as "NVIDIA A100 (40.0 GB; CUDA 12.4)", which also says if the device is not a
+// GPU.
 std::string Describe(const DeviceInfo& device);
 
 }  // namespace gradwire::gpu

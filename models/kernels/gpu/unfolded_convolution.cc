@@ -7,8 +7,9 @@
 namespace gradwire::gpu {
 namespace {
 
-// The workspace holds a part's patches, (groups, windows, patch). With several groups its outputs
-// or their gradients follow, as (groups, windows, filters), since a product's rows have no gaps.
+// The batch is processed in parts. The workspace holds the patches of one part, (groups, windows,
+// patch). With several groups, the outputs or their gradients follow as (groups, windows, filters),
+// because a product needs contiguous rows.
 class UnfoldedConvolution : public Convolution {
  public:
   UnfoldedConvolution(Device& device, Program& kernels, const ConvolutionShape& shape, int batch)

@@ -6,8 +6,8 @@
 
 namespace gradwire::gpu {
 
-// Our own convolution: it writes out every window as a row, a few examples at a time, and leaves
-// the rest to the device's matrix product. `kernels` is kernels.cl.
+// A convolution by im2col. It writes out every window as a row, a few examples at a time, and then
+// uses the device's matrix product. `kernels` is the compiled kernels.cl.
 std::unique_ptr<Convolution> MakeUnfoldedConvolution(Device& device, Program& kernels,
                                                      const ConvolutionShape& shape, int batch);
 

@@ -4,10 +4,33 @@
 #include <cmath>
 #include <optional>
 
+#include <Eigen/Core>
+
 #include "common/base/random.h"
 
 namespace gradwire {
 namespace {
+
+template <typename Float>
+auto RowMajorMap(Float* data, Eigen::Index rows, Eigen::Index columns) {
+  return Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>::Map(data, rows,
+                                                                                    columns);
+}
+
+// One channel's values in a batch of images.
+template <typename Float>
+auto ChannelMap(Float* images, const BatchNormShape& shape, int batch, int channel) {
+  return Eigen::ArrayXf::Map(images + channel, static_cast<Eigen::Index>(shape.rows(batch)),
+                             Eigen::InnerStride<>(shape.image.channels));
+}
+
+// The two passes of the ReLU that a layer may apply to its output, in place.
+void ApplyRelu(size_t size, const Operands& io) {
+  std::transform(io.output, io.output + size, io.output, Relu);
+}
+void ApplyReluGradient(size_t size, const Operands& io) {
+  std::transform(io.output, io.output + size, io.output_gradient, io.output_gradient, ReluGradient);
+}
 
 // Where one value of an (N, H, W, C) array lies.
 struct Position {
@@ -56,22 +79,16 @@ void ForEachProduct(const ConvolutionShape& shape, Position output, Visit visit)
   }
 }
 
-// A dense layer is a convolution over one pixel.
-ConvolutionShape AsConvolution(const DenseShape& shape) {
-  return {.input = {1, 1, shape.inputs}, .filters = shape.outputs, .relu = shape.relu};
-}
-
 size_t WindowStart(const PoolShape& shape, Position output) {
   return IndexOf(shape.input, {output.example, shape.RowsOf(output.y).begin,
                                shape.ColumnsOf(output.x).begin, output.channel});
 }
 
-// Calls visit(how many pixels it lies after WindowStart) for each pixel of the image under a
-// window.
+// Calls visit(offset from WindowStart, in pixels) for each pixel of the image under a window.
 template <typename Visit>
 void ForEachPixelUnder(const PoolShape& shape, Position output, Visit visit) {
-  const PoolShape::Reach rows = shape.RowsOf(output.y);
-  const PoolShape::Reach columns = shape.ColumnsOf(output.x);
+  const PoolShape::Range rows = shape.RowsOf(output.y);
+  const PoolShape::Range columns = shape.ColumnsOf(output.x);
   for (int i = 0; i < rows.end - rows.begin; ++i) {
     for (int j = 0; j < columns.end - columns.begin; ++j) visit(i * shape.input.width + j);
   }
@@ -79,6 +96,17 @@ void ForEachPixelUnder(const PoolShape& shape, Position output, Visit visit) {
 
 float WindowSize(const PoolShape& shape, Position output) {
   return static_cast<float>(shape.RowsOf(output.y).padded * shape.ColumnsOf(output.x).padded);
+}
+
+// The sum of term(index) over the channels of one pixel, from `before` below `index` to `after`
+// above it.
+template <typename Term>
+double SumNearby(size_t index, size_t channels, size_t before, size_t after, Term term) {
+  const size_t channel = index % channels;
+  double sum = 0;
+  for (size_t c = channel - std::min(channel, before); c <= channel + after && c < channels; ++c)
+    sum += term(index - channel + c);
+  return sum;
 }
 
 }  // namespace
@@ -96,8 +124,7 @@ void ReferenceBackend::ConvolutionForward(const ConvolutionShape& shape, const O
 
 void ReferenceBackend::ConvolutionBackward(const ConvolutionShape& shape,
                                            const Operands& io) const {
-  if (io.weight_gradient)
-    std::fill_n(io.weight_gradient, shape.filters * shape.filter_size(), 0.0F);
+  std::fill_n(io.weight_gradient, shape.filters * shape.filter_size(), 0.0F);
   std::fill_n(io.bias_gradient, shape.filters, 0.0F);
   if (io.input_gradient) std::fill_n(io.input_gradient, io.batch * shape.input.size(), 0.0F);
   ForEachValue(io.batch, shape.output(), [&](size_t output, Position at) {
@@ -106,21 +133,33 @@ void ReferenceBackend::ConvolutionBackward(const ConvolutionShape& shape,
     io.bias_gradient[at.channel] += gradient;
     ForEachProduct(shape, at, [&](size_t weight, std::optional<size_t> input) {
       if (!input) return;
-      if (io.weight_gradient) io.weight_gradient[weight] += gradient * io.input[*input];
+      io.weight_gradient[weight] += gradient * io.input[*input];
       if (io.input_gradient) io.input_gradient[*input] += gradient * io.weight[weight];
     });
   });
 }
 
 void ReferenceBackend::DenseForward(const DenseShape& shape, const Operands& io) const {
-  ReferenceBackend::ConvolutionForward(AsConvolution(shape), io);
+  const auto input = RowMajorMap(io.input, io.batch, shape.inputs).cast<double>();
+  const auto weight = RowMajorMap(io.weight, shape.outputs, shape.inputs).cast<double>();
+  const auto bias = Eigen::RowVectorXf::Map(io.bias, shape.outputs).cast<double>();
+  auto output = RowMajorMap(io.output, io.batch, shape.outputs);
+  output = (input.lazyProduct(weight.transpose()).rowwise() + bias).cast<float>();
+  if (shape.relu) ApplyRelu(output.size(), io);
 }
 
 void ReferenceBackend::DenseBackward(const DenseShape& shape, const Operands& io) const {
-  for (size_t i = 0; shape.relu && i < static_cast<size_t>(io.batch) * shape.outputs; ++i) {
-    io.output_gradient[i] = ReluGradient(io.output[i], io.output_gradient[i]);
+  const auto gradient = RowMajorMap(io.output_gradient, io.batch, shape.outputs);
+  if (shape.relu) ApplyReluGradient(gradient.size(), io);
+  Eigen::RowVectorXf::Map(io.bias_gradient, shape.outputs) = gradient.colwise().sum();
+  if (io.weight_gradient) {
+    RowMajorMap(io.weight_gradient, shape.outputs, shape.inputs) =
+        gradient.transpose().lazyProduct(RowMajorMap(io.input, io.batch, shape.inputs));
   }
-  ReferenceBackend::ConvolutionBackward(AsConvolution(shape), io);
+  if (io.input_gradient) {
+    RowMajorMap(io.input_gradient, io.batch, shape.inputs) =
+        gradient.lazyProduct(RowMajorMap(io.weight, shape.outputs, shape.inputs));
+  }
 }
 
 void ReferenceBackend::MaxPoolForward(const PoolShape& shape, const Operands& io) const {
@@ -162,6 +201,68 @@ void ReferenceBackend::AveragePoolBackward(const PoolShape& shape, const Operand
   });
 }
 
+void ReferenceBackend::LrnForward(const LrnShape& shape, const Operands& io) const {
+  for (size_t i = 0; i < io.batch * shape.image.size(); ++i) {
+    const double squares = SumNearby(i, shape.image.channels, shape.before(), shape.after(),
+                                     [&](size_t j) { return io.input[j] * io.input[j]; });
+    io.saved[i] = static_cast<float>(shape.bias + shape.sum_factor() * squares);
+    io.output[i] = io.input[i] / std::pow(io.saved[i], shape.beta);
+  }
+}
+
+void ReferenceBackend::LrnBackward(const LrnShape& shape, const Operands& io) const {
+  for (size_t i = 0; i < io.batch * shape.image.size(); ++i) {
+    const double through_divisors =
+        SumNearby(i, shape.image.channels, shape.after(), shape.before(),
+                  [&](size_t j) { return io.output_gradient[j] * io.output[j] / io.saved[j]; });
+    io.input_gradient[i] =
+        io.output_gradient[i] / std::pow(io.saved[i], shape.beta) -
+        2 * shape.sum_factor() * shape.beta * io.input[i] * static_cast<float>(through_divisors);
+  }
+}
+
+void ReferenceBackend::BatchNormForward(const BatchNormShape& shape, bool training,
+                                        const Operands& io) const {
+  const int channels = shape.image.channels;
+  for (int c = 0; c < channels; ++c) {
+    const Eigen::ArrayXd input = ChannelMap(io.input, shape, io.batch, c).cast<double>();
+    const double mean = training ? input.mean() : io.running_mean[c];
+    const double variance =
+        training ? (input - mean).square().mean() : std::max(io.running_variance[c], 0.0F);
+    if (training) {
+      io.saved[c] = static_cast<float>(mean);
+      io.saved[channels + c] = static_cast<float>(variance);
+    }
+    const bool finite = std::isfinite(io.running_mean[c]) && std::isfinite(io.running_variance[c]);
+    const double scale = finite ? io.weight[c] / std::sqrt(variance + shape.epsilon) : NAN;
+    ChannelMap(io.output, shape, io.batch, c) = ((input - mean) * scale + io.bias[c]).cast<float>();
+  }
+  if (shape.relu) ApplyRelu(io.batch * shape.image.size(), io);
+}
+
+void ReferenceBackend::BatchNormBackward(const BatchNormShape& shape, float share,
+                                         const Operands& io) const {
+  if (shape.relu) ApplyReluGradient(io.batch * shape.image.size(), io);
+  const int channels = shape.image.channels;
+  const auto rows = static_cast<double>(shape.rows(io.batch));
+  for (int c = 0; c < channels; ++c) {
+    const auto channel = [&](auto* images) { return ChannelMap(images, shape, io.batch, c); };
+    const double mean = io.saved[c];
+    const double variance = io.saved[channels + c];
+    const double deviation = std::sqrt(variance + shape.epsilon);
+    const Eigen::ArrayXd normal = (channel(io.input).cast<double>() - mean) / deviation;
+    const Eigen::ArrayXd gradient = channel(io.output_gradient).cast<double>();
+    io.bias_gradient[c] = static_cast<float>(gradient.sum());
+    io.weight_gradient[c] = static_cast<float>((gradient * normal).sum());
+    io.running_mean_gradient[c] = share * static_cast<float>(io.running_mean[c] - mean);
+    const double unbiased = rows == 1 ? io.running_variance[c] : variance * rows / (rows - 1);
+    io.running_variance_gradient[c] = share * static_cast<float>(io.running_variance[c] - unbiased);
+    if (!io.input_gradient) continue;
+    const auto centred = gradient - gradient.mean() - normal * (gradient * normal).mean();
+    channel(io.input_gradient) = (io.weight[c] / deviation * centred).cast<float>();
+  }
+}
+
 void ReferenceBackend::ReluForward(size_t size, const Operands& io) const {
   for (size_t i = 0; i < io.batch * size; ++i) io.output[i] = Relu(io.input[i]);
 }
@@ -190,29 +291,26 @@ void ReferenceBackend::Copy(size_t size, const float* from, float* to) const {
 
 void ReferenceBackend::Transpose(int batch, int rows, int columns, const float* from,
                                  float* to) const {
-  ForEachValue(batch, {columns, rows, 1}, [&](size_t index, Position at) {
-    to[index] = from[IndexOf({rows, columns, 1}, {at.example, at.x, at.y, 0})];
-  });
+  const size_t size = static_cast<size_t>(rows) * columns;
+  for (size_t first = 0; first < batch * size; first += size)
+    RowMajorMap(to + first, columns, rows) = RowMajorMap(from + first, rows, columns).transpose();
 }
 
 Score ReferenceBackend::SoftmaxLossForward(int classes, std::span<const int32_t> labels,
                                            const Operands& io) const {
-  // Smaller probabilities count as zero: they would breed subnormal gradients, which are slow.
+  // Smaller probabilities count as zero, because they would lead to subnormal gradients, which are
+  // slow.
   constexpr float kLowestExponent = -50;
   Score score{.examples = io.batch};
   for (size_t example = 0; example < labels.size(); ++example) {
-    const float* logits = io.input + example * classes;
-    float* probabilities = io.output + example * classes;
-    const float* best = std::max_element(logits, logits + classes);
-    float sum = 0;
-    for (int i = 0; i < classes; ++i) {
-      const float exponent = logits[i] - *best;
-      probabilities[i] = exponent < kLowestExponent ? 0 : std::exp(exponent);
-      sum += std::isfinite(exponent) ? probabilities[i] : NAN;
-    }
-    for (int i = 0; i < classes; ++i) probabilities[i] /= sum;
-    score.loss_sum += std::log(sum) + (*best - logits[labels[example]]);
-    score.correct += best - logits == labels[example];
+    const auto logits = Eigen::ArrayXf::Map(io.input + example * classes, classes);
+    int best = 0;
+    const Eigen::ArrayXf exponents = logits - logits.maxCoeff(&best);
+    const Eigen::ArrayXf powers = (exponents < kLowestExponent).select(0, exponents.exp());
+    const float sum = exponents.allFinite() ? powers.sum() : NAN;
+    Eigen::ArrayXf::Map(io.output + example * classes, classes) = powers / sum;
+    score.loss_sum += std::log(sum) - exponents[labels[example]];
+    score.correct += best == labels[example];
   }
   return score;
 }

@@ -4,7 +4,9 @@
 
 namespace gradwire {
 
-// Each kernel as its definition reads, on one thread. The other back ends are tested against it.
+// Computes each kernel straight from its definition, on one thread. The other back ends are tested
+// against it. CpuBackend also trains with its ReLU, dropout, LRN and backward convolution, so a
+// change to their rounding changes the results of jobs.
 class ReferenceBackend : public Backend {
  public:
   size_t ConvolutionScratch(const ConvolutionShape&, int) const override { return 0; }

@@ -10,7 +10,7 @@ namespace gradwire::gpu::cuda {
 
 struct Target {
   int capability = 0;  // 60 for 6.0
-  bool ptx = false;    // for the driver to finish, in place of machine code
+  bool ptx = false;    // whether to emit PTX, which the driver compiles further
 
   bool operator==(const Target&) const = default;
 };
@@ -18,10 +18,10 @@ struct Target {
 // The compute capabilities that NVRTC knows, in rising order. Never empty.
 std::vector<int> SupportedCapabilities();
 
-// None if the card is older than all that are `supported`.
+// Returns nothing if the card is older than all the `supported` capabilities.
 std::optional<Target> TargetFor(int capability, std::span<const int> supported);
 
-// An image for cuModuleLoadData(). `source` is in the language of device.h's Program.
+// Returns an image for cuModuleLoadData(). `source` is in the language that device.h describes.
 std::string CompileImage(const std::string& source, Target target);
 
 }  // namespace gradwire::gpu::cuda

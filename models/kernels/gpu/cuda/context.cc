@@ -71,7 +71,8 @@ std::unique_ptr<Event> Context::NewEvent() { return std::make_unique<CudaEvent>(
 void Context::Await(const std::function<cudaError_t()>& query) {
   const auto start = std::chrono::steady_clock::now();
   while (true) {
-    // Read first, so that a process that was stopped for long asks again before it gives up.
+    // The clock is read before the query, so that a process that was suspended for a long time asks
+    // once more before it gives up.
     const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
     const cudaError_t status = query();
     if (status != cudaErrorNotReady) return Check(status, "a wait");

@@ -21,7 +21,8 @@ class Context {
   const std::string& label() const { return label_; }
   cudaStream_t stream(Queue queue) const { return streams_[static_cast<int>(queue)].get(); }
 
-  // CUDA keeps the present device by thread, so whatever calls CUDA calls this first.
+  // Makes this card the calling thread's current device. Every function that calls CUDA calls this
+  // first.
   void Enter() const;
   void Check(cudaError_t status, const char* call) const;
 
@@ -29,8 +30,8 @@ class Context {
   // Polls until `query` is no longer cudaErrorNotReady, as CUDA's own waits have no deadline.
   void Await(const std::function<cudaError_t()>& query);
 
-  // Enters, and waits for both streams. If it returns false the card has failed or hangs, and what
-  // is on it must be left to the end of the process: releasing it would wait without a deadline.
+  // Waits for both streams. It returns false if the card has failed or hangs. Its resources must
+  // then be left until the process ends, because releasing them would wait without a deadline.
   bool Drain() noexcept;
 
  private:

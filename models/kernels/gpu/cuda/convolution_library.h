@@ -1,4 +1,5 @@
-// What the CUDA plug-in asks of the cuDNN plug-in, which is apart so that cuDNN may be missing.
+// The interface between the CUDA plug-in and the cuDNN plug-in. They are separate so that CUDA
+// works without cuDNN.
 #pragma once
 
 #include <memory>
@@ -10,13 +11,13 @@
 
 namespace gradwire::gpu::cuda {
 
-// What the CUDA plug-in lends of an open card. It outlives all that is made with it.
+// The cuDNN plug-in's access to an open card. It outlives every object that is made with it.
 class Card {
  public:
   virtual ~Card() = default;
   virtual Device& device() = 0;
   virtual cudaStream_t compute_stream() const = 0;
-  // Makes it this thread's device.
+  // Makes the card the calling thread's current device.
   virtual void Enter() const = 0;
   // Throws the Error for a library's `call` that returned `status`.
   [[noreturn]] virtual void Fail(const char* call, const char* status,
@@ -34,7 +35,7 @@ class ConvolutionPlanner {
 class ConvolutionLibrary {
  public:
   virtual ~ConvolutionLibrary() = default;
-  // "9.1"
+  // Returns a version such as "9.1".
   virtual std::string version() const = 0;
   // False if this version is known to have no code for that compute capability.
   virtual bool Supports(int capability) const = 0;

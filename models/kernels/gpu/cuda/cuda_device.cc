@@ -34,7 +34,7 @@ class CudaDevice final : public Device, private Card {
   void* Allocate(size_t bytes) override {
     context_.Enter();
     void* array = nullptr;
-    // For no bytes CUDA would give null, which here means no memory.
+    // CUDA returns null for zero bytes, which our callers would take for a lack of memory.
     const cudaError_t status = cudaMalloc(&array, std::max<size_t>(bytes, 1));
     if (status == cudaErrorMemoryAllocation) {
       cudaGetLastError();
@@ -115,7 +115,7 @@ class CudaDevice final : public Device, private Card {
 }  // namespace
 
 std::unique_ptr<Device> OpenCandidate(const Candidate& candidate, DeviceOptions options) {
-  // Older cards would only pay for the layout that suits tensor cores.
+  // Older cards have no TF32, so the layout that suits it would only slow them down.
   if (candidate.capability < kFirstWithTf32) options.tf32 = false;
   return std::make_unique<CudaDevice>(candidate, options);
 }

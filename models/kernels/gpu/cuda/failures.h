@@ -23,7 +23,7 @@ Installation InstallationOfThisHost();
 
 std::string VersionText(int version);
 
-// Why cudaGetDeviceCount() gave `status`.
+// Explains why cudaGetDeviceCount() returned `status`.
 Error NoDeviceError(cudaError_t status, const Installation& installation);
 
 // Compute capabilities are 60 for 6.0. `oldest` is the first that the toolkit supports.

@@ -12,8 +12,9 @@
 namespace gradwire::gpu::cuda {
 namespace {
 
-// Not linked, so that the plug-in loads without a driver and can say so. Not through
-// cudaGetDriverEntryPoint(), which changed within CUDA 12; these symbols have only one version.
+// The driver is not linked, so that the plug-in loads without one and can report that.
+// cudaGetDriverEntryPoint() is avoided because it changed within CUDA 12, whereas these symbols
+// have only one version.
 template <typename Function>
 Function* DriverSymbol(const char* name) {
   static void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);

@@ -7,8 +7,8 @@
 
 namespace gradwire::gpu::opencl {
 
-// OpenCL 1.2 has buffers but no addresses. This gives each buffer a range of made-up ones, where no
-// process has memory, so that the host faults if it ever follows one.
+// OpenCL 1.2 has buffers but no addresses. This gives each buffer a range of made-up addresses at
+// which no process has memory, so that the host faults if it ever dereferences one.
 class Buffers {
  public:
   struct Place {

@@ -148,13 +148,13 @@ class OpenClDevice : public Device {
     for (auto& queue : session_.queues)
       queue.reset(Made("opening the device", clCreateCommandQueue, session_.context.get(), id, 0));
   }
-  // Its compiled products would keep the context alive.
+  // CLBlast's cache of compiled kernels would keep the context alive.
   ~OpenClDevice() override { clblast::ClearCache(); }
 
   const DeviceInfo& info() const override { return info_; }
 
-  // Drivers find the memory only when an array is first used, and OpenCL does not tell what other
-  // programs hold. So a shortage may also show later, as a failure that Check() explains.
+  // Drivers allocate the memory only when an array is first used, and OpenCL does not report what
+  // other programs hold. So a shortage may also show later, as a failure that Check() explains.
   void* Allocate(size_t bytes) override {
     if (bytes > FreeBytes() || bytes > Property<cl_ulong>(id_, CL_DEVICE_MAX_MEM_ALLOC_SIZE))
       return nullptr;
@@ -165,7 +165,7 @@ class OpenClDevice : public Device {
   void Free(void* array) noexcept override { session_.buffers.Remove(array); }
   size_t FreeBytes() override { return info_.memory_bytes - session_.buffers.bytes(); }
 
-  bool Pin(const void* /*host*/, size_t /*bytes*/) override { return false; }  // 1.2 has no way
+  bool Pin(const void* /*host*/, size_t /*bytes*/) override { return false; }  // OpenCL 1.2 cannot
   void Unpin(const void* /*host*/) noexcept override {}
 
   void Upload(Queue queue, const void* host, size_t bytes, void* array) override {

@@ -45,8 +45,8 @@ std::vector<Candidate> AllCandidates() {
   return candidates;
 }
 
-// Discrete GPUs, else integrated ones, else processors; and of one driver, as two may offer one
-// card.
+// Prefers discrete GPUs, then integrated ones, then processors. All come from one driver, because
+// two drivers may offer the same card.
 std::vector<Candidate> BestCandidates() {
   std::vector<Candidate> candidates = AllCandidates();
   if (candidates.empty()) {

@@ -14,7 +14,8 @@ namespace gradwire::gpu::cuda {
 
 inline constexpr size_t kMaxWorkspaceBytes = size_t{1} << 30;
 
-// Workers that must agree cannot go by their free memory, which differs.
+// Workers that must get the same bits need the same algorithm, so their cap cannot depend on free
+// memory, which differs.
 inline size_t WorkspaceCap(const DeviceOptions& options, size_t free_bytes) {
   return options.repeatable ? kMaxWorkspaceBytes : std::min(kMaxWorkspaceBytes, free_bytes / 4);
 }
@@ -24,9 +25,9 @@ inline cudnnMathType_t RequestedMath(const DeviceOptions& options) {
   return options.tf32 ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH;
 }
 
-// The first of `ranked`, cuDNN's results from best to worst, that the options allow, with the
-// mathType and memory to run it with. `workspace_of(result)` is the memory for its algo and
-// mathType, or none if they do not go together.
+// Returns the first of `ranked` (cuDNN's results from best to worst) that the options allow, with
+// the mathType and memory to run it with. workspace_of(result) returns the memory that its algo and
+// mathType need, or nothing if they cannot be combined.
 template <typename Result>
 std::optional<Result> Choose(std::span<const Result> ranked, const DeviceOptions& options,
                              size_t workspace_cap, const auto& workspace_of) {
@@ -36,7 +37,8 @@ std::optional<Result> Choose(std::span<const Result> ranked, const DeviceOptions
     // This one goes through half precision, whose range is too small for gradients.
     if (result.mathType == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION) continue;
     if (!options.tf32) {
-      // The default math may owe its rank to TF32, so an algorithm goes by its rank without it.
+      // A result with the default math may rank high only because of TF32, so an algorithm is
+      // judged by its rank without TF32.
       const auto is_exact_twin = [&](const Result& other) {
         return other.algo == result.algo && other.mathType == CUDNN_FMA_MATH &&
                other.status == CUDNN_STATUS_SUCCESS;

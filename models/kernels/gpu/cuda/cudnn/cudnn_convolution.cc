@@ -66,7 +66,8 @@ class Pass {
     std::array<Result, kMaxResults> results{};
     int count = 0;
     if (!Succeeded(rank(&count, results.data()))) return false;
-    // Choose() asks last about what it returns, so the descriptor is left with that math.
+    // Choose() makes its last call for the result that it returns, so the descriptor keeps that
+    // result's math type.
     const std::optional<Result> chosen =
         Choose(std::span<const Result>(results.data(), count), session_.options, workspace_cap,
                [this](const Result& result) { return Adopt(result); });
@@ -106,7 +107,8 @@ class CudnnConvolution final : public Convolution {
  public:
   CudnnConvolution(const Session& session, const ConvolutionShape& shape, int batch)
       : session_(session),
-        // Winograd and the FFTs are planar, and tensor cores want the channels last.
+        // cuDNN's Winograd and FFT algorithms need the planar layout, and tensor cores need the
+        // channels last.
         planar_(!session.options.tf32),
         input_(DescribeImages(shape.input, batch, planar_)),
         output_(DescribeImages(shape.output(), batch, planar_)),

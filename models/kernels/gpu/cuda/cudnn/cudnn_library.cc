@@ -26,7 +26,8 @@ class CudnnPlanner final : public ConvolutionPlanner {
   Session session_;
 };
 
-// A cuDNN without code for the card still starts and offers algorithms. Only running one tells.
+// A cuDNN that has no code for the card still starts and offers algorithms, so only running one
+// shows whether it works.
 bool RunsAConvolution(Card& card, cudnnHandle_t handle, bool tf32) {
   const Session session{card, handle, {.tf32 = tf32, .repeatable = true}};
   const ConvolutionShape shape{.input = {8, 8, 8}, .filters = 8, .kernel = 3};
@@ -68,7 +69,8 @@ class Cudnn final : public ConvolutionLibrary {
   }
 
  private:
-  // Of the library that was loaded, which may not be that of the headers.
+  // Reads a property of the library that was loaded, whose version may differ from that of the
+  // headers.
   static int Property(libraryPropertyType type) {
     int value = 0;
     cudnnGetProperty(type, &value);

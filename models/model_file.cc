@@ -1,4 +1,4 @@
-#include "models/files/model_file.h"
+#include "models/model_file.h"
 
 #include <algorithm>
 #include <limits>
@@ -9,23 +9,21 @@
 #include "common/base/text.h"
 #include "common/config/config_file.h"
 #include "common/config/job_config.h"
-#include "models/files/layer_from_file.h"
-#include "models/layers/layer.h"
 
 namespace gradwire {
 
-// Their names and texts, from the build.
+// The text of each built-in model by its name. The build generates the definition.
 extern const std::map<std::string_view, std::string_view> kBuiltInModels;
 
 namespace {
 
 // Chains layers, and checks each against the one before.
-class Chain {
+class ModelBuilder {
  public:
-  Chain(std::string name, ImageShape input, int classes)
+  ModelBuilder(std::string name, ImageShape input, int classes)
       : spec_{std::move(name), input, classes}, shape_(input) {}
 
-  void Add(const model_file::Layer& layer) {
+  void Add(LayerSpec layer) {
     const std::string kind = KindOf(layer);
     const std::string name =
         layer.has_name() ? layer.name() : fmt::format("{}{}", kind, ++counts_[kind]);
@@ -35,21 +33,27 @@ class Chain {
       throw InputError("its name is not plain; use up to 64 letters, digits, '_' and '.'");
     if (!names_.insert(name).second)
       throw InputError("an earlier layer has its name; choose another");
-    if (layer.has_dense() && shape_.height * shape_.width > 1) Append(FlattenSpec{});
-    Append(LayerFromFile(layer, name));
+    if (layer.has_dense() && shape_.height * shape_.width > 1) {
+      LayerSpec flatten;
+      flatten.mutable_flatten();
+      Append(flatten);
+    }
+    layer.set_name(name);
+    Append(layer);
   }
 
   ImageShape shape() const { return shape_; }
   const ModelSpec& spec() const { return spec_; }
 
  private:
-  void Append(const LayerSpec& any) {
-    const auto layer =
-        std::visit([&](const auto& spec) { return MakeLayer(spec, {.input = shape_}); }, any);
+  void Append(const LayerSpec& spec) {
+    const std::unique_ptr<Layer> layer = MakeLayer(spec, {.input = shape_});
+    if ((spec.has_weight() || spec.has_bias()) && (!layer || layer->tensors().empty()))
+      throw InputError("it has no tensors; leave weight and bias out");
     if (layer) shape_ = layer->output();
     if (shape_.size() > std::numeric_limits<int32_t>::max())
       throw InputError("it yields over 2^31 values for one example; make it smaller");
-    spec_.layers.push_back(any);
+    spec_.layers.push_back(spec);
   }
 
   ModelSpec spec_;
@@ -98,10 +102,10 @@ std::optional<ModelFile> ModelFile::BuiltIn(std::string_view name) {
 }
 
 bool ModelFile::HasDropout() const {
-  return std::ranges::any_of(model_.layer(), &model_file::Layer::has_dropout);
+  return std::ranges::any_of(model_.layer(), &LayerSpec::has_dropout);
 }
 
-// -1 if there is none, or if other weights come after it.
+// Returns the index of the last dense layer, or -1 if there is none or a convolution follows it.
 int ModelFile::LastDense() const {
   int index = model_.layer_size() - 1;
   while (index >= 0 && !model_.layer(index).has_dense()) {
@@ -116,7 +120,7 @@ std::optional<int> ModelFile::Classes() const {
 }
 
 ModelSpec ModelFile::Build(ImageShape input, int classes, std::optional<float> dropout) const {
-  Chain chain(Printable(model_.has_name() ? model_.name() : origin_), input, classes);
+  ModelBuilder builder(Printable(model_.has_name() ? model_.name() : origin_), input, classes);
   const int last_dense = LastDense();
   if (last_dense >= 0 &&
       (model_.layer().rbegin()->has_relu() || model_.layer().rbegin()->has_dropout())) {
@@ -126,11 +130,11 @@ ModelSpec ModelFile::Build(ImageShape input, int classes, std::optional<float> d
         origin_, lines_.back(), KindOf(*model_.layer().rbegin()));
   }
   for (int i = 0; i < model_.layer_size(); ++i) {
-    model_file::Layer layer = model_.layer(i);
+    LayerSpec layer = model_.layer(i);
     if (i == last_dense) layer.mutable_dense()->set_outputs(classes);
     if (dropout && layer.has_dropout()) layer.mutable_dropout()->set_rate(*dropout);
     try {
-      chain.Add(layer);
+      builder.Add(layer);
     } catch (const Error& error) {
       const std::string name =
           layer.name().empty() ? KindOf(layer) : "'" + Printable(layer.name(), 64) + "'";
@@ -138,7 +142,7 @@ ModelSpec ModelFile::Build(ImageShape input, int classes, std::optional<float> d
                        name.empty() ? "" : ", ", name, error.what());
     }
   }
-  const ImageShape last = chain.shape();
+  const ImageShape last = builder.shape();
   if (last != ImageShape{1, 1, classes}) {
     throw InputError(
         "{}, line {}: the last layer yields {}x{}x{} values, not one for each of {} classes; end "
@@ -150,7 +154,7 @@ ModelSpec ModelFile::Build(ImageShape input, int classes, std::optional<float> d
   };
   if (std::ranges::none_of(model_.layer(), is_weighted))
     throw InputError("{} has nothing to learn; end it with layer {{ dense {{}} }}", origin_);
-  return chain.spec();
+  return builder.spec();
 }
 
 Error ModelFile::InLastLayer(std::string_view fault) const {

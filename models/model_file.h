@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "common/base/error.h"
-#include "models/files/model.pb.h"
 #include "models/model_spec.h"
 
 namespace gradwire {
@@ -16,22 +15,23 @@ inline constexpr size_t kMaxModelFileBytes = 64 << 10;
 // A parsed model file. Every fault is an InputError that gives the file, the line and the cause.
 class ModelFile {
  public:
-  // `origin` names it in messages.
+  // `origin` is the name by which messages refer to the file.
   ModelFile(const std::string& text, std::string origin);
 
-  // Those of configs/models/, which are compiled in.
+  // The built-in models are the files of configs/models/, which are compiled in.
   static std::vector<std::string> BuiltInNames();
   static std::optional<ModelFile> BuiltIn(std::string_view name);
 
   const model_file::Model& model() const { return model_; }
   bool HasDropout() const;
-  // If its last dense layer names a width.
+  // The number of classes, if the last dense layer gives its `outputs`.
   std::optional<int> Classes() const;
 
   // `dropout` replaces the rate of every dropout layer.
   ModelSpec Build(ImageShape input, int classes, std::optional<float> dropout = {}) const;
 
-  // For a fault in its `defaults`, as "cause; fix".
+  // These add the file and the line to a fault, given as "cause; fix", in the `defaults` block or
+  // in the last dense layer.
   Error InDefaults(std::string_view fault) const;
   Error InLastLayer(std::string_view fault) const;
 
