@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Prints docs/flags.md, from the --help of the programs that are built.
+"""Prints docs/reference/flags.md, from the --help of the programs that are built.
 
-Usage: scripts/flag_reference.py [folder of the programs] > docs/flags.md
+Usage: scripts/flag_reference.py [folder of the programs] > docs/reference/flags.md
 """
 
 import os

@@ -1,4 +1,4 @@
-"""--help, and the two things that are made from it: docs/flags.md and Bash's completion."""
+"""--help, and what is made from it: docs/reference/flags.md and the completion for Bash."""
 
 import re
 import subprocess
@@ -32,8 +32,8 @@ def complete(program, tmp_path):
 
 
 def test_the_flag_reference_is_current(reference):
-    stored = (ROOT / "docs/flags.md").read_text()
-    assert stored == reference, "run scripts/flag_reference.py > docs/flags.md"
+    stored = (ROOT / "docs/reference/flags.md").read_text()
+    assert stored == reference, "run scripts/flag_reference.py > docs/reference/flags.md"
 
 
 def test_every_command_has_an_example(reference):
