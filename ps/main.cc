@@ -88,7 +88,7 @@ int ServerMain(Arguments arguments) {
          "encrypt", "start_timeout", "progress", "host_name"}},
        JobFlags(),
        {"",
-        {"program", "listen_fd", "launcher_fd", "local_data", "local_test_data",
+        {"program", "listen_fd", "launcher_fd", "notes_fd", "local_data", "local_test_data",
          "local_init_weights"}}}};
   if (!ParseFlags(command, arguments)) return 0;
   ProcessOptions options = ProcessOptionsFromFlags();

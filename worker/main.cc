@@ -23,7 +23,8 @@ int WorkerMain(Arguments arguments) {
       {{"Process flags",
         {"ps_hosts", "task_index", "run_dir", "token_file", "no_auth", "encrypt", "start_timeout",
          "host_name", "local_data", "local_test_data"}},
-       {"In place of the job's", {"device"}}},
+       {"In place of the job's", {"device"}},
+       {"", {"notes_fd"}}},
       {"--ps_hosts node0:2222",
        "--ps_hosts node0:2222,node1:2222 --token_file token --device cuda"}};
   if (!ParseFlags(command, arguments)) return 0;

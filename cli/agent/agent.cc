@@ -5,6 +5,7 @@
 
 #include "cli/agent/device_listing.h"
 #include "cli/agent/host_facts.h"
+#include "cli/agent/program_environment.h"
 #include "common/base/program.h"
 #include "common/net/credentials.h"
 #include "common/wire/conversions.h"
@@ -12,8 +13,8 @@
 namespace gradwire {
 
 std::unique_ptr<Agent> Agent::Local(const std::filesystem::path& run_dir, Sink sink) {
-  return std::make_unique<Agent>(JobProcesses::Options{.programs = ProgramFolder()}, ".", run_dir,
-                                 std::move(sink));
+  return std::make_unique<Agent>(Installation{.programs = ProgramFolder()}, ".", run_dir,
+                                 /*remote=*/false, std::move(sink));
 }
 
 std::unique_ptr<Agent> Agent::Remote(const std::filesystem::path& libraries,
@@ -24,23 +25,20 @@ std::unique_ptr<Agent> Agent::Remote(const std::filesystem::path& libraries,
   if (const char* own = std::getenv("LD_LIBRARY_PATH"); own != nullptr && *own != 0) {
     search += fmt::format(":{}", own);
   }
-  const JobProcesses::Options options{.loader = {libraries / "ld.so", "--library-path", search},
-                                      .programs = programs,
-                                      .relay_lead = true};
-  const auto scratch = cache.parent_path() / "jobs" / NewToken().substr(0, 12);
-  auto agent = std::make_unique<Agent>(options, cache, scratch, std::move(sink));
-  agent->mirror_.emplace(scratch);
-  return agent;
+  return std::make_unique<Agent>(
+      Installation{{libraries / "ld.so", "--library-path", search}, programs}, cache,
+      cache.parent_path() / "jobs" / NewToken().substr(0, 12), /*remote=*/true, std::move(sink));
 }
 
-Agent::Agent(const JobProcesses::Options& options, std::filesystem::path cache,
-             std::filesystem::path run_dir, Sink sink)
+Agent::Agent(Installation installation, std::filesystem::path cache, std::filesystem::path run_dir,
+             bool remote, Sink sink)
     : sink_(std::move(sink)),
       cache_folder_(std::move(cache)),
       run_dir_(std::move(run_dir)),
       cache_(cache_folder_),
-      programs_(options),
-      processes_(options, run_dir_) {}
+      processes_(std::move(installation), run_dir_, /*relay_lead=*/remote) {
+  if (remote) mirror_.emplace(run_dir_);
+}
 
 void Agent::Handle(const agent::Request& request) {
   agent::Event event;
@@ -66,7 +64,8 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
       reply.set_watched_gpus(gpus_.emplace().AwaitGpus());
       return reply;
     case Kind::kListDevices:
-      *reply.mutable_devices() = ListDevicesInChild(processes_.options(), request.list_devices());
+      *reply.mutable_devices() =
+          ListDevicesInChild(processes_.installation(), request.list_devices());
       return reply;
     case Kind::kClock:
       reply.set_epoch_seconds(EpochSeconds());
@@ -87,14 +86,15 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
     case Kind::kSurvey:
       *reply.mutable_survey() = SurveyFor(request.survey());
       return reply;
-    case Kind::kFreePorts:
+    case Kind::kFreePorts: {
       probe_server_.reset();
-      for (const int port : FindFreePorts(request.free_ports())) reply.add_ports(port);
+      std::vector<FileDescriptor> sockets(request.free_ports().count());
+      for (FileDescriptor& socket : sockets) {
+        socket = ListenOn({request.free_ports().address(), 0});
+        reply.add_ports(PortOf(socket));
+      }
       return reply;
-    case Kind::kNews:
-      if (programs_.Collect(*reply.mutable_news()))
-        *reply.mutable_news()->mutable_host() = SampleHost();
-      return reply;
+    }
     case Kind::kFinish:
       processes_.EndAll();
       if (mirror_) mirror_->SendChanges(PartSink());
@@ -107,16 +107,14 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
       cache_.Append(request.file_pieces());
       break;
     case Kind::kSpawn:
-      if (mirror_) mirror_->Prepare(request.spawn().lead());
+      if (mirror_ && !request.spawn().guarded()) mirror_->Prepare(request.spawn().lead());
       processes_.Spawn(request.spawn());
       break;
-    case Kind::kStart:
-      programs_.Start(request.start(), request.start().port() != 0
-                                           ? &processes_.listener(request.start().port())
-                                           : nullptr);
+    case Kind::kNextReport:
+      report_wanted_ = true;
       break;
-    case Kind::kSignalPrograms:
-      programs_.Signal(request.signal_programs());
+    case Kind::kSignal:
+      processes_.Signal(request.signal());
       break;
     case Kind::kGiveUp:
       processes_.GiveUp(request.give_up());
@@ -128,13 +126,10 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
       processes_.StopLead(request.stop_lead());
       break;
     case Kind::kSave:
-      processes_.AskLeadToSave();
+      processes_.RequestSave();
       break;
     case Kind::kKeepFiles:
       if (mirror_) mirror_->Keep();
-      break;
-    case Kind::kSignalAll:
-      processes_.SignalAll(request.signal_all());
       break;
     case Kind::kAllReceived:
       if (mirror_) mirror_->OnAllReceived();
@@ -146,7 +141,13 @@ std::optional<agent::Reply> Agent::Answer(const agent::Request& request) {
 }
 
 void Agent::Poll() {
-  processes_.Poll(sink_);
+  processes_.Poll();
+  if (report_wanted_) {
+    agent::Event event;
+    *event.mutable_report() = processes_.TakeReport([&] { return SampleHost(); });
+    report_wanted_ = event.report().updates().empty();
+    if (!report_wanted_) sink_(event);
+  }
   if (mirror_) mirror_->SendSomeChanges(PartSink());
 }
 

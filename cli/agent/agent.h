@@ -7,9 +7,8 @@
 
 #include "cli/agent/agent.pb.h"
 #include "cli/agent/file_cache.h"
-#include "cli/agent/job_processes.h"
 #include "cli/agent/probe.h"
-#include "cli/agent/program_processes.h"
+#include "cli/agent/process_set.h"
 #include "cli/agent/run_mirror.h"
 #include "common/monitor/gpu_watch.h"
 #include "common/monitor/host_sampler.h"
@@ -22,18 +21,19 @@ class Agent {
  public:
   using Sink = std::function<void(const agent::Event&)>;
 
-  // Uses the programs beside this one, and `run_dir` itself.
+  // Runs the programs that lie beside this one. They write straight into `run_dir`.
   static std::unique_ptr<Agent> Local(const std::filesystem::path& run_dir, Sink sink);
-  // Uses the copies in these two folders of the cache, and mirrors a scratch run directory.
+  // Runs the copies in these two folders of the cache. They write into a scratch run directory,
+  // which is mirrored to the launcher.
   static std::unique_ptr<Agent> Remote(const std::filesystem::path& libraries,
                                        const std::filesystem::path& programs, Sink sink);
 
-  Agent(const JobProcesses::Options& options, std::filesystem::path cache,
-        std::filesystem::path run_dir, Sink sink);
+  Agent(Installation installation, std::filesystem::path cache, std::filesystem::path run_dir,
+        bool remote, Sink sink);
 
-  // A failure becomes an event.
+  // Sends the reply to the sink, or an error event if the request fails.
   void Handle(const agent::Request& request);
-  // Call it often. Does not wait.
+  // Sends what the processes have done and written to the sink. Call it often; it does not wait.
   void Poll();
 
  private:
@@ -49,8 +49,8 @@ class Agent {
   std::optional<GpuWatch> gpus_;
   std::optional<ProbeServer> probe_server_;
   std::optional<MirrorSource> mirror_;
-  ProgramProcesses programs_;
-  JobProcesses processes_;  // last, so that they end before their folder goes
+  bool report_wanted_ = true;
+  ProcessSet processes_;  // last, so that they end before their folder goes
 };
 
 }  // namespace gradwire

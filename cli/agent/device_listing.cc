@@ -22,25 +22,23 @@ agent::Devices FailedListing(const std::string& kind, const std::string& how) {
 
 }  // namespace
 
-agent::Devices ListDevicesInChild(const JobProcesses::Options& options, const std::string& kind,
+agent::Devices ListDevicesInChild(const Installation& installation, const std::string& kind,
                                   double seconds) {
   const Pipe list;
   const Pipe output;
-  std::vector<std::string> command = options.loader;
-  command.insert(command.end(), {options.programs / "gradwire", "devices", kind});
-  ChildProcess child({.command = command,
+  ChildProcess child({.command = installation.Command({"gradwire", "devices", kind}),
                       .descriptors = {{STDOUT_FILENO, output.write_end.get()},
                                       {STDERR_FILENO, output.write_end.get()},
                                       {kDeviceListDescriptor, list.write_end.get()}}});
   std::string bytes;
-  std::string last_words;
+  std::string last_line;
   for (WaitTimer timer; timer.Waited() < seconds;) {
     ThrowIfStopped();
-    // Before its output is read, so that none of that is missed.
+    // The exit is polled before the output is read, so that no output is missed.
     const std::optional<ChildProcess::Exit> exit = child.Poll();
     bytes += ReadAvailable(list.read_end);
     if (const std::string text = ReadAvailable(output.read_end); !text.empty()) {
-      last_words = ": " + LastLine(text);
+      last_line = ": " + LastLine(text);
     }
     if (!exit) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
@@ -49,7 +47,7 @@ agent::Devices ListDevicesInChild(const JobProcesses::Options& options, const st
     if (agent::Devices devices; !bytes.empty() && devices.ParseFromString(bytes)) return devices;
     const std::string end =
         exit->signal != 0 ? SignalName(exit->signal) : fmt::format("status {}", exit->status);
-    return FailedListing(kind, fmt::format("failed ({}{})", end, last_words));
+    return FailedListing(kind, fmt::format("failed ({}{})", end, last_line));
   }
   return FailedListing(kind, fmt::format("took over {:g} s", seconds));
 }

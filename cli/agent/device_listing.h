@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cli/agent/agent.pb.h"
-#include "cli/agent/job_processes.h"
+#include "cli/agent/process_set.h"
 
 namespace gradwire {
 
@@ -13,7 +13,7 @@ namespace gradwire {
 inline constexpr int kDeviceListDescriptor = 3;
 
 // The child runs as a worker would, and is killed after `seconds`.
-agent::Devices ListDevicesInChild(const JobProcesses::Options& options, const std::string& kind,
+agent::Devices ListDevicesInChild(const Installation& installation, const std::string& kind,
                                   double seconds = 30);
 
 }  // namespace gradwire

@@ -8,7 +8,6 @@
 #include "cli/agent/file_cache.h"
 #include "cli/cluster/server_address.h"
 #include "cli/commands/commands.h"
-#include "cli/launch/job_hosts.h"
 #include "cli/launch/job_layout.h"
 #include "common/base/clock.h"
 #include "common/base/console.h"

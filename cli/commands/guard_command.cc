@@ -1,6 +1,6 @@
 // gradwire guard: the parent of one rank or server of `gradwire run`. A user's program may start
-// others, which may leave its process group and lose their parents. They all come to the guard,
-// which kills them when the program ends or the agent has gone.
+// others, which may leave its process group and lose their parents. The guard adopts them all,
+// and kills them when the program ends or the agent has gone.
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
@@ -14,17 +14,17 @@
 #include <utility>
 #include <vector>
 
+#include "cli/agent/process_set.h"
 #include "cli/agent/process_table.h"
-#include "cli/agent/program_processes.h"
 #include "cli/commands/commands.h"
 #include "common/base/stop.h"
 
 namespace gradwire {
 namespace {
 
-ChildProcess StartGuarded(const agent::Program& program) {
+ChildProcess StartGuarded(const agent::Spawn& program) {
   for (const std::string& name : program.unset()) unsetenv(name.c_str());
-  // In this process, since its own PATH is the one that is searched.
+  // The variables are set in the guard itself, because execvpe() searches the caller's PATH.
   for (const auto& [name, value] : program.environment()) setenv(name.c_str(), value.c_str(), 1);
   setenv("PWD", program.folder().c_str(), 1);
   const FileDescriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
@@ -44,7 +44,7 @@ void ReapAllBut(pid_t program) {
   }
 }
 
-// The program's process group, and its way from a signal to its end. A process that heeds SIGINT or
+// Signals the program's process group, and escalates a stop. A process that responds to SIGINT or
 // SIGTERM may be saving, so it is waited for, even if a wrapper script above it has died at once.
 // One that ignores the signal has not learnt of the stop, and a long wait would gain nothing.
 class GuardedGroup {
@@ -54,7 +54,7 @@ class GuardedGroup {
   void Signal(int signal) {
     if (signal == SIGUSR1) return SignalHandlersOf(signal);
     if (signal == SIGINT || signal == SIGTERM) return Stop(signal);
-    if (signal == SIGKILL) heeding_.clear();
+    if (signal == SIGKILL) responsive_.clear();
     kill(-group_, signal);
   }
 
@@ -66,16 +66,16 @@ class GuardedGroup {
     constexpr double kSecondsOfIgnoredInterrupt = 3;
     if (!stopping()) return false;
     PostponeStop();
-    std::erase_if(heeding_, [](const ProcessEntry& process) {
+    std::erase_if(responsive_, [](const ProcessEntry& process) {
       const std::optional<ProcessEntry> now = LookUpProcess(process.pid);
       return !now || now->ended || now->start_ticks != process.start_ticks;
     });
-    if (!heeding_.empty()) unheeded_.Restart();
-    if (stop_signal_ == SIGINT && unheeded_.Waited() > kSecondsOfIgnoredInterrupt) Stop(SIGTERM);
-    // A moment after the launcher, if that is waiting too, since it can tell the user.
-    if (unheeded_.Waited() > kStopGraceSeconds || stopped_.Waited() > grace_seconds_ + 1)
+    if (!responsive_.empty()) ignored_for_.Restart();
+    if (stop_signal_ == SIGINT && ignored_for_.Waited() > kSecondsOfIgnoredInterrupt) Stop(SIGTERM);
+    // The extra second lets the launcher kill the group first, since it can tell the user why.
+    if (ignored_for_.Waited() > kStopGraceSeconds || stopped_.Waited() > grace_seconds_ + 1)
       Signal(SIGKILL);
-    return !heeding_.empty();
+    return !responsive_.empty();
   }
 
  private:
@@ -88,14 +88,15 @@ class GuardedGroup {
   void Stop(int signal) {
     if (stop_signal_ == SIGTERM) return;  // a second one might cut a save short
     if (std::exchange(stop_signal_, signal) == 0) stopped_.Restart();
-    unheeded_.Restart();
-    heeding_ = Members();
-    std::erase_if(heeding_, [&](const ProcessEntry& process) { return process.Ignores(signal); });
+    ignored_for_.Restart();
+    responsive_ = Members();
+    std::erase_if(responsive_,
+                  [&](const ProcessEntry& process) { return process.Ignores(signal); });
     kill(-group_, signal);
   }
 
-  // It would kill the others. A forked helper, such as a data loader, has only inherited its
-  // handler.
+  // Signals only the processes that have a handler, because the signal would kill the others. Their
+  // descendants are skipped: a forked helper, such as a data loader, has merely inherited one.
   void SignalHandlersOf(int signal) const {
     std::set<pid_t> served;
     for (const ProcessEntry& process : Members()) {  // parents come first
@@ -110,31 +111,31 @@ class GuardedGroup {
   const pid_t group_;
   const double grace_seconds_;
   int stop_signal_ = 0;
-  std::vector<ProcessEntry> heeding_;
+  std::vector<ProcessEntry> responsive_;
   WaitTimer stopped_;
-  WaitTimer unheeded_;
+  WaitTimer ignored_for_;
 };
 
 // Passes signals on until the program has ended.
 ChildProcess::Exit AwaitGuarded(ChildProcess& program, double grace_seconds) {
   std::signal(SIGCHLD, [](int /*signal*/) {});  // cuts the wait short
   GuardedGroup group(program.pid(), grace_seconds);
-  for (pollfd line{kGuardLineDescriptor, POLLIN};;) {
+  for (pollfd control{kControlDescriptor, POLLIN};;) {
     const std::optional<ChildProcess::Exit> exit = program.Poll();
     // A signal to the whole job may end a wrapper script a moment before it comes here.
     if (exit && exit->signal == SIGTERM && !group.stopping()) StopBehind(JobError("it was killed"));
     if (StopRequest() != nullptr && !group.stopping()) group.Signal(SIGTERM);
     if (!group.Poll() && exit) return *exit;
     ReapAllBut(program.pid());
-    if (poll(&line, 1, 100) != 1) continue;
+    if (poll(&control, 1, 100) != 1) continue;
     char signal = SIGKILL;
-    if (read(line.fd, &signal, 1) != 1) line.fd = -1;
+    if (read(control.fd, &signal, 1) != 1) control.fd = -1;
     group.Signal(signal);
   }
 }
 
-// Only children are signalled, as their ids stay theirs until they are reaped here. Their own
-// children are this process's in the next round.
+// Only direct children are signalled, because their pids cannot be reused until they are reaped
+// here. The guard adopts their children, and kills those in the next round.
 void KillDescendants() {
   constexpr double kSecondsToDie = 60;  // a process may be stuck in a driver
   for (WaitTimer timer; timer.Waited() < kSecondsToDie;) {
@@ -151,37 +152,37 @@ void KillDescendants() {
 }  // namespace
 
 int GuardCommand(Arguments /*arguments*/) {
-  agent::Program program;
-  if (lseek(kGuardOrderDescriptor, 0, SEEK_SET) != 0 ||
-      !program.ParseFromFileDescriptor(kGuardOrderDescriptor) || program.command().empty()) {
+  agent::Spawn program;
+  if (lseek(kGuardSpawnDescriptor, 0, SEEK_SET) != 0 ||
+      !program.ParseFromFileDescriptor(kGuardSpawnDescriptor) || program.command().empty()) {
     throw InputError("only a launcher runs this; see gradwire run --help");
   }
-  close(kGuardOrderDescriptor);
-  fcntl(kGuardLineDescriptor, F_SETFD, FD_CLOEXEC);
+  close(kGuardSpawnDescriptor);
+  fcntl(kControlDescriptor, F_SETFD, FD_CLOEXEC);
   prctl(PR_SET_NAME, "gradwire-guard");  // so that it survives a `killall -9 gradwire`
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   StopGracefullyFromNowOn();
 
-  agent::ProgramExit told;
+  agent::Exit report;
   const std::optional<Error> error = ErrorFrom([&] {
     ChildProcess child = StartGuarded(program);
     const ChildProcess::Exit exit = AwaitGuarded(child, program.grace_seconds());
-    told.set_status(exit.status);
-    told.set_signal(exit.signal);
+    report.set_status(exit.status);
+    report.set_signal(exit.signal);
   });
-  told.set_clock(Now());
+  report.set_clock(Now());
   if (error) {
-    told.set_status(kExitBadInput);
-    told.set_not_started(error->what());
+    report.set_status(kExitBadInput);
+    report.set_not_started(error->what());
   }
   KillDescendants();
 
   rusage used{};
   getrusage(RUSAGE_CHILDREN, &used);
-  told.set_cpu_seconds(static_cast<double>(used.ru_utime.tv_sec + used.ru_stime.tv_sec) +
-                       static_cast<double>(used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6);
-  told.set_peak_rss_mb(static_cast<double>(used.ru_maxrss) / 1024);
-  return told.SerializeToFileDescriptor(kGuardLineDescriptor) ? 0 : kExitJobFailed;
+  report.set_cpu_seconds(static_cast<double>(used.ru_utime.tv_sec + used.ru_stime.tv_sec) +
+                         static_cast<double>(used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6);
+  report.set_peak_rss_mb(static_cast<double>(used.ru_maxrss) / 1024);
+  return report.SerializeToFileDescriptor(kControlDescriptor) ? 0 : kExitJobFailed;
 }
 
 }  // namespace gradwire

@@ -11,7 +11,7 @@
 #include "cli/launch/exported_values.h"
 #include "cli/launch/framework.h"
 #include "cli/launch/job_layout.h"
-#include "cli/launch/program_launcher.h"
+#include "cli/launch/program_policy.h"
 #include "common/base/console.h"
 #include "common/base/json.h"
 #include "common/base/text.h"

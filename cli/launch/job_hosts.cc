@@ -5,21 +5,15 @@
 #include <thread>
 #include <utility>
 
-#include "cli/agent/file_cache.h"
 #include "cli/cluster/server_address.h"
 #include "cli/launch/job_layout.h"
 #include "common/base/console.h"
 #include "common/base/host.h"
-#include "common/base/process_limits.h"
-#include "common/config/job_config.h"
-#include "common/files/run_directory.h"
-#include "setup/requirements.h"
-#include "setup/workload.h"
 
 namespace gradwire {
 namespace {
 
-constexpr double kSecondsBetweenTries = 2;
+constexpr double kSecondsBetweenConnects = 2;
 // Once the job could start, it waits this long for the remaining hosts.
 constexpr double kSecondsForLateHosts = 3;
 
@@ -32,169 +26,154 @@ int OpenPort(Host& host, const Address& address) {
 
 }  // namespace
 
-HostShare ShareOfHost(const JobConfig& job, const ClusterConfig& config, int host) {
-  HostShare share{.has_lead = host == kLeadHost && job.servers() > 0};
-  for (int rank = 0; rank < std::max(1, job.workers()); ++rank)
-    share.workers += HostOfWorker(config, rank) == host ? 1 : 0;
-  const int listed = std::max(1, static_cast<int>(config.hosts.size()));
-  for (int rank = host; rank < job.servers(); rank += listed) ++share.servers;
-  return share;
-}
-
-JobHosts::JobHosts(JobConfig& job, const ClusterConfig& config, std::filesystem::path run_dir)
-    : job_(job),
-      config_(config),
-      run_dir_(std::move(run_dir)),
-      listed_(std::max(1, static_cast<int>(config.hosts.size()))),
-      may_grow_(!config.hostfile.empty() && MaxWorkers(job) > job.workers()) {
-  for (const std::string& destination : config.hosts) PlaceOf(destination);
-  if (sites_.empty()) PlaceOf("");
-  RequireFilesToLaunch(job, size());
-  if (!may_grow_ && config.interface.empty() && std::ranges::all_of(config.hosts, IsThisHost))
-    return;
-  std::error_code unreadable;
-  const bool resume = exists(RunDirectory(run_dir_).config(), unreadable);
-  const JobNeeds needs = FindJobNeeds(job, {.run_dir = run_dir_, .resume = resume});
-  ReturnFreedMemory();
-  memory_ = needs.memory;
-  // Another host's model and checkpoints are copied here. A resumed run has its own already.
-  if (!resume) RequireDisk(needs.spec, run_dir_, 0);
-  data_ = DescribeFiles(needs.data);
-  test_data_ = needs.test_data == needs.data ? data_ : DescribeFiles(needs.test_data);
-  init_weights_ = DescribeFiles(needs.init_weights);
-}
-
-void JobHosts::Assemble() {
-  for (int host = 0; host < size(); ++host) Call(host);
+JobHosts::JobHosts(const ClusterConfig& config, Options options)
+    : config_(config), options_(std::move(options)) {
+  for (const std::string& destination : config.hosts) FindOrAdd(destination);
+  if (entries_.empty()) FindOrAdd("");
+  for (int host = 0; host < size(); ++host) Connect(host);
   AwaitEnough();
-  if (memory_) RequireMemoryOnHosts();
-  OpenServerPorts();
-}
-
-void JobHosts::RequireMemoryOnHosts() const {
   for (int host = 0; host < size(); ++host) {
-    if (const Host* there = sites_[host].host)
-      RequireMemory(*memory_, ShareOfHost(job_, config_, host), there->facts().memory_bytes(),
-                    there->name().empty() ? HostName() : there->name());
+    if (entries_[host].host != nullptr) continue;
+    Say(fmt::format("Starting without {}, which joins when it is ready", NameOf(host)));
+    more_may_come_ = true;
   }
 }
 
-void JobHosts::Call(int host) {
+void JobHosts::Connect(int host) {
   std::vector<Address> ports;
   for (int rank = 0; rank < std::ssize(ps_hosts_); ++rank) {
-    if (HostOfServer(rank) == host) ports.push_back(ps_hosts_[rank]);
+    if (HostOfServer(config_, rank) == host) ports.push_back(ps_hosts_[rank]);
   }
-  Site& site = sites_[host];
-  const auto prepare = [this, host, ports, &files = site.files](Host& there) {
-    const auto provide = [&](const agent::FileSet& set, const char* what) {
-      return there.local() || set.paths().empty() ? "" : Provide(there, set, what);
-    };
-    files.data = provide(data_, "the training data");
-    files.test_data = provide(test_data_, "the test data");
-    if (host == kLeadHost) files.init_weights = provide(init_weights_, "the initial weights");
+  Entry& entry = entries_[host];
+  const auto prepare = [this, host, ports, &files = entry.files](Host& there) {
+    if (options_.provide_files) files = options_.provide_files(there, host);
     for (const Address& address : ports) OpenPort(there, address);
   };
-  site.line = std::make_unique<HostLine>(site.destination, config_.ssh_config, run_dir_, prepare);
+  entry.attempts = PeriodicTimer(0, kSecondsBetweenConnects);
+  entry.connection = std::make_unique<HostConnection>(entry.destination, config_.ssh_config,
+                                                      options_.run_dir, prepare);
 }
 
 void JobHosts::AwaitEnough() {
   std::vector<int> workers_on(size());
-  for (int rank = 0; rank < job_.workers(); ++rank) ++workers_on[HostOfWorker(config_, rank)];
-  const int servers = std::max(1, job_.servers());
-  for (WaitTimer enough;; std::this_thread::sleep_for(std::chrono::milliseconds(2))) {
-    int here = 0;
-    int possible = job_.workers();
+  for (int rank = 0; rank < options_.workers; ++rank) ++workers_on[HostOfWorker(config_, rank)];
+  for (WaitTimer timer, enough;; std::this_thread::sleep_for(std::chrono::milliseconds(2))) {
+    int present = 0;
+    int possible = options_.workers;
     bool all_answered = true;
     for (int host = 0; host < size(); ++host) {
-      Site& site = sites_[host];
-      site.host = site.line->host().get();
-      const std::optional<Error> failure = site.line->failure();
-      here += site.host != nullptr ? workers_on[host] : 0;
-      possible -= failure ? workers_on[host] : 0;
-      if (failure && (host < servers || possible < MinWorkers(job_))) throw Error(*failure);
-      all_answered = all_answered && (site.host != nullptr || failure);
-      if (host < servers && site.host == nullptr) enough.Restart();
+      Entry& entry = entries_[host];
+      entry.host = entry.connection->host().get();
+      present += entry.host != nullptr ? workers_on[host] : 0;
+      if (entry.host != nullptr) continue;
+      const bool required = host < options_.required_hosts;
+      if (required) enough.Restart();
+      const std::optional<Error> failure = entry.connection->failure();
+      if (failure && timer.Waited() >= options_.retry_seconds) {
+        possible -= workers_on[host];
+        if (required || possible < options_.min_workers) throw Error(*failure);
+        continue;
+      }
+      all_answered = false;
+      if (timer.Waited() > options_.retry_seconds + options_.start_timeout) {
+        throw JobError(
+            "{} was not ready within {:g} s; check it with gradwire doctor, or raise "
+            "--start_timeout",
+            entry.destination, options_.start_timeout);
+      }
+      if (failure && !std::exchange(entry.warned, true))
+        Say(fmt::format("Will keep trying for {:g} s: {}", options_.retry_seconds,
+                        failure->what()));
+      if (failure && entry.attempts.Due()) Connect(host);
     }
-    if (here < MinWorkers(job_)) enough.Restart();
-    if (all_answered || enough.Waited() > kSecondsForLateHosts) break;
-  }
-  for (int host = 0; host < size(); ++host) {
-    if (sites_[host].host == nullptr)
-      Say(fmt::format("Starting without {}, which joins when it is ready", NameOf(host)));
+    if (present < options_.min_workers) enough.Restart();
+    if (all_answered || enough.Waited() > kSecondsForLateHosts) return;
   }
 }
 
+const agent::Facts::Interface& JobHosts::InterfaceOf(int host) {
+  std::optional<agent::Facts::Interface>& interface = entries_[host].interface;
+  if (interface) return *interface;
+  // The hosts that listen are required ones, so they come first and keep their numbers here.
+  std::vector<std::shared_ptr<Host>> connected;
+  for (const Entry& entry : entries_) {
+    if (entry.host != nullptr) connected.push_back(entry.connection->host());
+  }
+  Cluster cluster(connected);
+  const int port = host < options_.servers ? config_.PortOf(host) : 0;
+  return interface.emplace(
+      ChooseServerAddress(cluster, host, config_.interface, port, more_may_come_).interface);
+}
+
 void JobHosts::OpenServerPorts() {
-  std::vector<std::shared_ptr<Host>> here;  // the servers' hosts are first, so keep their places
-  for (const Site& site : sites_) {
-    if (site.host != nullptr) here.push_back(site.line->host());
-  }
-  Cluster cluster(here);
-  const bool more_may_come = may_grow_ || cluster.size() < size();
-  std::vector<std::string> addresses(std::min(job_.servers(), size()));
-  for (int host = 0; host < std::ssize(addresses); ++host) {
-    const auto interface =
-        ChooseServerAddress(cluster, host, config_.interface, config_.PortOf(host), more_may_come)
-            .interface;
-    addresses[host] = interface.address();
-    if (size() == 1 && !more_may_come) continue;
-    Say(fmt::format("Serving from {} on {} ({})", NameOf(host), interface.name(),
-                    interface.address()));
-  }
-  for (int rank = 0; rank < job_.servers(); ++rank) {
-    const int host = HostOfServer(rank);
-    ps_hosts_.push_back(
-        {addresses[host], OpenPort(cluster[host], {addresses[host], config_.PortOf(rank)})});
+  for (int rank = 0; rank < options_.servers; ++rank) {
+    const int host = HostOfServer(config_, rank);
+    const std::string& address = InterfaceOf(host).address();
+    ps_hosts_.push_back({address, OpenPort(*entries_[host].host, {address, config_.PortOf(rank)})});
   }
 }
 
 std::string JobHosts::NameOf(int host) const {
-  const std::string& destination = sites_[host].destination;
+  const std::string& destination = entries_[host].destination;
   return destination.substr(destination.rfind('@') + 1);
 }
 
+std::string JobHosts::RealNameOf(int host) const {
+  return NameOf(host).empty() ? HostName() : NameOf(host);
+}
+
+int JobHosts::FindOrAdd(const std::string& destination) {
+  const auto host =
+      std::ranges::find(entries_, destination, &Entry::destination) - entries_.begin();
+  if (host == size()) entries_.emplace_back().destination = destination;
+  return static_cast<int>(host);
+}
+
 void JobHosts::Send(int host, const agent::Request& request) {
-  if (sites_[host].host != nullptr) sites_[host].host->Send(request);
+  if (entries_[host].host != nullptr) entries_[host].host->Send(request);
 }
 
 void JobHosts::SendToAll(const agent::Request& request) {
   for (int host = 0; host < size(); ++host) Send(host, request);
 }
 
-bool JobHosts::others_reach_servers() const {
-  return !ps_hosts_.empty() && !IsLoopback(ps_hosts_.front());
+void JobHosts::Spawn(int host, const agent::Spawn& spawn) {
+  agent::Request request;
+  *request.mutable_spawn() = spawn;
+  Send(host, request);
 }
 
-int JobHosts::PlaceOf(const std::string& destination) {
-  const auto place = std::ranges::find(sites_, destination, &Site::destination) - sites_.begin();
-  if (place == size()) sites_.emplace_back().destination = destination;
-  return static_cast<int>(place);
+void JobHosts::Signal(int number, bool spare_servers) {
+  agent::Request request;
+  request.mutable_signal()->set_number(number);
+  request.mutable_signal()->set_spare_servers(spare_servers);
+  SendToAll(request);
 }
 
-bool JobHosts::Seek(int host) {
-  Site& site = sites_[host];
-  if (site.host != nullptr) return true;
-  if (!site.line) {
-    if (site.tries.Due()) Call(host);
-  } else if (const std::optional<Error> failure = site.line->failure()) {
-    // One reason will do: it changes back and forth while a host is down.
-    if (!std::exchange(site.complained, true))
+bool JobHosts::Reconnect(int host) {
+  Entry& entry = entries_[host];
+  if (entry.host != nullptr) return true;
+  if (!entry.connection) {
+    if (entry.attempts.Due()) Connect(host);
+  } else if (const std::optional<Error> failure = entry.connection->failure()) {
+    // Only the first reason is shown, because it changes back and forth while a host is down.
+    if (!std::exchange(entry.warned, true))
       Say(fmt::format("Will keep trying {}: {}", NameOf(host), failure->what()));
     Drop(host);
-  } else if (const std::shared_ptr<Host> there = site.line->host()) {
-    site.host = there.get();
-    site.complained = false;
+  } else if (const std::shared_ptr<Host> there = entry.connection->host()) {
+    entry.host = there.get();
+    entry.warned = false;
     Say(fmt::format("Reached {}", NameOf(host)));
   }
-  return site.host != nullptr;
+  return entry.host != nullptr;
 }
 
 void JobHosts::Drop(int host) {
-  Site& site = sites_[host];
-  if (site.host != nullptr) site.host->HangUp();
-  site.host = nullptr;
-  site.line.reset();
-  site.tries = PeriodicTimer(0, kSecondsBetweenTries);
+  Entry& entry = entries_[host];
+  if (entry.host != nullptr) entry.host->HangUp();
+  entry.host = nullptr;
+  entry.connection.reset();
+  entry.attempts = PeriodicTimer(0, kSecondsBetweenConnects);
 }
 
 }  // namespace gradwire

@@ -1,84 +1,89 @@
 #pragma once
 
 #include <deque>
+#include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "cli/cluster/cluster_config.h"
-#include "cli/cluster/host_line.h"
+#include "cli/cluster/host_connection.h"
 #include "common/base/clock.h"
-#include "common/config/job.pb.h"
 #include "common/config/process_flags.h"
-#include "setup/memory_estimate.h"
 
 namespace gradwire {
 
-// The processes that the job starts with on the host at this place in the list.
-HostShare ShareOfHost(const JobConfig& job, const ClusterConfig& config, int host);
-
-// The hosts of one job, by their place in the list. Each is here, with its agent and the job's
-// files, or away. Ending this object ends every process that was started through it.
+// The hosts of one job, numbered by their place in the user's list. A host is connected, with its
+// agent running and the job's files in place, or it is away. Destroying this object ends every
+// process that was started through it. One thread calls it.
 class JobHosts {
  public:
-  // Finds the files that other hosts will need, and makes `job`'s paths absolute if there may be
-  // any. Throws an InputError.
-  JobHosts(JobConfig& job, const ClusterConfig& config, std::filesystem::path run_dir);
+  struct Options {
+    int servers = 0;
+    int workers = 0;
+    int min_workers = 0;       // the job can start once the hosts of this many are connected
+    int required_hosts = 1;    // and it cannot start without the first so many hosts
+    bool may_grow = false;     // a hostfile may add hosts later
+    double retry_seconds = 0;  // for how long a host that fails at the start is tried again
+    double start_timeout = std::numeric_limits<double>::infinity();
+    std::filesystem::path run_dir;
+    // Copies the job's files to a host that has just connected. It runs on that host's own thread.
+    std::function<LocalFiles(Host&, int host)> provide_files;
+  };
 
-  // Waits for the servers' hosts and for enough others to start with, and opens the servers' ports.
-  // Throws an Error, also if a host lacks the memory for its part of the job.
-  void Assemble();
+  // Waits until enough hosts are connected. Throws an Error if that cannot happen.
+  JobHosts(const ClusterConfig& config, Options options);
 
-  int size() const { return static_cast<int>(sites_.size()); }
-  // Null while it is away.
-  Host* operator[](int host) const { return sites_[host].host; }
+  // The interface on which the other hosts reach this one. The first call probes for it.
+  const agent::Facts::Interface& InterfaceOf(int host);
+  void OpenServerPorts();
+  const std::vector<Address>& ps_hosts() const { return ps_hosts_; }
+  bool more_may_come() const { return more_may_come_; }
+
+  int size() const { return static_cast<int>(entries_.size()); }
+  // Null while the host is away.
+  Host* operator[](int host) const { return entries_[host].host; }
+  // Empty for this host if the user has listed none. The second gives its real name instead.
   std::string NameOf(int host) const;
-  // Of a host that is here.
-  const LocalFiles& FilesOn(int host) const { return sites_[host].files; }
-  // Does nothing if the host is away.
+  std::string RealNameOf(int host) const;
+  // The host must be connected.
+  const LocalFiles& FilesOn(int host) const { return entries_[host].files; }
+  // Returns the number of this host. A new one is added, and is away.
+  int FindOrAdd(const std::string& destination);
+
+  // These skip a host that is away.
   void Send(int host, const agent::Request& request);
   void SendToAll(const agent::Request& request);
+  void Spawn(int host, const agent::Spawn& spawn);
+  void Signal(int number, bool spare_servers = false);
 
-  const std::vector<Address>& ps_hosts() const { return ps_hosts_; }
-  int HostOfServer(int rank) const { return rank % listed_; }
-  // False if they listen on loopback.
-  bool others_reach_servers() const;
-  // The place of this host, which is added, as away, if it is new.
-  int PlaceOf(const std::string& destination);
-
-  // Call it often while an absent host is wanted: it tries again and again in the background, and
-  // says why it fails. A server's host gets its ports back. Returns whether it is here.
-  bool Seek(int host);
-  // Ends the connection or the try, and so the processes there.
+  // Returns whether the host is connected. If it is away, keeps trying in the background for as
+  // long as this is called, and tells the user why that fails. Its servers' ports are opened again.
+  bool Reconnect(int host);
+  // Ends the connection or the attempt, and with it the processes on the host.
   void Drop(int host);
 
  private:
-  struct Site {
+  struct Entry {
     std::string destination;
-    LocalFiles files;  // the line's thread writes it, until the host is here
+    LocalFiles files;  // written by the connection's thread until `host` is set
     Host* host = nullptr;
-    bool complained = false;
-    PeriodicTimer tries{0};
-    std::unique_ptr<HostLine> line;
+    std::optional<agent::Facts::Interface> interface;
+    bool warned = false;
+    PeriodicTimer attempts{0};
+    std::unique_ptr<HostConnection> connection;
   };
 
-  void Call(int host);
+  void Connect(int host);
   void AwaitEnough();
-  void RequireMemoryOnHosts() const;
-  void OpenServerPorts();
 
-  const JobConfig& job_;
   const ClusterConfig config_;
-  const std::filesystem::path run_dir_;
-  const int listed_;
-  const bool may_grow_;
-  agent::FileSet data_;
-  agent::FileSet test_data_;
-  agent::FileSet init_weights_;
-  std::optional<MemoryEstimate> memory_;  // unless all runs on loopback, where ps 0 checks it
+  const Options options_;
+  bool more_may_come_ = options_.may_grow;
   std::vector<Address> ps_hosts_;
-  std::deque<Site> sites_;  // last, since their threads read the rest
+  std::deque<Entry> entries_;  // last, because their threads read the other members
 };
 
 }  // namespace gradwire

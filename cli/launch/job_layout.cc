@@ -13,13 +13,13 @@ namespace gradwire {
 namespace {
 
 void AddFlag(agent::Spawn& spawn, const char* flag, const std::string& value) {
-  if (!value.empty()) spawn.add_arguments(fmt::format("--{}={}", flag, value));
+  if (!value.empty()) spawn.add_command(fmt::format("--{}={}", flag, value));
 }
 
 void MakeLead(agent::Spawn& spawn, const JobConfig& job, ProgressStyle progress,
               const LocalFiles& local) {
   spawn.set_lead(true);
-  for (const std::string& argument : ToArguments(job)) spawn.add_arguments(argument);
+  for (const std::string& argument : ToArguments(job)) spawn.add_command(argument);
   AddFlag(spawn, "progress", ProgressFlagValue(progress));
   AddFlag(spawn, "local_init_weights", local.init_weights);
   (*spawn.mutable_environment())["COLUMNS"] = std::to_string(StatusLineWidth() + 1);
@@ -42,6 +42,19 @@ int HostOfWorker(const ClusterConfig& config, int rank) {
   return config.worker_hosts.empty() ? 0 : config.worker_hosts[rank % config.worker_hosts.size()];
 }
 
+int HostOfServer(const ClusterConfig& config, int rank) {
+  return rank % std::max(1, static_cast<int>(config.hosts.size()));
+}
+
+HostShare ShareOfHost(const JobConfig& job, const ClusterConfig& config, int host) {
+  HostShare share{.has_lead = host == kLeadHost && job.servers() > 0};
+  for (int rank = 0; rank < std::max(1, job.workers()); ++rank)
+    share.workers += HostOfWorker(config, rank) == host ? 1 : 0;
+  for (int rank = 0; rank < job.servers(); ++rank)
+    share.servers += HostOfServer(config, rank) == host ? 1 : 0;
+  return share;
+}
+
 JobConfig WithWorkersFor(const ClusterConfig& config, JobConfig job) {
   const auto listed = static_cast<int>(config.worker_hosts.size());
   if (listed > 0 && !FlagGiven("workers")) job.set_workers(AllowedWorkers(job, listed));
@@ -56,18 +69,22 @@ void DropIdleHosts(const JobConfig& job, ClusterConfig& config) {
   if (used < std::ssize(config.hosts)) config.hosts.resize(used);
 }
 
+std::string CommaList(const std::vector<Address>& addresses) {
+  std::vector<std::string> texts(addresses.size());
+  std::ranges::transform(addresses, texts.begin(), &Address::ToString);
+  return fmt::format("{}", fmt::join(texts, ","));
+}
+
 agent::Spawn SpawnOf(const JobConfig& job, const ProcessOptions& options, const Placement& place) {
   agent::Spawn spawn;
-  spawn.set_name(ProcessName(place.role, place.rank));
+  spawn.set_builtin(true);
   const bool single = IsSingleProcess(job);
   if (single) {
-    spawn.set_program("gradwire");
-    spawn.add_arguments("train");
+    spawn.add_command("gradwire");
+    spawn.add_command("train");
   } else {
-    std::vector<std::string> ps_hosts(place.ps_hosts.size());
-    std::ranges::transform(place.ps_hosts, ps_hosts.begin(), &Address::ToString);
-    spawn.set_program(fmt::format("gradwire-{}", RoleName(place.role)));
-    AddFlag(spawn, "ps_hosts", fmt::format("{}", fmt::join(ps_hosts, ",")));
+    spawn.add_command(fmt::format("gradwire-{}", RoleName(place.role)));
+    AddFlag(spawn, "ps_hosts", CommaList(place.ps_hosts));
     AddFlag(spawn, "task_index", std::to_string(place.rank));
     AddFlag(spawn, "start_timeout", fmt::format("{}", options.start_timeout));
     if (const std::optional<bool> encrypt = options.credentials.encrypt)

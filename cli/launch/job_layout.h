@@ -1,4 +1,4 @@
-// From a job and a cluster to the processes that make it up.
+// Which host each process of a job runs on, and how a built-in one is started.
 #pragma once
 
 #include <string>
@@ -8,6 +8,7 @@
 #include "cli/cluster/cluster_config.h"
 #include "common/config/job.pb.h"
 #include "common/config/process_flags.h"
+#include "setup/memory_estimate.h"
 
 namespace gradwire {
 
@@ -15,14 +16,20 @@ inline constexpr int kLeadHost = 0;
 
 // Workers go to the hosts as `config` lists them, over and over; servers go one to a host in turn.
 int HostOfWorker(const ClusterConfig& config, int rank);
+int HostOfServer(const ClusterConfig& config, int rank);
+// The processes that a built-in job starts with on this host.
+HostShare ShareOfHost(const JobConfig& job, const ClusterConfig& config, int host);
 
-// `job` with a worker for each listed host, unless --workers was given. The count in a --config
-// file does not know these hosts, so it gives way too.
+// Returns `job` with a worker for each listed host, unless --workers was given. That also overrides
+// the count in a --config file, which was written without knowing these hosts.
 JobConfig WithWorkersFor(const ClusterConfig& config, JobConfig job);
 
 // Drops the hosts at the list's end that would get no process. Throws an InputError if one would
 // get more workers than its max_slots.
 void DropIdleHosts(const JobConfig& job, ClusterConfig& config);
+
+// The value of --ps_hosts.
+std::string CommaList(const std::vector<Address>& addresses);
 
 // Where one process runs, and what it finds there.
 struct Placement {

@@ -17,21 +17,15 @@
 namespace gradwire {
 namespace {
 
-// By a signal, whether or not it had the time to tidy up.
-bool EndedBySignal(const agent::Exited& exited) { return exited.status() > kExitSignalBase; }
+// Also true of a process that caught the signal and exited in order.
+bool EndedBySignal(const agent::Exit& exit) { return exit.status() > kExitSignalBase; }
 
-// By a fault of its own or a limit that it has met, as opposed to a signal that somebody has sent.
-bool Crashed(const agent::Exited& exited) {
+// Whether it died of its own fault or at a limit, and not of a signal that somebody sent.
+bool Crashed(const agent::Exit& exit) {
   constexpr std::array kFaults = {SIGSEGV, SIGBUS, SIGABRT, SIGILL,
                                   SIGFPE,  SIGSYS, SIGTRAP, SIGXCPU};
-  return exited.killer() == agent::Exited::OUT_OF_MEMORY ||
-         std::ranges::count(kFaults, exited.signal()) > 0;
-}
-
-// The lead sends the others home when the job is done, and when it is stopped.
-bool WasDismissed(const agent::Exited& exited) {
-  return exited.status() == 0 ||
-         exited.last_line().find("ps 0 was stopped by") != std::string::npos;
+  return exit.killer() == agent::Exit::OUT_OF_MEMORY ||
+         std::ranges::count(kFaults, exit.signal()) > 0;
 }
 
 }  // namespace
@@ -43,189 +37,200 @@ ProcessKeeper::ProcessKeeper(const JobConfig& job, ProcessOptions options,
       max_restarts_(max_restarts),
       has_hostfile_(!config.hostfile.empty()),
       hosts_(hosts),
-      owed_(hosts.size()) {
+      pending_(hosts.size()) {
   options_.credentials.token = NewToken();
   for (int rank = 0; rank < job.servers(); ++rank) {
-    processes_.push_back({wire::PS, rank, hosts.HostOfServer(rank), State::kDue});
+    processes_.push_back({wire::PS, rank, HostOfServer(config, rank), State::kDue});
   }
   for (int rank = 0; rank < std::max(1, MaxWorkers(job)); ++rank) {
     Process& worker = processes_.emplace_back(Process{wire::WORKER, rank});
-    if (rank < std::max(1, job.workers())) ++owed_[worker.host = HostOfWorker(config, rank)];
+    if (rank < std::max(1, job.workers())) ++pending_[worker.host = HostOfWorker(config, rank)];
   }
 }
 
 void ProcessKeeper::Poll() {
   if (ending_) return;
   for (Process& process : processes_) {
-    if (process.state == State::kDue && hosts_.Seek(process.host)) Start(process);
+    if (process.state == State::kDue && hosts_.Reconnect(process.host)) Start(process);
   }
   for (int host = 0; host < hosts_.size(); ++host) StartWorkersOn(host);
   CheckDeadlines();
 }
 
 void ProcessKeeper::Start(Process& process) {
-  agent::Request request;
-  *request.mutable_spawn() = SpawnOf(job_, options_,
-                                     {process.role, process.rank, hosts_.NameOf(process.host),
-                                      hosts_.FilesOn(process.host), hosts_.ps_hosts()});
-  hosts_.Send(process.host, request);
+  agent::Spawn spawn = SpawnOf(job_, options_,
+                               {process.role, process.rank, hosts_.NameOf(process.host),
+                                hosts_.FilesOn(process.host), hosts_.ps_hosts()});
+  spawn.set_id(static_cast<int>(&process - processes_.data()));
+  hosts_.Spawn(process.host, spawn);
+  process.last_line.clear();
+  process.told_to_leave = false;
   process.state = State::kRunning;
-  process.missed.reset();
+  process.since_loss.reset();
 }
 
 void ProcessKeeper::StartWorkersOn(int host) {
-  // Best is a rank that this host has had, and worst one that an absent host may come back for.
+  // Prefers a rank that this host has had before, and avoids one that an absent host may return
+  // for.
   const auto merit = [&](const Process& place) {
     return std::tuple(place.role == wire::WORKER && place.state == State::kVacant,
-                      place.host == host, place.host < 0 || owed_[place.host] == 0);
+                      place.host == host, place.host < 0 || pending_[place.host] == 0);
   };
-  for (; owed_[host] > 0; --owed_[host]) {
+  for (; pending_[host] > 0; --pending_[host]) {
     Process& place = *std::ranges::max_element(processes_, {}, merit);
-    if (!std::get<0>(merit(place)) || !hosts_.Seek(host)) return;
+    if (!std::get<0>(merit(place)) || !hosts_.Reconnect(host)) return;
     place.host = host;
     Start(place);
   }
 }
 
 void ProcessKeeper::CheckDeadlines() {
-  // A moment before ps 0 would give up, since it cannot name the host.
+  // The launcher gives up a moment before ps 0 would, because only it can name the host.
   constexpr double kSecondsAheadOfLead = 0.5;
-  const double patience = job_.rejoin_timeout();
+  const double timeout = job_.rejoin_timeout();
   for (Process& server : processes_) {
-    if (!server.missed || server.missed->Waited() < patience - kSecondsAheadOfLead) continue;
+    if (!server.since_loss || server.since_loss->Waited() < timeout - kSecondsAheadOfLead) continue;
     const std::string host = hosts_.NameOf(server.host);
     throw JobError(
         "{}{}{} did not come back within {:g} s; go on with --resume, or raise --rejoin_timeout",
-        ProcessName(server.role, server.rank), host.empty() ? "" : " on ", host, patience);
+        ProcessName(server.role, server.rank), host.empty() ? "" : " on ", host, timeout);
   }
 
   // To a restarted lead the job looks new, so it would wait for --start_timeout.
   if (!has_trained_ || lead_trains_) return;
-  if (WorkersAtHand() + WorkersOwed() == 0 && !has_hostfile_) {
+  if (WorkersPresent() + WorkersPending() == 0 && !has_hostfile_) {
     throw JobError("no worker is left for the restarted ps 0; go on with --resume");
   }
-  if (reassembling_ && reassembling_->Waited() > patience) {
+  if (since_lead_restart_ && since_lead_restart_->Waited() > timeout) {
     throw JobError(
         "the job did not get going within {:g} s of ps 0's restart; go on with --resume, or raise "
         "--rejoin_timeout",
-        patience);
+        timeout);
   }
 }
 
 void ProcessKeeper::OnHostfileChange(const HostfileWatch::Change& change) {
   if (ending_ || job_.servers() == 0) return;
-  const int host = hosts_.PlaceOf(change.destination);
-  owed_.resize(hosts_.size());
-  if (change.added > 0 && hosts_[host] == nullptr && !hosts_.others_reach_servers()) {
+  const int host = hosts_.FindOrAdd(change.destination);
+  pending_.resize(hosts_.size());
+  if (change.added > 0 && hosts_[host] == nullptr && IsLoopback(hosts_.ps_hosts().front())) {
     return Say(fmt::format(
         "Leaving {} out, as the job listens on loopback; start it with a higher --max_workers",
         hosts_.NameOf(host)));
   }
-  owed_[host] =
-      std::max(0, std::min(owed_[host] + change.added, change.slots - WorkersAtHand(host)));
-  if (change.added <= 0 || owed_[host] == 0) return;
-  Say(fmt::format("The hostfile adds {} on {}{}", Counted(owed_[host], "worker"),
+  pending_[host] =
+      std::max(0, std::min(pending_[host] + change.added, change.slots - WorkersPresent(host)));
+  if (change.added <= 0 || pending_[host] == 0) return;
+  Say(fmt::format("The hostfile adds {} on {}{}", Counted(pending_[host], "worker"),
                   hosts_.NameOf(host),
-                  WorkersAtHand() + owed_[host] > MaxWorkers(job_)
+                  WorkersPresent() + pending_[host] > MaxWorkers(job_)
                       ? fmt::format(", as far as --max_workers {} leaves room", MaxWorkers(job_))
                       : ""));
 }
 
-void ProcessKeeper::OnNote(const agent::Note& note) {
-  if (ending_) return;
+void ProcessKeeper::OnUpdate(const agent::Update& update) {
+  Process& process = processes_[update.id()];
+  if (!update.err().empty()) process.last_line = LastLine(update.err());
+  for (const agent::Note& note : update.notes()) {
+    if (note.kind() == LauncherNote::kDismissed) process.told_to_leave = true;
+    if (update.id() == kLeadId && !ending_) OnLeadNote(note);
+  }
+}
+
+void ProcessKeeper::OnLeadNote(const agent::Note& note) {
   if (note.kind() == LauncherNote::kAlive) return OnAlive();
   if (note.kind() == LauncherNote::kTraining) {
     has_trained_ = lead_trains_ = true;
     for (Process& process : processes_) {
-      if (process.state == State::kRunning) process.missed.reset();
+      if (process.state == State::kRunning) process.since_loss.reset();
     }
   }
   if (note.kind() != LauncherNote::kLostShard || note.rank() < 1 || note.rank() >= job_.servers())
     return;
   Process& server = processes_[note.rank()];
   if (note.pid() == server.dead_pid) return;
-  if (!server.missed) server.missed.emplace();
+  if (!server.since_loss) server.since_loss.emplace();
   agent::Request request;
   request.set_give_up(note.pid());
   hosts_.Send(server.host, request);
 }
 
 void ProcessKeeper::OnAlive() {
-  // The lead's notes and another process's exit take different ways here.
-  constexpr double kSecondsOfDisorder = 0.5;
-  if (!reassembling_) reassembling_.emplace();
-  std::erase_if(obituaries_, [](Obituary& obituary) {
-    const bool due = obituary.age.Waited() > kSecondsOfDisorder;
-    if (due) Say(obituary.text);
+  // The lead's notes and another process's exit may reach the launcher out of order.
+  constexpr double kSecondsOfReordering = 0.5;
+  if (!since_lead_restart_) since_lead_restart_.emplace();
+  std::erase_if(held_messages_, [](HeldMessage& message) {
+    const bool due = message.age.Waited() > kSecondsOfReordering;
+    if (due) Say(message.text);
     return due;
   });
   for (Process& process : processes_) {
     if (process.state != State::kDismissed) continue;
-    if (!lead_trains_ || process.dismissed.Waited() > kSecondsOfDisorder) Start(process);
+    if (!lead_trains_ || process.since_dismissal.Waited() > kSecondsOfReordering) Start(process);
   }
 }
 
-void ProcessKeeper::OnExit(int host, const agent::Exited& exited) {
-  const auto process = std::ranges::find_if(processes_, [&](const Process& candidate) {
-    return ProcessName(candidate.role, candidate.rank) == exited.name();
-  });
-  if (process == processes_.end()) return;
-  process->state = State::kVacant;
-  process->dead_pid = exited.pid();
-  const Error cause = CauseOf(host, exited);
-  if (process == processes_.begin()) return OnLeadExit(exited, cause);
+void ProcessKeeper::OnExit(int id, const agent::Exit& exit) {
+  Process& process = processes_[id];
+  process.state = State::kVacant;
+  process.dead_pid = exit.pid();
+  const Error cause = CauseOf(process, exit);
+  if (id == kLeadId) return OnLeadExit(exit, cause);
   if (ending_) return;
 
-  if (WasDismissed(exited)) {
-    process->state = State::kDismissed;
-    process->dismissed.Restart();
-  } else if (process->role == wire::WORKER) {
-    OnWorkerExit(exited, cause);
-  } else if (EndedBySignal(exited)) {
-    NoteCrash(*process, exited, cause);
-    Restart(*process, cause);
+  // The lead dismisses the others when the job is done, and when it is stopped.
+  if (exit.status() == 0 || (process.told_to_leave && exit.signal() == 0)) {
+    process.state = State::kDismissed;
+    process.since_dismissal.Restart();
+  } else if (process.role == wire::WORKER) {
+    OnWorkerExit(exit, cause);
+  } else if (EndedBySignal(exit)) {
+    NoteCrash(process, exit, cause);
+    Restart(process, cause);
   } else {
     throw Error(cause);
   }
 }
 
-void ProcessKeeper::OnLeadExit(const agent::Exited& exited, const Error& cause) {
-  const bool killed = exited.signal() != 0;
+void ProcessKeeper::OnLeadExit(const agent::Exit& exit, const Error& cause) {
+  const bool killed = exit.signal() != 0;
   const bool may_restart = !ending_ && job_.servers() > 0;
   // A signal to the whole job may reach the lead before the launcher.
-  const bool stopped_alone = !killed && EndedBySignal(exited) && may_restart &&
+  const bool stopped_alone = !killed && EndedBySignal(exit) && may_restart &&
                              restarts_ < max_restarts_ && !IsStop(StopBehind(cause));
   if (!killed && !stopped_alone) {
-    lead_status_ = exited.status();
-  } else if (exited.summary_status() == "completed") {
+    lead_status_ = exit.status();
+  } else if (exit.summary_status() == "completed") {
     Say(fmt::format("The job had completed when {}", cause.what()));
     lead_status_ = 0;
-  } else if (exited.summary_status() == "failed") {
-    throw JobError("{}", Printable(exited.summary_error(), 1000));
+  } else if (exit.summary_status() == "failed") {
+    throw JobError("{}", Printable(exit.summary_error(), 1000));
   } else if (!may_restart) {
     throw Error(cause);
   }
   if (lead_status_) return WindDown();
 
-  NoteCrash(processes_.front(), exited, cause);
+  NoteCrash(processes_.front(), exit, cause);
   Restart(processes_.front(), cause);
-  options_.resume = options_.resume || exited.claimed_run();
+  options_.resume = options_.resume || exit.claimed_run();
   lead_trains_ = false;
-  reassembling_.reset();
-  // Workers that come back tell it that the job was running. Those that it has sent home cannot.
-  const bool sent_home =
+  since_lead_restart_.reset();
+  // Workers that reconnect tell the new lead that the job was running, so it starts with fewer than
+  // --min_workers. Dismissed workers are new processes and cannot, so the minimum is lowered.
+  const bool dismissed =
       !killed || std::ranges::count(processes_, State::kDismissed, &Process::state) > 0;
-  if (has_trained_ && sent_home && WorkersAtHand() < MinWorkers(job_)) {
-    job_.set_min_workers(std::max(1, WorkersAtHand()));
+  if (has_trained_ && dismissed && WorkersPresent() < MinWorkers(job_)) {
+    job_.set_min_workers(std::max(1, WorkersPresent()));
   }
 }
 
-void ProcessKeeper::OnWorkerExit(const agent::Exited& exited, const Error& cause) {
-  if (!has_trained_ && WorkersAtHand() + WorkersOwed() < MinWorkers(job_)) throw Error(cause);
-  // One that exits by itself mostly repeats the lead's last words, so see if the lead goes on.
+void ProcessKeeper::OnWorkerExit(const agent::Exit& exit, const Error& cause) {
+  if (!has_trained_ && WorkersPresent() + WorkersPending() < MinWorkers(job_)) throw Error(cause);
+  // A worker that exits by itself usually repeats the lead's error. So the message is held back
+  // until the lead shows that it goes on.
   const std::string text = fmt::format("Not restarting a worker: {}", cause.what());
-  if (exited.signal() != 0) return Say(text);
-  obituaries_.push_back({text});
+  if (exit.signal() != 0) return Say(text);
+  held_messages_.push_back({text});
 }
 
 void ProcessKeeper::OnHostLost(int host, const Error& error) {
@@ -233,29 +238,29 @@ void ProcessKeeper::OnHostLost(int host, const Error& error) {
     if (process.host != host || process.state == State::kVacant) continue;
     const State was = std::exchange(process.state, State::kVacant);
     if (process.role == wire::WORKER) {
-      ++owed_[host];
+      ++pending_[host];
     } else if (was == State::kDue) {
       process.state = State::kDue;
     } else if (!ending_ && host != kLeadHost) {
-      if (!process.missed) process.missed.emplace();
+      if (!process.since_loss) process.since_loss.emplace();
       Restart(process,
               JobError("{} is gone: {}", ProcessName(process.role, process.rank), error.what()));
     }
   }
   if (host == kLeadHost) throw Error(error);
   if (ending_) return;
-  if (!has_trained_ && WorkersAtHand() + WorkersOwed() - owed_[host] < MinWorkers(job_)) {
+  if (!has_trained_ && WorkersPresent() + WorkersPending() - pending_[host] < MinWorkers(job_)) {
     throw Error(error);
   }
   Say(fmt::format("Going on without {} until it answers again: {}", hosts_.NameOf(host),
                   error.what()));
 }
 
-void ProcessKeeper::NoteCrash(Process& server, const agent::Exited& exited, const Error& cause) {
-  if (!Crashed(exited) || server.crashes.insert(exited.signal()).second) return;
+void ProcessKeeper::NoteCrash(Process& server, const agent::Exit& exit, const Error& cause) {
+  if (!Crashed(exit) || server.crashes.insert(exit.signal()).second) return;
   throw JobError("{} for the second time, so restarts do not help; {}, and go on with --resume",
                  cause.what(),
-                 exited.killer() == agent::Exited::OUT_OF_MEMORY
+                 exit.killer() == agent::Exit::OUT_OF_MEMORY
                      ? "give the job more memory or more --servers"
                      : "look at its log and at the limits that ulimit -a shows");
 }
@@ -270,42 +275,44 @@ void ProcessKeeper::Restart(Process& server, const Error& cause) {
   server.state = State::kDue;
 }
 
-Error ProcessKeeper::CauseOf(int host, const agent::Exited& exited) const {
-  const std::string name = hosts_.NameOf(host);
-  const std::string process =
-      fmt::format("{} (pid {}{}{})", exited.name(), exited.pid(), name.empty() ? "" : " on ", name);
-  if (exited.killer() == agent::Exited::FROZEN) {
+Error ProcessKeeper::CauseOf(const Process& ended, const agent::Exit& exit) const {
+  const std::string host = hosts_.NameOf(ended.host);
+  const std::string process = fmt::format("{} (pid {}{}{})", ProcessName(ended.role, ended.rank),
+                                          exit.pid(), host.empty() ? "" : " on ", host);
+  if (exit.killer() == agent::Exit::FROZEN) {
     return JobError("{} has been silent for {:g} s", process, job_.worker_timeout());
   }
-  if (exited.killer() == agent::Exited::GIVEN_UP) {
+  if (exit.killer() == agent::Exit::GIVEN_UP) {
     return JobError("{} has left or been silent, and ps 0 has given it up", process);
   }
-  if (exited.killer() == agent::Exited::OUT_OF_MEMORY) {
+  if (exit.killer() == agent::Exit::OUT_OF_MEMORY) {
     return JobError("{} was killed by SIGKILL as memory ran out", process);
   }
-  if (exited.signal() != 0) {
+  if (exit.signal() != 0) {
     return JobError(
-        "{} was killed by {}{}", process, SignalName(exited.signal()),
-        exited.signal() == SIGKILL ? "; if nobody sent that, the host ran out of memory" : "");
+        "{} was killed by {}{}", process, SignalName(exit.signal()),
+        exit.signal() == SIGKILL ? "; if nobody sent that, the host ran out of memory" : "");
   }
-  if (EndedBySignal(exited)) {
-    return JobError("{} was stopped by {}", process, SignalName(exited.status() - kExitSignalBase));
+  if (EndedBySignal(exit)) {
+    return JobError("{} was stopped by {}", process, SignalName(exit.status() - kExitSignalBase));
   }
-  return JobError("{} exited with status {}: {}", process, exited.status(),
-                  Printable(exited.last_line(), 1000));
+  return JobError("{} exited with status {}: {}", process, exit.status(),
+                  Printable(ended.last_line, 1000));
 }
 
 bool ProcessKeeper::any_runs() const {
   return std::ranges::count(processes_, State::kRunning, &Process::state) > 0;
 }
 
-int ProcessKeeper::WorkersAtHand(std::optional<int> host) const {
+int ProcessKeeper::WorkersPresent(std::optional<int> host) const {
   return static_cast<int>(std::ranges::count_if(processes_, [&](const Process& process) {
     return process.role == wire::WORKER && process.state != State::kVacant &&
            host.value_or(process.host) == process.host;
   }));
 }
 
-int ProcessKeeper::WorkersOwed() const { return std::accumulate(owed_.begin(), owed_.end(), 0); }
+int ProcessKeeper::WorkersPending() const {
+  return std::accumulate(pending_.begin(), pending_.end(), 0);
+}
 
 }  // namespace gradwire

@@ -8,14 +8,17 @@
 #include "cli/cluster/hostfile_watch.h"
 #include "cli/launch/job_hosts.h"
 #include "common/base/clock.h"
+#include "common/config/job.pb.h"
 
 namespace gradwire {
 
-// Decides which of a job's processes run where: it restarts servers, lets workers go, and gives
-// workers to hosts that come. None of its calls waits for a host. Each throws an Error if the job
-// cannot go on.
+// Decides which processes of a built-in job run where: it restarts servers, lets workers go, and
+// gives workers to hosts that come. None of its calls waits for a host. Each throws an Error if the
+// job cannot go on.
 class ProcessKeeper {
  public:
+  static constexpr int kLeadId = 0;
+
   ProcessKeeper(const JobConfig& job, ProcessOptions options, const ClusterConfig& config,
                 int max_restarts, JobHosts& hosts);
 
@@ -23,14 +26,14 @@ class ProcessKeeper {
   void Poll();
   // Gives the host this many more workers, or fewer of those it has yet to get.
   void OnHostfileChange(const HostfileWatch::Change& change);
-  void OnNote(const agent::Note& note);
-  void OnExit(int host, const agent::Exited& exited);
+  void OnUpdate(const agent::Update& update);
+  void OnExit(int id, const agent::Exit& exit);
   // The host has been dropped, and its processes with it.
   void OnHostLost(int host, const Error& error);
   // From now on nothing is started, and only the lead's end matters.
   void WindDown() { ending_ = true; }
 
-  // If the lead has ended by itself, and so has spoken.
+  // Set once the lead has exited by itself, in which case it has told the user why.
   std::optional<int> lead_status() const { return lead_status_; }
   bool lead_runs() const { return processes_.front().state == State::kRunning; }
   bool any_runs() const;
@@ -38,21 +41,23 @@ class ProcessKeeper {
  private:
   enum class State {
     kVacant,
-    kDue,  // a server, as soon as its host is here
+    kDue,  // a server that is started as soon as its host is connected
     kRunning,
-    kDismissed,  // by a lead that may yet be started again
+    kDismissed,  // the lead told it to exit; it is started again if the lead is
   };
   struct Process {
     wire::Role role = wire::WORKER;
     int rank = 0;
     int host = -1;  // where it runs, or last did
     State state = State::kVacant;
-    int dead_pid = 0;                 // of the last in this place
-    std::optional<WaitTimer> missed;  // since a server was lost
-    WaitTimer dismissed;
-    std::set<int> crashes;  // the signals by which processes in this place have crashed
+    int dead_pid = 0;  // of the last process with this id
+    std::string last_line;
+    bool told_to_leave = false;
+    std::optional<WaitTimer> since_loss;  // set while a server is missing
+    WaitTimer since_dismissal;
+    std::set<int> crashes;  // the signals by which processes with this id have crashed
   };
-  struct Obituary {
+  struct HeldMessage {
     std::string text;
     WaitTimer age;
   };
@@ -60,29 +65,30 @@ class ProcessKeeper {
   void Start(Process& process);
   void StartWorkersOn(int host);
   void CheckDeadlines();
+  void OnLeadNote(const agent::Note& note);
   void OnAlive();
-  void OnLeadExit(const agent::Exited& exited, const Error& cause);
-  void OnWorkerExit(const agent::Exited& exited, const Error& cause);
+  void OnLeadExit(const agent::Exit& exit, const Error& cause);
+  void OnWorkerExit(const agent::Exit& exit, const Error& cause);
   // Throws if the server has crashed in this way before, as it would then go on doing so.
-  static void NoteCrash(Process& server, const agent::Exited& exited, const Error& cause);
+  static void NoteCrash(Process& server, const agent::Exit& exit, const Error& cause);
   void Restart(Process& server, const Error& cause);
-  Error CauseOf(int host, const agent::Exited& exited) const;
-  // Those that run, or will again once the lead does.
-  int WorkersAtHand(std::optional<int> host = std::nullopt) const;
-  int WorkersOwed() const;
+  Error CauseOf(const Process& ended, const agent::Exit& exit) const;
+  // Counts the workers that run, or that will run again once the lead does.
+  int WorkersPresent(std::optional<int> host = std::nullopt) const;
+  int WorkersPending() const;
 
   JobConfig job_;
   ProcessOptions options_;
   const int max_restarts_;
   const bool has_hostfile_;
   JobHosts& hosts_;
-  std::vector<Process> processes_;  // the lead first; a worker for every rank that there may be
-  std::vector<int> owed_;           // by host: workers that it is to get when there is room
-  std::vector<Obituary> obituaries_;
+  std::vector<Process> processes_;  // by id: the servers, then a worker for every possible rank
+  std::vector<int> pending_;        // by host: how many workers it is to get once there is room
+  std::vector<HeldMessage> held_messages_;
   int restarts_ = 0;
   bool has_trained_ = false;
-  bool lead_trains_ = false;               // the present one
-  std::optional<WaitTimer> reassembling_;  // since a restarted lead began to wait for the others
+  bool lead_trains_ = false;                     // the present lead, not an earlier one
+  std::optional<WaitTimer> since_lead_restart_;  // starts at the lead's first heartbeat
   bool ending_ = false;
   std::optional<int> lead_status_;
 };

@@ -7,13 +7,14 @@
 
 #include "cli/cluster/cluster_config.h"
 #include "cli/launch/framework.pb.h"
+#include "cli/launch/job_layout.h"
 #include "common/base/stop.h"
 #include "common/config/job.pb.h"
 #include "common/config/process_flags.h"
 
 namespace gradwire {
 
-// What `gradwire run` was asked for. Its processes have ids: the ranks' own, then the servers'.
+// What `gradwire run` was asked for. A rank's id is its rank, and the servers' ids follow.
 struct ProgramJob {
   std::vector<std::string> command;
   Framework framework;  // empty if none was named
@@ -31,7 +32,17 @@ struct ProgramJob {
   double GraceSeconds() const { return std::max<double>(StallTimeout(), kStopGraceSeconds); }
 
   bool IsServer(int id) const { return id >= workers; }
-  // "rank 1", "ps 0"
+  int HostOf(int id) const {
+    return IsServer(id) ? HostOfServer(cluster, id - workers) : HostOfWorker(cluster, id);
+  }
+  std::vector<int> RanksOn(int host) const {
+    std::vector<int> ranks;
+    for (int rank = 0; rank < workers; ++rank) {
+      if (HostOf(rank) == host) ranks.push_back(rank);
+    }
+    return ranks;
+  }
+  // Returns a name such as "rank 1" or "ps 0".
   std::string NameOf(int id) const {
     return IsServer(id) ? "ps " + std::to_string(id - workers) : "rank " + std::to_string(id);
   }

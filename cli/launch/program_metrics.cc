@@ -71,7 +71,7 @@ std::string ProgramMetrics::RowText(int64_t step) const {
   return text + '\n';
 }
 
-void ProgramMetrics::Flush(RunRecords& records) {
+void ProgramMetrics::Flush(Recorder& recorder) {
   const bool same_header = columns_written_ == columns_.size();
   if (same_header && !first_changed_) return;
   auto row = same_header ? rows_.lower_bound(first_changed_.value_or(0)) : rows_.begin();
@@ -83,7 +83,7 @@ void ProgramMetrics::Flush(RunRecords& records) {
     text += '\n';
   }
   for (; row != rows_.end(); ++row) row->second.end = offset + (text += RowText(row->first)).size();
-  if (!records.Post(step(), record::FileText{path_, std::move(text), offset})) return;
+  if (!recorder.Post(step(), record::FileText{path_, std::move(text), offset})) return;
   columns_written_ = columns_.size();
   first_changed_.reset();
 }

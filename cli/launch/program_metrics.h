@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "common/telemetry/run_records.h"
+#include "common/telemetry/recorder.h"
 
 namespace gradwire {
 
@@ -26,7 +26,7 @@ class ProgramMetrics {
   // Returns false if it has no column left for the name.
   bool Add(int64_t step, double seconds, const std::string& name, double value);
   // Posts the rows that have changed.
-  void Flush(RunRecords& records);
+  void Flush(Recorder& recorder);
 
   // The first step after `step` that has a row.
   std::optional<int64_t> StepAfter(int64_t step) const;
@@ -35,10 +35,10 @@ class ProgramMetrics {
   // Each name's value at the highest step that has it.
   Values Last() const;
 
-  // Of the last row; 0 without one.
+  // These describe the last row, and are 0 if there is none.
   int64_t step() const { return rows_.empty() ? 0 : rows_.rbegin()->first; }
   double seconds() const { return rows_.empty() ? 0 : rows_.rbegin()->second.seconds; }
-  // Logged, or worked out from the step.
+  // Returns the count that was logged, or else the one that follows from the step.
   std::optional<double> ExamplesAt(int64_t step) const;
 
  private:

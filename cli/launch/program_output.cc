@@ -13,7 +13,7 @@
 namespace gradwire {
 namespace {
 
-// A reader that has had enough does not end the job.
+// A closed pipe, as under `| head`, is ignored and does not end the job.
 void WriteToReader(int descriptor, std::string_view text) {
   ShowStatusLine("");
   FlushConsole();
@@ -27,21 +27,20 @@ void WriteToReader(int descriptor, std::string_view text) {
 
 }  // namespace
 
-ProgramOutput::ProgramOutput(const std::string& name, const std::filesystem::path& run_dir,
-                             RunRecords& records)
-    : records_(records),
+ProgramOutput::ProgramOutput(const std::string& name, Recorder& recorder)
+    : recorder_(recorder),
       prefix_("[" + name + "] "),
       out_{STDOUT_FILENO, LeadsToLogFile(STDOUT_FILENO)},
       err_{STDERR_FILENO, LeadsToLogFile(STDERR_FILENO)} {
   std::string file = name + ".log";
   std::ranges::replace(file, ' ', '-');
-  log_ = run_dir / "logs" / file;
-  records_.Post(0, record::Output{log_});  // a process that prints nothing has a log too
+  log_ = recorder.directory().path() / "logs" / file;
+  recorder_.Post(0, record::Output{log_});  // a process that prints nothing has a log too
 }
 
-void ProgramOutput::Take(const agent::News::Item& item) {
-  Relay(out_, item.out(), item.has_exit());
-  Relay(err_, item.err(), item.has_exit());
+void ProgramOutput::Take(const agent::Update& update) {
+  Relay(out_, update.out(), update.has_exit());
+  Relay(err_, update.err(), update.has_exit());
 }
 
 void ProgramOutput::Relay(Stream& stream, const std::string& bytes, bool ended) {
@@ -59,7 +58,7 @@ void ProgramOutput::Relay(Stream& stream, const std::string& bytes, bool ended) 
   if (ended) stream.splitter.Finish(take);
   if (shown.empty()) return;
   stream.to_log_file ? RelayToStderr(std::move(shown)) : WriteToReader(stream.descriptor, shown);
-  records_.Post(0, record::Output{log_, std::move(logged)});
+  recorder_.Post(0, record::Output{log_, std::move(logged)});
 }
 
 std::string ProgramOutput::LastLines() const {

@@ -6,22 +6,23 @@
 
 #include "cli/agent/agent.pb.h"
 #include "common/base/line_splitter.h"
-#include "common/telemetry/run_records.h"
+#include "common/telemetry/recorder.h"
 
 namespace gradwire {
 
 // Shows what one process prints, each line after its name, and keeps it in logs/.
 class ProgramOutput {
  public:
-  // `records` must outlive it.
-  ProgramOutput(const std::string& name, const std::filesystem::path& run_dir, RunRecords& records);
+  // `recorder` must outlive it.
+  ProgramOutput(const std::string& name, Recorder& recorder);
 
-  // Waits for the readers of stdout and stderr, as the process itself would, but not for a log's
-  // disk.
-  void Take(const agent::News::Item& item);
+  // Blocks while the reader of stdout or stderr is behind, as the process itself would. It never
+  // waits for a log's disk.
+  void Take(const agent::Update& update);
 
   const std::filesystem::path& log() const { return log_; }
-  // The last few of stderr, or of stdout if there are none; indented, each after a line break.
+  // Returns the last few lines of stderr, or of stdout if stderr has none. Each is indented and
+  // follows a line break.
   std::string LastLines() const;
 
  private:
@@ -34,7 +35,7 @@ class ProgramOutput {
 
   void Relay(Stream& stream, const std::string& bytes, bool ended);
 
-  RunRecords& records_;
+  Recorder& recorder_;
   std::string prefix_;
   std::filesystem::path log_;
   Stream out_;

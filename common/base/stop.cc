@@ -1,6 +1,7 @@
 #include "common/base/stop.h"
 
 #include <pthread.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,7 +11,6 @@
 #include <sstream>
 #include <thread>
 
-#include <sys/socket.h>
 #include "common/base/console.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
@@ -76,7 +76,7 @@ void WatchForStopSignals() {
 }
 
 void WatchLauncher(int descriptor) {
-  launcher_socket = descriptor;
+  SendNotesTo(descriptor);
   std::thread([descriptor] {
     std::string line;
     for (char c = 0; read(descriptor, &c, 1) == 1 && c != '\n';) line += c;
@@ -95,8 +95,10 @@ void WatchLauncher(int descriptor) {
   }).detach();
 }
 
+void SendNotesTo(int descriptor) { launcher_socket = descriptor; }
+
 void TellLauncher(const LauncherNote& note) {
-  if (launcher_socket >= 0) send(launcher_socket, &note, sizeof note, MSG_DONTWAIT);
+  if (launcher_socket >= 0) send(launcher_socket, &note, sizeof note, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 Error StoppedBy(int signal) {

@@ -21,6 +21,8 @@ void WatchForStopSignals();
 // ends the process at once.
 void WatchLauncher(int descriptor);
 
+// Makes TellLauncher() write to this socket.
+void SendNotesTo(int descriptor);
 // Does nothing without a launcher, and never waits.
 void TellLauncher(const LauncherNote& note);
 

@@ -26,7 +26,8 @@ DEFINE_string(host_name, "", "what to call this host in the results (default: it
 DEFINE_string(local_data, "", "where this host has the job's --data, if elsewhere");
 DEFINE_string(local_test_data, "", "where this host has the job's test data, if elsewhere");
 DEFINE_string(local_init_weights, "", "where this host has the job's --init_weights");
-DEFINE_int32(launcher_fd, -1, "a socket to the launcher");
+DEFINE_int32(launcher_fd, -1, "the lead's socket to the launcher, for notes and requests to stop");
+DEFINE_int32(notes_fd, -1, "another process's socket to the launcher, for notes only");
 
 namespace gradwire {
 namespace {
@@ -78,6 +79,7 @@ ProcessOptions ProcessOptionsFromFlags() {
   options.local_files = {FLAGS_local_data, FLAGS_local_test_data, FLAGS_local_init_weights};
   options.launched = FlagGiven("launcher_fd");
   if (options.launched) WatchLauncher(FLAGS_launcher_fd);
+  if (FlagGiven("notes_fd")) SendNotesTo(FLAGS_notes_fd);
   return options;
 }
 

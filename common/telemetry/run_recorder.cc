@@ -41,12 +41,7 @@ std::string DescribeJob(const JobConfig& config, const JobPlan& plan, size_t par
                      plan.batch_size, epochs, epochs == 1 ? "" : "s", recipe);
 }
 
-RunDirectory OpenRun(const ProcessOptions& options, const JobConfig& config) {
-  return options.resume ? RunDirectory(options.run_dir)
-                        : RunDirectory::Claim(options.run_dir, JobFileText(config));
-}
-
-// Those of the steps that a job keeps when it goes on from `step`.
+// Returns the diagnoses that still hold for a job that goes on from `step`.
 std::vector<Diagnosis> DiagnosesBefore(int64_t step, const JobHistory& history) {
   std::vector<Diagnosis> found;
   std::set<std::string> kinds;
@@ -64,76 +59,79 @@ std::vector<Diagnosis> DiagnosesBefore(int64_t step, const JobHistory& history) 
 RunRecorder::RunRecorder(const ProcessOptions& options, const std::string& process,
                          const wire::JobSpec& job, const checkpoint::Manifest& start)
     : job_(job),
-      directory_(OpenRun(options, job.config())),
-      lock_(directory_),
       plan_(PlanOf(job)),
       learning_rate_(LearningRateOf(job)),
       test_split_(job),
-      style_(options.progress),
-      records_(directory_, Board(directory_.tensorboard(), job, /*first=*/!options.resume),
-               MakeMetricsWriter(directory_.metrics(), start.totals().row_step(), job),
-               options.resume ? ReadEventLog(directory_.events()) : JobHistory()),
+      recorder_(
+          options, job.config(),
+          [this] {
+            return Recorder::Position{state_.steps(), state_.train_seconds()};
+          },
+          Board(RunDirectory(options.run_dir).tensorboard(), job, /*first=*/!options.resume),
+          MakeMetricsWriter(RunDirectory(options.run_dir).metrics(), start.totals().row_step(),
+                            job)),
       state_(job, start),
-      diagnostician_(job, DiagnosesBefore(start.step(), records_.history())),
+      diagnostician_(job, DiagnosesBefore(start.step(), recorder_.history())),
       announced_(diagnostician_.found().size()),
       inspected_step_(start.step()) {
   // Readers take a summary to mean that the job has ended.
-  const bool had_ended = remove(directory_.summary());
-  directory_.StartLog(process);
-  // Not a mere record: the model cannot be used without it.
+  const bool had_ended = remove(directory().summary());
+  directory().StartLog(process);
+  // This write may fail the job, unlike a record, because the model cannot be used without it.
   if (!job.data_schema().empty())
-    WriteFileAtomically(directory_.data_schema(), {job.data_schema()});
+    WriteFileAtomically(directory().data_schema(), {job.data_schema()});
   if (options.resume) OnResumed(start, had_ended);
-  records_.AwaitResults();  // metrics.csv shows the launcher that the run has begun
+  recorder_.AwaitResults();  // metrics.csv shows the launcher that the run has begun
 }
 
-// A run whose events just break off has lost the process that kept them.
+// If the events stop without an "end", the process that recorded them has died.
 void RunRecorder::OnResumed(const checkpoint::Manifest& start, bool had_ended) {
-  RemovePartialFiles(directory_.path());
-  records_.Post(start.step(), record::WentBack{start.totals().row_step()});
-  const auto& events = records_.history().latest;
+  RemovePartialFiles(directory().path());
+  recorder_.Post(start.step(), record::WentBack{start.totals().row_step()});
+  const auto& events = recorder_.history().latest;
   if (events.empty() ? had_ended || start.step() > 0 : events.back().kind == "end") {
     return OnEvent("resume", "resuming from " + NameOf(start));
   }
-  Log({"loss", IsSingleProcess(job_.config()) ? "the process died" : "ps 0 died"});
+  recorder_.Log({"loss", IsSingleProcess(job_.config()) ? "the process died" : "ps 0 died"});
   OnEvent("recovery", "resuming from " + NameOf(start));
 }
 
 void RunRecorder::GoBackTo(const checkpoint::Manifest& start) {
   state_ = JobState(job_, start);
-  diagnostician_ = Diagnostician(job_, DiagnosesBefore(start.step(), records_.history()));
+  diagnostician_ = Diagnostician(job_, DiagnosesBefore(start.step(), recorder_.history()));
   announced_ = diagnostician_.found().size();
   inspected_step_ = start.step();
-  records_.Post(start.step(), record::WentBack{start.totals().row_step()});
+  recorder_.Post(start.step(), record::WentBack{start.totals().row_step()});
   if (has_trained_) OnEvent("recovery", "going back to " + NameOf(start));
 }
 
 std::string RunRecorder::NameOf(const checkpoint::Manifest& start) const {
   if (!start.has_job()) return "step 0, as there is no checkpoint yet";
-  const std::filesystem::path file = CheckpointFolder(directory_).PathOf(start.step());
+  const std::filesystem::path file = CheckpointFolder(directory()).PathOf(start.step());
   return fmt::format("step {}, in {}", start.step(),
-                     file.lexically_relative(directory_.path()).string());
+                     file.lexically_relative(directory().path()).string());
 }
 
 void RunRecorder::OnSaved(int64_t step, const std::filesystem::path& file) {
-  const std::string name = file.lexically_relative(directory_.path());
-  Log({"save", fmt::format("saved step {} in {}", step, name)});
-  Tell(fmt::format("Saved step {} in {}", step, name));
+  const std::string name = file.lexically_relative(directory().path());
+  recorder_.Log({"save", fmt::format("saved step {} in {}", step, name)});
+  SayUnlessQuiet(fmt::format("Saved step {} in {}", step, name));
 }
 
 void RunRecorder::OnEvent(const std::string& kind, const std::string& text) {
   Say(text.starts_with("ps ") ? text : static_cast<char>(std::toupper(text[0])) + text.substr(1));
-  Log({kind, text});
+  recorder_.Log({kind, text});
 }
 
 void RunRecorder::OnTrainingStarts(int threads) {
   clock_read_at_ = Now();
   if (std::exchange(has_trained_, true)) return;
   job_.mutable_config()->set_threads(threads);
-  records_.Post(state_.steps(), record::FileText{directory_.config(), JobFileText(job_.config())});
+  recorder_.Post(state_.steps(),
+                 record::FileText{directory().config(), JobFileText(job_.config())});
   Say(DescribeJob(job_.config(), plan_, TotalSize(TensorsOf(job_))));
   if (const std::string caveat = test_split_.Caveat(); !caveat.empty()) Say("Warning: " + caveat);
-  if (!records_.history().started_at) Log({"start", "training began"});
+  if (!recorder_.history().started_at) recorder_.Log({"start", "training began"});
   clock_read_at_ = Now();
 }
 
@@ -144,12 +142,12 @@ bool RunRecorder::OnStep(const Score& score) {
   diagnostician_.OnStep(steps, score);
   AnnounceDiagnoses();
 
-  if (style_ == ProgressStyle::kBar && redraw_.Due()) {
-    // The whole run's pace, as a steadier guess of the time left.
+  recorder_.DrawBar([this](int width) {
+    // The time left is estimated from the whole run's pace, which is steadier than the last row's.
     Progress progress = ProgressOf(state_.row());
-    progress.seconds_per_step = state_.train_seconds() / static_cast<double>(steps);
-    ShowStatusLine(ProgressBar(progress, StatusLineWidth()));
-  }
+    progress.seconds_per_step = state_.train_seconds() / static_cast<double>(state_.steps());
+    return ProgressBar(progress, width);
+  });
   const bool row_due = steps % job_.config().log_every() == 0 || steps == plan_.steps;
   if (row_due && !plan_.EvaluatesAfter(steps)) CloseRow();
   return steps == plan_.steps || plan_.EvaluatesAfter(steps);
@@ -167,10 +165,11 @@ bool RunRecorder::OnEvaluation(const Evaluation& scores) {
                                 100 * score.accuracy(), score.mean_loss()));
   }
   state_.OnEvaluation(scores);
-  records_.Post(state_.steps(), record::Evaluated{scores});
+  recorder_.Post(state_.steps(), record::Evaluated{scores});
   // A resume may add an evaluation to a step that has its row.
   if (state_.row().steps > 0) CloseRow(scores);
-  Tell(fmt::format("After {}: {}", Counted(state_.steps(), "step"), fmt::join(parts, "; ")));
+  SayUnlessQuiet(
+      fmt::format("After {}: {}", Counted(state_.steps(), "step"), fmt::join(parts, "; ")));
   if (state_.stops_early()) {
     OnEvent(
         "early_stop",
@@ -185,17 +184,17 @@ bool RunRecorder::OnEvaluation(const Evaluation& scores) {
 
 void RunRecorder::OnInspection(const wire::Inspection& inspection) {
   state_.OnInspection(inspection.seconds());
-  // Several workers may look at one step, and in async mode a look may be overtaken.
+  // Several workers may inspect one step, and in async mode inspections may arrive out of order.
   if (inspection.step() <= inspected_step_ || inspection.step() > plan_.steps) return;
   inspected_step_ = inspection.step();
-  records_.Post(inspection.step(), inspection);
+  recorder_.Post(inspection.step(), inspection);
   diagnostician_.OnInspection(inspection);
   AnnounceDiagnoses();
 }
 
 void RunRecorder::OnSample(const ProcessId& id, const wire::Sample& sample) {
-  records_.OnSample(state_.steps(), id, sample);
-  records_.ReportFailures(state_.steps(), state_.train_seconds());
+  recorder_.OnSample(id, sample);
+  recorder_.ReportFailures();
   if (const std::string& device = sample.usage().device();
       !device.empty() && device != "cpu" && std::exchange(devices_[id.rank], device) != device) {
     Say(fmt::format("{} computes on {}", ProcessName(id.role, id.rank), Printable(device)));
@@ -203,35 +202,24 @@ void RunRecorder::OnSample(const ProcessId& id, const wire::Sample& sample) {
 }
 
 void RunRecorder::Finish(const std::optional<Error>& error) {
-  ShowStatusLine("");
-  // A resume reopens a row that a halt cut short, and cannot take back its own first step's points.
+  // A row that a halt cuts short is not charted. A resume reopens it, and cannot remove the points
+  // at the step where it resumes.
   if (state_.row().steps > 0) CloseRow({}, /*charted=*/!error || IsDivergence(*error));
   diagnostician_.OnEnd(error);
   AnnounceDiagnoses();
-  records_.End(state_.steps(), state_.train_seconds(), error);
-  if (job_.config().trace()) {
-    records_.Post(
-        state_.steps(),
-        record::FileText{directory_.trace(), records_.monitor().TraceText(records_.history())});
-  }
-  const Summary summary = Summarize(error);
-  records_.Close(SummaryJson(summary));
+  const Summary summary =
+      recorder_.Finish(error, job_.config().trace(), [&](Summary& result) { Summarize(result); });
   if (error) return;
-  if (style_ == ProgressStyle::kLines) {
+  if (recorder_.style() == ProgressStyle::kLines) {
     Say(fmt::format("Average {:.1f} examples/sec", summary.ExamplesPerSecond()));
   }
   PrintJobResult(SummaryText(summary));
 }
 
-Summary RunRecorder::Summarize(const std::optional<Error>& error) const {
-  Summary summary{.config = job_.config(),
-                  .error = error,
-                  .processes = records_.monitor().Records(),
-                  .hosts = records_.monitor().hosts(),
-                  .gpus = records_.monitor().gpus(),
-                  .diagnoses = diagnostician_.found(),
-                  .history = records_.history(),
-                  .test_split = test_split_};
+void RunRecorder::Summarize(Summary& summary) const {
+  summary.config = job_.config();
+  summary.diagnoses = diagnostician_.found();
+  summary.test_split = test_split_;
   state_.Summarize(summary);
   if (const int shards = job_.config().servers(); shards > 0) {
     summary.shard_parameters.resize(shards);
@@ -242,21 +230,16 @@ Summary RunRecorder::Summarize(const std::optional<Error>& error) const {
   for (const wire::JobSpec::Tensor& tensor : job_.tensors()) {
     if (tensor.factored()) summary.factored.push_back(tensor.name());
   }
-  return summary;
 }
 
 void RunRecorder::CloseRow(const Evaluation& scores, bool charted) {
   const JobState::Row row = state_.CloseRow();
   const Progress progress = ProgressOf(row);
-  records_.Post(
+  recorder_.Post(
       state_.steps(),
       record::Row{row.score, scores, state_.train_seconds(), state_.examples(),
                   learning_rate_.At(state_.steps() - 1), progress.examples_per_sec, charted});
-  if (style_ == ProgressStyle::kLines) {
-    Say(Timestamp() + ": " + ProgressLine(progress));
-  } else {
-    LOG(INFO) << ProgressLine(progress);
-  }
+  recorder_.ShowProgressLine(ProgressLine(progress));
 }
 
 Progress RunRecorder::ProgressOf(const JobState::Row& row) const {
@@ -265,14 +248,8 @@ Progress RunRecorder::ProgressOf(const JobState::Row& row) const {
           row.seconds / static_cast<double>(row.steps)};
 }
 
-void RunRecorder::Log(JobEvent event) {
-  event.step = state_.steps();
-  event.train_seconds = state_.train_seconds();
-  records_.Log(std::move(event));
-}
-
-void RunRecorder::Tell(const std::string& line) const {
-  if (style_ == ProgressStyle::kNone) {
+void RunRecorder::SayUnlessQuiet(const std::string& line) const {
+  if (recorder_.style() == ProgressStyle::kNone) {
     LOG(INFO) << line;
   } else {
     Say(line);
@@ -283,22 +260,8 @@ void RunRecorder::AnnounceDiagnoses() {
   while (announced_ < diagnostician_.found().size()) {
     const Diagnosis& diagnosis = diagnostician_.found()[announced_++];
     Say("Diagnosis: " + diagnosis.Text());
-    Log({.kind = "diagnosis", .text = diagnosis.Text(), .diagnosis = diagnosis});
+    recorder_.Log({.kind = "diagnosis", .text = diagnosis.Text(), .diagnosis = diagnosis});
   }
-}
-
-void PrintWhereResultsAre(const std::filesystem::path& run_dir) {
-  PrintJobResult(fmt::format("Results in     {}\n", run_dir.string()));
-}
-
-void SummarizeAbandonedRun(const std::filesystem::path& run_dir, const Error& error) {
-  const RunDirectory directory(run_dir);
-  if (!exists(directory.metrics()) || exists(directory.summary())) return;
-  Summary summary{.config = ReadJobOfRun(directory.config()),
-                  .error = error,
-                  .history = ReadEventLog(directory.events())};
-  SummarizeMetrics(directory.metrics(), summary);
-  WriteFileAtomically(directory.summary(), {SummaryJson(summary)});
 }
 
 }  // namespace gradwire

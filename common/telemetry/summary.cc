@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include <fmt/format.h>
-#include <numeric>
+
 #include "common/base/stop.h"
 #include "common/base/text.h"
 #include "common/config/job_config.h"
@@ -26,7 +27,7 @@ constexpr std::array<std::pair<const char*, const char*>, 6> kCountedEvents = {
      {"recovery", "recoveries"},
      {"resume", "resumes"}}};
 
-// Empty for a job that nothing has happened to but saves.
+// Returns nothing if the only counted events are saves.
 std::string EventsLine(const JobHistory& history) {
   std::vector<std::string> parts;
   for (const auto& [kind, plural] : kCountedEvents) {
@@ -51,7 +52,7 @@ size_t MaxOfHistogram(const std::vector<int64_t>& counts) {
   return std::max<size_t>(counts.size(), 1) - 1;
 }
 
-Json ProcessJson(const ProcessRecord& process) {
+Json ProcessJson(const ProcessRecord& process, const std::optional<Summary::Program>& program) {
   const wire::Usage& usage = process.usage;
   Json json = {{"role", RoleName(process.id.role)},
                {"rank", process.id.rank},
@@ -60,12 +61,15 @@ Json ProcessJson(const ProcessRecord& process) {
                {"cpu_seconds", usage.cpu_seconds()},
                {"bytes_sent", usage.bytes_sent()},
                {"bytes_received", usage.bytes_received()}};
-  if (usage.has_time()) {
+  if (program && process.id.role == wire::WORKER) {
+    const std::optional<double>& waited = program->wait_seconds[process.id.rank];
+    json["wait_seconds"] = waited ? Json(*waited) : Json();
+  } else if (usage.has_time()) {
     const SecondsByActivity seconds = SecondsOf(usage.time());
     for (size_t i = 0; i < seconds.size(); ++i) json["seconds"][kActivityNames[i]] = seconds[i];
     json["device"] = Printable(usage.device());
   } else {
-    json["busiest_thread"] = usage.busiest_thread();
+    json["busiest_thread"] = program ? Json() : Json(usage.busiest_thread());
   }
   return json;
 }
@@ -90,7 +94,7 @@ std::optional<Bottleneck> BottleneckOf(const Summary& summary) {
 }
 
 // A row for each process, up to a screenful.
-std::string ProcessTable(const Summary& summary) {
+std::string ProcessesText(const Summary& summary) {
   constexpr size_t kMostRows = 12;
   const auto shown =
       std::span(summary.processes).first(std::min(kMostRows, summary.processes.size()));
@@ -106,7 +110,8 @@ std::string ProcessTable(const Summary& summary) {
                         PlainName(id.host), width, BytesText(usage.peak_rss_mb() * (1 << 20)),
                         BytesText(static_cast<double>(usage.bytes_sent())));
     const SecondsByActivity seconds = SecondsOf(usage.time());
-    // Its own time, which is not the job's if it joined late or redid steps.
+    // The shares are of the process's own time, which differs from the job's if it joined late or
+    // redid steps.
     const double whole = std::accumulate(seconds.begin(), seconds.end(), 0.0);
     for (size_t i = 0; i < seconds.size() && whole > 0; ++i) {
       text += fmt::format(" {:>{}.0f}%", 100 * seconds[i] / whole,
@@ -161,31 +166,48 @@ double Summary::ExamplesPerSecond() const {
 
 std::string SummaryJson(const Summary& summary) {
   const JobConfig& config = summary.config;
-  const std::optional<Bottleneck> bottleneck = BottleneckOf(summary);
+  const std::optional<Summary::Program>& program = summary.program;
+  const std::optional<Bottleneck> bottleneck = program ? std::nullopt : BottleneckOf(summary);
+  // A user's program has only the settings that it was given and the scores that it has logged.
+  Json logged = Json::object();
+  if (program) {
+    for (const auto& [name, value] : program->metrics) logged[name] = value;
+  }
+  const auto setting = [&](const char* key, const Json& builtin) {
+    return program ? Json::parse(program->config_json).value(key, Json()) : builtin;
+  };
+  const auto score = [&](const char* key, const std::optional<Summary::Test>& test,
+                         double Summary::Test::*field) {
+    return test ? Json((*test).*field) : logged.value(key, Json());
+  };
+  const bool knows_examples = !program || summary.examples > 0;
+  const Json staleness = {{"mean", MeanOfHistogram(summary.staleness)},
+                          {"max", MaxOfHistogram(summary.staleness)},
+                          {"histogram", summary.staleness},
+                          {"dropped", summary.dropped},
+                          {"damped", summary.damped}};
   Json json = {
       {"format_version", kSummaryFormatVersion},
       {"status", !summary.error           ? "completed"
                  : IsStop(*summary.error) ? "stopped"
                                           : "failed"},
       {"error", summary.error ? Json(summary.error->what()) : Json()},
-      {"model", config.model()},
-      {"mode", config.mode()},
+      {"model", setting("model", config.model())},
+      {"mode", setting("mode", config.mode())},
       {"slots", config.slots()},
-      {"batch_size", config.batch_size()},
+      {"batch_size", setting("batch_size", config.batch_size())},
       {"steps", summary.steps},
-      {"examples", summary.examples},
+      {"examples", knows_examples ? Json(summary.examples) : Json()},
       {"updates", summary.updates ? Json(*summary.updates) : Json()},
       {"train_seconds", summary.train_seconds},
-      {"examples_per_sec", summary.ExamplesPerSecond()},
-      {"train_loss", summary.train_loss ? Json(*summary.train_loss) : Json()},
-      {"test_loss", summary.test ? Json(summary.test->loss) : Json()},
-      {"test_accuracy", summary.test ? Json(summary.test->accuracy) : Json()},
-      {"staleness",
-       {{"mean", MeanOfHistogram(summary.staleness)},
-        {"max", MaxOfHistogram(summary.staleness)},
-        {"histogram", summary.staleness},
-        {"dropped", summary.dropped},
-        {"damped", summary.damped}}},
+      {"examples_per_sec",
+       logged.value("examples_per_sec",
+                    knows_examples ? Json(summary.ExamplesPerSecond()) : Json())},
+      {"train_loss",
+       summary.train_loss ? Json(*summary.train_loss) : logged.value("train_loss", Json())},
+      {"test_loss", score("test_loss", summary.test, &Summary::Test::loss)},
+      {"test_accuracy", score("test_accuracy", summary.test, &Summary::Test::accuracy)},
+      {"staleness", program ? Json() : staleness},
       {"bottleneck", bottleneck ? Json(bottleneck->activity) : Json()},
       {"bottleneck_evidence", bottleneck ? Json(bottleneck->evidence) : Json()},
       {"bottleneck_advice", bottleneck ? Json(bottleneck->advice) : Json()},
@@ -201,8 +223,9 @@ std::string SummaryJson(const Summary& summary) {
   json["factored"] = summary.factored;
   json["train_cross_entropy"] =
       summary.train_loss ? Json(*summary.train_loss - summary.train_penalty) : Json();
-  json["validation_loss"] = summary.validation ? Json(summary.validation->loss) : Json();
-  json["validation_accuracy"] = summary.validation ? Json(summary.validation->accuracy) : Json();
+  json["validation_loss"] = score("validation_loss", summary.validation, &Summary::Test::loss);
+  json["validation_accuracy"] =
+      score("validation_accuracy", summary.validation, &Summary::Test::accuracy);
   json["best_step"] = summary.best_step ? Json(*summary.best_step) : Json();
   json["stopped_early"] = summary.stopped_early;
   json["model_step"] = summary.model_step && !summary.error ? Json(*summary.model_step) : Json();
@@ -211,7 +234,7 @@ std::string SummaryJson(const Summary& summary) {
   json["test_is_training_data"] = split.examples > 0 ? Json(split.is_training_data) : Json();
   json["test_has_one_class"] = split.examples > 0 ? Json(split.has_one_class) : Json();
   for (const ProcessRecord& process : summary.processes) {
-    json["processes"].push_back(ProcessJson(process));
+    json["processes"].push_back(ProcessJson(process, program));
   }
   for (const auto& [name, hardware] : summary.hosts) {
     json["hosts"].push_back({{"name", name},
@@ -223,12 +246,17 @@ std::string SummaryJson(const Summary& summary) {
       json["hosts"].back()["gpus"] = GpusJson(gpus->second);
     }
   }
+  if (program) {
+    if (logged.contains("train_loss")) logged["loss"] = json["train_loss"];
+    json["command"] = program->command;
+    json["metrics"] = logged;
+  }
   return JsonText(json, 2) + "\n";
 }
 
 std::string SummaryText(const Summary& summary) {
   const double rate = summary.ExamplesPerSecond();
-  std::string text = ProcessTable(summary);
+  std::string text = ProcessesText(summary);
   text +=
       fmt::format("Trained        {}, {} in {} ({} examples/sec)\n", Counted(summary.steps, "step"),
                   Counted(summary.examples, "example"), DurationText(summary.train_seconds),

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <map>
 #include "common/base/error.h"
 #include "common/telemetry/event_log.h"
 #include "common/telemetry/gpu_record.h"
@@ -23,6 +23,14 @@ struct Summary {
     int64_t examples = 0;
   };
 
+  // What a user's program has in place of a built-in job's settings and scores.
+  struct Program {
+    std::vector<std::string> command;
+    std::string config_json;
+    std::vector<std::pair<std::string, double>> metrics;  // the last value of each
+    std::vector<std::optional<double>> wait_seconds;      // by rank
+  };
+
   JobConfig config;
   std::optional<Error> error;  // why it failed or stopped
   int64_t steps = 0;
@@ -37,7 +45,7 @@ struct Summary {
   int64_t damped = 0;
   int64_t backup_slots = 0;  // delivered by a backup worker
   std::vector<int64_t> shard_parameters;
-  std::vector<std::string> factored;  // tensors
+  std::vector<std::string> factored;  // the tensors whose gradients travel as factors
   std::vector<ProcessRecord> processes;
   std::map<std::string, wire::Hardware> hosts;
   std::map<std::string, GpuRecords> gpus;  // by host
@@ -50,6 +58,7 @@ struct Summary {
   bool stopped_early = false;
   std::optional<int64_t> model_step;  // whose weights the two scores are of
   TestSplit test_split;
+  std::optional<Program> program;
 
   double ExamplesPerSecond() const;
 };

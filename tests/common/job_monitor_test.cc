@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/base/clock.h"
-#include "common/telemetry/run_records.h"
+#include "common/telemetry/recorder.h"
 #include "tests/support/temp_folder.h"
 
 namespace gradwire {
@@ -30,17 +30,19 @@ TEST(JobMonitor, PutsAProcessWhoseClockIsAnHourOffOnTheJobsClock) {
   EXPECT_NEAR(span["ts"].get<double>(), 500e6, 10e6);
 }
 
-TEST(RunRecords, AHostsNameCanNeitherLeaveTheFolderNorBreakACsv) {
+TEST(Recorder, AHostsNameCanNeitherLeaveTheFolderNorBreakACsv) {
   const TempFolder folder;
-  RunRecords records(RunDirectory(folder.path()), Board(folder / "tensorboard"), nullptr);
+  Recorder recorder(
+      {.run_dir = folder.path()}, {}, [] { return Recorder::Position(); },
+      Board(folder / "tensorboard"), nullptr);
   wire::Sample sample;
   sample.mutable_host();
   for (const double clock : {1, 3}) {
     sample.set_clock(clock);
     sample.mutable_usage()->set_cpu_seconds(clock / 2);
-    records.OnSample(0, {wire::PS, 1, "=../a,\"b"}, sample);
+    recorder.OnSample({wire::PS, 1, "=../a,\"b"}, sample);
   }
-  records.Close("{}");
+  recorder.Finish(std::nullopt, /*with_trace=*/false, [](Summary&) {});
   EXPECT_TRUE(exists(folder / "resources/_.._a__b.csv"));
   EXPECT_THAT(Contents(folder / "processes.csv"),
               testing::EndsWith(",ps,1,_.._a__b,50.0,0.0,0,0\n"));

@@ -1,4 +1,4 @@
-#include "cli/launch/verdict.h"
+#include "cli/launch/blame.h"
 
 #include <algorithm>
 #include <csignal>
@@ -9,42 +9,42 @@
 
 namespace gradwire {
 
-void Verdict::OnBlame(int rank, int64_t blamed) {
+void BlameTracker::OnBlame(int rank, int64_t blamed) {
   if (blamed < 0 || blamed >= ranks_ || blamed == rank || processes_[rank].blames) return;
   processes_[rank].blames = static_cast<int>(blamed);
 }
 
-void Verdict::OnExit(int id, const agent::ProgramExit& exit) {
+void BlameTracker::OnExit(int id, const agent::Exit& exit) {
   processes_[id].exit = exit;
   ended_.push_back(id);
 }
 
-bool Verdict::AnyRankRuns() const {
+bool BlameTracker::AnyRankRuns() const {
   return std::ranges::count_if(ended_, [&](int id) { return id < ranks_; }) < ranks_;
 }
 
-bool Verdict::AllConnected() const {
+bool BlameTracker::AllConnected() const {
   return std::ranges::all_of(std::span(processes_).first(ranks_), &Process::connected);
 }
 
-std::optional<int> Verdict::Culprit() const {
+std::optional<int> BlameTracker::Culprit() const {
   const bool any_connected = std::ranges::any_of(processes_, &Process::connected);
   std::optional<int> rank;
   std::optional<int> server;
   for (const int id : ended_) {
     const Process& process = processes_[id];
-    const int status = process.exit.value_or(agent::ProgramExit()).status();
+    const int status = process.exit.value_or(agent::Exit()).status();
     if (id < ranks_) {
       if (!rank && (status != 0 || (any_connected && !process.connected))) rank = id;
     } else if (status > kExitSignalBase) {
-      return id;  // no rank can have done that
+      return id;  // a signal killed this server, which no rank can have caused
     } else if (status != 0 && !server) {
       server = id;
     }
   }
   if (!rank) return server;
   int culprit = *rank;
-  // Bounded, since ranks may blame each other.
+  // Follows the chain of blame. The hops are bounded, since ranks may blame each other.
   for (int hops = 0; hops < ranks_; ++hops) {
     const std::optional<int> blamed = processes_[culprit].blames;
     if (!blamed) return culprit;
@@ -53,10 +53,10 @@ std::optional<int> Verdict::Culprit() const {
   return rank;
 }
 
-std::string Verdict::WhatHappenedTo(int culprit) const {
+std::string BlameTracker::WhatHappenedTo(int culprit) const {
   const Process& process = processes_[culprit];
   if (!process.exit) return "left the job or fell silent while the others still needed it";
-  const agent::ProgramExit& exit = *process.exit;
+  const agent::Exit& exit = *process.exit;
   if (exit.signal() != 0) {
     return fmt::format(
         "was killed by {}{}", SignalName(exit.signal()),

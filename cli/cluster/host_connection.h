@@ -15,13 +15,13 @@
 namespace gradwire {
 
 // One try at connecting to a host, made in the background, and the connection if it succeeds.
-class HostLine {
+class HostConnection {
  public:
   // `prepare` runs on the line's own thread once the agent answers, and may throw an Error.
-  HostLine(const std::string& destination, const std::string& ssh_config,
-           const std::filesystem::path& run_dir, const std::function<void(Host&)>& prepare);
+  HostConnection(const std::string& destination, const std::string& ssh_config,
+                 const std::filesystem::path& run_dir, const std::function<void(Host&)>& prepare);
   // Breaks off a try that is still going on.
-  ~HostLine();
+  ~HostConnection();
 
   // Null until it is prepared; from then on the host is the caller's to use. Neither waits.
   std::shared_ptr<Host> host();

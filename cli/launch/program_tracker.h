@@ -4,19 +4,18 @@
 #include <string>
 #include <vector>
 
-#include "cli/launch/program_hosts.h"
+#include "cli/launch/job_hosts.h"
+#include "cli/launch/program_job.h"
 #include "cli/launch/program_metrics.h"
-#include "common/files/run_directory.h"
-#include "common/telemetry/run_records.h"
-#include "common/telemetry/summary.h"
+#include "common/telemetry/recorder.h"
 
 namespace gradwire {
 
-// Posts the records of a user's program and shows its progress. Only the constructor and Finish()
-// wait for the disk.
-class ProgramRecorder {
+// Feeds a Recorder with what a user's program logs and uses. One thread calls it. Only the
+// constructor and Finish() wait for the disk.
+class ProgramTracker {
  public:
-  // What a rank's client tells of itself.
+  // What a rank's client library reports about itself.
   struct ClientUsage {
     int64_t steps = 0;
     uint64_t bytes_sent = 0;
@@ -26,16 +25,15 @@ class ProgramRecorder {
   };
 
   // Claims the directory. Both arguments must outlive it.
-  ProgramRecorder(const ProgramJob& job, const ProgramHosts& hosts);
+  ProgramTracker(const ProgramJob& job, const JobHosts& hosts);
 
-  RunRecords& records() { return records_; }
+  Recorder& recorder() { return recorder_; }
 
   // Starts the run's clock again, so that it leaves out the time that programs take to load.
   void OnAllConnected();
   void OnLog(int rank, int64_t step, const ProgramMetrics::Values& values);
   void OnClientUsage(int rank, const ClientUsage& usage) { processes_[rank].client = usage; }
-  // Takes the samples and exits in it.
-  void OnNews(const agent::News& news);
+  void OnSample(const agent::Update& update);
   // Call it often.
   void Poll();
 
@@ -49,18 +47,15 @@ class ProgramRecorder {
     std::optional<int64_t> logged_step;  // the highest, while it runs
   };
 
-  ProcessId IdOf(int id) const;
   void ChartUpTo(int64_t step);
   void ShowProgress();
-  std::string FinalJson() const;
+  void Summarize(Summary& summary) const;
 
   const ProgramJob& job_;
-  const ProgramHosts& hosts_;
-  const RunDirectory directory_;
-  const RunLock lock_;
+  const JobHosts& hosts_;
+  Recorder recorder_;
   ProgramMetrics metrics_;
-  RunRecords records_;
-  Summary summary_;
+  std::map<std::string, wire::Hardware> hardware_;  // by host
   std::vector<Process> processes_;
   double began_ = Now();
   int64_t charted_step_ = -1;

@@ -1,12 +1,12 @@
-#include "cli/cluster/host_line.h"
+#include "cli/cluster/host_connection.h"
 
 #include "common/base/program.h"
 
 namespace gradwire {
 
-HostLine::HostLine(const std::string& destination, const std::string& ssh_config,
-                   const std::filesystem::path& run_dir,
-                   const std::function<void(Host&)>& prepare) {
+HostConnection::HostConnection(const std::string& destination, const std::string& ssh_config,
+                               const std::filesystem::path& run_dir,
+                               const std::function<void(Host&)>& prepare) {
   thread_ = std::thread([=, this] {
     const std::optional<Error> error = ErrorFrom([&] {
       const std::shared_ptr<Host> host = Host::At(destination, ssh_config, run_dir);
@@ -26,7 +26,7 @@ HostLine::HostLine(const std::string& destination, const std::string& ssh_config
   });
 }
 
-HostLine::~HostLine() {
+HostConnection::~HostConnection() {
   {
     const std::lock_guard lock(mutex_);
     closing_ = true;
@@ -36,12 +36,12 @@ HostLine::~HostLine() {
   thread_.join();
 }
 
-std::shared_ptr<Host> HostLine::host() {
+std::shared_ptr<Host> HostConnection::host() {
   const std::lock_guard lock(mutex_);
   return prepared_ ? host_ : nullptr;
 }
 
-std::optional<Error> HostLine::failure() {
+std::optional<Error> HostConnection::failure() {
   const std::lock_guard lock(mutex_);
   return failure_;
 }

@@ -1,0 +1,68 @@
+#include "cli/agent/program_environment.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <optional>
+#include <sstream>
+
+#include <fmt/core.h>
+
+namespace gradwire {
+namespace {
+
+std::optional<std::string> VariableFor(const agent::Spawn& program, const std::string& name) {
+  if (program.environment().count(name) != 0) return program.environment().at(name);
+  const char* value = std::getenv(name.c_str());
+  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+}
+
+std::filesystem::path StartingFolder(const agent::Spawn& program) {
+  std::error_code unreadable;
+  if (std::filesystem::is_directory(program.folder(), unreadable)) return program.folder();
+  const std::string home = VariableFor({}, "HOME").value_or("/");
+  return std::filesystem::is_directory(home, unreadable) ? home : "/";
+}
+
+// Searches for the command as execvp() would. Returns why it cannot run, or nothing if it can.
+std::string ObstacleTo(const agent::Spawn& program) {
+  const std::string& name = program.command(0);
+  const bool searched = name.find('/') == std::string::npos;
+  std::istringstream folders(
+      (searched ? VariableFor(program, "PATH").value_or("/bin:/usr/bin") : ".") + ":");
+  std::string obstacle = searched ? "it is not on the PATH" : "there is no such file";
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const std::filesystem::path file = StartingFolder(program) / folder / name;
+    std::error_code unreadable;
+    if (!is_regular_file(file, unreadable)) continue;
+    if (access(file.c_str(), X_OK) == 0) return "";
+    obstacle = "it is not executable";
+  }
+  return obstacle;
+}
+
+}  // namespace
+
+void AdaptToThisHost(agent::Spawn& program) {
+  program.set_folder(StartingFolder(program));
+  for (const std::string& folder : program.python_folders()) {
+    std::error_code unreadable;
+    if (!std::filesystem::exists(folder + "/gradwire/__init__.py", unreadable)) continue;
+    const std::string others = VariableFor(program, "PYTHONPATH").value_or("");
+    (*program.mutable_environment())["PYTHONPATH"] =
+        others.empty() ? folder : fmt::format("{}:{}", others, folder);
+    return;
+  }
+}
+
+agent::Survey SurveyFor(const agent::Spawn& program) {
+  agent::Survey survey;
+  if (program.command_size() > 0) survey.set_obstacle(ObstacleTo(program));
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS"}) {
+    if (const auto value = VariableFor(program, name)) (*survey.mutable_variables())[name] = *value;
+  }
+  return survey;
+}
+
+}  // namespace gradwire

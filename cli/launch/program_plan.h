@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "cli/launch/job_hosts.h"
+#include "cli/launch/program_job.h"
+
+namespace gradwire {
+
+// Returns how to start each process of a user's program, by id. Opens the job's ports, and throws
+// an Error if a host cannot run its share. All hosts must be connected.
+std::vector<agent::Spawn> PlanProgram(const ProgramJob& job, JobHosts& hosts);
+
+}  // namespace gradwire

@@ -1,0 +1,291 @@
+#include "cli/launch/training_policy.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cli/agent/channel.h"
+#include "cli/agent/file_cache.h"
+#include "cli/agent/mirror_writer.h"
+#include "cli/cluster/cluster.h"
+#include "cli/jobs/job_record.h"
+#include "cli/launch/job_layout.h"
+#include "cli/launch/launcher.h"
+#include "cli/launch/process_keeper.h"
+#include "common/base/console.h"
+#include "common/base/process_limits.h"
+#include "common/base/program.h"
+#include "common/base/stop.h"
+#include "common/base/text.h"
+#include "common/config/job_config.h"
+#include "common/telemetry/recorder.h"
+#include "common/wire/conversions.h"
+#include "setup/requirements.h"
+#include "setup/workload.h"
+
+namespace gradwire {
+namespace {
+
+constexpr double kSecondsForLeadToStop = 4;  // after the last sign of a save
+constexpr double kSecondsForOthersToEnd = 5;
+
+// Follows the lead, while a ProcessKeeper restarts servers and places workers. The lead speaks to
+// the user and writes the summary, so any failure elsewhere is passed to it. The launcher reports
+// the end only if the lead cannot.
+class TrainingPolicy : public LaunchPolicy {
+ public:
+  TrainingPolicy(Launcher& launcher, JobHosts& hosts, ProcessKeeper& keeper,
+                 HostfileWatch& hostfile, MirrorWriter& mirror, RunDirectory run)
+      : launcher_(launcher),
+        hosts_(hosts),
+        keeper_(keeper),
+        hostfile_(hostfile),
+        mirror_(mirror),
+        run_(std::move(run)),
+        lead_is_remote_(!hosts[kLeadHost]->local()),
+        lead_run_dir_(hosts[kLeadHost]->facts().run_dir()) {}
+
+  void Poll() override {
+    mirror_.ThrowIfFailed();
+    for (const HostfileWatch::Change& change : hostfile_.Poll()) keeper_.OnHostfileChange(change);
+    keeper_.Poll();
+  }
+
+  void OnUpdate(const agent::Update& update) override {
+    keeper_.OnUpdate(update);
+    if (update.id() != ProcessKeeper::kLeadId) return;
+    if (!update.err().empty()) RelayToStderr(update.err());
+    for (const agent::Note& note : update.notes()) {
+      if (note.kind() == LauncherNote::kSaving || note.kind() == LauncherNote::kBusy) ExtendStop();
+      // The first note shows that the lead has accepted the job and claimed the run directory.
+      if (!std::exchange(job_recorded_, true)) RecordJob(run_.path(), getpid());
+    }
+    if (!update.out().empty()) PrintJobResult(update.out());
+  }
+
+  void OnExit(int id, const agent::Exit& exit) override {
+    launcher_.Try(ThrowIfStopped);  // a signal to the whole job is no reason to restart anything
+    keeper_.OnExit(id, exit);
+  }
+
+  void OnHostLost(int host, const Error& error) override { keeper_.OnHostLost(host, error); }
+
+  void OnFilePart(int host, const agent::FilePart& part) override {
+    constexpr uint64_t kBytesWorthMentioning = 4 << 20;
+    const bool checkpoint = IsCheckpointName(part.name());
+    remote_has_model_ |= part.name() == RunDirectory("").model();
+    remote_has_checkpoint_ |= checkpoint;
+    if (part.offset() == 0 && part.file_size() >= kBytesWorthMentioning &&
+        (!checkpoint || launcher_.failure() || keeper_.lead_status())) {
+      Say(fmt::format("Fetching {} ({}) from {}", Printable(part.name()),
+                      BytesText(static_cast<double>(part.file_size())), hosts_.NameOf(host)));
+    }
+    mirror_.Add(part);
+    if (checkpoint && !mirror_.broken()) ExtendStop();
+  }
+
+  void OnFailure(const Error& error) override {
+    stopping_.Restart();
+    keeper_.WindDown();
+    agent::Request request;
+    *request.mutable_stop_lead() = ToWire(error);
+    hosts_.Send(kLeadHost, request);
+  }
+
+  void OnContinued(double seconds_suspended) override {
+    if (!lead_is_remote_ || seconds_suspended <= Channel::kSecondsOfSilence) return;
+    throw JobError("{} ended the job, as it was suspended for over {:g} s; go on with --resume",
+                   hosts_.NameOf(kLeadHost), Channel::kSecondsOfSilence);
+  }
+
+  bool IsOver() override {
+    return keeper_.lead_status() ||
+           (launcher_.failure() &&
+            (!keeper_.lead_runs() || stopping_.Waited() > kSecondsForLeadToStop));
+  }
+
+  int Finish() override {
+    const std::optional<int> status = keeper_.lead_status();
+    for (WaitTimer timer;
+         status == 0 && keeper_.any_runs() && timer.Waited() < kSecondsForOthersToEnd;) {
+      launcher_.Poll();
+    }
+    const bool whole = FetchLastFiles();
+    if (!whole && (remote_has_model_ || (remote_has_checkpoint_ && mirror_.broken()))) {
+      Say(fmt::format("The run's files, with its {}, remain in {} on {}",
+                      remote_has_model_ ? "model" : "newest checkpoint", Printable(lead_run_dir_),
+                      hosts_.NameOf(kLeadHost)));
+    }
+
+    const std::optional<Error>& failure = launcher_.failure();
+    if (MirrorTarget* target = mirror_.idle_target(); failure && target != nullptr) {
+      target->DropPartialFiles();  // which may leave room for the summary
+      if (target->claimed()) ErrorFrom([&] { SummarizeForLead(*failure); });
+    }
+    if (status.value_or(0) != 0) return status.value_or(0);
+    if (failure && (!status || !IsStop(*failure) || !whole)) throw Error(*failure);
+    PrintWhereResultsAre(run_.path());
+    return 0;
+  }
+
+ private:
+  // Does nothing if the lead has written a summary. Throws if another process holds the run.
+  void SummarizeForLead(const Error& error) const {
+    std::optional<RunLock> lock;
+    if (!lead_is_remote_ && exists(run_.metrics())) lock.emplace(run_);
+    SummarizeAbandonedRun(run_.path(), error);
+  }
+
+  // A stop waits for as long as a checkpoint is on its way.
+  void ExtendStop() {
+    stopping_.Restart();
+    PostponeStop();
+  }
+
+  // Ends whatever still runs. Returns whether all of the lead's files have arrived.
+  bool FetchLastFiles() {
+    agent::Request request;
+    request.mutable_finish();
+    hosts_.SendToAll(request);
+    stopping_.Restart();
+    constexpr double kSecondsOfLeadsSilence = 60;
+    const bool sent = FetchFrom(kLeadHost, kSecondsOfLeadsSilence);
+
+    constexpr double kSecondsOfOthersSilence = 3;  // they have only logs
+    for (int host = kLeadHost + 1; host < hosts_.size(); ++host) {
+      if (!FetchFrom(host, kSecondsOfOthersSilence)) hosts_.Drop(host);
+    }
+    launcher_.Try([&] { mirror_.Drain(); });
+
+    if (mirror_.broken() && remote_has_checkpoint_) {
+      request.mutable_keep_files();
+      hosts_.Send(kLeadHost, request);
+    }
+    if (!sent || mirror_.broken()) {
+      launcher_.Fail(JobError("{} did not send the run's last files", hosts_.NameOf(kLeadHost)));
+      return false;
+    }
+    request.mutable_all_received();
+    hosts_.SendToAll(request);
+    return true;
+  }
+
+  // Returns whether the host has replied to `finish`, which it does after its last file.
+  bool FetchFrom(int host, double seconds_of_silence) {
+    // After a failure or a stop, files are not worth a long wait for a host that may be the cause.
+    constexpr double kSecondsAfterFailure = 2;
+    for (WaitTimer silence; hosts_[host] != nullptr && silence.Waited() < seconds_of_silence;) {
+      const std::optional<agent::Event> event = launcher_.HandleEvent(host, 0.2);
+      launcher_.Try(ThrowIfStopped);
+      if (event && event->has_reply()) return true;
+      if (event) silence.Restart();
+      const std::optional<Error>& failure = launcher_.failure();
+      const bool cut_short = keeper_.lead_status() != 0 || (failure && IsStop(*failure));
+      if (cut_short && stopping_.Waited() > kSecondsAfterFailure && (!event || host == kLeadHost))
+        break;
+    }
+    return false;
+  }
+
+  Launcher& launcher_;
+  JobHosts& hosts_;
+  ProcessKeeper& keeper_;
+  HostfileWatch& hostfile_;
+  MirrorWriter& mirror_;
+  const RunDirectory run_;
+  const bool lead_is_remote_;
+  const std::string lead_run_dir_;
+  bool job_recorded_ = false;
+  bool remote_has_model_ = false;
+  bool remote_has_checkpoint_ = false;
+  WaitTimer stopping_;
+};
+
+std::function<LocalFiles(Host&, int)> FileProvider(const JobNeeds& needs) {
+  const agent::FileSet data = DescribeFiles(needs.data);
+  const agent::FileSet test = needs.test_data == needs.data ? data : DescribeFiles(needs.test_data);
+  return [data, test, weights = DescribeFiles(needs.init_weights)](Host& there, int host) {
+    const auto provide = [&](const agent::FileSet& set, const char* what) {
+      return there.local() || set.paths().empty() ? "" : Provide(there, set, what);
+    };
+    return LocalFiles{provide(data, "the training data"), provide(test, "the test data"),
+                      host == kLeadHost ? provide(weights, "the initial weights") : ""};
+  };
+}
+
+// Connects to the hosts, copies the job's files there, checks their memory and opens the servers'
+// ports. Makes `job`'s paths absolute if it may use other hosts.
+std::unique_ptr<JobHosts> PrepareHosts(JobConfig& job, const ClusterConfig& config,
+                                       const ProcessOptions& process) {
+  JobHosts::Options options{.servers = job.servers(),
+                            .workers = job.workers(),
+                            .min_workers = MinWorkers(job),
+                            .required_hosts = std::max(1, job.servers()),
+                            .may_grow = !config.hostfile.empty() && MaxWorkers(job) > job.workers(),
+                            .run_dir = process.run_dir};
+  RequireFilesToLaunch(job, std::max(1, static_cast<int>(config.hosts.size())));
+  std::optional<MemoryEstimate> memory;  // for a job on loopback, ps 0 checks the memory itself
+  if (options.may_grow || !config.interface.empty() ||
+      !std::ranges::all_of(config.hosts, IsThisHost)) {
+    std::error_code unreadable;
+    const bool resume = exists(RunDirectory(process.run_dir).config(), unreadable);
+    const JobNeeds needs = FindJobNeeds(job, {.run_dir = process.run_dir, .resume = resume});
+    ReturnFreedMemory();
+    memory = needs.memory;
+    // Another host's model and checkpoints are copied here. A resumed run has its own already.
+    if (!resume) RequireDisk(needs.spec, process.run_dir, 0);
+    options.provide_files = FileProvider(needs);
+  }
+  auto hosts = std::make_unique<JobHosts>(config, std::move(options));
+  for (int host = 0; memory && host < hosts->size(); ++host) {
+    if (const Host* there = (*hosts)[host]) {
+      RequireMemory(*memory, ShareOfHost(job, config, host), there->facts().memory_bytes(),
+                    hosts->RealNameOf(host));
+    }
+  }
+  const bool announce = hosts->size() > 1 || hosts->more_may_come();
+  for (int host = 0; announce && host < std::min(job.servers(), hosts->size()); ++host) {
+    const agent::Facts::Interface& interface = hosts->InterfaceOf(host);
+    Say(fmt::format("Serving from {} on {} ({})", hosts->NameOf(host), interface.name(),
+                    interface.address()));
+  }
+  hosts->OpenServerPorts();
+  return hosts;
+}
+
+void SendRunToLead(const RunDirectory& run, Host& host) {
+  Say(fmt::format("Copying the run to {}", host.name()));
+  agent::Request request;
+  SendRunToResume(run, [&](agent::FilePart part) {
+    *request.mutable_restore() = std::move(part);
+    host.Send(request);
+    host.NextEvent();  // throws if the copy has failed
+  });
+  request.mutable_clock();
+  host.Ask(request);  // throws if the last parts have failed
+}
+
+}  // namespace
+
+int LaunchJob(JobConfig job, const ProcessOptions& options, ClusterConfig config,
+              int max_restarts) {
+  const RunDirectory run(options.run_dir);
+  if (options.resume) {
+    // This refuses a run that is in use before any host is contacted. Its writer locks it again.
+    const RunLock lock(run);
+  }
+  HostfileWatch hostfile(config);
+  DropIdleHosts(job, config);
+  const std::unique_ptr<JobHosts> hosts = PrepareHosts(job, config, options);
+  Host& lead_host = *(*hosts)[kLeadHost];
+  MirrorWriter mirror(run.path(), !lead_host.local() && !options.resume, job.stall_timeout());
+  if (!lead_host.local() && options.resume) {
+    mirror.idle_target()->Lock();  // it is idle, as nothing has been queued yet
+    SendRunToLead(run, lead_host);
+  }
+  ProcessKeeper keeper(job, options, config, max_restarts, *hosts);
+  Launcher launcher(*hosts);
+  TrainingPolicy policy(launcher, *hosts, keeper, hostfile, mirror, run);
+  return launcher.Run(policy);
+}
+
+}  // namespace gradwire

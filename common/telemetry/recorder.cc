@@ -1,0 +1,152 @@
+#include "common/telemetry/recorder.h"
+
+#include <utility>
+
+#include <glog/logging.h>
+
+#include "common/base/console.h"
+#include "common/base/stop.h"
+#include "common/config/job_config.h"
+#include "common/files/room_for_weights.h"
+#include "common/files/whole_file.h"
+#include "common/telemetry/metrics_file.h"
+#include "common/telemetry/progress.h"
+#include "common/telemetry/record_writers.h"
+#include "common/telemetry/sample_writers.h"
+
+namespace gradwire {
+namespace {
+
+template <typename... Writers>
+RecordQueue::Writers ListOfWriters(Writers... writers) {
+  RecordQueue::Writers list;
+  (list.push_back(std::move(writers)), ...);
+  std::erase(list, nullptr);
+  return list;
+}
+
+// Returns false if the disk is stuck. It gives up sooner after a stop, which has only a few
+// seconds.
+bool AwaitQueue(RecordQueue& queue) {
+  constexpr int kSecondsForStuckDisk = 30;
+  constexpr int kSecondsAfterStop = 2;
+  WaitNotice notice;
+  for (int seconds = 1; seconds <= kSecondsForStuckDisk; ++seconds) {
+    if (queue.Drain(seconds)) return true;
+    if (StopRequest() != nullptr && seconds >= kSecondsAfterStop) break;
+    notice.WaitingFor("the disk to take the run's records");
+  }
+  return false;
+}
+
+}  // namespace
+
+Recorder::Recorder(const ProcessOptions& options, const JobConfig& config,
+                   std::function<Position()> position, Board board,
+                   std::unique_ptr<RecordWriter> metrics)
+    : directory_(options.resume ? RunDirectory(options.run_dir)
+                                : RunDirectory::Claim(options.run_dir, JobFileText(config))),
+      lock_(directory_),
+      style_(options.progress),
+      position_(std::move(position)),
+      history_(options.resume ? ReadEventLog(directory_.events()) : JobHistory()),
+      results_(ListOfWriters(std::move(metrics), MakeEventWriter(directory_.events()),
+                             MakeProcessWriter(directory_), MakeFileTextWriter())),
+      details_(ListOfWriters(MakeOutputWriter(), MakeHostWriter(directory_),
+                             MakeGpuWriter(directory_), MakeBoardWriter(std::move(board)))) {}
+
+bool Recorder::Post(int64_t step, Record::Body body) {
+  const auto record = std::make_shared<Record>(Record{monitor_.Epoch(), step, std::move(body)});
+  const bool only_detail =
+      record->As<record::Output>() || record->As<wire::Inspection>() || record->As<record::Value>();
+  if (only_detail) return details_.Post(record);
+  if (!record->As<record::FileText>()) details_.Post(record);
+  return results_.Post(record);
+}
+
+void Recorder::Log(JobEvent event) {
+  event.epoch = monitor_.Epoch();
+  const Position position = position_();
+  event.step = position.step;
+  event.train_seconds = position.train_seconds;
+  history_.Add(event);
+  Post(position.step, std::move(event));
+}
+
+void Recorder::OnSample(const ProcessId& id, wire::Sample sample) {
+  monitor_.OnSample(id, sample);
+  sample.clear_spans();
+  Post(position_().step, record::Sampled{id, std::move(sample)});
+}
+
+void Recorder::ReportFailures() {
+  for (RecordQueue* queue : {&results_, &details_}) {
+    for (const std::string& failure : queue->TakeFailures()) {
+      WarnOfRecord(failure);
+      Log({"record_failed", failure});
+    }
+  }
+}
+
+void Recorder::DrawBar(const std::function<std::string(int)>& text) {
+  if (style_ == ProgressStyle::kBar && redraws_.Due()) ShowStatusLine(text(StatusLineWidth()));
+}
+
+void Recorder::ShowProgressLine(const std::string& line) const {
+  if (style_ == ProgressStyle::kLines) return Say(Timestamp() + ": " + line);
+  LOG(INFO) << line;
+}
+
+void Recorder::AwaitResults() { results_.Drain(/*patience=*/1); }
+
+bool Recorder::AwaitAll() {
+  const bool results = AwaitQueue(results_);
+  return AwaitQueue(details_) && results;
+}
+
+Summary Recorder::Finish(const std::optional<Error>& error, bool with_trace,
+                         const std::function<void(Summary&)>& complete) {
+  ShowStatusLine("");
+  KeepRoomOn(directory_.path(), kRoomForSummary);
+  AwaitAll();
+  ReportFailures();
+  Log({"end", error ? error->what() : kCompletedEventText});
+  if (with_trace) Post(0, record::FileText{directory_.trace(), monitor_.TraceText(history_)});
+  Summary summary{.error = error,
+                  .processes = monitor_.Records(),
+                  .hosts = monitor_.hosts(),
+                  .gpus = monitor_.gpus(),
+                  .history = history_};
+  complete(summary);
+  WriteSummary(summary);
+  return summary;
+}
+
+void Recorder::WriteSummary(const Summary& summary) {
+  // The summary has its own writer, because only each writer's first failure is reported.
+  RecordQueue last(ListOfWriters(MakeFileTextWriter()));
+  bool written = AwaitAll();
+  last.Post(std::make_shared<Record>(
+      Record{.body = record::FileText{directory_.summary(), SummaryJson(summary)}}));
+  written &= AwaitQueue(last);
+  for (RecordQueue* queue : {&results_, &details_, &last}) {
+    for (const std::string& failure : queue->TakeFailures()) WarnOfRecord(failure);
+  }
+  if (!written) WarnOfRecord(fmt::format("a disk under {} is stuck", directory_.path().string()));
+}
+
+void PrintWhereResultsAre(const std::filesystem::path& run_dir) {
+  PrintJobResult(fmt::format("Results in     {}\n", run_dir.string()));
+}
+
+void SummarizeAbandonedRun(const std::filesystem::path& run_dir, const Error& error) {
+  const RunDirectory directory(run_dir);
+  if (!exists(directory.metrics()) || exists(directory.summary())) return;
+  Summary summary{.config = ReadJobOfRun(directory.config()),
+                  .error = error,
+                  .history = ReadEventLog(directory.events())};
+  SummarizeMetrics(directory.metrics(), summary);
+  WriteFileAtomically(directory.summary(), {SummaryJson(summary)});
+}
+
+}  // namespace gradwire
