@@ -55,7 +55,7 @@ add_subdirectory(cli)
 include(cmake/install.cmake)
 # These compute little, and under AddressSanitizer optimising them takes far longer than it saves.
 if(GRADWIRE_SANITIZE MATCHES address)
-  foreach(target cli client common data_proto exchange models model_proto proto ps setup)
+  foreach(target cli client common data_proto exchange model_files model_proto proto ps setup)
     target_compile_options(gradwire_${target} PRIVATE -O0)
   endforeach()
 endif()

@@ -1,4 +1,4 @@
 # Servers and workers both run the optimizers. Of the models they need only the kernels.
-gradwire_library(gradwire_optimizers FOLDERS . PUBLIC gradwire_common PRIVATE gradwire_kernels)
+gradwire_library(gradwire_optimizers FOLDERS . PUBLIC gradwire_common PRIVATE gradwire_models)
 target_compile_options(gradwire_optimizers PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math
                        -ffp-contract=off)

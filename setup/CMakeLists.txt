@@ -1,3 +1,3 @@
 gradwire_library(gradwire_setup
   FOLDERS .
-  PUBLIC gradwire_data gradwire_models gradwire_optimizers gradwire_telemetry)
+  PUBLIC gradwire_data gradwire_model_files gradwire_optimizers gradwire_telemetry)

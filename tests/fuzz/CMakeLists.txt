@@ -2,7 +2,7 @@
 gradwire_find_sources(sources .)
 # On its own, as gradwire_cli would bring in the models, which are slow to instrument.
 list(APPEND sources ${PROJECT_SOURCE_DIR}/cli/cluster/cluster_config.cc)
-set(libraries gradwire_ps gradwire_data gradwire_models PkgConfig::xxhash ZLIB::ZLIB)
+set(libraries gradwire_ps gradwire_data gradwire_model_files PkgConfig::xxhash ZLIB::ZLIB)
 # They write the image formats' seeds.
 list(APPEND sources ../images/makers.cc)
 list(APPEND libraries JPEG::JPEG LibArchive::LibArchive PkgConfig::lmdb PNG::PNG)
