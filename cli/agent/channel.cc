@@ -93,7 +93,7 @@ void Channel::Pump() {
 
     const ssize_t got = events[0].revents != 0 ? Read() : 0;
     if (got != 0 || !reading) silence.Restart();
-    // If only writing fails, the peer's last words may still be there to read.
+    // A failed write does not end the channel, since the peer's last messages may still be unread.
     if (events[1].revents != 0 && Write() < 0) outbox_.clear();
     if (got < 0) failure_ = "the connection has closed";
     if (silence.Waited() > kSecondsOfSilence) {

@@ -26,7 +26,8 @@ class Channel {
   // Waits no longer than `seconds`.
   std::optional<std::string> Receive(double seconds);
 
-  // Why nothing more will come, once all that came has been received.
+  // Returns why the channel has failed, but only after every message that arrived has been
+  // received.
   std::optional<std::string> Failure();
 
  private:
@@ -39,13 +40,13 @@ class Channel {
   const FileDescriptor input_;
   const FileDescriptor output_;
   const FileDescriptor wakeup_;
-  std::string partial_;  // the thread's own
+  std::string partial_;  // an incomplete message, used only by the thread
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::string> inbox_;
   std::deque<std::string> outbox_;
-  size_t written_ = 0;  // of the outbox's first
+  size_t written_ = 0;  // bytes of the first message in the outbox
   std::optional<std::string> failure_;
   bool closing_ = false;
   std::thread thread_;

@@ -49,11 +49,11 @@ void BecomeChild(const ChildProcess::Options& options, pid_t parent, std::vector
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
   signal(SIGTTOU, SIG_IGN);  // it writes to the terminal from outside the foreground group
-  // Sent to a whole job, they must not end ssh or a process that is starting.
+  // A scheduler sends these to a whole job, and they must not kill ssh or a starting process.
   for (const int number : kSaveSignals) signal(number, SIG_IGN);
   for (int number = 1; options.default_signals && number < NSIG; ++number) signal(number, SIG_DFL);
 
-  // In two rounds, as one descriptor's new number may be another's old one.
+  // Descriptors are moved in two rounds, because one's new number may be another's old one.
   size_t i = 0;
   for (const auto& [to, from] : options.descriptors) {
     copies[i] = fcntl(from, F_DUPFD_CLOEXEC, kPastChildDescriptors);
@@ -94,7 +94,7 @@ ChildProcess::ChildProcess(const Options& options) {
   std::vector<char*> arguments = NullTerminated(options.command);
   std::vector<char*> environment = NullTerminated(entries);
   std::vector<int> copies(options.descriptors.size());
-  Pipe failure;  // closes without a word if the exec succeeds
+  Pipe failure;  // carries errno if the exec fails, and otherwise just closes
   failure.write_end =
       FileDescriptor(fcntl(failure.write_end.get(), F_DUPFD_CLOEXEC, kPastChildDescriptors));
   if (!failure.write_end.is_open()) throw CannotRun(options.command[0], errno);

@@ -22,7 +22,7 @@ struct Pipe {
   FileDescriptor write_end;
 };
 
-// What a pipe holds now, up to a megabyte. Does not wait.
+// Reads what the pipe holds now, up to a megabyte. Does not wait.
 std::string ReadAvailable(const FileDescriptor& pipe);
 
 // A process in a process group of its own, so that a terminal's Ctrl-C reaches only its parent.
@@ -31,11 +31,11 @@ class ChildProcess {
  public:
   struct Options {
     std::vector<std::string> command;                // the program's path, then its arguments
-    std::map<std::string, std::string> environment;  // beyond the parent's
-    std::map<int, int> descriptors;                  // the child's number for each of the parent's
+    std::map<std::string, std::string> environment;  // added to the parent's
+    std::map<int, int> descriptors;                  // from the child's numbers to the parent's
     std::filesystem::path folder;                    // to start in, if not the parent's
-    bool detach_from_terminal = false;               // so that it can ask nothing there
-    bool default_signals = false;                    // it ignores none, whatever the parent does
+    bool detach_from_terminal = false;               // so that it cannot prompt the user
+    bool default_signals = false;                    // resets the signals that the parent ignores
     int signal_if_orphaned = SIGKILL;                // sent when the starting thread ends; 0: none
   };
 
@@ -51,12 +51,12 @@ class ChildProcess {
   ~ChildProcess();
 
   pid_t pid() const { return pid_; }
-  // Lets it outlive this object, which is of no further use.
+  // Lets the process outlive this object, which must not be used afterwards.
   void Disown() { pid_ = 0; }
   void Signal(int signal);
-  // As by SIGSTOP.
+  // Whether a signal such as SIGSTOP has stopped it.
   bool Suspended() const;
-  // Nothing while it runs. Does not wait.
+  // Returns the exit, or nothing while the process runs. Does not wait.
   std::optional<Exit> Poll();
 
  private:

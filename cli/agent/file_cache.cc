@@ -25,7 +25,7 @@ namespace {
 
 constexpr size_t kBytesOfAPiece = 128 << 10;
 
-// With a name at its end, which "photos/" and "." lack.
+// Returns an absolute path that ends in a name, which "photos/" and "." do not.
 fs::path NamedAbsolute(const fs::path& path) {
   fs::path whole = absolute(path);
   while (whole.has_relative_path() && (whole.filename().empty() || whole.filename() == "."))
@@ -33,7 +33,8 @@ fs::path NamedAbsolute(const fs::path& path) {
   return whole.filename() == ".." ? weakly_canonical(whole) : whole;
 }
 
-// `name` begins with that of the set's path, and ends in a slash for a folder.
+// Visits the set's files and folders. A name starts with its top folder's; a folder's ends in a
+// slash.
 void WalkFileSet(const agent::FileSet& set,
                  const std::function<void(const fs::path&, const std::string& name)>& visit) {
   for (const fs::path top : set.paths()) {
@@ -71,7 +72,7 @@ void ReadInPieces(const fs::path& path, const std::function<void(std::string_vie
 }
 
 agent::FileSet DescribeFiles(std::span<const fs::path> paths) {
-  // It only picks the fastest code; without it the hash is the same.
+  // This only selects the fastest code, so a failure does not change the hash.
   [[maybe_unused]] static const int ready = sodium_init();
   std::array<unsigned char, 16> checksum{};
   crypto_generichash_state state;
@@ -142,7 +143,7 @@ void FileCache::Receive(const agent::FileSet& set) {
 }
 
 void FileCache::Append(const agent::FilePieces& pieces) {
-  if (partial_.empty()) return;  // its failure has been told
+  if (partial_.empty()) return;  // the set's failure was reported already
   try {
     for (const agent::FilePieces::Piece& piece : pieces.pieces()) Write(piece);
     if (pieces.last()) Commit();
@@ -178,7 +179,8 @@ void FileCache::Commit() {
   const fs::path copy = folder_ / arriving_.checksum();
   std::error_code in_the_way;
   rename(partial_, copy, in_the_way);
-  // That is another job's copy, which may be in use, or a damaged one.
+  // The folder in the way is another job's copy, which may be in use. Only a damaged one is
+  // removed.
   if (in_the_way && !HoldFileSet(PathsOfCopy(arriving_, copy), arriving_)) {
     remove_all(copy, in_the_way);
     rename(partial_, copy, in_the_way);

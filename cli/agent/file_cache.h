@@ -32,11 +32,11 @@ class FileCache {
   // Removes a set that has only partly arrived.
   ~FileCache();
 
-  // The set's first path: in the cache, or where the launcher has it if this host has the same
-  // bytes there, as on a shared disk. Empty if neither.
+  // Returns the set's first path in the cache, or the launcher's own path if this host has the same
+  // bytes there, as on a shared disk. Returns an empty path if it has neither.
   std::filesystem::path Locate(const agent::FileSet& set) const;
 
-  // The set's pieces follow in order. Both throw an Error.
+  // Receive() starts a copy, and Append() takes its pieces in order. Both throw an Error.
   void Receive(const agent::FileSet& set);
   void Append(const agent::FilePieces& pieces);
 

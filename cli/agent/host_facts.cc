@@ -17,7 +17,8 @@
 namespace gradwire {
 namespace {
 
-// The rest of the file's first line that starts with `key`, without spaces or quotes around it.
+// Returns the rest of the file's first line that starts with `key`, without spaces or quotes around
+// it.
 std::string ValueIn(const std::filesystem::path& file, std::string_view key) {
   std::ifstream lines(file);
   for (std::string line; std::getline(lines, line);) {

@@ -6,7 +6,7 @@
 
 namespace gradwire {
 
-// What the launcher and `gradwire doctor` need to know of this host. Copies go to `cache`.
+// Returns what the launcher and `gradwire doctor` need to know. Free space is measured at `cache`.
 agent::Facts InspectThisHost(const std::filesystem::path& cache);
 
 }  // namespace gradwire

@@ -16,18 +16,19 @@ namespace gradwire {
 // while its disk stalls. One thread calls it.
 class MirrorWriter {
  public:
-  // The first two are MirrorTarget's. A wait fails after `stall_timeout` seconds.
+  // `run_dir` and `claim` are passed to the MirrorTarget. A wait fails after `stall_timeout`
+  // seconds.
   MirrorWriter(const std::filesystem::path& run_dir, bool claim, double stall_timeout);
 
-  // Waits only while tens of megabytes are queued, as of a large checkpoint. Throws as below.
+  // Waits only while tens of megabytes are queued. This and Drain() throw as ThrowIfFailed() does.
   void Add(const agent::FilePart& part);
-  // Waits until all is written. Throws as below.
+  // Waits until everything is written.
   void Drain();
   // Throws the Error that has broken the mirror, if any. All later parts are dropped.
   void ThrowIfFailed() const;
   bool broken() const { return shared_->Failure().has_value(); }
 
-  // Null while the disk is stuck with some of the parts.
+  // Returns the target once all parts are written, or null if the disk is stuck.
   MirrorTarget* idle_target();
 
  private:
@@ -41,7 +42,7 @@ class MirrorWriter {
     std::optional<Error> failure;
   };
 
-  // A stop waits too.
+  // A requested stop is postponed during the wait.
   void Await(const std::function<bool()>& done);
 
   const double stall_timeout_;

@@ -7,7 +7,7 @@
 namespace gradwire {
 
 void OomWatch::Poll() {
-  if (looks_.Due()) older_ = std::exchange(newer_, KillsSinceBoot());
+  if (checks_.Due()) older_ = std::exchange(newer_, KillsSinceBoot());
 }
 
 uint64_t OomWatch::KillsSinceBoot() {

@@ -6,7 +6,7 @@
 
 namespace gradwire {
 
-// Tells a SIGKILL of the kernel's out-of-memory killer from one that somebody has sent, by the
+// Distinguishes the out-of-memory killer's SIGKILL from one that somebody has sent, using the
 // kernel's count of such kills. That count includes those for a cgroup's limit.
 class OomWatch {
  public:
@@ -20,7 +20,7 @@ class OomWatch {
 
   uint64_t newer_ = KillsSinceBoot();
   uint64_t older_ = newer_;
-  PeriodicTimer looks_{3, 3};  // a large process takes a second or two to die
+  PeriodicTimer checks_{3, 3};  // a large process takes a second or two to die
 };
 
 }  // namespace gradwire

@@ -6,8 +6,8 @@
 
 namespace gradwire {
 
-// Makes a folder of gradwire's cache that only this user may enter, and closes the folder above it
-// likewise, which may hold older ones. A failure shows in the first write there.
+// Makes a folder in gradwire's cache that only this user may enter. Its parent, which may hold
+// older folders, is restricted too. A failure is left for the first write there to report.
 inline void MakePrivateFolder(const std::filesystem::path& folder) {
   std::error_code ignored;
   create_directories(folder.parent_path(), ignored);

@@ -16,14 +16,14 @@
 namespace gradwire {
 namespace {
 
-// After the secret, the client sends single bytes: one to have it back, the other for a stream.
+// After the secret, the client sends one-byte requests: for an echo, or for a stream of data.
 constexpr char kEcho = 'e';
 constexpr char kStream = 's';
 constexpr double kRampUpSeconds = 0.2;
 constexpr double kMeasuredSeconds = 0.6;
 constexpr size_t kStreamPieceBytes = 256 << 10;
 
-// The deadline of every later call on it, connect() too.
+// Sets a deadline for every later call on the socket, including connect().
 void PrepareProbeSocket(const FileDescriptor& connection, int seconds) {
   const timeval deadline{.tv_sec = seconds};
   const int on = 1;
@@ -36,7 +36,7 @@ bool Put(const FileDescriptor& connection, std::string_view bytes) {
   return send(connection.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) > 0;
 }
 
-// Empty if they do not all come.
+// Reads `count` bytes, or returns nothing if fewer arrive.
 std::string Get(const FileDescriptor& connection, size_t count) {
   std::string bytes(count, 0);
   return recv(connection.get(), bytes.data(), count, MSG_WAITALL) == std::ssize(bytes) ? bytes : "";

@@ -9,7 +9,7 @@
 
 namespace gradwire {
 
-// Answers those who know the secret, on that one address, while it lives.
+// Listens on the probe's address until it is destroyed, and answers clients that know the secret.
 class ProbeServer {
  public:
   // Throws an Error if it cannot listen.

@@ -1,4 +1,4 @@
-// This host's processes, as /proc tells of them.
+// This host's processes, read from /proc.
 #pragma once
 
 #include <sys/types.h>
@@ -14,7 +14,7 @@ struct ProcessEntry {
   pid_t pid = 0;
   pid_t parent = 0;
   pid_t group = 0;
-  bool ended = false;        // and waits to be reaped
+  bool ended = false;        // it is a zombie
   uint64_t start_ticks = 0;  // since boot; tells it from a later process with the same id
   double cpu_seconds = 0;
   double reaped_cpu_seconds = 0;  // of the children that it has waited for
@@ -28,7 +28,7 @@ struct ProcessEntry {
 
 std::optional<ProcessEntry> LookUpProcess(pid_t pid);
 
-// All of them at about one moment.
+// A snapshot of all processes.
 class ProcessTable {
  public:
   ProcessTable();

@@ -25,21 +25,22 @@ std::filesystem::path StartingFolder(const agent::Spawn& program) {
   return std::filesystem::is_directory(home, unreadable) ? home : "/";
 }
 
-// Searches for the command as execvp() would. Returns why it cannot run, or nothing if it can.
-std::string ObstacleTo(const agent::Spawn& program) {
+// Searches for the command as execvp() would, and notes in `survey` why it cannot run.
+void FindCommand(const agent::Spawn& program, agent::Survey& survey) {
   const std::string& name = program.command(0);
   const bool searched = name.find('/') == std::string::npos;
   std::istringstream folders(
       (searched ? VariableFor(program, "PATH").value_or("/bin:/usr/bin") : ".") + ":");
-  std::string obstacle = searched ? "it is not on the PATH" : "there is no such file";
   for (std::string folder; std::getline(folders, folder, ':');) {
     const std::filesystem::path file = StartingFolder(program) / folder / name;
     std::error_code unreadable;
     if (!is_regular_file(file, unreadable)) continue;
-    if (access(file.c_str(), X_OK) == 0) return "";
-    obstacle = "it is not executable";
+    if (access(file.c_str(), X_OK) == 0) return;
+    survey.set_not_executable(true);
   }
-  return obstacle;
+  survey.set_obstacle(survey.not_executable() ? "it is not executable"
+                      : searched              ? "it is not on the PATH"
+                                              : "there is no such file");
 }
 
 }  // namespace
@@ -58,7 +59,7 @@ void AdaptToThisHost(agent::Spawn& program) {
 
 agent::Survey SurveyFor(const agent::Spawn& program) {
   agent::Survey survey;
-  if (program.command_size() > 0) survey.set_obstacle(ObstacleTo(program));
+  if (program.command_size() > 0) FindCommand(program, survey);
   for (const char* name : {"CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS"}) {
     if (const auto value = VariableFor(program, name)) (*survey.mutable_variables())[name] = *value;
   }

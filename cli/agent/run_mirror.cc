@@ -18,7 +18,7 @@
 namespace gradwire {
 namespace {
 
-// Any host may have a worker's log, one after another, so each adds to the launcher's.
+// A worker's rank may move from host to host, so logs are appended to and never replaced.
 bool IsLogName(const std::string& name) { return name.starts_with("logs/"); }
 
 // Whether a run can be resumed and used without this file.
@@ -28,7 +28,7 @@ bool IsRecordName(const std::string& name) {
          name != run.data_schema() && name != run.run_id();
 }
 
-// Without those that are still in the making.
+// Skips hidden files, which are still being written.
 std::set<std::string> NamesOfFilesIn(const std::filesystem::path& folder) {
   std::set<std::string> names;
   std::error_code error;
@@ -96,9 +96,9 @@ void MirrorSource::Prepare(bool for_lead) {
 void MirrorSource::Restore(const agent::FilePart& part) {
   const std::filesystem::path path = folder_ / part.name();
   MakePrivateFolder(folder_);
-  std::error_code ignored;  // the write will tell
+  std::error_code ignored;  // the write reports any failure
   create_directories(path.parent_path(), ignored);
-  if (!(std::ofstream(path, std::ios::app) << part.data() << std::flush) || !Look(part.name())) {
+  if (!(std::ofstream(path, std::ios::app) << part.data() << std::flush) || !Refresh(part.name())) {
     throw JobError("cannot write {} ({}); free some space there", path.string(), ErrnoText(errno));
   }
   Sent& sent = sent_[part.name()];
@@ -141,7 +141,7 @@ void MirrorSource::PlanRound() {
   if (ended) round_.push_back({summary});
 }
 
-bool MirrorSource::Look(const std::string& name) {
+bool MirrorSource::Refresh(const std::string& name) {
   FileDescriptor file(open((folder_ / name).c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status {};
   if (fstat(file.get(), &status) != 0) return false;
@@ -158,7 +158,8 @@ void MirrorSource::SendNextPart(const PartTaker& send) {
   agent::FilePart part;
   part.set_name(change.name);
   if (change.removed) {
-    // Only for a newer one that the launcher has, which a slow link may have had to skip.
+    // A checkpoint is removed only if the launcher has a newer one. A slow link may have skipped
+    // it.
     const auto next = sent_.upper_bound(change.name);
     if (!IsCheckpointName(change.name) || (next != sent_.end() && IsCheckpointName(next->first))) {
       sent_.erase(change.name);
@@ -167,7 +168,7 @@ void MirrorSource::SendNextPart(const PartTaker& send) {
     }
     return round_.pop_front();
   }
-  if (!std::exchange(change.begun, true) && !Look(change.name)) return round_.pop_front();
+  if (!std::exchange(change.begun, true) && !Refresh(change.name)) return round_.pop_front();
 
   Sent& sent = sent_[change.name];
   std::string& data = *part.mutable_data();
@@ -230,17 +231,17 @@ std::filesystem::path MirrorTarget::PartialPathOf(const std::string& name) const
 void MirrorTarget::Put(const agent::FilePart& part) {
   const std::filesystem::path path = run_dir_ / part.name();
   const std::filesystem::path partial = PartialPathOf(part.name());
-  const bool anew = part.offset() == 0 && !IsLogName(part.name());
+  const bool from_start = part.offset() == 0 && !IsLogName(part.name());
   if (part.offset() == 0) create_directories(path.parent_path());
   // The lock is on that very file, so it must not be replaced.
-  if (anew && path != RunDirectory(run_dir_).run_id()) partial_.insert(partial);
+  if (from_start && path != RunDirectory(run_dir_).run_id()) partial_.insert(partial);
   std::ofstream file(partial_.contains(partial) ? partial : path,
-                     anew ? std::ios::trunc : std::ios::app);
+                     from_start ? std::ios::trunc : std::ios::app);
   if (!(file << part.data() << std::flush)) throw RunFileError(path, errno);
 
   const bool caught_up = part.offset() + part.data().size() == part.file_size();
   if (!caught_up || !partial_.contains(partial)) return;
-  // Or a power cut might keep the removal of the older ones and lose this one.
+  // A checkpoint is synced, or a power cut might lose it after the older ones were removed.
   const auto make_durable = [&](const std::filesystem::path& what) {
     if (IsCheckpointName(part.name()))
       fsync(FileDescriptor(open(what.c_str(), O_RDONLY | O_CLOEXEC)).get());

@@ -27,8 +27,8 @@ bool IsCheckpointName(const std::string& name);
 // Throws an InputError if the run has checkpoints and none is whole.
 void SendRunToResume(const RunDirectory& run, const PartTaker& send);
 
-// Owns the scratch folder, which only its user may read. It removes it, unless it has a model that
-// the launcher may lack.
+// The remote end of the mirror. It owns the scratch folder, which only its user may read, and
+// removes it at the end unless it holds a model that the launcher may lack.
 class MirrorSource {
  public:
   explicit MirrorSource(std::filesystem::path folder) : folder_(std::move(folder)) {}
@@ -48,7 +48,8 @@ class MirrorSource {
   // follows the newer one, and the summary is last, since readers take it to mean that the rest is
   // there.
   void SendChanges(const PartTaker& send);
-  // The same a little at a time, so that a large file holds nothing up. Call it often.
+  // Sends changes for a tenth of a second at most, so that a large file holds nothing up. Call it
+  // often.
   void SendSomeChanges(const PartTaker& send);
 
  private:
@@ -56,7 +57,7 @@ class MirrorSource {
     FileDescriptor file;  // while it is open, no later file of that name can have its inode
     ino_t inode = 0;
     uint64_t bytes = 0;
-    uint64_t size = 0;  // at the last look
+    uint64_t size = 0;  // when it was last checked
   };
   struct Change {
     std::string name;
@@ -67,28 +68,29 @@ class MirrorSource {
   void PlanRound();
   void SendNextPart(const PartTaker& send);
   // Returns false if the file has gone.
-  bool Look(const std::string& name);
+  bool Refresh(const std::string& name);
 
   const std::filesystem::path folder_;
   std::map<std::string, Sent> sent_;
   std::deque<Change> round_;
   PeriodicTimer rounds_{0.25};
-  // A second lead cuts off lines that the first left unfinished, which a file's size may not show.
-  // SendChanges() then sends the files of lines anew.
+  // A restarted lead truncates lines that the earlier one left unfinished, which a file's size may
+  // not show. SendChanges() then resends the CSV and JSONL files whole.
   int leads_ = 0;
   bool kept_ = false;
   bool all_received_ = false;
 };
 
+// The launcher's end of the mirror. One thread at a time calls it.
 class MirrorTarget {
  public:
-  // If `claim`, no process on this host claims `run_dir`, so the first part to come does, and
-  // locks it.
+  // Set `claim` if no process on this host claims `run_dir`. It is then claimed and locked when the
+  // first part arrives.
   MirrorTarget(std::filesystem::path run_dir, bool claim)
       : run_dir_(std::move(run_dir)), claimed_(!claim) {}
   ~MirrorTarget() { DropPartialFiles(); }
 
-  // For a run that no process on this host locks. Throws an InputError if another one has it.
+  // Locks a run that no process on this host will lock. Throws an InputError if another one has it.
   void Lock();
 
   // A file appears, or replaces its old self, only once it has caught up. A record that cannot be
@@ -112,7 +114,7 @@ class MirrorTarget {
   bool claimed_;
   bool broken_ = false;
   std::set<std::filesystem::path> partial_;
-  std::set<std::string> given_up_;  // records, until they are sent from their start again
+  std::set<std::string> given_up_;  // records that are skipped until they are resent from the start
   bool warned_ = false;
 };
 

@@ -17,7 +17,7 @@ namespace {
 
 // The login shell may be csh or fish, which is why this is one line in single quotes with no quote,
 // backslash or exclamation mark in it. `head` may read ahead, so each side waits for the other's
-// word. Hosts may share the cache, and run what is in it: so a new copy appears by one rename,
+// reply. Hosts may share the cache, and run what is in it: so a new copy appears by one rename,
 // which fails if another host's came first, and then replaces only files that are damaged.
 constexpr std::string_view kBootstrapScript =
     R"sh(say() {{ echo "{0}$1"; }}; )sh"
@@ -54,13 +54,13 @@ class BootstrapTalk {
   void Run() {
     utsname here{};
     uname(&here);
-    if (const std::string there = Hear(); there != here.machine) {
+    if (const std::string there = ReadLine(); there != here.machine) {
       throw JobError("{} has an {} processor and this build is for {}; leave that host out", host_,
                      Printable(there), here.machine);
     }
     Offer(LibraryBundle(), "libraries");
     Offer(ProgramBundle(), "programs");
-    Hear();
+    ReadLine();
   }
 
  private:
@@ -68,21 +68,21 @@ class BootstrapTalk {
     uint64_t bytes = 0;
     for (const auto& [name, path] : bundle.files) bytes += file_size(path);
     Tell(fmt::format("{} {}\n", bundle.checksum, bytes));
-    if (Hear() == "have") return;
+    if (ReadLine() == "have") return;
     Say(fmt::format("Copying gradwire's {} ({}) to {}", what, BytesText(static_cast<double>(bytes)),
                     host_));
     for (const auto& [name, path] : bundle.files) {
       Tell(fmt::format("{} {}\n", file_size(path), name));
-      Hear();
+      ReadLine();
       ReadInPieces(path, [&](std::string_view piece) { Tell(piece); });
-      Hear();
+      ReadLine();
     }
     Tell("0 end\n");
-    Hear();
+    ReadLine();
   }
 
-  // Byte by byte, so that nothing of the agent's is taken.
-  std::string Hear() {
+  // Reads byte by byte, so that it consumes none of the agent's messages that follow.
+  std::string ReadLine() {
     constexpr int kMostNoise = 1 << 20;
     std::string line;
     for (int count = 0; count < kMostNoise; ++count) {

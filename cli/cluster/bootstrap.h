@@ -8,10 +8,10 @@
 
 namespace gradwire {
 
-// Begins each line that the other host means for us, among whatever its login scripts print.
+// Marks the bootstrap's own lines, as the remote login scripts may print others.
 inline constexpr std::string_view kBootstrapMark = "gradwire-bootstrap: ";
 
-// What ssh runs there. It is a constant: nothing of the user's ever reaches the remote shell as
+// Returns the command that ssh runs. It is a constant, so no user input reaches the remote shell as
 // code.
 std::string BootstrapCommand();
 

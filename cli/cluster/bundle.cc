@@ -26,7 +26,7 @@ Bundle FindLoadedLibraries() {
   dl_iterate_phdr(
       [](dl_phdr_info* object, size_t /*size*/, void* found) {
         const std::filesystem::path path = object->dlpi_name;
-        if (!path.has_parent_path()) return 0;  // this program, or the kernel's
+        if (!path.has_parent_path()) return 0;  // this program itself, or the vDSO
         const bool loader = object->dlpi_addr == getauxval(AT_BASE);
         static_cast<Bundle*>(found)->files[loader ? "ld.so" : path.filename()] = path;
         return 0;

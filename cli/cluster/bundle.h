@@ -15,7 +15,7 @@ struct Bundle {
 // Every library that this process has loaded, glibc too, and the loader as "ld.so". They are apart
 // from the programs because a rebuild does not change them.
 const Bundle& LibraryBundle();
-// With the GPU plug-ins, but not the libraries that those need: each host has its own.
+// The programs and the GPU plug-ins. The plug-ins use each host's own GPU libraries.
 const Bundle& ProgramBundle();
 
 }  // namespace gradwire

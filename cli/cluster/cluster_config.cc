@@ -29,7 +29,7 @@ DEFINE_int32(port, 0, "shard 0's port, with the others after it (default: any fr
 namespace gradwire {
 namespace {
 
-// Nothing unless it is a whole number from 1 on.
+// Returns nothing unless `text` is a positive whole number.
 std::optional<int> SlotCount(std::string_view text) {
   int count = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
@@ -44,7 +44,7 @@ void AddHost(const std::string& entry, std::optional<int> slots, const std::stri
   constexpr int kSshPort = 22;
   const size_t colon = entry.find(':');
   const std::string host = entry.substr(0, colon);
-  // 0 if there is none.
+  // The N of HOST:N, or 0 if there is none.
   const int suffix = host == entry ? 0 : SlotCount(entry.substr(colon + 1)).value_or(0);
   const auto odd = [](unsigned char c) {
     return std::isalnum(c) == 0 && (c == '\0' || !std::strchr("._-@", c));
@@ -83,7 +83,7 @@ void AddHostList(const std::string& list, const std::string& where, ClusterConfi
   }
 }
 
-// A line as Open MPI, MPICH or Horovod has it, without its comment.
+// Parses a line in the format of Open MPI, MPICH or Horovod. Its comment has been removed.
 void AddHostfileLine(const std::string& line, const std::string& where, ClusterConfig& config) {
   std::string spaced;
   for (const char c : line) spaced += c == '=' ? " = " : std::string(1, c);

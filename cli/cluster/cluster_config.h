@@ -9,7 +9,7 @@
 
 namespace gradwire {
 
-// Empty where not given.
+// A flag that was not given is empty.
 struct ClusterFlags {
   std::string hosts;
   std::string hostfile;
@@ -21,7 +21,7 @@ struct ClusterFlags {
 };
 
 struct ClusterConfig {
-  // As ssh takes them, each once. Empty if the user has listed none, which means this host.
+  // Distinct ssh destinations. Empty if the user has listed none, which means this host.
   std::vector<std::string> hosts;
   // For each worker in turn, its place in `hosts`. A host that is listed twice is here twice.
   std::vector<int> worker_hosts;
@@ -29,7 +29,7 @@ struct ClusterConfig {
   std::string ssh_config;
   std::string interface;
   int port = 0;          // shard 0's; 0 for any free one
-  std::string hostfile;  // if all of `hosts` came from one, so that it may add more
+  std::string hostfile;  // set if `hosts` came from a hostfile, which may later add more
 
   int PortOf(int shard) const { return port == 0 ? 0 : port + shard; }
 };

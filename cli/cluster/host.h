@@ -10,17 +10,17 @@
 
 namespace gradwire {
 
-// The launcher's line to the agent on one host. One thread at a time uses it. Every Error that it
-// throws names the host.
+// The launcher's connection to the agent on one host. One thread at a time uses it. Every Error
+// that it throws names the host.
 class Host {
  public:
-  // The second starts ssh, which ends with the thread that made it.
+  // OverSsh() starts ssh, which ends with the calling thread.
   // An empty `name` stands for this host when the user has listed none.
   static std::unique_ptr<Host> Local(const std::string& name, const std::filesystem::path& run_dir);
   static std::unique_ptr<Host> OverSsh(const std::string& destination,
                                        const std::string& ssh_config);
 
-  // Either of them, for a destination as the user has listed it. It may wait for DNS.
+  // Chooses Local() or OverSsh() for a destination that the user has listed. It may wait for DNS.
   static std::unique_ptr<Host> At(const std::string& destination, const std::string& ssh_config,
                                   const std::filesystem::path& run_dir);
 
@@ -30,7 +30,7 @@ class Host {
   const std::string& name() const { return name_; }
   virtual bool local() const = 0;
 
-  // Waits until the agent runs, and has told its facts.
+  // Waits until the agent runs and has sent its facts.
   void Connect();
   const agent::Facts& facts() const { return facts_; }
 
@@ -38,8 +38,8 @@ class Host {
   virtual void HangUp() {}
 
   virtual void Send(const agent::Request& request) = 0;
-  // The next event, if one comes within `seconds`. Throws one that is an error, or if the host is
-  // lost.
+  // Returns the next event, if one comes within `seconds`. Throws if the event is an error or the
+  // host is lost.
   std::optional<agent::Event> NextEvent(double seconds = 0);
   // Sends the request and waits for its reply. Other events are kept for NextEvent().
   agent::Reply Ask(const agent::Request& request, double extra_seconds = 0);

@@ -14,16 +14,17 @@
 
 namespace gradwire {
 
-// One try at connecting to a host, made in the background, and the connection if it succeeds.
+// One attempt at connecting to a host, made in the background, and the connection if it succeeds.
 class HostConnection {
  public:
-  // `prepare` runs on the line's own thread once the agent answers, and may throw an Error.
+  // `prepare` runs on this object's own thread once the agent answers, and may throw an Error.
   HostConnection(const std::string& destination, const std::string& ssh_config,
                  const std::filesystem::path& run_dir, const std::function<void(Host&)>& prepare);
-  // Breaks off a try that is still going on.
+  // Cancels an attempt that is still going on.
   ~HostConnection();
 
-  // Null until it is prepared; from then on the host is the caller's to use. Neither waits.
+  // The host is null until it is prepared, and from then on the caller may use it. Neither call
+  // waits.
   std::shared_ptr<Host> host();
   std::optional<Error> failure();
 

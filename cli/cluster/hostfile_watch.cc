@@ -21,22 +21,22 @@ HostfileWatch::HostfileWatch(const ClusterConfig& config)
     : path_(config.hostfile), slots_(SlotsByHost(config)), last_{slots_} {}
 
 std::vector<HostfileWatch::Change> HostfileWatch::Poll() {
-  if (path_.empty() || !looks_.Due()) return {};
-  Look look;
-  if (const auto error =
-          ErrorFrom([&] { look.slots = SlotsByHost(ReadCluster({.hostfile = path_})); })) {
-    look.mistake = error->what();
+  if (path_.empty() || !reads_.Due()) return {};
+  Reading reading;
+  if (const auto failure =
+          ErrorFrom([&] { reading.slots = SlotsByHost(ReadCluster({.hostfile = path_})); })) {
+    reading.error = failure->what();
   }
-  if (std::exchange(last_, look) != look) return {};
-  const bool news = std::exchange(warned_of_, look.mistake) != look.mistake;
-  if (!look.mistake.empty()) {
-    if (news) Say("Keeping the hosts as they were: " + look.mistake);
+  if (std::exchange(last_, reading) != reading) return {};
+  const bool changed = std::exchange(warned_of_, reading.error) != reading.error;
+  if (!reading.error.empty()) {
+    if (changed) Say("Keeping the hosts as they were: " + reading.error);
     return {};
   }
 
   std::vector<Change> changes;
-  for (const auto& [destination, slots] : slots_) look.slots.try_emplace(destination, 0);
-  for (const auto& [destination, slots] : look.slots) {
+  for (const auto& [destination, slots] : slots_) reading.slots.try_emplace(destination, 0);
+  for (const auto& [destination, slots] : reading.slots) {
     const int added = slots - std::exchange(slots_[destination], slots);
     if (added != 0) changes.push_back({destination, slots, added});
   }

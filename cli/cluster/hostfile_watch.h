@@ -21,22 +21,22 @@ class HostfileWatch {
   // `config` is what the file held at the start. Without a hostfile nothing ever changes.
   explicit HostfileWatch(const ClusterConfig& config);
 
-  // Call it often. A change counts once two looks in a row agree, so that a file in the making
-  // does not. A wrong file gets one warning, and changes nothing.
+  // Call it often. A change counts once two readings in a row agree, so a half-written file is
+  // ignored. A wrong file gets one warning, and changes nothing.
   std::vector<Change> Poll();
 
  private:
-  struct Look {
+  struct Reading {
     std::map<std::string, int> slots;
-    std::string mistake;
-    bool operator==(const Look&) const = default;
+    std::string error;
+    bool operator==(const Reading&) const = default;
   };
 
   const std::string path_;
   std::map<std::string, int> slots_;
-  Look last_;
+  Reading last_;
   std::string warned_of_;
-  PeriodicTimer looks_{0.5};
+  PeriodicTimer reads_{0.5};
 };
 
 }  // namespace gradwire

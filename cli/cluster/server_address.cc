@@ -47,7 +47,7 @@ ServerAddress ServeProbesAt(Host& host, const Interface& interface, int port) {
   return {interface, probe};
 }
 
-// "from node2 at 10.0.0.1 (no answer)"; empty if all reach it.
+// Returns a phrase such as "from node2 at 10.0.0.1 (no answer)", or nothing if all hosts reach it.
 std::string WhoFailsToReach(Cluster& cluster, int host, const ServerAddress& address) {
   agent::Request request;
   *request.mutable_probe() = address.probe;

@@ -10,7 +10,7 @@ namespace gradwire {
 
 struct ServerAddress {
   agent::Facts::Interface interface;
-  agent::Probe probe;  // which that host answers until it is asked to listen or to serve another
+  agent::Probe probe;  // the host answers it until asked to listen or to serve another probe
 };
 
 // The best of that host's interfaces that every other host really reaches, on `port` unless that is

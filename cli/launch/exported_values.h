@@ -14,10 +14,10 @@ namespace gradwire {
 // without them. Throws an Error if it cannot.
 void HideExportedValues(Arguments arguments);
 
-// What `-x NAME` gives the ranks: the value that was hidden, or else this process's own.
+// Returns what `-x NAME` gives the ranks: the value that was hidden, or else this process's own.
 std::optional<std::string> ExportedValue(const std::string& name);
 
-// So that the processes which this one starts do not inherit them.
+// Removes the hidden values from the environment, so that child processes do not inherit them.
 void ForgetExportedValues();
 
 }  // namespace gradwire

@@ -75,7 +75,7 @@ FoundFramework ReadFramework(const std::filesystem::path& file) {
   return found;
 }
 
-// The first that has a name decides what it means.
+// If several folders have a framework of one name, the first wins.
 std::vector<std::filesystem::path> FrameworkFolders() {
   const auto variable = [](const char* name) -> std::string {
     const char* value = std::getenv(name);

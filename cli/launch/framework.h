@@ -11,11 +11,11 @@ namespace gradwire {
 // The files of configs/frameworks/. The build generates this function.
 std::vector<std::string> BuiltInFrameworkTexts();
 
-// The one of this name in $GRADWIRE_FRAMEWORKS, else in the user's folder, else built in. Its
+// Looks in $GRADWIRE_FRAMEWORKS, then in the user's folder, then among the built-in frameworks. Its
 // wrapper's path is absolute. Throws an InputError.
 Framework FindFramework(const std::string& name);
 
-// For --list_frameworks. Says which files it passes over, and why.
+// Returns the table for --list_frameworks, and warns of faulty files.
 std::string FrameworkTable();
 
 // What a template may name.
@@ -39,7 +39,8 @@ struct TemplateValues {
 // a name that it does not know.
 std::string FillTemplate(const std::string& text, const TemplateValues& values);
 
-// The wrapper, then the framework's words with the user's own, untouched, in place of "{command}".
+// Returns the wrapper followed by the framework's command, with the user's unchanged words in place
+// of "{command}".
 std::vector<std::string> FrameworkCommand(const Framework& framework,
                                           const std::vector<std::string>& given,
                                           const TemplateValues& values);

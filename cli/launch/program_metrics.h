@@ -48,7 +48,7 @@ class ProgramMetrics {
   };
   struct Row {
     double seconds = 0;
-    size_t end = 0;  // in the file
+    size_t end = 0;  // the offset in the file where the row ends
     std::vector<Cell> cells;
   };
 

@@ -135,10 +135,9 @@ agent::Survey SurveyHost(Host& host, agent::Spawn program) {
   const bool local = host.local();
   throw InputError("cannot run '{}'{}, as {}; {}", Printable(request.survey().command(0)),
                    local ? "" : " on " + host.name(), survey.obstacle(),
-                   survey.obstacle().ends_with("executable")
-                       ? "chmod +x it, or put its interpreter before it"
-                   : local ? "check its spelling, or give its path"
-                           : "put it on every host, and give its path or -x PATH");
+                   survey.not_executable() ? "chmod +x it, or put its interpreter before it"
+                   : local                 ? "check its spelling, or give its path"
+                                           : "put it on every host, and give its path or -x PATH");
 }
 
 void RequireMemoryForRanks(const ProgramJob& job, const Host& host, const std::string& name,

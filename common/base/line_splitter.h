@@ -16,12 +16,12 @@ class LineSplitter {
   using Taker = std::function<void(std::string_view line)>;
 
   void Add(std::string_view bytes, const Taker& take);
-  // Gives a last line that has no end.
+  // Passes on a last line that has no line break.
   void Finish(const Taker& take);
 
  private:
   std::string line_;
-  bool returned_ = false;  // the last byte was a carriage return
+  bool after_carriage_return_ = false;
   PeriodicTimer redraws_{1, 1};
 };
 

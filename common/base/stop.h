@@ -12,8 +12,8 @@
 
 namespace gradwire {
 
-// Call it before any other thread exists, for it blocks the signals, kSaveSignals too, in those to
-// come.
+// Call it before any other thread exists, so that every thread inherits the blocking of the stop
+// signals and kSaveSignals.
 void WatchForStopSignals();
 
 // `descriptor` is a socket to the launcher. A line "STATUS REASON" on it is a request to stop with
@@ -29,17 +29,17 @@ void TellLauncher(const LauncherNote& note);
 Error StoppedBy(int signal);
 inline bool IsStop(const Error& error) { return error.exit_status() > kExitSignalBase; }
 
-// A request from within, which gives a deadline to an end that might hang.
+// Requests a stop from inside the process. This puts a deadline on a shutdown that might hang.
 void RequestStop(const Error& error);
 
 inline constexpr int kStopGraceSeconds = 8;
 void StopGracefullyFromNowOn();
-// Starts those seconds again, for work that a stop should wait for and that makes progress.
+// Restarts the grace period. Work that a stop should wait for calls it as it makes progress.
 void PostponeStop();
 
 // Costs one atomic load. Every loop that waits or works for long calls it.
 void ThrowIfStopped();
-// The request, or null. For those that have something to finish first.
+// Returns the request, or null. It is for callers that must finish something before they stop.
 const Error* StopRequest();
 
 // A signal to a whole job reaches its processes a moment apart, so a peer's end may be seen before

@@ -19,7 +19,7 @@ namespace gradwire {
 namespace {
 
 constexpr double kSecondsBetweenAttempts = 1;
-// How long the run's own folder is tried. --stall_timeout caps both.
+// How long a save to the run's own folder is retried. --stall_timeout caps both.
 constexpr double kSecondsForCheckpoint = 30;
 constexpr double kSecondsForModel = 60;
 
@@ -32,8 +32,9 @@ KeptWeights CopyOfWeights(std::span<const std::span<const float>> pieces) {
   return copy;
 }
 
-// The model, the next checkpoint, and the older ones that are kept. Those count only up to a size
-// that records could matter beside, as the job may end before it saves any.
+// Returns the disk space that records must leave free: for the model, the next checkpoint and the
+// older ones that are kept. The older ones count only up to a limit, as the job may never save
+// them.
 uint64_t BytesForSaves(const wire::JobSpec& job, int arrays) {
   constexpr uint64_t kMostForOlderCheckpoints = 16 << 20;
   constexpr uint64_t kBlockBytes = 4096;
@@ -46,7 +47,7 @@ uint64_t BytesForSaves(const wire::JobSpec& job, int arrays) {
          std::min(kMostForOlderCheckpoints, config.keep_checkpoints() * checkpoint);
 }
 
-// An Error's message without its fix.
+// Returns the first half of an Error's "cause; fix".
 std::string CauseIn(const Error& error) {
   const std::string message = error.what();
   return message.substr(0, message.rfind("; "));
@@ -233,7 +234,7 @@ double CheckpointWriter::SecondsUntilRescue() const {
                   model_unwritten_ ? kSecondsForModel : kSecondsForCheckpoint);
 }
 
-// A model that no folder takes is the whole job's work, and waiting for room costs little.
+// An unsaved model is retried for longest, because losing it loses the whole job.
 double CheckpointWriter::SecondsUntilGivingUp() const {
   const double timeout = job_.config().stall_timeout();
   return model_unwritten_ && !Ending() ? timeout : std::min(timeout, kSecondsForCheckpoint);

@@ -21,8 +21,8 @@ namespace gradwire {
 // One thread calls it. Its destructor waits for a write.
 class CheckpointWriter {
  public:
-  // `job` and `recorder` must outlive it. The job goes on from `start`, and its state has so many
-  // `arrays`. From here on the records leave room for its saves.
+  // `job` and `recorder` must outlive it. The job goes on from `start`, and `arrays` counts the
+  // weights and the optimizer's arrays. From now on the records leave disk space for the saves.
   CheckpointWriter(const wire::JobSpec& job, RunRecorder& recorder, const Checkpoint& start,
                    int arrays);
 
@@ -33,10 +33,10 @@ class CheckpointWriter {
   // Whether early stopping wants the weights of `step`, and they have not been copied.
   bool LacksWeightsOf(int64_t step) const;
 
-  // A Save of the state after `step`, with all but its values.
+  // Returns a Save of the state after `step`. The caller fills in its values.
   Save Describe(int64_t step, int arrays, bool as_model, bool as_checkpoint) const;
-  // Copies the weights if LacksWeightsOf() their step, and starts writing any files. With files,
-  // only while not busy().
+  // Copies the weights if LacksWeightsOf() their step, and starts writing any files. A save that
+  // has files to write must not be started while busy().
   void Start(Save save);
   bool busy() const { return save_ != nullptr; }
   // Whether a write is under way that the destructor would wait for.
@@ -44,8 +44,8 @@ class CheckpointWriter {
 
   // A newer state is about to be saved, so the checkpoint in hand is not tried again if it fails.
   void Supersede() { superseded_ = busy(); }
-  // The job is ending for another cause. A failed save is then rescued at once, and that is said
-  // instead of thrown.
+  // The job is ending for another cause. A failed save is then rescued at once, and the rescue is
+  // reported instead of thrown.
   void OnJobEnds() { ending_ = true; }
 
   // Waits up to `seconds` for the save. Throws an Error if the job must end: a value is not finite,
@@ -54,7 +54,7 @@ class CheckpointWriter {
 
  private:
   struct Outcome {
-    std::optional<Error> refusal;  // of the run's own folder
+    std::optional<Error> refusal;  // why the run's own folder did not take the save
     std::optional<std::filesystem::path> rescued_to;
     bool model_unwritten = false;
     bool tried_rescue = false;
@@ -77,7 +77,7 @@ class CheckpointWriter {
   std::optional<int64_t> kept_step_;
   bool ending_ = false;
 
-  // The save in hand.
+  // The save that is in progress.
   std::shared_ptr<const Save> save_;
   bool model_unwritten_ = false;
   bool superseded_ = false;
@@ -90,8 +90,8 @@ class CheckpointWriter {
   std::future<Outcome> stuck_;           // an attempt that was given up
 };
 
-// Runs `save` for a job that `cause` has ended, unless its numbers are the cause. A failure to save
-// is only said, as `cause` is the error to tell.
+// Runs `save` for a job that `cause` has ended, unless the job has diverged. A failure to save is
+// printed and not thrown, so that it does not hide `cause`.
 void SaveBeforeEnding(const Error& cause, const std::function<void()>& save);
 
 }  // namespace gradwire

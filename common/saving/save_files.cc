@@ -21,7 +21,7 @@
 namespace gradwire {
 namespace {
 
-// Other users can make names among the temporary files too.
+// Another user may have created this name in the shared temporary folder.
 bool IsOwnFolder(const std::filesystem::path& path) {
   struct stat status {};
   return lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid();
@@ -30,7 +30,7 @@ bool IsOwnFolder(const std::filesystem::path& path) {
 // Neither a model nor a checkpoint can be used without these. A rescue's folder lacks them, and so
 // does one that was removed or renamed under the job.
 void WriteMissingSettings(const wire::JobSpec& job, const RunDirectory& run) {
-  std::error_code ignored;  // the writes will tell
+  std::error_code ignored;  // the writes report any failure
   create_directories(run.path(), ignored);
   if (!exists(run.config(), ignored))
     WriteFileAtomically(run.config(), {JobFileText(job.config())});
@@ -87,7 +87,7 @@ std::vector<std::filesystem::path> RescuePlaces(const RunDirectory& run, uint64_
 std::optional<std::filesystem::path> Rescue(const Save& save,
                                             std::span<const std::filesystem::path> places) {
   for (const std::filesystem::path& place : places) {
-    std::error_code ignored;  // the writes will tell
+    std::error_code ignored;  // the writes report any failure
     create_directories(place.parent_path(), ignored);
     const bool is_new = mkdir(place.c_str(), 0700) == 0;
     if (!IsOwnFolder(place)) continue;

@@ -16,8 +16,8 @@ namespace gradwire {
 struct Save {
   checkpoint::Manifest manifest;
   std::vector<std::span<const float>> values;  // manifest.arrays() arrays, in consecutive pieces
-  std::shared_ptr<void> owner;                 // of `values`, which it keeps as they are
-  KeptWeights kept;                            // if there are any, they are the model
+  std::shared_ptr<void> owner;                 // keeps `values` alive and unchanged
+  KeptWeights kept;  // early stopping's weights, which become the model if set
   bool as_model = false;
   bool as_checkpoint = true;
 

@@ -14,7 +14,7 @@ Board::Board(const std::filesystem::path& folder, const wire::JobSpec& job, bool
   if (!first) return;
   event_.set_graph(ModelGraph(job).SerializeAsString());
   Commit(0);
-  GoBackTo(0);  // TensorBoard takes a run's first start for no more than that
+  GoBackTo(0);  // TensorBoard discards nothing at a run's first start event
 }
 
 void Board::GoBackTo(int64_t step) {

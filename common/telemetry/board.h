@@ -22,7 +22,7 @@ class Board {
   // The time of what is added from here on, in seconds since 1970.
   void set_epoch(double epoch) { epoch_ = epoch; }
 
-  // Voids what has been written of later steps, in this file or an earlier one.
+  // Makes TensorBoard discard the points of later steps, in this file or an earlier one.
   void GoBackTo(int64_t step);
 
   void AddTraining(int64_t step, const Score& score, double rate, double examples_per_sec);

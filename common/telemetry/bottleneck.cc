@@ -34,7 +34,7 @@ struct Pace {
   double slowdown = 1;  // its compute time over the other workers'
 };
 
-// Async workers each go at their own speed, and all add to the job's.
+// In async mode each worker goes at its own speed, so all of them count.
 Pace PaceOfAll(const Records& workers) {
   Pace pace;
   for (const ProcessRecord* worker : workers) {

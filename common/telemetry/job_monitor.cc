@@ -27,7 +27,7 @@ void JobMonitor::OnSample(const ProcessId& id, const wire::Sample& sample) {
     process.spans.MergeFrom(spans);
   }
 
-  // As NTP does it: the quickest round trip leaves the least room for its two ways to differ.
+  // As in NTP, the offset comes from the quickest round trip, whose two legs can differ the least.
   if (!sample.has_echo()) return;
   const wire::ClockEcho& echo = sample.echo();
   const double round_trip = now - echo.sent() - (sample.clock() - echo.received());

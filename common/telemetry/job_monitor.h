@@ -17,20 +17,20 @@ namespace gradwire {
 // need of them. It knows no files. One thread uses it.
 class JobMonitor {
  public:
-  // Call it as the sample arrives, for that is the time it gets.
+  // Call it as soon as the sample arrives, because the clocks are compared at that moment.
   void OnSample(const ProcessId& id, const wire::Sample& sample);
 
-  // The time as the rows have it: seconds since 1970.
+  // Returns the time for records, in seconds since 1970.
   double Epoch() const { return epoch_at_zero_ + Now(); }
 
-  // The latest of each process, servers first.
+  // Returns each process's latest usage, servers first.
   std::vector<ProcessRecord> Records() const;
 
-  // By host, of those that have sent any.
+  // These have an entry for each host that has reported its hardware or GPUs.
   const std::map<std::string, wire::Hardware>& hosts() const { return hosts_; }
   const std::map<std::string, GpuRecords>& gpus() const { return gpus_; }
 
-  // trace.json.
+  // Returns the text of trace.json.
   std::string TraceText(const JobHistory& history) const;
 
  private:

@@ -33,7 +33,7 @@ JobState::JobState(const wire::JobSpec& job, const checkpoint::Manifest& start)
     if (totals_.has_kept()) totals_.mutable_kept()->clear_test();
   }
   if (patience_ == 0) totals_.clear_kept();
-  // A checkpoint without kept weights, as of a run that had no early stopping, still has its own.
+  // If early stopping is turned on at a resume, the checkpoint's own weights are the first to keep.
   const bool validated =
       totals_.has_validation() && totals_.evaluated_step() == steps_ && start.applied().empty();
   if (patience_ > 0 && !totals_.has_kept() && validated) KeepThisStep();
@@ -42,7 +42,7 @@ JobState::JobState(const wire::JobSpec& job, const checkpoint::Manifest& start)
 void JobState::OnGradient(const GradientFate& fate) {
   if (fate.damped) totals_.set_damped(totals_.damped() + 1);
   if (fate.dropped) return totals_.set_dropped(totals_.dropped() + 1);
-  // It rests on the worker's word, and sets the histogram's length.
+  // The staleness is capped, because a worker reports it and it sets the histogram's length.
   const auto staleness = static_cast<int>(std::min(fate.staleness, kMostSlotsAhead));
   auto& histogram = *totals_.mutable_staleness();
   if (staleness >= histogram.size()) histogram.Resize(staleness + 1, 0);

@@ -44,7 +44,8 @@ class JobState {
   // step, the job must copy those weights before it trains on.
   std::optional<int64_t> kept_step() const;
 
-  // For a checkpoint after `step`, which is this one or, in a job that was halted, just before it.
+  // Returns the totals for a checkpoint of `step`. That is the current step or, in a halted job,
+  // the one before.
   checkpoint::Totals TotalsAt(int64_t step) const;
   // Fills in the summary's counts and scores.
   void Summarize(Summary& summary) const;
@@ -57,7 +58,7 @@ class JobState {
   double min_improvement_;
   int64_t steps_;
   int64_t examples_;
-  checkpoint::Totals totals_;  // but for the open row
+  checkpoint::Totals totals_;  // without the open row
   Row row_;
   Row row_before_last_step_;  // another shard may lack that step when the job is halted
 };

@@ -19,7 +19,7 @@ std::string CellsOf(const Score& score) {
                             : ",";
 }
 
-// A resume may change the count of columns.
+// Gives the row as many columns as the header, since a resume may change their count.
 std::string WithCommasOf(std::string row, const std::string& header) {
   const auto commas = std::ranges::count(header, ',');
   auto has = std::ranges::count(row, ',');

@@ -14,7 +14,7 @@ namespace gradwire {
 std::unique_ptr<RecordWriter> MakeMetricsWriter(std::filesystem::path path, int64_t row_step,
                                                 const wire::JobSpec& job);
 
-// Fills in what the file's rows tell of the run.
+// Fills in the summary's steps, time and scores from the file's rows.
 void SummarizeMetrics(const std::filesystem::path& path, Summary& summary);
 
 }  // namespace gradwire

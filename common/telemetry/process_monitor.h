@@ -31,14 +31,14 @@ class ProcessMonitor {
   // What a worker computes on, if not the CPU. Any thread may call it.
   void set_device(std::string device);
 
-  // Whether samples have the host's part, each time for the interval since the one before.
+  // Whether samples include the host's counters, for the interval since the previous sample.
   void set_samples_host(bool on) { samples_host_ = on; }
 
-  // The host's part gets its GPUs if this job has workers on any. Other jobs leave NVML alone,
-  // for it wakes GPUs that sleep.
+  // Adds the GPUs to the host's counters if this job has workers on any. Other jobs leave NVML
+  // alone, for it wakes GPUs that sleep.
   void WatchGpusOf(const JobConfig& job);
 
-  // Even the shortest job gets a host's part, in its `last` sample.
+  // The `last` sample includes the host's counters however short the job was.
   wire::Sample Sample(uint64_t bytes_sent, uint64_t bytes_received, bool last = false);
   // Adds the bytes of connections that have ended to those of every later sample.
   void CarryOver(uint64_t bytes_sent, uint64_t bytes_received);

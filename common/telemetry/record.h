@@ -71,7 +71,7 @@ struct Record {
   int64_t step = 0;
   Body body;
 
-  // Null for another kind.
+  // Returns null if the record is of another kind.
   template <typename Kind>
   const Kind* As() const {
     return std::get_if<Kind>(&body);
@@ -85,7 +85,7 @@ class RecordWriter {
   virtual ~RecordWriter() = default;
 
   virtual void Take(const Record& record) = 0;
-  // After each batch of records.
+  // Called after each batch of records.
   virtual void Flush() = 0;
 
  protected:

@@ -9,7 +9,7 @@
 namespace gradwire {
 namespace {
 
-// Roughly its memory, or 0 if it must not be dropped.
+// Returns about how many bytes the record takes, or 0 if it must not be dropped.
 size_t WeightOf(const Record& record) {
   constexpr size_t kSampleBytes = 2000;
   if (record.As<record::WentBack>()) return 0;
@@ -28,21 +28,21 @@ class RecordQueue::Failures {
   // Only the first of each `source` is kept.
   void Add(const void* source, std::string text) {
     const std::lock_guard lock(mutex_);
-    if (sources_.insert(source).second) untold_.push_back(std::move(text));
+    if (sources_.insert(source).second) unreported_.push_back(std::move(text));
   }
 
   std::vector<std::string> Take() {
     const std::lock_guard lock(mutex_);
-    return std::exchange(untold_, {});
+    return std::exchange(unreported_, {});
   }
 
  private:
   std::mutex mutex_;
   std::set<const void*> sources_;
-  std::vector<std::string> untold_;
+  std::vector<std::string> unreported_;
 };
 
-// The queue's thread hands it each batch.
+// Passes each batch of records to every writer, on the queue's thread.
 class RecordQueue::Dispatcher {
  public:
   Dispatcher(Writers writers, std::shared_ptr<Failures> failures)

@@ -26,8 +26,8 @@ class RecordQueue {
   // Gives up and returns false once they have been held up for `patience` seconds.
   bool Drain(double patience) { return queue_.Drain(patience); }
 
-  // What has gone wrong since the last call. Each writer's first failure is told, and the first
-  // drop.
+  // Returns the failures since the last call. Only each writer's first failure and the first
+  // dropped record are reported.
   std::vector<std::string> TakeFailures();
 
  private:

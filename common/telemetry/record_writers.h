@@ -10,10 +10,10 @@
 
 namespace gradwire {
 
-// events.jsonl. It goes on after the events that the file has.
+// Appends to events.jsonl.
 std::unique_ptr<RecordWriter> MakeEventWriter(std::filesystem::path path);
 
-// tensorboard/.
+// Writes the tensorboard/ folder.
 std::unique_ptr<RecordWriter> MakeBoardWriter(Board board);
 
 // The logs that record::Output names.

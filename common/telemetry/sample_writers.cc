@@ -21,7 +21,7 @@ class HostWriter : public RecordWriter {
     const auto* sampled = record.As<record::Sampled>();
     if (sampled == nullptr || !sampled->sample.has_host()) return;
     const std::string host = PlainName(sampled->id.host);
-    std::error_code ignored;  // the file will tell
+    std::error_code ignored;  // opening the file reports any failure
     if (!files_.contains(host)) create_directories(folder_, ignored);
     const std::filesystem::path path = folder_ / (host + ".csv");
     RequireRoomForRecord(path, /*bytes=*/0);

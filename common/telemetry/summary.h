@@ -32,7 +32,7 @@ struct Summary {
   };
 
   JobConfig config;
-  std::optional<Error> error;  // why it failed or stopped
+  std::optional<Error> error;  // set if the job failed or was stopped
   int64_t steps = 0;
   int64_t examples = 0;
   std::optional<int64_t> updates;
@@ -56,7 +56,7 @@ struct Summary {
   std::optional<Test> validation;
   std::optional<int64_t> best_step;  // by the validation loss
   bool stopped_early = false;
-  std::optional<int64_t> model_step;  // whose weights the two scores are of
+  std::optional<int64_t> model_step;  // the step whose weights were tested and validated
   TestSplit test_split;
   std::optional<Program> program;
 

@@ -7,14 +7,14 @@
 
 namespace gradwire {
 
-// What a score on a job's test split is worth.
+// Describes a job's test split, so that a score on it can be judged.
 struct TestSplit {
   TestSplit() = default;
   explicit TestSplit(const wire::JobSpec& job);
 
   // Whether a gap between the training score and this split's says anything about the model.
   bool ShowsOverfitting() const { return !is_training_data && !has_one_class; }
-  // A sentence on why its score is no test of the model, or nothing.
+  // Returns a sentence on why the split's score is no test of the model, or nothing if it is one.
   std::string Caveat() const;
 
   int64_t examples = 0;  // that are evaluated

@@ -24,11 +24,11 @@ class TimeLedger {
   explicit TimeLedger(Trace& trace) : trace_(trace) {}
 
   void Charge(wire::Activity activity) { Book(activity, Now()); }
-  // For something done in the midst of a wait, which is charged the rest.
+  // Charges work that was done during a wait. The wait is then charged only the remainder.
   void ChargeAside(wire::Activity activity, double seconds) {
     Book(activity, booked_until_ + seconds);
   }
-  // Shares a wait out as the round trip that ended it was spent.
+  // Divides a wait among activities in the proportions of the round trip that ended it.
   void ChargeWait(const RoundTrip& trip);
 
   // Only time in training counts; other work shows in the trace as evaluation. It starts paused.
