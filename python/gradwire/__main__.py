@@ -6,28 +6,19 @@ import sys
 
 from gradwire.errors import Error, InputError, StoppedError
 
-# Each has main(arguments) -> exit status. Imported on demand, so none pays for another's libraries.
-COMMANDS = {
-    "compare": "gradwire.experiment.compare_command",
-    "report": "gradwire.report.command",
-    "sweep": "gradwire.experiment.sweep_command",
-    "tune": "gradwire.tune.command",
-}
-
-
-def dispatch(arguments: list[str]) -> int:
-    if not arguments or arguments[0] not in COMMANDS:
-        raise InputError(f"there is no such command; begin with one of {', '.join(COMMANDS)}")
-    try:
-        status: int = importlib.import_module(COMMANDS[arguments[0]]).main(arguments[1:])
-    except KeyboardInterrupt:
-        raise StoppedError(signal.SIGINT) from None
-    return status
+# Each is a module of commands/, imported on demand so that none loads another's libraries.
+COMMANDS = ("compare", "report", "sweep", "tune")
 
 
 def main() -> int:
+    name, *arguments = sys.argv[1:] or [""]
     try:
-        return dispatch(sys.argv[1:])
+        if name not in COMMANDS:
+            raise InputError(f"there is no such command; begin with one of {', '.join(COMMANDS)}")
+        try:
+            return int(importlib.import_module(f"gradwire.commands.{name}").main(arguments))
+        except KeyboardInterrupt:
+            raise StoppedError(signal.SIGINT) from None
     except Error as error:
         print(f"gradwire: {error}", file=sys.stderr)
         return error.exit_status

@@ -6,6 +6,8 @@ fix", in lower case and without a full stop. Only `__main__` prints it and exits
 
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class Error(Exception):
@@ -38,10 +40,16 @@ def reason(error: OSError) -> str:
     return (error.strerror or str(error)).lower()
 
 
-def how_to_install(package: str) -> str:
-    """The fix for a missing package, which depends on where this Python comes from."""
-    if sys.prefix == "/usr":  # the system's own, into which pip refuses to install
-        fix = f"sudo apt install python3-{package}"
-    else:
-        fix = f"{sys.executable} -m pip install {package}"
-    return f"run {fix} (in a clone, scripts/setup_python.sh does it)"
+@contextmanager
+def requiring(package: str, purpose: str, debian_name: str = "") -> Iterator[None]:
+    """Turns a failed import in the block into a JobError that says how to install the package."""
+    try:
+        yield
+    except ImportError as error:
+        fix = f"{sys.executable} -m pip install {package.lower()}"
+        if sys.prefix == "/usr":  # pip refuses to install into the system's own Python
+            fix = f"sudo apt install python3-{debian_name or package.lower()}"
+        raise JobError(
+            f"{purpose} needs {package}, which cannot be loaded ({error}); run {fix} (in a clone, "
+            "scripts/setup_python.sh does it)"
+        ) from None

@@ -116,7 +116,7 @@ def _compare(settings: str, weights: list[Any]) -> None:
     comparison = Comparison(list(map(name_of, weights)), weights)
     comparison.set_settings(settings)
     comparison.compare_whole(f"Keras {next(_comparisons)}")
-    barrier()  # which raises on the ranks that were first
+    barrier()  # the ranks that compared first learn of a difference here
 
 
 class _First(keras.callbacks.Callback):  # type: ignore[misc]
@@ -165,7 +165,7 @@ class _Metrics(keras.callbacks.Callback):  # type: ignore[misc]
         self._logged_at = 0  # in the epoch's batches
 
     def on_train_batch_end(self, batch: int, logs: dict[str, Any]) -> None:
-        # The epoch's own row takes the place of its last step's.
+        # The last step is not logged, since the epoch's row has the same step number.
         if not self._log_every or batch + 1 == self.params.get("steps"):
             return
         if batch + 1 >= self._logged_at + self._log_every:
@@ -179,7 +179,7 @@ class _Metrics(keras.callbacks.Callback):  # type: ignore[misc]
         self._log(_scalars(means))
 
     def _log(self, metrics: dict[str, float]) -> None:
-        # Under the count of exchanges, which goes on where a new optimizer starts again from 0.
+        # The default step counts exchanges, so it keeps rising when the optimizer is replaced.
         log(None, **{_run_name(name): value for name, value in metrics.items() if name != "step"})
 
 

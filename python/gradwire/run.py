@@ -2,13 +2,13 @@
 
 import math
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gradwire import run_files
-from gradwire.run_files import Columns, Setting
+from gradwire import program
+from gradwire.run_files import Columns, read_columns, read_object, read_objects, read_text
 
 Record = Mapping[str, Any]
 
@@ -48,19 +48,19 @@ def number(record: Record, *keys: str) -> float:
 
 
 def text(record: Record, *keys: str) -> str:
-    """The string there, or an empty one."""
+    """The string at those keys, or an empty one."""
     value = _at(record, keys)
     return value if isinstance(value, str) else ""
 
 
 def items(record: Record, *keys: str) -> list[Any]:
-    """The list there, or an empty one."""
+    """The list at those keys, or an empty one."""
     value = _at(record, keys)
     return value if isinstance(value, list) else []
 
 
 def records(record: Record, *keys: str) -> list[Record]:
-    """The objects in the list there."""
+    """The JSON objects in the list at those keys."""
     return [item for item in items(record, *keys) if isinstance(item, dict)]
 
 
@@ -84,11 +84,8 @@ class Run:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.parsed_config: dict[str, str] | str | None = None  # set by read_configs()
         self._complaints: list[str] = []
-
-    @classmethod
-    def load(cls, path: Path | str) -> "Run":
-        return cls(Path(path))
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -96,7 +93,7 @@ class Run:
         if not path.exists():
             self._complain("summary.json is missing: the run is still going, or it was killed.")
             return {}
-        summary = run_files.read_object(path, self._complain)
+        summary = read_object(path, self._complain)
         version = number(summary, "format_version")
         if version > SUMMARY_FORMAT_VERSION:
             self._complain(
@@ -107,26 +104,36 @@ class Run:
 
     @cached_property
     def is_program(self) -> bool:
-        """Whether `gradwire run` made it, of a user's own program."""
+        """Whether it is a run of a user's own program, made by `gradwire run`."""
         return (self.path / "program.json").exists() or bool(items(self.summary, "command"))
 
     @property
     def tested_on_training_data(self) -> bool:
-        """Whether its test scores are scores on the training data, which was its test data too."""
+        """Whether the test data was the training data."""
         return self.summary.get("test_is_training_data") is True
 
     @cached_property
-    def config(self) -> dict[str, Setting]:
-        """A program's has its command, and whatever --set gave."""
-        if not self.is_program:
-            return run_files.read_settings(self.path / "config.pbtxt", self._complain)
-        program = run_files.read_object(self.path / "program.json", self._complain)
-        settings = {
-            "command": shlex.join(map(str, items(program, "command"))),
-            "framework": text(program, "framework"),
-            **_object(program, "config"),
-        }
-        return {k: v for k, v in settings.items() if isinstance(v, Setting) and v != ""}
+    def config(self) -> dict[str, str]:
+        """The settings as text. A program's are its command and whatever it was given."""
+        if self.is_program:
+            record = read_object(self.path / "program.json", self._complain)
+            settings = {
+                "command": shlex.join(map(str, items(record, "command"))),
+                "framework": text(record, "framework"),
+                **_object(record, "config"),
+            }
+            return {
+                name: str(value).lower() if isinstance(value, bool) else str(value)
+                for name, value in settings.items()
+                if isinstance(value, str | int | float) and value != ""
+            }
+        if not read_text(self.path / "config.pbtxt", self._complain):
+            return {}
+        read_configs([self])
+        if isinstance(self.parsed_config, dict):
+            return self.parsed_config
+        self._complain(f"config.pbtxt cannot be read: {self.parsed_config}.")
+        return {}
 
     @cached_property
     def logged(self) -> dict[str, float]:
@@ -150,24 +157,24 @@ class Run:
         A program's own columns follow. The steps go back wherever the job returned to a checkpoint.
         """
         path = self.path / "metrics.csv"
-        found = self._read_columns(path, "step", METRICS, MOST_LOGGED if self.is_program else 0)
+        found = read_columns(path, "step", METRICS, self._complain, MOST_LOGGED * self.is_program)
         steps = found.get("step", [])
         if found and not steps and not self.is_program:
             self._complain("metrics.csv has no rows.")
         if found and (absent := [name for name in METRICS if name not in found]):
             self._complain(f"metrics.csv has no column {', '.join(absent)}.")
         columns = {name: found.get(name) or [math.nan] * len(steps) for name in METRICS} | found
-        went_back = any(text(event, "kind") in ("resume", "recovery") for event in self.events)
-        return columns if went_back or len(set(steps)) < len(steps) else _sorted_by("step", columns)
+        if not self.is_program or len(set(steps)) < len(steps):
+            return columns
+        order = sorted(range(len(steps)), key=steps.__getitem__)  # a program logs in any order
+        return {name: [values[row] for row in order] for name, values in columns.items()}
 
     @cached_property
     def resources(self) -> dict[str, Columns]:
         """For each host with samples, those columns of RESOURCES that its file has."""
         paths = sorted((self.path / "resources").glob("*.csv"))
-        hosts = {path.stem: self._read_columns(path, "epoch", RESOURCES) for path in paths}
-        hosts = {
-            host: _sorted_by("epoch", rows) for host, rows in hosts.items() if rows.get("epoch")
-        }
+        hosts = {p.stem: read_columns(p, "epoch", RESOURCES, self._complain) for p in paths}
+        hosts = {host: rows for host, rows in hosts.items() if rows.get("epoch")}
         for host, rows in hosts.items():
             # dstat's own files have no loopback columns.
             if absent := [name for name in RESOURCES if name not in rows and ":" not in name]:
@@ -178,28 +185,27 @@ class Run:
 
     @cached_property
     def gpus(self) -> dict[str, Columns]:
-        """For each GPU that told anything, such as "node0 GPU 1", its columns of GPUS.
+        """The columns of GPUS for each GPU with samples, by a name such as "node0 GPU 1".
 
-        Runs on the CPU have none, and nothing is said of that.
+        A run on the CPU has none, which does not count as missing.
         """
         gpus = {}
         for path in sorted((self.path / "gpus").glob("*.csv")):
-            rows = self._read_columns(path, "epoch", GPUS)
+            rows = read_columns(path, "epoch", GPUS, self._complain)
             indices = rows.get("gpu", [])
             for index in sorted(set(filter(math.isfinite, indices))):
                 own = [row for row, gpu in enumerate(indices) if gpu == index]
                 columns = {name: [values[row] for row in own] for name, values in rows.items()}
                 if any(map(math.isfinite, columns.get("util", []) + columns.get("used", []))):
-                    gpus[f"{path.stem} GPU {index:g}"] = _sorted_by("epoch", columns)
+                    gpus[f"{path.stem} GPU {index:g}"] = columns
         return gpus
 
     @cached_property
     def events(self) -> list[Record]:
-        """Older runs have none, and nothing is said of that."""
         path = self.path / "events.jsonl"
-        if not path.is_file() or path.stat().st_size == 0:
+        if path.is_file() and path.stat().st_size == 0:  # the job ended before its first event
             return []
-        return list(run_files.read_objects(path, self._complain))
+        return list(read_objects(path, self._complain))
 
     @property
     def diagnoses(self) -> list[Record]:
@@ -208,7 +214,7 @@ class Run:
 
     @property
     def status(self) -> str:
-        """The summary's, or `unfinished`."""
+        """The status in summary.json, or `unfinished` if there is none."""
         return text(self.summary, "status") or "unfinished"
 
     @property
@@ -222,19 +228,10 @@ class Run:
     def _complain(self, sentence: str) -> None:
         self._complaints.append(sentence)
 
-    def _read_columns(
-        self, path: Path, key: str, names: tuple[str, ...], most_others: int = 0
-    ) -> Columns:
-        finished = self.status == "completed"
-        return run_files.read_columns(
-            path, key, names, self._complain, finished=finished, most_others=most_others
-        )
 
-
-def _sorted_by(key: str, columns: Columns) -> Columns:
-    """Undoes a spreadsheet's sorting."""
-    keys = columns[key]
-    if keys == sorted(keys):
-        return columns
-    order = sorted(range(len(keys)), key=keys.__getitem__)
-    return {name: [values[row] for row in order] for name, values in columns.items()}
+def read_configs(runs: Iterable[Run]) -> None:
+    """Parses the runs' config.pbtxt in one process, where `Run.config` would start one for each."""
+    unread = [run for run in runs if run.parsed_config is None and not run.is_program]
+    answers = program.read_configs([run.path / "config.pbtxt" for run in unread])
+    for run, answer in zip(unread, answers, strict=True):
+        run.parsed_config = answer

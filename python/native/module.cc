@@ -37,7 +37,7 @@ struct TableHandle {
   std::shared_ptr<Table> table;
 };
 
-// What a memoryview shows: memory that lasts for as long as `owner` does.
+// The memory behind a memoryview, which stays valid for as long as `owner` lives.
 struct Memory {
   std::shared_ptr<const void> owner;
   std::span<const float> floats;
@@ -49,12 +49,12 @@ struct Interrupted {};
 struct Session {
   std::timed_mutex mutex;  // taken without the GIL, and held for a whole call
   std::atomic<std::thread::id> caller;
-  std::atomic<pid_t> process = 0;  // that connected
+  std::atomic<pid_t> process = 0;  // the process that connected
   std::atomic<bool> python_has_ended = false;
   std::unique_ptr<Client> client;
   // These three are guarded by the GIL.
-  std::vector<Table*> unused;  // and not yet released
-  std::string difference;      // between the ranks, which a comparison at the end has found
+  std::vector<Table*> unused;  // tables that Python has dropped, not yet released
+  std::string difference;      // how the ranks differ, if the last comparison found that
   bool difference_raised = false;
 };
 
@@ -80,13 +80,13 @@ void Leave() {
   const std::unique_lock lock(session.mutex, std::try_to_lock);
   if (lock) session.client.reset();
   if (session.difference.empty() || session.difference_raised) return;
-  // No exception at exit could change the status.
+  // An exception at exit cannot change the exit status, so the process exits here.
   std::fprintf(stderr, "gradwire: %s\n", session.difference.c_str());
   std::fflush(nullptr);
   std::_Exit(1);
 }
 
-// The calling thread's turn to use the client. Make it without the GIL.
+// Gives the calling thread exclusive use of the client. Construct it without the GIL.
 class Turn {
  public:
   explicit Turn(Session& session) : session_(session) {
@@ -149,7 +149,7 @@ void ReleaseLater(Table* table) {
 
 TableHandle HandleOf(Table* table) { return {{table, ReleaseLater}}; }
 
-// For the end of a training, which may be the program's too: a difference fails the exit.
+// Compares the ranks when training ends. A difference makes the process fail when it exits.
 void CompareAtEnd(const std::string& key, const std::vector<Checksum>& checksums) {
   if (TheSession().process != getpid()) return;
   try {
@@ -293,12 +293,6 @@ void BindClient(nb::module_& module) {
         WithClient([&](Client& client) { client.Broadcast(bytes, root, what); });
       },
       nb::arg("data").noconvert(), nb::arg("root"), nb::arg("what"));
-  module.def(
-      "reduce",
-      [](const Array<float>& values, bool average) {
-        WithClient([&](Client& client) { client.Reduce({values.data(), values.size()}, average); });
-      },
-      nb::arg("values").noconvert(), nb::arg("average"));
   module.def("log", [](const std::map<std::string, double>& metrics, int64_t step) {
     WithClient([&](Client& client) { client.Log(metrics, step); });
   });

@@ -8,13 +8,15 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("GRADWIRE_BIN", ROOT / "build/bin")).absolute() / "gradwire"
+# For tests that call the package directly; `gradwire` sets this for the Python that it starts.
+os.environ["GRADWIRE_PROGRAM"] = str(PROGRAM)
 
 
 @pytest.fixture(scope="session")
 def program():
-    path = Path(os.environ.get("GRADWIRE_BIN", ROOT / "build/bin")).absolute() / "gradwire"
-    assert path.is_file(), f"{path} is not built; run scripts/test.sh -L python"
-    return path
+    assert PROGRAM.is_file(), f"{PROGRAM} is not built; run scripts/test.sh -L python"
+    return PROGRAM
 
 
 @pytest.fixture(scope="session")

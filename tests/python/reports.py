@@ -64,7 +64,7 @@ def stage_run(folder, steps=40, *, mode="sync", host="node0", noise=0, **summary
 
 
 def entries_of(*folders):
-    return entries_for([Run.load(folder) for folder in folders])
+    return entries_for([Run(folder) for folder in folders])
 
 
 class Page(HTMLParser):

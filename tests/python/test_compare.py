@@ -4,7 +4,7 @@ import re
 import pytest
 from experiments import TINY, column, results, unwrapped
 
-from gradwire.experiment import report_content
+from gradwire.commands.report import report_content
 from gradwire.experiment.significance import p_value
 
 
@@ -68,6 +68,15 @@ def test_a_rate_from_a_config_file_is_not_called_a_default(compare, tmp_path):
 def test_other_lists_give_a_verdict_each(compare):
     answer = unwrapped(compare("--batch_size", "10,20", "--repeat", 1).stdout)
     assert re.findall(r"With batch_size (\d+): a?sync has", answer) == ["10", "20"]
+
+
+def test_without_scipy_the_results_are_kept_and_say_how_to_get_the_verdicts(compare, tmp_path):
+    done = compare("--mode=single", "--lr=0.1,0.2", "--repeat=2")
+    assert done.returncode == 0, done.stderr
+    assert column(tmp_path, "status") == ["completed"] * 4
+    assert unwrapped(done.stdout).count("from noise needs SciPy, which cannot be loaded") == 1
+    assert "(p " not in done.stdout
+    assert "noise (p " in report_content(tmp_path)[1].answer[0]
 
 
 def test_one_mode_alone_is_refused(compare):

@@ -10,7 +10,7 @@ from small_data import refused, succeeded, write_images, write_table
 
 from gradwire.errors import InputError
 from gradwire.experiment.inputs import KEY_FILE, Inputs
-from gradwire.experiment.program import COMMAND
+from gradwire.program import COMMAND
 
 SECRET = "tr0ub4dor-horse"
 LOG_A_SCORE = """echo '{"event": "log", "step": 1, "metrics": {"validation_loss": 1}}' \

@@ -14,7 +14,7 @@ from experiments import column, results
 from reports import Page
 from small_data import refused, succeeded, summary_of
 
-from gradwire import experiment, tune
+from gradwire.commands.report import report_content
 
 RELEASE = Path(__file__).parents[1] / "fixtures/release_1"
 WRITTEN_IN = "/srv/example"
@@ -162,11 +162,11 @@ def test_a_stored_search_goes_on_with_the_settings_that_it_began_with(gradwire, 
 
 
 @pytest.mark.parametrize(
-    ("name", "kind", "score"),
-    [("sweep", experiment, "test_accuracy"), ("search", tune, "validation_accuracy")],
+    ("name", "score"),
+    [("sweep", "test_accuracy"), ("search", "validation_accuracy")],
 )
-def test_the_report_of_a_stored_experiment_has_every_run(stored, name, kind, score):
-    _, lead = kind.report_content(stored / name)
+def test_the_report_of_a_stored_experiment_has_every_run(stored, name, score):
+    _, lead = report_content(stored / name)
     cells = " ".join(cell for table in lead.tables for row in table.rows for cell in row)
     scores = column(stored / name, score)
     assert len(scores) == 2

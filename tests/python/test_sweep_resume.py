@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from experiments import TINY, column, processes_with, wait_until
 
-from gradwire.experiment import report_content
+from gradwire.commands.report import report_content
 
 
 def snapshot(folder):

@@ -98,6 +98,13 @@ def test_the_test_labels_change_no_choice(tune, out, tmp_path):
     assert float(winner(out)["test_accuracy"]) > 0.6 > float(winner(other)["test_accuracy"])
 
 
+def test_without_scikit_learn_the_bayesian_method_is_refused_at_once(gradwire, job, out, tmp_path):
+    (tmp_path / "sklearn.py").write_text("raise ImportError('hidden')\n")
+    done = gradwire("tune", *job, "--method=bayesian", env={"PYTHONPATH": tmp_path})
+    assert (done.returncode, done.stderr.count("--method bayesian needs scikit-learn")) == (1, 1)
+    assert not out.exists()
+
+
 def test_a_grid_leaves_out_what_an_optimizer_ignores_and_runs_each_job_once(tune, out):
     tune("--method=grid", "--optimizer=sgd,adam", "--momentum=0..0.9", "--grid_points=3")
     assert sorted(column(out, "optimizer", "momentum")) == [

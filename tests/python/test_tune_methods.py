@@ -8,7 +8,7 @@ from statistics import mean
 import pytest
 
 from gradwire.errors import InputError
-from gradwire.experiment.program import Flag
+from gradwire.program import Flag
 from gradwire.tune.methods import proposals
 from gradwire.tune.places import share_out
 from gradwire.tune.search import COMPLETED, FAILED, Evaluation, Search, Trial
@@ -54,7 +54,7 @@ def test_hosts_are_shared_out_in_equal_groups(parallel, groups):
 def closest(method, seed):
     """How near 20 trials come to the optimum. A rate above 1 fails."""
     space = [parse_range(RATE, "1e-6..100"), Dimension("optimizer", ["a", "b"])]
-    search = Search(Path(), method, "loss", space, {}, [])
+    search = Search(Path(), method, "loss", space, {}, commands=[])
     distances = []
     for number in range(1, 21):
         point = next(proposals(search, seed, 5))

@@ -15,7 +15,7 @@ T = TypeVar("T")
 def broadcast(value: T, root: int = 0) -> T:
     """Returns the root's `value`, which has the same structure, shapes and types on every rank.
 
-    What can be changed in place is: arrays, PyTorch tensors, modules and optimizers, TensorFlow
+    These are also changed in place: arrays, PyTorch tensors, modules and optimizers, TensorFlow
     variables, Keras models. Also takes numbers, strings, None, and lists, tuples and dicts of all
     these. Only an optimizer may have state on the root that it lacks elsewhere.
     """
@@ -38,7 +38,7 @@ def _broadcast(value: Any, root: int, name: str) -> Any:
         broadcast_optimizer(value, root, lambda part, what: _broadcast(part, root, what))
         return value
     if is_a(value, "keras", "layers.Layer"):
-        # Not by name: Keras numbers its layers by how many the process has made.
+        # Weights are matched by position, since Keras may name a layer differently on each rank.
         _broadcast(list(value.weights), root, "weights")
         return value
     if is_a(value, "tensorflow", "Variable") or is_a(value, "keras", "Variable"):
@@ -94,7 +94,7 @@ def _torch(tensor: Any, root: int, name: str) -> Any:
     if dense.numel() == 0:
         _agree(root, what)
         return tensor
-    # Not reshape(), which leaves a tensor of one value whatever stride it had.
+    # reshape() would keep the stride of a one-element tensor, which view() then refuses.
     native().broadcast(dense.as_strided([dense.numel()], [1]).view(torch.uint8), root, what)
     if dense.data_ptr() != target.data_ptr() and rank() != root:
         target.copy_(dense)
@@ -109,7 +109,7 @@ def _tensorflow(tensor: Any, root: int, name: str) -> Any:
 
 
 def _plain(value: Any, root: int, name: str) -> Any:
-    """Never by pickle: what another host sends is only ever data."""
+    """Broadcasts a number, a string or None. Pickle would let another host run code here."""
     if value is None:
         _agree(root, f"{name}, None")
         return None

@@ -1,4 +1,4 @@
-"""Noticing that the ranks' weights or their optimizers' settings have come apart."""
+"""Detects that the ranks' weights or optimizer settings have diverged."""
 
 import ctypes
 import functools
@@ -24,7 +24,7 @@ _VALUES_FOR_EVERY_STEP, _FIRST_STEPS, _LONGEST_INTERVAL = 2**20, 64, 8
 class Comparison:
     """Compares the settings and one part of the weights at each step, and all at the end.
 
-    Checksums ride on the next exchange, which raises ClientError if the ranks' differ. Every rank
+    Checksums are sent with the next exchange, which raises ClientError if they differ. Each rank
     must make its comparisons in the same order. Their first step is a collective call.
     """
 
@@ -33,7 +33,7 @@ class Comparison:
     _clock: ClassVar = [0]
 
     def __init__(self, names: Sequence[str], weights: Sequence[Any], arithmetic: str = "") -> None:
-        """`arithmetic` describes whatever else than the host decides how this rank rounds."""
+        """`arithmetic` names anything besides the host that affects this rank's rounding."""
         self._number = next(self._numbers)
         self._arithmetic = arithmetic
         self._rounds_alike = True
@@ -43,7 +43,7 @@ class Comparison:
         self.watch(names, weights)
 
     def watch(self, names: Sequence[str], weights: Sequence[Any]) -> None:
-        """The weights are dense floats, of any framework."""
+        """Sets the weights to compare: dense floating-point tensors of any framework."""
         self.weights = weights
         self._names = names
         self._forms = [(each.dtype, tuple(each.shape)) for each in weights]
@@ -58,16 +58,16 @@ class Comparison:
         self._readers = [_reader_of(each) for each in weights]
 
     def set_settings(self, lines: str) -> None:
-        """One on each line, as NAME=VALUE."""
+        """Sets the settings to compare, given as a NAME=VALUE on each line."""
         self._settings = native().checksum_of_settings(lines)
 
     @staticmethod
     def begin_update() -> None:
-        """Until step(), no other comparison's end can be taken for the same point on two ranks."""
+        """Advances the clock, so that a rank that ends in mid-update is not compared."""
         Comparison._clock[0] += 1
 
     def step(self, values: Sequence[Any] | None = None) -> None:
-        """`values` are the weights' own, where those cannot be read at this moment."""
+        """Queues the next part's checksum. `values` replace weights that cannot be read now."""
         self._clock[0] += 1
         self._steps += 1
         self._unfinished = True
@@ -81,10 +81,10 @@ class Comparison:
         native().compare_at_next_step(self._settings, self._checksum(values or self.weights, *part))
 
     def _follow_settings(self) -> None:
-        """For a subclass to call set_settings() where they have changed."""
+        """A subclass overrides this to call set_settings() when its settings have changed."""
 
     def compare_whole(self, key: str) -> None:
-        """Raises ClientError on the later of two ranks that differ."""
+        """Compares all weights now. Of two ranks that differ, the later one raises ClientError."""
         self._rounds_alike = _ranks_round_alike(self._arithmetic)
         native().compare_now(key, self._checksums())
 
@@ -104,7 +104,7 @@ class Comparison:
     def _checksum(self, weights: Sequence[Any], index: int, start: int, stop: int) -> Any:
         tensor = weights[index]
         dtype, shape = self._forms[index]
-        # One that was converted, as for an export, has nothing to be compared with.
+        # A tensor whose type or shape has changed, as for an export, is not compared.
         if weights is self.weights and (tensor.dtype != dtype or tensor.shape != shape):
             return native().Checksum()
         tolerance = 0.0 if self._rounds_alike else 0.05 if "16" in str(dtype) else 0.001
@@ -124,7 +124,7 @@ def is_comparable(value: Any) -> bool:
 
 @functools.cache
 def _ranks_round_alike(arithmetic: str) -> bool:
-    """Other instructions or counts of threads change a sum's last bits, and so the weights'."""
+    """Whether all ranks have the same instruction set and thread count, and so the same bits."""
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     instructions = next((line for line in lines if line.startswith(("flags", "Features"))), "")
     threads = os.environ.get("OMP_NUM_THREADS"), len(os.sched_getaffinity(0))
@@ -170,7 +170,7 @@ def _checksum_of_array(
         if tensor.dtype.size < 4:
             tensor = tf.cast(tf.reshape(tensor, [-1])[start:stop], tf.float32)
             start, stop = 0, stop - start
-        tensor = numpy.asarray(memoryview(tensor))  # where numpy() would copy all of it
+        tensor = numpy.asarray(memoryview(tensor))  # a view; numpy() would copy the whole tensor
     part = (tensor.reshape(-1) if tensor.flags.c_contiguous else tensor.flat)[start:stop]
     keeps_type = part.itemsize == 8 and not tolerance
     return checksum(name, part if keeps_type else part.astype("float32", copy=False), tolerance)

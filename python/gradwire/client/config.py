@@ -8,13 +8,13 @@ from typing import Any
 
 from gradwire.client.events import tell_launcher
 
-# So that the launcher can name the settings that no rank has read.
+# These events let the launcher name the settings that no rank has read.
 tell_launcher("imported")
 _read: set[str] = set()
 
 
 class Config(Mapping[str, Any]):
-    """Hyperparameters by key or by attribute. One named like a method, such as `items`, by key."""
+    """Hyperparameters by key or attribute. Use the key for a method's name, such as `items`."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._settings = dict(settings)

@@ -1,4 +1,4 @@
-"""Telling the launcher things, which needs neither the extension module nor a server."""
+"""Sends events to the launcher over a pipe, without the extension module or a server."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ def tell_launcher(event: str, **fields: object) -> None:
         status = os.fstat(descriptor)
         if not stat.S_ISFIFO(status.st_mode):
             return
-        # The rank notes which pipe that is, since in its children the number may name another.
+        # The pipe's inode is recorded, since a child process may reuse the number for another.
         inode = str(status.st_ino)
         if os.environ.setdefault("GRADWIRE_EVENTS_INODE", inode) == inode:
             os.write(descriptor, json.dumps({"event": event, **fields}).encode() + b"\n")

@@ -1,4 +1,4 @@
-"""Letting the launcher see whether the ranks shard the same examples in the same order."""
+"""Sends checksums from which the launcher sees whether the ranks shard the same examples."""
 
 import collections
 import itertools
@@ -12,22 +12,22 @@ from typing import Any
 from gradwire.client.events import tell_launcher
 from gradwire.client.frameworks import is_a, is_numpy, is_tensorflow, is_torch, loaded
 
-_EXAMPLES = 64  # of a data set, and items of an example
-_VALUES = 1024  # of an array
+_EXAMPLES = 64  # sampled from a data set, and items sampled from an example
+_VALUES = 1024  # sampled from an array
 
 _calls: collections.Counter[tuple[str, int]] = collections.Counter()
 _rank_process = os.getpid()
 
 
 def report_order(place: str, columns: Sequence[Any], count: int) -> None:
-    """`place` is that of the call in the script, and `count` the length of each column."""
+    """`place` is the script's file and line, and `count` the length of each column."""
     multiprocessing = sys.modules.get("multiprocessing")
     if os.getpid() != _rank_process or (multiprocessing and multiprocessing.parent_process()):
         return  # a loader's workers take on work in no fixed order
     _calls[place, count] += 1
     call = _calls[place, count]
     if call & (call - 1):
-        return  # calls 1, 2, 4, 8 and so on will do, so that one in every step costs nothing
+        return  # only calls 1, 2, 4, 8 and so on report, so a call in every step stays cheap
     checksums = [
         zlib.crc32(ascii([_example(column, index) for column in columns]).encode())
         for index in _spread(count, _EXAMPLES)
@@ -40,7 +40,7 @@ def _spread(count: int, most: int) -> range:
 
 
 def _example(data: Any, index: int) -> Any:
-    """What can be told of an example without running the script's code, which may augment it."""
+    """Summarises an example without running the script's code, which may augment it at random."""
     if is_a(data, "torch.utils.data", "Subset"):
         index = int(data.indices[index])
         return index, _example(data.dataset, index)
@@ -76,7 +76,7 @@ def _summary(item: Any, depth: int = 4) -> Any:
     if isinstance(item, list | tuple) and depth:
         return [_summary(item[i], depth - 1) for i in _spread(len(item), _EXAMPLES)]
     if isinstance(item, PurePath) or (isinstance(item, str) and item.startswith("/")):
-        return PurePath(item).parts[-2:]  # the rest may be each host's own
+        return PurePath(item).parts[-2:]  # the leading folders may differ between hosts
     if isinstance(item, str | bytes):
         return item[-_VALUES:]
     return _weighted_sum([item]) if isinstance(item, int | float) else None

@@ -1,4 +1,4 @@
-"""Tells whose object something is, without importing a framework that the script has not."""
+"""Tests which framework an object belongs to, without importing any framework."""
 
 import sys
 from typing import Any
@@ -19,7 +19,7 @@ def is_a(value: object, module: str, *names: str) -> bool:
 
 
 def loaded(module: str) -> Any:
-    """A module of which is_a() has found an instance."""
+    """A module that is known to be imported, because is_a() has matched one of its classes."""
     return sys.modules[module]
 
 

@@ -1,4 +1,4 @@
-"""This process's place in the job, and the way to the extension module."""
+"""This process's rank in the job, and access to the extension module."""
 
 import functools
 import importlib
@@ -39,7 +39,7 @@ def native() -> Any:
 
 
 def _refuse_other_launchers() -> None:
-    """Each process would be rank 0 of 1, and train a model of its own."""
+    """Refuses torchrun, mpirun and srun, under which each process would train alone as rank 0."""
 
     def several(name: str) -> bool:
         text = os.environ.get(name, "")

@@ -1,4 +1,4 @@
-"""Making whichever Keras optimizers a training step uses apply the ranks' mean gradient."""
+"""Makes every Keras optimizer that a training step uses apply the ranks' mean gradient."""
 
 import contextlib
 import functools
@@ -19,14 +19,14 @@ _thread = threading.local()
 
 
 class Averaging:
-    """Of one model. An optimizer may be anywhere that its train_step() can reach."""
+    """Averages one model's gradients, for any optimizer that its train_step() calls."""
 
     def __init__(self, compare_ranks: bool) -> None:
         self.compares = compare_ranks and size() > 1
         self._comparisons: dict[tuple[int, ...], Comparison] = {}
 
     def in_force(self) -> contextlib.AbstractContextManager[None]:
-        """For optimizers of the classes that intercept_optimizers() has seen."""
+        """Enables averaging in this thread, for the classes that intercept_optimizers() wrapped."""
         return _averaging_by(self)
 
     def mean_of(self, gradients: list[Any], variables: list[Any]) -> list[Any]:
@@ -61,7 +61,7 @@ def _averaging(apply: Any) -> Any:
                 trainable_variables = list(trainable_variables)
             variables = trainable_variables or list(optimizer._trainable_variables)
             grads = averaging.mean_of(list(grads), variables)
-        with _averaging_by(None):  # one that wraps another passes the mean on
+        with _averaging_by(None):  # an inner optimizer must not average again
             return apply(optimizer, grads, trainable_variables, **more)
 
     if keras.backend.backend() == "tensorflow":
@@ -87,7 +87,7 @@ def _dense(gradient: Any) -> Any:
 
 
 def optimizers_of(model: Any) -> dict[str, Any]:
-    """Those among the model's attributes, and in lists and dicts there, by the attribute's name."""
+    """The optimizers in the model's attributes, and in lists and dicts there, by name."""
     found: dict[int, tuple[str, Any]] = {}
     for name, value in sorted(vars(model).items()):
         items = value.values() if isinstance(value, dict) else value
@@ -98,7 +98,7 @@ def optimizers_of(model: Any) -> dict[str, Any]:
 
 
 def broadcast_optimizers(model: Any) -> None:
-    """Gives every rank the state of rank 0's, which may be the only ones that have been built."""
+    """Gives every rank the state of rank 0's optimizers, building its own first if need be."""
     places = {id(variable): index for index, variable in enumerate(model.weights)}
     for optimizer in optimizers_of(model).values():
         own = [places.get(id(each)) for each in optimizer._trainable_variables]

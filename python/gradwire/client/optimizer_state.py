@@ -1,4 +1,4 @@
-"""Giving every rank one rank's PyTorch optimizer, whose state the others may lack altogether."""
+"""Broadcasts a PyTorch optimizer's state, which the other ranks may not have yet."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -29,7 +29,7 @@ def broadcast_optimizer(optimizer: Any, root: int, broadcast: Callable[[Any, str
 
 
 def _outline(value: Any, tensors: list[Any]) -> Any:
-    """All but the tensors' values, as JSON. Never a pickle: another host's is only ever data."""
+    """The state's structure as JSON; its tensors are appended to `tensors`. Pickle is unsafe."""
     if is_torch(value):
         tensors.append(value)
         return "tensor", [str(value.dtype).removeprefix("torch."), list(value.shape)]
@@ -46,7 +46,7 @@ def _outline(value: Any, tensors: list[Any]) -> Any:
 
 
 def _filled(outline: Any, own: Any, tensors: list[Any]) -> Any:
-    """What the outline describes, with new tensors. For an object it takes this rank's own."""
+    """Builds the state that the outline describes. Opaque objects are taken from `own`."""
     kind, content = outline
     if kind == "tensor":
         torch = loaded("torch")

@@ -69,7 +69,7 @@ def reduce_gradients(
     comparison: Comparison | None,
     variables: Sequence[Any],
 ) -> dict[K, Any]:
-    """With a comparison, it also makes one step of that, on the variables."""
+    """Reduces the gradients, and advances the comparison of the variables if there is one."""
     present = {key: gradient for key, gradient in gradients.items() if gradient is not None}
     names, tensors = [f"gradient {key!r}" for key in present], list(present.values())
 
@@ -95,7 +95,7 @@ def _is_variable(value: object) -> bool:
 
 
 def _compared(pairs: Mapping[Any, Any]) -> tuple[Comparison | None, list[Any]]:
-    """The comparison for pairs of this form, and the variables that it takes."""
+    """The comparison for pairs with these keys, types and shapes, and the variables to compare."""
     form = tuple((key, type(v), getattr(v, "shape", None)) for key, (_, v) in pairs.items())
     if form not in _comparisons:
         keys = [key for key in pairs if _is_variable(pairs[key][1])] if size() > 1 else []
@@ -113,7 +113,7 @@ def _is_pair(item: object) -> bool:
         return False
     if isinstance(item[0], int | float):
         return False
-    # Such as a layer's two gradients, of which the second would go unreduced.
+    # This may be a layer's two gradients, of which the second would not be reduced.
     shapes = [tuple(part.shape) for part in item if getattr(part, "ndim", None) is not None]
     if len(shapes) == 2 and shapes[0] != shapes[1] and None not in (*shapes[0], *shapes[1]):
         raise TypeError(

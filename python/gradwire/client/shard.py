@@ -12,7 +12,7 @@ from gradwire.client.job import rank, size
 
 T = TypeVar("T")
 
-# A longer list is one of examples, whatever they look like.
+# A longer list is always taken for a list of examples.
 _MOST_COLUMNS_IN_A_LIST = 8
 
 
@@ -32,11 +32,11 @@ def shard(data: T, *, compare_ranks: bool = True) -> T:
     if is_a(data, "torch.utils.data", "DataLoader"):
         raise TypeError("a DataLoader cannot be sharded; give it gradwire.shard(dataset)")
     if is_a(data, "torch.utils.data", "IterableDataset"):
-        from gradwire.torch.datasets import IterableShard
+        from gradwire.client.iterable_shard import IterableShard  # which imports PyTorch
 
-        return cast(T, IterableShard(data))
+        return cast(T, IterableShard(data, _shard_stream))
     if isinstance(data, Iterator):
-        return cast(T, shard_stream(data))
+        return cast(T, _shard_stream(data))
 
     columns: list[Any] = []
     _map_columns(columns.append, data)
@@ -61,7 +61,7 @@ def _map_columns(function: Callable[[Any], Any], data: Any) -> Any:
 
 
 def _map_parts(function: Callable[[Any], Any], data: Any, rows: int | None) -> Any:
-    """Of a container of columns. `rows` is the count of examples, once an array has told it."""
+    """Maps a container of columns. `rows` is the count of examples, if an array has shown it."""
     parts = list(data.values() if isinstance(data, Mapping) else data)
     rows = next((_length(part) for part in parts if _is_table(part)), rows)
 
@@ -72,21 +72,17 @@ def _map_parts(function: Callable[[Any], Any], data: Any, rows: int | None) -> A
             return _looks_like_columns(part)
         return _lengths(part) == {rows} and (isinstance(part, tuple) or len(part) != rows)
 
-    results = [
-        _map_parts(function, part, rows)
-        if is_nested(part)
-        else None
-        if part is None
-        else function(part)
-        for part in parts
-    ]
+    def mapped(part: Any) -> Any:
+        return _map_parts(function, part, rows) if is_nested(part) else function(part)
+
+    results = [None if part is None else mapped(part) for part in parts]
     if isinstance(data, Mapping):
         return dict(zip(data, results, strict=True))
     return same_container(data, results)
 
 
 def _is_table(data: Any) -> bool:
-    """Whether it has rows by its very type."""
+    """Whether its type alone shows that it is a column of examples."""
     if is_array(data) or is_a(data, "scipy.sparse", "spmatrix", "sparray"):
         return len(data.shape) > 0
     return (
@@ -98,7 +94,7 @@ def _is_table(data: Any) -> bool:
 
 
 def _lengths(container: Any) -> set[int]:
-    """Of its parts, taken for columns. Empty if one cannot be a column, such as a number."""
+    """The lengths of its parts as columns. Empty if a part, such as a number, cannot be one."""
     lengths: set[int] = set()
     for part in container.values() if isinstance(container, Mapping) else container:
         if part is None:
@@ -168,7 +164,7 @@ def _rows(column: Any, share: slice) -> Any:
     return rows
 
 
-def shard_stream(examples: Iterable[T]) -> Iterator[T]:
+def _shard_stream(examples: Iterable[T]) -> Iterator[T]:
     stream, mine, ranks = iter(examples), rank(), size()
     while len(group := list(itertools.islice(stream, ranks))) == ranks:
         yield group[mine]

@@ -1,10 +1,10 @@
-"""Charts of a measure over an experiment's settings: the mean, from the least to the greatest."""
+"""Charts of a measure over an experiment's settings, with the mean and range of the repeats."""
 
 from collections.abc import Callable, Sequence
 
 from gradwire.experiment.measures import Measure, Repeats
 from gradwire.experiment.plan import describe
-from gradwire.experiment.program import bare
+from gradwire.program import bare
 from gradwire.report.content import Chart, Series
 
 AXIS_TITLES = {
@@ -37,7 +37,7 @@ def bars(measure: Measure, settings: Sequence[Repeats]) -> Chart:
 def lines(
     measure_of: Callable[[Repeats], Measure], flag: str, settings: Sequence[Repeats]
 ) -> Chart:
-    """Against `flag`, with a line for each combination of the other swept flags."""
+    """Plots the measure against `flag`, with a line for each combination of the other flags."""
     axis = sorted({float(s.values[flag]) for s in settings if flag in s.values})
     points: dict[str, list[tuple[float, float, float, float]]] = {}
     for setting in settings:

@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from gradwire.experiment import charts, measures
-from gradwire.experiment.console import listed
-from gradwire.experiment.folder import Experiment
 from gradwire.experiment.measures import ACCURACY, TRAINING_ACCURACY, UPDATES, Measure, Repeats
 from gradwire.experiment.plan import describe
-from gradwire.experiment.program import COMMAND
 from gradwire.experiment.significance import LEVEL
+from gradwire.experiment.sweep import Experiment
+from gradwire.program import COMMAND
 from gradwire.report.content import Lead, Table
 from gradwire.run import text
+from gradwire.words import listed
 
-MOST_FOR_ALL_PAIRS = 3  # more are each held against the first
+MOST_FOR_ALL_PAIRS = 3  # with more settings, each is compared only with the first
 MOST_COLUMNS = 6
 
 _PROGRAMS_UPDATES = (
@@ -48,7 +48,7 @@ def compare_lead(experiment: Experiment, settings: Sequence[Repeats]) -> Lead:
 
 
 def _contests(flag: str, settings: Sequence[Repeats]) -> dict[str, Rivals]:
-    """By the values of the other flags. A setting that ignores one is in each of its contests."""
+    """Groups settings that differ only in `flag`. One that ignores a flag joins several groups."""
     most = max(len(setting.values) for setting in settings)
     return {
         describe({name: value for name, value in setting.values.items() if name != flag}): {
@@ -114,7 +114,7 @@ def _time(two: Rivals, measure: Measure) -> str:
         for name, rival in two.items()
         if len(rival.sample(measure)) < len(rival.runs)
     ]
-    if short:  # a mean of the runs that made it would flatter that side
+    if short:  # a mean over only the runs that reached it would flatter that side
         return " ".join(short)
     (ahead, low), (behind, high) = _ranked(two, measure)
     claim = (
@@ -128,9 +128,11 @@ def _ranked(two: Rivals, measure: Measure) -> list[tuple[str, float]]:
 
 
 def _judged(claim: str, two: Rivals, measure: Measure) -> str:
-    p = measure.p_value(*(rival.sample(measure) for rival in two.values()))
-    if p is None:
+    samples = [rival.sample(measure) for rival in two.values()]
+    if min(map(len, samples)) < 2:
         return f"{claim}, but one run cannot tell that from noise."
+    if (p := measure.p_value(*samples)) is None:
+        return f"{claim}."
     evidence = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
     return f"{claim}, which is {'more than' if p < LEVEL else 'within the'} noise ({evidence})."
 
@@ -146,7 +148,7 @@ def _bottleneck(name: str, rival: Repeats) -> str:
 
 
 def _updates(rivals: Rivals) -> str:
-    """The usual cause of a wrong conclusion, in this comparison's own numbers."""
+    """Explains that async makes more updates than sync, which often misleads a comparison."""
     if any(COMMAND in rival.job for rival in rivals.values()):
         modes = {rival.job.get("mode") for rival in rivals.values() if rival.runs}
         return _PROGRAMS_UPDATES if {"sync", "async"} <= modes else ""

@@ -3,23 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from gradwire.experiment import console
+from gradwire import console
 from gradwire.experiment.compare_findings import compare_lead
-from gradwire.experiment.folder import Experiment
 from gradwire.experiment.measures import Repeats, by_setting
+from gradwire.experiment.significance import why_untested
+from gradwire.experiment.sweep import Experiment
 from gradwire.experiment.sweep_findings import sweep_lead
 from gradwire.report.content import Entry, Lead
-from gradwire.run import text
+from gradwire.run import read_configs, text
+from gradwire.words import abridged, counted, listed, listed_briefly
 
 MOST_LISTED = 5
-
-
-def report_content(path: Path | str) -> tuple[list[Entry], Lead]:
-    """For the experiment in `path`, finished or not. Raises an InputError if it is damaged."""
-    experiment = Experiment.load(Path(path))
-    return entries(experiment), lead(experiment)
 
 
 def entries(experiment: Experiment) -> list[Entry]:
@@ -29,12 +24,14 @@ def entries(experiment: Experiment) -> list[Entry]:
 
 def lead(experiment: Experiment) -> Lead:
     settings = by_setting(experiment)
+    repeated = sum(len(setting.runs) > 1 for setting in settings) > 1
     is_comparison = experiment.kind == "compare" and experiment.swept
     own = (compare_lead if is_comparison else sweep_lead)(experiment, settings)
     caveats = [
         *([] if is_comparison else _defaults_that_moved(experiment, settings)),
         *_diagnoses(experiment),
         *_incomplete(experiment),
+        *filter(None, [why_untested()] if repeated else []),
     ]
     return replace(
         own,
@@ -45,27 +42,31 @@ def lead(experiment: Experiment) -> Lead:
 
 
 def result_text(findings: Lead) -> str:
-    """The answer and the first table."""
-    parts = [*map(console.paragraph, findings.answer), console.table_text(findings.tables[0])]
+    """The answer and the first table, if there is one, for a terminal."""
+    parts = list(map(console.paragraph, findings.answer))
+    for table in findings.tables[:1]:
+        grid = console.table_text(table.header, table.rows)
+        parts.append(f"{grid}\n{console.paragraph(table.note)}" if table.note else grid)
     return "\n\n".join(parts)
 
 
 def _defaults_that_moved(experiment: Experiment, settings: Sequence[Repeats]) -> Iterator[str]:
+    read_configs(run for setting in settings for run in setting.runs)
     jobs = [_as_run(setting) for setting in settings if setting.job]
     moved = [
-        f"--{name} ({console.listed(_some(values))})"
+        f"--{name} ({listed_briefly(values, MOST_LISTED)})"
         for name in dict.fromkeys(name for job in jobs for name in job)
         if name not in (*experiment.swept, "slots", "hosts", "model_text", "min_steps")
         and len(values := list(dict.fromkeys(_short(j[name]) for j in jobs if name in j))) > 1
     ]
     if moved:
-        yield f"Not swept, but different from one setting to another: {console.listed(moved)}."
+        yield f"Not swept, but different from one setting to another: {listed(moved)}."
 
 
 def _as_run(setting: Repeats) -> dict[str, str]:
-    """On small data a run has more than the default epochs."""
+    """The job with the epochs that it really ran, which exceed the default on small data."""
     if "min_steps" in setting.job and setting.runs and "epochs" in setting.runs[0].config:
-        return {**setting.job, "epochs": str(setting.runs[0].config["epochs"])}
+        return {**setting.job, "epochs": setting.runs[0].config["epochs"]}
     return setting.job
 
 
@@ -75,8 +76,8 @@ def _diagnoses(experiment: Experiment) -> Iterator[str]:
         for kind in dict.fromkeys(text(each, "kind") for each in entry.run.diagnoses):
             settings_by_kind.setdefault(kind, Counter())[entry.group] += 1
     for kind, settings in settings_by_kind.items():
-        runs = console.counted(settings.total(), "run")
-        yield f"Diagnosed in {runs}: {kind}, with {'; '.join(_some(list(settings)))}."
+        where = "; ".join(abridged(list(settings), MOST_LISTED))
+        yield f"Diagnosed in {counted(settings.total(), 'run')}: {kind}, with {where}."
 
 
 def _incomplete(experiment: Experiment) -> Iterator[str]:
@@ -90,17 +91,11 @@ def _incomplete(experiment: Experiment) -> Iterator[str]:
             labels_by_error.setdefault(error, []).append(trial.label)
         left += status not in ("completed", "failed")
     for error, labels in list(labels_by_error.items())[:MOST_LISTED]:
-        yield f"Failed ({'; '.join(_some(labels))}): {error}."
+        yield f"Failed ({'; '.join(abridged(labels, MOST_LISTED))}): {error}."
     if len(labels_by_error) > MOST_LISTED:
         yield "results.csv has the other failures."
     if left:
-        yield f"Not finished: {left:,} of {console.counted(len(experiment.trials), 'run')}."
-
-
-def _some(items: list[str]) -> list[str]:
-    if len(items) <= MOST_LISTED:
-        return items
-    return [*items[: MOST_LISTED - 1], f"{len(items) - MOST_LISTED + 1} more"]
+        yield f"Not finished: {left:,} of {counted(len(experiment.trials), 'run')}."
 
 
 def _short(value: str) -> str:

@@ -9,18 +9,18 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
+from gradwire import program
+from gradwire.console import printable
 from gradwire.errors import InputError
-from gradwire.experiment import program
-from gradwire.experiment.console import printable
-from gradwire.experiment.program import EXPORT, Values
 from gradwire.experiment.request import without_exported_values
+from gradwire.program import EXPORT, Values
 
-# Its runs held no share out of IDX files, and took a Caffe database's colours as they are stored.
+# Format 1 held no test share out of IDX files, and did not reorder a Caffe database's channels.
 _FIRST_READINGS: tuple[dict[str, str], ...] = ({}, {"test_share": "0"}, {"channel_order": "rgb"})
 
 
 def has_first_defaults(manifest: Path) -> bool:
-    """False also if there is no such file, or it is damaged, which loading it reports."""
+    """Whether the folder was begun in format 1. False if the manifest is absent or damaged."""
     try:
         fields = json.loads(manifest.read_bytes())
         return bool(fields["format_version"] == 1 or fields["first_defaults"])
@@ -29,7 +29,7 @@ def has_first_defaults(manifest: Path) -> bool:
 
 
 def with_first_defaults(flags: Values) -> Values:
-    """Spells out the length and the rate, so that later runs compare with the folder's first."""
+    """Adds format 1's default length and rate, so that new runs match the folder's old ones."""
     if program.COMMAND in flags:
         return flags
     job, kept = program.resolve(flags), {}
@@ -54,7 +54,7 @@ def hidden_in_commands(commands: Iterable[str]) -> list[str]:
 
 
 def flags_to_read_as(run: Path, flags: Values, folder: Path) -> dict[str, str]:
-    """What a job needs beside `flags` to get that run's examples. Else raises an InputError."""
+    """The extra flags with which a job gets that run's examples. Raises InputError if none do."""
     if not (run / "data.pbtxt").exists():
         return {}
     for extra in _FIRST_READINGS:

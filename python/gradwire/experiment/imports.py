@@ -1,4 +1,4 @@
-"""The Python files of a user's own that a command runs, found without running them."""
+"""Finds the user's own Python files that a command would import, without running them."""
 
 # Path.is_file() raises for a word that is too long to be a name.
 # ruff: noqa: PTH113
@@ -45,7 +45,7 @@ def _imported_by(file: Path, roots: Sequence[Path]) -> Iterator[Path]:
 
 
 def _files_of(dotted_name: str, root: Path) -> Iterator[Path]:
-    """Importing a.b runs a as well."""
+    """The files that importing the name runs: for a.b, those of a and of a.b."""
     for part in filter(str.isidentifier, dotted_name.split(".")):
         root /= part
         yield from filter(os.path.isfile, (root.with_suffix(".py"), root / "__init__.py"))

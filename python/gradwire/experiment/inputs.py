@@ -8,23 +8,22 @@ import hmac
 import os
 import secrets
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gradwire import console, program
 from gradwire.errors import InputError, reason
-from gradwire.experiment import console, program
 from gradwire.experiment.imports import local_modules
-from gradwire.experiment.program import Values
+from gradwire.experiment.jobs import Sources
+from gradwire.program import Values
 
-# A digest for each input, by what a message calls it.
+# A digest of each input, by the name that messages give it.
 Fingerprints = dict[str, str]
-# The files and folders of each input, by the same names.
-Sources = Mapping[str, Sequence[Path]]
 
-# Without it, the digest of a value of -x tells nothing of that value.
+# The secret key for the digests of -x values, which keeps those from being guessed.
 KEY_FILE = "exports.key"
-# A larger input goes by the sizes and times of its files, as reading it would take too long.
+# A larger input is identified by its files' sizes and times, as reading it would be too slow.
 MOST_BYTES_TO_READ = 2 << 30
 
 _FLAGS_OF_INPUTS = ("data", "test_data", "init_weights", "config")
@@ -38,18 +37,8 @@ class Reading:
     """A run's inputs at its start."""
 
     fingerprints: Fingerprints
-    # What a program's command names, but may write rather than read.
+    # Paths that a program's command names, and that may turn out to be its outputs.
     uncertain: dict[str, tuple[Sequence[Path], _Listing]]
-
-
-def sources_of_job(flags: Values, job: Values, data: program.Data) -> Sources:
-    """Of a built-in job, whose resolved settings are `job`."""
-    test = job.get("test_data") or f"the test split of {job['data']}"
-    sources = {job["data"]: data.train_files, test: data.test_files}
-    if data.init_weights:
-        sources[job["init_weights"]] = data.init_weights
-    own_model = job["model"] if "model_text" in job else None
-    return sources | {name: [Path(name)] for name in (flags.get("config"), own_model) if name}
 
 
 class Inputs:
@@ -60,7 +49,7 @@ class Inputs:
         self._digests: dict[_Listing, str] = {}
 
     def read(self, flags: Values, sources: Sources, earlier: Iterable[Fingerprints]) -> Reading:
-        """Raises an InputError if one of the `earlier` runs found an input different.
+        """Fingerprints a run's inputs. Raises an InputError if an `earlier` run's differ.
 
         A program's sources are found here, as its runs may make files that later ones read.
         """
@@ -90,9 +79,9 @@ class Inputs:
             console.say_once(f"{console.printable(name)} changed during a run, so is its output")
 
     def _sources_of_program(self, flags: Values) -> tuple[Sources, set[str]]:
-        """Whatever the command and the settings name, and those of them that it cannot write."""
+        """The paths that the command and its settings name, and those that are surely inputs."""
         command = shlex.split(flags[program.COMMAND])
-        # Words may be scripts themselves, as that of `sh -c` is.
+        # A word may itself be a command line, as after `sh -c`.
         words = [*command, *(part for word in command for part in word.split())]
         settings = [v for k, v in flags.items() if k in _FLAGS_OF_INPUTS or program.bare(k) != k]
         names = [*words, *(word.partition("=")[2] for word in words), *settings]
@@ -126,7 +115,7 @@ class Inputs:
         return tuple(listing)
 
     def _files_in(self, path: Path) -> Iterator[Path]:
-        """Without hidden files, and without what reading a folder leaves in it."""
+        """The files under the path, except hidden ones, __pycache__ and LMDB's lock file."""
         if os.path.isfile(path):
             yield path
         seen = {self._folder.resolve()}
@@ -160,7 +149,7 @@ class Inputs:
 
 
 def _content(file: Path) -> str:
-    """A file that cannot be read here cannot be read by a run either, and so counts as empty."""
+    """The file's digest. An unreadable file counts as empty, since no run can read it either."""
     digest = hashlib.sha256()
     try:
         with file.open("rb") as stream:

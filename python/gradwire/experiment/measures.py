@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from gradwire.experiment import significance
-from gradwire.experiment.folder import Experiment
 from gradwire.experiment.plan import Trial
-from gradwire.report.results import logged_names
+from gradwire.experiment.sweep import Experiment
+from gradwire.report.results import logged_names, mean
 from gradwire.run import Run, number, records, text
 
 ABSENT = "-"
@@ -22,9 +22,9 @@ class Measure:
     title: str
     unit: str
     of: Callable[[Run], float]  # NaN if the run has none
-    scale: float = 1  # from results.csv to `unit`
+    scale: float = 1  # the factor from the value in results.csv to `unit`
     decimals: int | None = None  # by default, enough for `digits`
-    by_ratio: bool = False  # its noise grows with its size, as that of any timing does
+    by_ratio: bool = False  # compared on a log scale, as a timing's noise grows with its size
     digits: int = 3
 
     @property
@@ -35,13 +35,13 @@ class Measure:
         """The mean, and the standard deviation if there are repeats."""
         if not values:
             return ABSENT
-        mean = statistics.mean(values)
+        average = statistics.mean(values)
         decimals = self.decimals
         if decimals is None:
-            whole = 1 + math.floor(math.log10(abs(mean))) if mean else self.digits
+            whole = 1 + math.floor(math.log10(abs(average))) if average else self.digits
             decimals = max(0, min(2 * self.digits - 2, self.digits - whole))
         spread = f" ± {statistics.stdev(values):,.{decimals}f}" if len(values) > 1 else ""
-        return f"{mean:,.{decimals}f}{spread}"
+        return f"{average:,.{decimals}f}{spread}"
 
     def p_value(self, first: Sequence[float], second: Sequence[float]) -> float | None:
         if self.by_ratio and all(value > 0 for value in (*first, *second)):
@@ -86,7 +86,7 @@ class Repeats:
         return [value for value in values if math.isfinite(value)]
 
     def mean(self, measure: Measure) -> float:
-        return _mean(self.sample(measure))
+        return mean(self.sample(measure))
 
     def text(self, measure: Measure) -> str:
         sample = self.sample(measure)
@@ -94,7 +94,7 @@ class Repeats:
         return measure.text(sample) + (partly if sample else "")
 
     def agrees_with(self, other: "Repeats", but_for: str) -> bool:
-        """On every other swept flag that both take."""
+        """Whether the two agree on every swept flag that both use, except `but_for`."""
         return all(other.values.get(k, v) == v for k, v in self.values.items() if k != but_for)
 
 
@@ -107,10 +107,6 @@ def by_setting(experiment: Experiment) -> list[Repeats]:
         if (run := experiment.run_of(trial)) and run.status == "completed":
             settings[-1].runs.append(run)
     return settings
-
-
-def _mean(values: Sequence[float]) -> float:
-    return statistics.fmean(values) if values else math.nan
 
 
 def _ratio(above: float, below: float) -> float:
@@ -130,7 +126,7 @@ def _total(key: str) -> Callable[[Run], float]:
 def _barrier_share(run: Run) -> float:
     workers = [p for p in records(run.summary, "processes") if text(p, "role") == "worker"]
     waits = [number(worker, "seconds", "barrier") for worker in workers]
-    return _ratio(_mean(waits), number(run.summary, "train_seconds"))
+    return _ratio(mean(waits), number(run.summary, "train_seconds"))
 
 
 def _megabytes_per_sec(run: Run) -> float:
@@ -159,7 +155,7 @@ STEP_RATE = Measure("steps_per_sec", "Throughput", "steps/sec", _steps_per_sec, 
 
 
 def scores(experiment: Experiment, settings: Sequence[Repeats]) -> list[Measure]:
-    """How good the runs' models are, the most telling first."""
+    """The measures of the models' quality, the most important first."""
     if not experiment.is_of_program:
         runs = (run for setting in settings for run in setting.runs)
         on_training_data = any(run.tested_on_training_data for run in runs)
@@ -169,12 +165,12 @@ def scores(experiment: Experiment, settings: Sequence[Repeats]) -> list[Measure]
 
 
 def _logged(name: str) -> Measure:
-    """In the program's own unit, whatever that is."""
+    """A metric that a program logs, whose unit is unknown."""
     return Measure(name, name, "", lambda run: run.logged.get(name, math.nan), digits=4)
 
 
 def speed(settings: Sequence[Repeats]) -> Measure:
-    """A program's examples are known only if it logs them or is given --batch_size."""
+    """Examples a second, or steps a second for a program whose example count is unknown."""
     by_steps = not any(s.sample(THROUGHPUT) for s in settings)
     return STEP_RATE if by_steps and any(s.sample(STEP_RATE) for s in settings) else THROUGHPUT
 
@@ -182,12 +178,12 @@ def speed(settings: Sequence[Repeats]) -> Measure:
 def known(
     experiment: Experiment, settings: Sequence[Repeats], shown: Iterable[Measure]
 ) -> list[Measure]:
-    """Without those that a program does not tell."""
+    """The measures in `shown`, without those for which a program has no values."""
     return [m for m in shown if not experiment.is_of_program or any(s.sample(m) for s in settings)]
 
 
 def target_accuracy(experiment: Experiment, settings: Iterable[Repeats]) -> float | None:
-    """The user's, or the highest whole percent that every run reached. None if none was tested."""
+    """--target_accuracy, or the highest whole percent that every run reached, if any was tested."""
     if experiment.target_accuracy is not None:
         return experiment.target_accuracy
     best = [
@@ -196,7 +192,7 @@ def target_accuracy(experiment: Experiment, settings: Iterable[Repeats]) -> floa
         for run in setting.runs
         if (accuracies := list(filter(math.isfinite, run.metrics["test_accuracy"])))
     ]
-    # A program may log percents.
+    # A program may log accuracy in percent, and then there is no default target.
     return math.floor(round(100 * min(best), 6)) / 100 if best and max(best) <= 1 else None
 
 

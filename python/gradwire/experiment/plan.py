@@ -1,40 +1,21 @@
-"""From a request to its runs, each checked before the first one starts."""
+"""Turns a request into its runs, and checks each before the first one starts."""
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
+from gradwire import program
+from gradwire.console import printable
 from gradwire.errors import InputError
-from gradwire.experiment import first_format, program
-from gradwire.experiment.console import printable, say_once
-from gradwire.experiment.inputs import Fingerprints, Sources, sources_of_job
-from gradwire.experiment.program import Values
+from gradwire.experiment import first_format
+from gradwire.experiment.inputs import Fingerprints
+from gradwire.experiment.jobs import Adjust, Job, JobChecker, Sources
 from gradwire.experiment.request import TOTAL_BATCH_SIZE, Request, whole_number
+from gradwire.program import Values
 
 MOST_RUNS = 1000
-
-# Opening the data takes a moment, so it is done once for the jobs that agree on these.
-DATA_SETTINGS = (
-    "model",
-    "data",
-    "test_data",
-    "classes",
-    "image_size",
-    "init_weights",
-    "label",
-    "drop_columns",
-    "categorical",
-    "numeric",
-    "encoding",
-    "feature_scaling",
-    "channel_order",
-    "value_type",
-    "skip_bad",
-)
-
-# Turns one combination of the user's flags into those of its run.
-Adjust = Callable[[Values], Values]
 
 
 @dataclass
@@ -45,14 +26,17 @@ class Trial:
     repeat: int  # from 0
     flags: dict[str, str]  # for `gradwire train` or `gradwire run`
     job: dict[str, str]  # as resolved, which identifies the run; empty if the flags are refused
-    error: str = ""  # why they are, or why the last attempt failed
-    folder: str = ""  # the last attempt's, within the experiment's; empty before the first
+    error: str = ""  # why the flags are refused, or why the last attempt failed
+    folder: str = ""  # of its last attempt, relative to the experiment's; empty before the first
     inputs: Fingerprints = field(default_factory=dict)  # as that attempt found them
-    sources: Sources = field(default_factory=dict)  # of a built-in job's inputs; not kept
+    sources: Sources = field(default_factory=dict)  # a built-in job's input files; not stored
 
     @property
     def setting(self) -> str:
         return describe(self.values) or "the job"
+
+    def as_job(self) -> Job:
+        return Job(self.flags, self.job, sources=self.sources)
 
     @property
     def label(self) -> str:
@@ -62,48 +46,22 @@ class Trial:
 
 @dataclass
 class _Setting:
-    combinations: list[dict[str, str]]  # those that come to this one job
-    flags: Values
-    job: dict[str, str] = field(default_factory=dict)
-    refusal: str = ""
-    left_out: dict[str, str] = field(default_factory=dict)  # flags that its job would ignore
-    sources: Sources = field(default_factory=dict)
+    combinations: list[dict[str, str]]  # the combinations that resolve to this same job
+    job: Job
 
     @property
     def values(self) -> dict[str, str]:
-        """Without those that the job ignores, as single mode does --workers."""
+        """The swept values that affect the job. Single mode, for example, ignores --workers."""
         first, *others = self.combinations
         return {
             k: v
             for k, v in first.items()
-            if k not in self.left_out and all(other[k] == v for other in others)
+            if k not in self.job.unused and all(other[k] == v for other in others)
         }
 
 
-class DataOpener:
-    """Opens the data once for the jobs that agree on some settings."""
-
-    def __init__(self, settings: Sequence[str]) -> None:
-        self._settings = settings
-        self._opened: dict[tuple[str | None, ...], program.Data | InputError] = {}
-
-    def sources(self, flags: Values, job: Values) -> Sources:
-        """Raises an InputError unless the data opens and fits the model."""
-        key = tuple(map(job.get, self._settings))
-        if key not in self._opened:
-            try:
-                self._opened[key] = program.open_data(flags)
-            except InputError as refusal:
-                self._opened[key] = refusal
-        if isinstance(data := self._opened[key], InputError):
-            raise data
-        for note in data.notes:
-            say_once(note)
-        return sources_of_job(flags, job, data)
-
-
 def describe(values: Values) -> str:
-    """As in "async, batch_size 10". A mode speaks for itself."""
+    """As in "async, batch_size 10": a mode is shown without its flag's name."""
     return ", ".join(
         value if name == "mode" else f"{program.bare(name)} {value or 'none'}"
         for name, value in values.items()
@@ -111,14 +69,14 @@ def describe(values: Values) -> str:
 
 
 def swept_flags(request: Request) -> list[str]:
-    """A list of seeds makes repeats, not settings."""
+    """The flags with lists, except --seed, whose list makes repeats and not settings."""
     return [name for name in request.lists if name != "seed"]
 
 
 def plan(
     request: Request, default_repeat: int, adjust: Adjust, *, first_defaults: bool
 ) -> list[Trial]:
-    """Raises an InputError for a value that no run can take. Other refusals are only noted."""
+    """Raises an InputError for a value that no run can take. Other refusals fail their trials."""
     swept = swept_flags(request)
     lists = [request.lists[name] for name in swept]
     seeds = request.lists.get("seed")
@@ -132,62 +90,49 @@ def plan(
         )
 
     combinations = [dict(zip(swept, each, strict=True)) for each in itertools.product(*lists)]
-    adjustments = [adjust, first_format.with_first_defaults] if first_defaults else [adjust]
-    resolved = [_resolve(each, request.fixed, adjustments) for each in combinations]
-    _require_every_value_to_be_used(resolved)
+    adjusts = [adjust, first_format.with_first_defaults] if first_defaults else [adjust]
+    checker = JobChecker()
+    resolved = [_Setting([c], _check(checker, request.fixed | c, adjusts)) for c in combinations]
+    _require_every_value_to_be_used(request, resolved)
     settings = _merge_equal(resolved)
-    _open_data(settings)
     _require_every_value_to_run(request, settings)
     chosen = _seeds(seeds, repeats, settings)
     return [
         Trial(
             values=setting.values,
             repeat=repeat,
-            flags={**setting.flags, "seed": seed},
-            job=setting.job and {**setting.job, "seed": seed},
-            error=setting.refusal,
-            sources=setting.sources,
+            flags={**setting.job.flags, "seed": seed},
+            job=setting.job.settings and {**setting.job.settings, "seed": seed},
+            error=setting.job.refusal,
+            sources=setting.job.sources,
         )
         for setting in settings
         for repeat, seed in enumerate(chosen)
     ]
 
 
-def _resolve(combination: dict[str, str], fixed: Values, adjustments: Sequence[Adjust]) -> _Setting:
-    flags = {**fixed, **combination}
-    total = flags.pop(TOTAL_BATCH_SIZE, None)
-    setting = _Setting([combination], flags)
+def _check(checker: JobChecker, flags: dict[str, str], adjustments: Sequence[Adjust]) -> Job:
+    """If the flags are refused, tries again without those that the job would ignore."""
+    if (total := flags.pop(TOTAL_BATCH_SIZE, None)) is not None:
+        adjustments = [*adjustments, partial(_with_batch_size, total)]
+    job = checker.check(flags, (), adjustments)
     try:
-        try:
-            _complete(setting, adjustments, total)
-        except InputError:
-            setting.left_out = {name: flags[name] for name in program.unused(flags)}
-            if not setting.left_out:
-                raise
-            setting.flags = {k: v for k, v in flags.items() if k not in setting.left_out}
-            _complete(setting, adjustments, total)
+        unused = program.unused(flags) if job.refusal else []
     except InputError as refusal:
-        setting.refusal = str(refusal)
-    return setting
+        return Job(flags, refusal=str(refusal))
+    return checker.check(flags, unused, adjustments) if unused else job
 
 
-def _complete(setting: _Setting, adjustments: Sequence[Adjust], total: str | None) -> None:
-    for adjust in adjustments:
-        setting.flags = adjust(setting.flags)
-    if total is not None:
-        setting.flags = {**setting.flags, "batch_size": _batch_size(total, setting.flags)}
-    setting.job = program.resolve(setting.flags)
-
-
-def _require_every_value_to_be_used(settings: Sequence[_Setting]) -> None:
+def _require_every_value_to_be_used(request: Request, settings: Sequence[_Setting]) -> None:
     """Raises what `gradwire train` says of a value that is left out of every run."""
-    used = {item for setting in settings for item in setting.flags.items()}
+    used = {item for setting in settings for item in setting.job.flags.items()}
     for setting in settings:
-        if idle := {k: v for k, v in setting.left_out.items() if (k, v) not in used}:
-            program.resolve({**setting.flags, **idle})
+        given = (request.fixed | setting.combinations[0]).items()
+        if idle := {k: v for k, v in given if k in setting.job.unused and (k, v) not in used}:
+            program.resolve(setting.job.flags | idle)
 
 
-def _batch_size(total: str, flags: Values) -> str:
+def _with_batch_size(total: str, flags: Values) -> Values:
     job = program.resolve(flags)
     slots = int(job["workers" if program.COMMAND in job else "slots"])
     batch_size, rest = divmod(whole_number(TOTAL_BATCH_SIZE, total, least=1), slots)
@@ -196,15 +141,15 @@ def _batch_size(total: str, flags: Values) -> str:
             f"--total_batch_size {total} does not divide among {slots} slots; choose a multiple "
             "of every worker count"
         )
-    return str(batch_size)
+    return {**flags, "batch_size": str(batch_size)}
 
 
 def _merge_equal(settings: Sequence[_Setting]) -> list[_Setting]:
     distinct: dict[object, _Setting] = {}
     for setting in settings:
         # Any optimizer takes a momentum of 0, which is the same as having it left out.
-        job = frozenset(setting.job.items())
-        if program.COMMAND not in setting.job:
+        job = frozenset(setting.job.settings.items())
+        if program.COMMAND not in setting.job.settings:
             job -= {("momentum", "0")}
         first = distinct.setdefault(job or id(setting), setting)
         if first is not setting:
@@ -212,31 +157,21 @@ def _merge_equal(settings: Sequence[_Setting]) -> list[_Setting]:
     return list(distinct.values())
 
 
-def _open_data(settings: Sequence[_Setting]) -> None:
-    opener = DataOpener(DATA_SETTINGS)
-    for setting in settings:
-        if setting.job and program.COMMAND not in setting.job:
-            try:
-                setting.sources = opener.sources(setting.flags, setting.job)
-            except InputError as refusal:
-                setting.job, setting.refusal = {}, str(refusal)
-
-
 def _require_every_value_to_run(request: Request, settings: Sequence[_Setting]) -> None:
-    if not any(setting.job for setting in settings):
-        raise InputError(settings[0].refusal)
+    if not any(setting.job.settings for setting in settings):
+        raise InputError(settings[0].job.refusal)
     for name in swept_flags(request):
         for value in request.lists[name]:
             takers = [s for s in settings if any(each[name] == value for each in s.combinations)]
-            takers = [s for s in takers if name not in s.left_out] or takers
-            if not any(setting.job for setting in takers):
+            takers = [s for s in takers if name not in s.job.unused] or takers
+            if not any(setting.job.settings for setting in takers):
                 shown = printable(value) or "''"
-                raise InputError(f"no run can take --{name} {shown}: {takers[0].refusal}")
+                raise InputError(f"no run can take --{name} {shown}: {takers[0].job.refusal}")
 
 
 def _seeds(given: list[str] | None, repeats: int, settings: Sequence[_Setting]) -> list[str]:
-    accepted = next(setting for setting in settings if setting.job)
-    first = int(accepted.job["seed"])
+    accepted = next(setting.job for setting in settings if setting.job.settings)
+    first = int(accepted.settings["seed"])
     seeds = [whole_number("seed", seed, least=0) for seed in given or ()]
     seeds = seeds or [first + repeat for repeat in range(repeats)]
     program.resolve({**accepted.flags, "seed": str(max(seeds))})

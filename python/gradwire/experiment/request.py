@@ -1,4 +1,4 @@
-"""The command line of `sweep` and `compare`, spelled as common/config/command_line.h has it."""
+"""Parses the command line of `sweep` and `compare`, as common/config/command_line.h would."""
 
 import difflib
 import itertools
@@ -10,48 +10,37 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gradwire.console import WIDTH, printable
 from gradwire.errors import InputError
-from gradwire.experiment.console import WIDTH, printable
-from gradwire.experiment.program import COMMAND, EXPORT, EXPORTED_VALUE, SET, Flag, train_flags
+from gradwire.program import COMMAND, EXPORT, EXPORTED_VALUE, SET, Flag, train_flags
+from gradwire.words import listed
 
 TOTAL_BATCH_SIZE = "total_batch_size"
 OWN = "Experiment flags"
 OWN_FLAGS = [
-    Flag(
-        "out",
-        "string",
-        "folder for the results; the same command on it runs only what is missing (default: a new "
-        "one under runs/)",
-        OWN,
-    ),
-    Flag("repeat", "int32", "runs of each setting, with seeds from --seed up", OWN),
-    Flag(
-        TOTAL_BATCH_SIZE,
-        "int32",
-        "examples in one step, shared among its slots, in place of --batch_size",
-        OWN,
-        of_job=True,
-    ),
-    Flag(
-        "target_accuracy",
-        "double",
-        "from 0 to 1: the test accuracy to time (default: the highest whole percent that every run "
-        "reached)",
-        OWN,
-    ),
-    Flag("progress", "string", "bar, lines, none, or auto (default): a bar on a terminal", OWN),
+    Flag(name, "string", text, OWN, of_job=name == TOTAL_BATCH_SIZE)
+    for name, text in {
+        "out": "folder for the results; the same command on it runs only what is missing (default: "
+        "a new one under runs/)",
+        "repeat": "runs of each setting, with seeds from --seed up",
+        TOTAL_BATCH_SIZE: "examples in one step, shared among its slots, in place of --batch_size",
+        "target_accuracy": "from 0 to 1: the test accuracy to time (default: the highest whole "
+        "percent that every run reached)",
+        "progress": "bar, lines, none, or auto (default): a bar on a terminal",
+    }.items()
 ]
 
+PROGRESS_STYLES = ("auto", "bar", "lines", "none")
 SHORT_FLAGS = {"H": "hosts", "x": "export"}
 
-# What one might try out of habit, and why there is no need.
+# Flags of `gradwire train` that make no sense here, each with what to do instead.
 NEEDLESS_FLAGS = {
     "run_dir": "names its runs' folders itself; give their parent with --out",
     "report": "always writes a report; leave out --report",
     "resume": "goes on by itself; repeat the command with the same --out, and without --resume",
 }
 
-# Off unless given, so that `none` in a list, as the results spell it, stands for off.
+# In a list of values for these flags, `none` means that the flag is not set.
 OPTIONAL_FLAGS = ("slow_worker", "init_weights")
 
 
@@ -68,11 +57,8 @@ class Request:
 def parse(command: str, arguments: Sequence[str]) -> Request:
     given, flags = read_arguments(command, arguments, OWN_FLAGS)
     out, repeat, target = (given.pop(name, None) for name in ("out", "repeat", "target_accuracy"))
-    progress = given.pop("progress", "auto")
-    if out == "":
-        raise InputError("--out is empty; name a folder, or leave it out")
-    if progress not in ("auto", "bar", "lines", "none"):
-        raise InputError(f"--progress is '{progress}'; it must be auto, bar, lines or none")
+    progress = one_of("progress", given, PROGRESS_STYLES)
+    given.pop("progress", None)
     if TOTAL_BATCH_SIZE in given and "batch_size" in given:
         raise InputError("--batch_size and --total_batch_size both set the batch; give one of them")
 
@@ -87,13 +73,21 @@ def parse(command: str, arguments: Sequence[str]) -> Request:
     )
 
 
+def one_of(name: str, given: dict[str, str], allowed: Sequence[str]) -> str:
+    """The flag's value, which must be one of `allowed`. The first of those is the default."""
+    value = given.get(name, allowed[0])
+    if value not in allowed:
+        raise InputError(f"--{name} is '{printable(value)}'; it must be {listed(allowed, 'or')}")
+    return value
+
+
 def whole_number(flag: str, value: str, least: int) -> int:
     if value.isascii() and value.isdigit() and len(value) <= 20 and int(value) >= least:
         return int(value)
     raise InputError(f"--{flag} takes a whole number from {least} up, not '{printable(value)}'")
 
 
-def help_text(command: str, description: str, own: Sequence[Flag] = tuple(OWN_FLAGS)) -> str:
+def help_text(command: str, description: str, own: Sequence[Flag]) -> str:
     lines = [f"Usage: gradwire {command} [flags] [-- COMMAND...]", "", description]
     for group, flags in itertools.groupby(
         [*own, *train_flags(), *_program_flags()], lambda flag: flag.group
@@ -116,12 +110,8 @@ def before_command(arguments: Sequence[str]) -> list[str]:
     return list(itertools.takewhile(lambda argument: argument != "--", arguments))
 
 
-def asks_for_help(arguments: Sequence[str]) -> bool:
-    return bool({"--help", "-h"} & set(before_command(arguments)))
-
-
 def command_line(kind: str, arguments: Sequence[str], new_out: Path | None) -> str:
-    """What repeats the command on the same folder, quoted for a shell."""
+    """The command that continues in the same folder, quoted for a shell."""
     flags = without_exported_values(before_command(arguments))
     out = ["--out", str(new_out)] if new_out else []
     return shlex.join(["gradwire", kind, *flags, *out, *arguments[len(flags) :]])
@@ -161,6 +151,8 @@ def read_arguments(
         else:
             name, given_value = _setting(value, flags) if flag == "set" else (flag, value)
             given[name] = given_value
+    if given.get("out") == "":
+        raise InputError("--out is empty; name a folder, or leave it out")
     if words:
         given[COMMAND] = shlex.join(words)
     for name in given.keys() - flags.keys():
@@ -169,7 +161,7 @@ def read_arguments(
 
 
 def _setting(text: str, flags: dict[str, Flag]) -> tuple[str, str]:
-    """A program sees no difference between `--set lr=1` and `--lr 1`, so neither do we."""
+    """Parses a --set. `--set lr=1` counts as `--lr 1`, since a program sees no difference."""
     name, equals, value = text.partition("=")
     if not name or not equals:
         raise InputError(f"--set is '{printable(text)}'; write NAME=VALUE, as in --set width=32,64")

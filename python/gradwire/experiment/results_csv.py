@@ -4,11 +4,13 @@ import csv
 import io
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from gradwire.experiment import measures
-from gradwire.experiment.folder import RESULTS_CSV, Experiment
+from gradwire.experiment.folder import RESULTS_CSV, write_whole
 from gradwire.experiment.plan import Trial
-from gradwire.experiment.program import SET
+from gradwire.experiment.sweep import Experiment
+from gradwire.program import SET
 from gradwire.run import Run, number, text
 
 Row = dict[str, object]
@@ -18,21 +20,20 @@ FIRST_COLUMNS = ("seed", "repeat", "status", "test_accuracy", "examples_per_sec"
 # Defaults that may differ from run to run, and that the summary does not give.
 JOB_COLUMNS = ("workers", "lr")
 LOGGED = "logged "
-# A program's metrics that are scalars of its summary too.
+# Metrics of a program that summary.json also has as top-level values.
 SUMMARISED = ("train_loss", "test_loss", "test_accuracy", "validation_loss", "validation_accuracy")
 
 
 def write_results(experiment: Experiment) -> None:
-    rows = _rows(experiment)
-    experiment.write(RESULTS_CSV, csv_text([*experiment.swept, *FIRST_COLUMNS], rows))
+    write_csv(experiment.path, [*experiment.swept, *FIRST_COLUMNS], _rows(experiment))
 
 
 def logged_cells(metrics: Mapping[str, float]) -> Row:
     return {LOGGED + name: value for name, value in metrics.items()}
 
 
-def csv_text(first_columns: Sequence[str], rows: list[Row]) -> str:
-    """A program's setting or metric goes by its own name, unless another column has that."""
+def write_csv(folder: Path, first_columns: Sequence[str], rows: list[Row]) -> None:
+    """Writes results.csv. A program's setting or metric loses its prefix, unless that clashes."""
     columns = list(dict.fromkeys([*first_columns, *(name for row in rows for name in row)]))
     columns.sort(key=lambda name: name.startswith(LOGGED))
     header = list(columns)
@@ -43,7 +44,7 @@ def csv_text(first_columns: Sequence[str], rows: list[Row]) -> str:
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(map(_cell, header))
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-    return output.getvalue()
+    write_whole(folder / RESULTS_CSV, output.getvalue())
 
 
 def _rows(experiment: Experiment) -> list[Row]:
@@ -72,7 +73,7 @@ def _summary_scalars(run: Run) -> Row:
 
 
 def _settings(trial: Trial) -> Row:
-    """A swept flag wins over a result of its name, such as `steps`, so that rows group by it."""
+    """The settings' cells. A swept flag replaces a result of the same name, such as `steps`."""
     defaults = {name: trial.job.get(name) for name in JOB_COLUMNS}
     return {**defaults, **trial.values, "seed": trial.flags["seed"], "repeat": trial.repeat}
 

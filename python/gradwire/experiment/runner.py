@@ -1,99 +1,152 @@
-"""Runs the trials that have not completed, one at a time, and tells how it goes."""
+"""Starts, watches and stops the jobs of a sweep, a comparison or a search, all on one thread."""
 
+import abc
+import contextlib
 import math
+import signal
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Generic
 
-from gradwire.experiment import console, program
-from gradwire.experiment.folder import Experiment
-from gradwire.experiment.measures import ACCURACY, THROUGHPUT
-from gradwire.experiment.plan import Trial
-from gradwire.experiment.results_csv import write_results
-from gradwire.report.results import logged_names
-from gradwire.report.words import figure
-from gradwire.run import Run
+from gradwire import console
+from gradwire.errors import Error
+from gradwire.experiment.folder import Folder, T
+from gradwire.experiment.inputs import Reading
+from gradwire.experiment.jobs import Job
+from gradwire.program import Training
 
-SECONDS_BETWEEN_LINES = 20
+_SECONDS_BETWEEN_POLLS = 0.01
+_SECONDS_BETWEEN_REDRAWS = 0.25
+_SECONDS_BETWEEN_LINES = 20
 
 
-class Progress:
-    def __init__(self, style: str, total: int) -> None:
-        self._quiet = style == "none"
-        self._bar = style == "bar" or (style == "auto" and console.is_terminal())
-        self._total = total
-        self._ended = 0
-        self._began = self._last_said = time.monotonic()
+@dataclass
+class Attempt(Generic[T]):
+    """One run of a trial's job."""
+
+    trial: T
+    place: int
+    process: Training
+    reading: Reading
+    began: float = field(default_factory=time.monotonic)
+
+
+class Schedule(abc.ABC, Generic[T]):
+    """Chooses the trials for a Runner, and records how they end."""
+
+    places = 1  # how many trials run at once
+    deadline = math.inf  # on the clock of time.monotonic()
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, folder: Folder[T], progress_style: str) -> None:
+        self.folder, self._quiet = folder, progress_style == "none"
+        self.has_bar = progress_style == "bar" or (
+            progress_style == "auto" and console.is_terminal()
+        )
+        self.last_said = time.monotonic()
+
+    @abc.abstractmethod
+    def prepare(self) -> None:
+        """Called once, before the first trial."""
+
+    @abc.abstractmethod
+    def next_trial(self, place: int) -> tuple[T, Job] | None:
+        """What to run in a free place. The runner ends when all are free and this returns None."""
+
+    @abc.abstractmethod
+    def status(self, running: Sequence[Attempt[T]]) -> str:
+        """A line for the progress display."""
+
+    @abc.abstractmethod
+    def on_end(self, attempt: Attempt[T], failure: Error | None) -> None:
+        """Called when a job has ended by itself, or after should_stop()."""
+
+    def should_stop(self, attempt: Attempt[T]) -> bool:
+        """Called at every poll of a job, and once more after the job's end."""
+        return False
+
+    def on_exit(self, stopped: Sequence[Attempt[T]]) -> None:
+        """Called last, however the runner ends, with the jobs that it had to stop."""
+        self.folder.save()
 
     def say(self, line: str) -> None:
-        self._last_said = time.monotonic()
-        if self._bar:
+        self.last_said = time.monotonic()
+        if self.has_bar:
             console.show_status("")
         if not self._quiet:
             console.say(line)
 
-    def running(self, trial: Trial, job_line: str) -> None:
-        news = job_line.partition(": step ")[2]
-        line = f"{self._place(trial)}: {f'step {news}' if news else job_line}"
-        if self._bar:
-            console.show_status(line)
-        elif time.monotonic() - self._last_said > SECONDS_BETWEEN_LINES:
-            self.say(line)
 
-    def ended(self, trial: Trial, outcome: str) -> None:
-        line = f"{self._place(trial)}: {outcome}"
-        self._ended += 1
-        if left := self._total - self._ended:
-            seconds = (time.monotonic() - self._began) / self._ended * left
-            line += f" (about {console.duration(seconds)} left)"
-        self.say(line)
+class Runner(Generic[T]):
+    def __init__(self, schedule: Schedule[T]) -> None:
+        self._schedule, self._folder = schedule, schedule.folder
+        self._running: dict[int, Attempt[T]] = {}  # by place
+        self._last_drawn = 0.0
 
-    def _place(self, trial: Trial) -> str:
-        return f"[{self._ended + 1}/{self._total}] {trial.label}"
+    def run(self) -> None:
+        """No job outlives this call. A job that hangs is ended by its own --stall_timeout."""
+        schedule = self._schedule
+        try:
+            schedule.prepare()
+            while time.monotonic() < schedule.deadline:
+                for place in range(schedule.places):
+                    if place not in self._running and (chosen := schedule.next_trial(place)):
+                        self._start(place, *chosen)
+                if not self._running:
+                    break
+                time.sleep(_SECONDS_BETWEEN_POLLS)
+                self._poll()
+                self._show_status()
+            if time.monotonic() >= schedule.deadline:
+                self._poll()
+                schedule.say("The time is up")
+        finally:
+            self._stop_all()
 
+    def _start(self, place: int, trial: T, job: Job) -> None:
+        """Raises an InputError if the job's inputs are not those that the other trials had."""
+        running = self._running.values()
+        # A running trial may be writing a file that its command names, so that is not compared.
+        busy = {name for attempt in running for name in attempt.reading.uncertain}
+        others = [*self._folder.scored(), *(attempt.trial for attempt in running)]
+        earlier = [{k: v for k, v in each.inputs.items() if k not in busy} for each in others]
+        reading = self._folder.inputs.read(job.flags, job.sources, earlier)
+        trial.inputs = reading.fingerprints
+        flags = self._folder.reading_flags.get(job.settings.get("data", ""), {}) | job.flags
+        flags["run_dir"] = str(self._folder.begin_attempt(trial))
+        self._running[place] = Attempt(trial, place, Training(flags), reading)
 
-def run_missing(experiment: Experiment, progress_style: str) -> None:
-    possible = [trial for trial in _interleaved(experiment.trials) if trial.job]
-    missing = [trial for trial in possible if experiment.status_of(trial) != "completed"]
-    progress = Progress(progress_style, len(missing))
-    done = len(possible) - len(missing)
-    progress.say(
-        f"{console.counted(len(missing), 'run')} to do in {experiment.path}"
-        + (f"; {done:,} done before" if done else "")
-    )
-    for trial in experiment.trials:
-        if not trial.job and trial.repeat == 0:
-            progress.say(f"Leaving out {trial.setting}: {trial.error}")
-    for trial in missing:
-        write_results(experiment)
-        _attempt(experiment, trial, progress)
+    def _poll(self) -> None:
+        for attempt in list(self._running.values()):
+            ended = attempt.process.has_ended()
+            if self._schedule.should_stop(attempt):
+                attempt.process.interrupt(self._schedule.stop_signal)
+            if ended:
+                failure = attempt.process.failure()
+                self._close(self._running.pop(attempt.place))
+                self._schedule.on_end(attempt, failure)
 
+    def _close(self, attempt: Attempt[T]) -> None:
+        attempt.process.close()
+        self._folder.inputs.forget_outputs(attempt.reading, [t.inputs for t in self._folder.trials])
 
-def _interleaved(trials: list[Trial]) -> list[Trial]:
-    """Round by round, there and back, so that a drift in the machine's speed favours no setting."""
-    places = sorted(
-        range(len(trials)), key=lambda i: (trials[i].repeat, -i if trials[i].repeat % 2 else i)
-    )
-    return [trials[place] for place in places]
+    def _stop_all(self) -> None:
+        running = list(self._running.values())
+        with contextlib.ExitStack() as cleanup:
+            if self._schedule.has_bar:
+                cleanup.callback(console.show_status, "")
+            cleanup.callback(self._schedule.on_exit, running)
+            for attempt in running:
+                cleanup.callback(self._close, attempt)
+                attempt.process.interrupt(self._schedule.stop_signal)
+            while [attempt for attempt in running if not attempt.process.has_ended()]:
+                time.sleep(_SECONDS_BETWEEN_POLLS)
 
-
-def _outcome(run: Run) -> str:
-    figures = [f"{name} {figure(run.logged[name])}" for name in logged_names([run])[:2]]
-    if not run.is_program and math.isfinite(accuracy := ACCURACY.of(run)):
-        figures.append(f"{accuracy:.2%}")
-    if math.isfinite(speed := THROUGHPUT.of(run)):
-        figures.append(f"{THROUGHPUT.text([speed])} examples/sec")
-    return ", ".join(figures) or "completed"
-
-
-def _attempt(experiment: Experiment, trial: Trial, progress: Progress) -> None:
-    with experiment.attempt(trial) as run_dir:
-        reading = experiment.reading_flags.get(trial.job.get("data", ""), {})
-        flags = {**reading, **trial.flags, "run_dir": str(run_dir)}
-        trial.error = program.train(flags, lambda line: progress.running(trial, line))
-    run = experiment.run_of(trial)
-    if run and run.status == "completed":
-        outcome = _outcome(run)
-    else:
-        trial.error = trial.error or "the job left no summary"
-        outcome = f"failed: {trial.error}"
-        experiment.save()
-    progress.ended(trial, outcome)
+    def _show_status(self) -> None:
+        schedule, running, now = self._schedule, list(self._running.values()), time.monotonic()
+        if running and schedule.has_bar and now - self._last_drawn > _SECONDS_BETWEEN_REDRAWS:
+            self._last_drawn = now
+            console.show_status(schedule.status(running))
+        elif running and not schedule.has_bar and now - schedule.last_said > _SECONDS_BETWEEN_LINES:
+            schedule.say(schedule.status(running))

@@ -1,30 +1,33 @@
 """Whether two sets of repeats differ by more than their noise."""
 
-import math
+import importlib
 import statistics
 from collections.abc import Sequence
+from functools import cache
+
+from gradwire.errors import JobError, requiring
 
 LEVEL = 0.05
 
 
 def p_value(first: Sequence[float], second: Sequence[float]) -> float | None:
-    """Welch's t-test, two-sided. None unless each side has two values."""
-    if min(len(first), len(second)) < 2:
+    """Welch's t-test, two-sided. None if a side has fewer than two values, or SciPy is missing."""
+    if min(len(first), len(second)) < 2 or why_untested():
         return None
-    gap = abs(statistics.mean(first) - statistics.mean(second))
-    a, b = (statistics.variance(side) / len(side) for side in (first, second))
-    if a + b == 0:
-        return 0.0 if gap else 1.0
-    freedom = (a + b) ** 2 / (a**2 / (len(first) - 1) + b**2 / (len(second) - 1))
-    return _both_tails(gap / math.sqrt(a + b), freedom)
+    from scipy.stats import ttest_ind_from_stats
+
+    a, b = ((statistics.mean(side), statistics.stdev(side), len(side)) for side in (first, second))
+    if a[1] == b[1] == 0:  # without any noise the test is undefined
+        return float(a[0] == b[0])
+    return float(ttest_ind_from_stats(*a, *b, equal_var=False).pvalue)
 
 
-def _both_tails(t: float, freedom: float) -> float:
-    """With t = sqrt(freedom) tan(x), Student's density is proportional to cos(x)^(freedom - 1)."""
-
-    def area_beyond(start: float, strips: int = 2000) -> float:
-        width = (math.pi / 2 - start) / strips
-        middles = (start + (strip + 0.5) * width for strip in range(strips))
-        return width * sum(math.pow(math.cos(x), freedom - 1) for x in middles)
-
-    return area_beyond(math.atan(t / math.sqrt(freedom))) / area_beyond(0)
+@cache
+def why_untested() -> str:
+    """A sentence for the findings if SciPy is missing, since all else can do without it."""
+    try:
+        with requiring("SciPy", "Telling a difference from noise"):
+            importlib.import_module("scipy.stats")
+    except JobError as error:
+        return f"{error}."
+    return ""

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gradwire.experiment import charts, measures
-from gradwire.experiment.console import listed
-from gradwire.experiment.folder import Experiment
 from gradwire.experiment.measures import ABSENT, Measure, Repeats
-from gradwire.experiment.program import bare
 from gradwire.experiment.significance import LEVEL
+from gradwire.experiment.sweep import Experiment
+from gradwire.program import bare
 from gradwire.report.content import Chart, Lead, Series, Table
+from gradwire.words import listed
 
 
 def sweep_lead(experiment: Experiment, settings: Sequence[Repeats]) -> Lead:

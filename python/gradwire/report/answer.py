@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from gradwire.report.content import Entry
 from gradwire.report.results import logged_names, result
-from gradwire.report.words import amount, counted, figure, listed, percent, sentence
 from gradwire.run import Run, number, text
+from gradwire.words import amount, counted, figure, listed, listed_briefly, percent, sentence
 
 _DIAGNOSIS_NAMES = {"nan": "NaN or overflow"}
 _ENDINGS = {"completed": "completed", "failed": "failed", "stopped": "was stopped"}
@@ -16,7 +16,7 @@ _ENDINGS = {"completed": "completed", "failed": "failed", "stopped": "was stoppe
 
 @dataclass(frozen=True)
 class Finding:
-    """Something true of the `entries`, with the evidence of the first."""
+    """A statement about all `entries`, with the evidence from the first of them."""
 
     heading: str
     entries: Sequence[Entry]
@@ -75,7 +75,7 @@ def gaps(entries: Sequence[Entry]) -> list[Finding]:
 
 
 def bottlenecks(entries: Sequence[Entry]) -> list[Finding]:
-    """One for each group and verdict, or only for each verdict if that would be too many."""
+    """A finding for each group and verdict, or only for each verdict if there are many groups."""
     judged = [entry for entry in entries if text(entry.run.summary, "bottleneck")]
     by_group = len({entry.group for entry in judged}) <= 4
     alike: dict[tuple[str, str], list[Entry]] = {}
@@ -134,7 +134,7 @@ def _what_it_logged(run: Run) -> str:
     steps, seconds = result(run, "steps"), result(run, "train_seconds")
     work = [counted(steps, "step")] * (steps > 0) + [amount(seconds, "s")] * (seconds > 0)
     last = [f"{name} {figure(run.logged[name])}" for name in logged_names([run])]
-    return f"{' after ' * bool(work)}{listed(work)}. It last logged {listed(last, most=6)}."
+    return f"{' after ' * bool(work)}{listed(work)}. It last logged {listed_briefly(last, 6)}."
 
 
 def _first_metric(entries: Sequence[Entry]) -> str:
@@ -161,9 +161,9 @@ def _most_accurate(entries: Sequence[Entry]) -> str:
         return ""
     best, worst = ranked[0][0], ranked[-1][0]
     if best == worst:
-        names = listed([label for _, label in ranked])
+        names = listed_briefly([label for _, label in ranked])
         return f"{names} reached the same {name}, {percent(best)}."
-    winners = listed([label for score, label in ranked if score == best])
+    winners = listed_briefly([label for score, label in ranked if score == best])
     against = "against" if len(ranked) == 2 else "and the lowest was"
     return (
         f"{winners} reached the highest {name}, {percent(best)}, "
@@ -190,10 +190,10 @@ def _caveats(entries: Sequence[Entry]) -> str:
         sentences.append("The runs differ in model or data.")
     if len(set(filter(math.isfinite, (number(run.summary, "examples") for run in runs)))) > 1:
         sentences.append("The runs did not all train on the same number of examples.")
-    if untested := [entry.label for entry in entries if entry.run.tested_on_training_data]:
-        sentences.append(f"The scores of {listed(untested)} are scores on the training data.")
+    if names := [entry.label for entry in entries if entry.run.tested_on_training_data]:
+        sentences.append(f"The scores of {listed_briefly(names)} are scores on the training data.")
     if one_class := [e.label for e in entries if e.run.summary.get("test_has_one_class") is True]:
-        sentences.append(f"The test labels of {listed(one_class)} are all of one class.")
+        sentences.append(f"The test labels of {listed_briefly(one_class)} are all of one class.")
     if {"sync", "async"} <= {run.config.get("mode") for run in runs}:
         sentences.append(
             "Sync averages a step's gradients, while async applies each by itself, so at an "

@@ -26,7 +26,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Series:
-    """Points, with a spread from `low` to `high` if given. A `group` lends its colour."""
+    """Points, with a range from `low` to `high` if given. They take the colour of `group`."""
 
     label: str
     x: Sequence[float] | Sequence[str]
@@ -34,7 +34,7 @@ class Series:
     low: Sequence[float] | None = None
     high: Sequence[float] | None = None
     group: str | None = None
-    joined: bool = True  # by a line
+    joined: bool = True  # whether a line joins the points
     marked: bool = True
 
 

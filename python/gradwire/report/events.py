@@ -1,4 +1,4 @@
-"""Which of the runs' events a page shows. Any kind is shown, also one added later."""
+"""Chooses which of the runs' events a page shows, whatever their kinds."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -19,7 +19,7 @@ def kind_of(event: Record) -> str:
 
 
 def fair_sample(events: Sequence[T], kind: Callable[[T], str], most: int) -> list[T]:
-    """In order. The commonest kinds are thinned first, so many saves never hide one recovery."""
+    """At most `most` events, in order. Common kinds are thinned first, so rare ones stay."""
     places: dict[str, list[int]] = {}
     for place, event in enumerate(events):
         places.setdefault(kind(event), []).append(place)

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Sequence
 
-from gradwire.report.words import ABSENT, printable, shortened
+from gradwire.words import ABSENT, shortened, without_controls
 
 MOST_ROWS = 500
 _LONGEST_TEXT = 4000
@@ -18,7 +18,7 @@ class Markup(str):
 def escaped(text: str) -> Markup:
     if isinstance(text, Markup):
         return text
-    return Markup(html.escape(printable(shortened(text, _LONGEST_TEXT))))
+    return Markup(html.escape(without_controls(shortened(text, _LONGEST_TEXT))))
 
 
 def joined(*parts: str) -> Markup:

@@ -26,7 +26,7 @@ class Picture:
 
 
 class Output:
-    """A page and its figures, which are known by the `signature` in their metadata.
+    """A page and its figures. A `signature` in their metadata marks the files as the report's.
 
     Pages in one folder share `figures/`, so each has its own signature and prefix.
     """
@@ -38,7 +38,7 @@ class Output:
         _refuse_unless_signed(page, PAGE_SIGNATURE)
 
     def stem_of(self, picture: Picture) -> str:
-        """Its path from the page's folder, without the ending."""
+        """The picture's path relative to the page, without the extension."""
         return f"figures/{self._prefix}{picture.name}"
 
     def write(self, html: str, pictures: Sequence[Picture]) -> None:
@@ -82,7 +82,7 @@ def _refuse_unless_signed(path: Path, signature: str) -> None:
 
 
 def _replace(path: Path, data: bytes) -> None:
-    """A reader sees the old file or the new one, never a part."""
+    """Replaces the file atomically."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".report-{os.getpid()}.partial")
     try:

@@ -10,12 +10,12 @@ from importlib import resources
 from gradwire.report import answer, tables
 from gradwire.report.answer import Finding
 from gradwire.report.content import Entry, Lead
-from gradwire.report.labels import setting_text, split_settings
+from gradwire.report.labels import split_settings
 from gradwire.report.markup import Markup, element, escaped, folded, joined, note, table
 from gradwire.report.output import PAGE_SIGNATURE, Output, Picture
 from gradwire.report.palette import Palette
 from gradwire.report.tables import RunTable
-from gradwire.report.words import counted, listed, shortened
+from gradwire.words import counted, listed, listed_briefly, shortened
 
 _OPEN_FINDINGS = 4
 _MOST_FINDINGS = 300
@@ -47,8 +47,8 @@ class Figures:
 def render_page(
     entries: Sequence[Entry], lead: Lead | None, palette: Palette, figures: Figures, output: Output
 ) -> str:
-    title = lead.title if lead else listed([shortened(e.label, 60) for e in entries], most=2)
-    title = title if lead or len(entries) <= 2 else counted(len(entries), "run")
+    names = [shortened(entry.label, 60) for entry in entries]
+    title = lead.title if lead else listed(names) if len(names) <= 2 else counted(len(names), "run")
     style = resources.files("gradwire.report").joinpath("page.css").read_text()
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
@@ -114,7 +114,7 @@ class _Page:
         )
 
     def _all_clear(self) -> Markup:
-        """Only for runs that were checked: older ones have no such key, and programs are not."""
+        """A note if every run was checked and no fault was found. Programs are not checked."""
         runs = [entry.run for entry in self._entries]
         healthy = all(run.summary.get("diagnoses") == [] and not run.is_program for run in runs)
         return note("No fault in training was diagnosed." if healthy and runs else "")
@@ -176,8 +176,7 @@ class _Page:
             return note("No run has a readable config.pbtxt.")
         differing, shared = split_settings(runs)
         pairs = (
-            element("div", element("dt", key), element("dd", setting_text(runs[0], key)))
-            for key in shared
+            element("div", element("dt", key), element("dd", runs[0].config[key])) for key in shared
         )
         return joined(
             self._table(_highlighted(tables.settings_table(self._entries, differing))),
@@ -192,7 +191,7 @@ class _Page:
             return note("The hardware is not on record.")
         return joined(
             table(header, rows),
-            note(f"The hardware of {listed(silent)} is not on record." if silent else ""),
+            note(f"The hardware of {listed_briefly(silent)} is not on record." if silent else ""),
         )
 
 

@@ -38,7 +38,7 @@ GREY = Look("#C4C8CC", "")
 
 
 def spare_look(index: int) -> Look:
-    """For a series that is no group's, in a colour that no group has."""
+    """The look of a series that belongs to no group, in a colour that no group uses."""
     return Look(_SPARE_COLOURS[index % len(_SPARE_COLOURS)], _MARKERS[index % len(_MARKERS)])
 
 

@@ -23,7 +23,7 @@ def result(run: Run, key: str) -> float:
 
 
 def logged_names(runs: Iterable[Run]) -> list[str]:
-    """What the programs among them logged: scores on held-out data first, the rate last."""
+    """The names that programs logged: scores on held-out data first, the learning rate last."""
     names = dict.fromkeys(name for run in runs for name in run.logged)
     return sorted(
         names,
@@ -32,12 +32,12 @@ def logged_names(runs: Iterable[Run]) -> list[str]:
 
 
 def only_programs(runs: Iterable[Run]) -> bool:
-    """Whether there is nothing to say of what only built-in models record, such as staleness."""
+    """Whether all are runs of programs, which lack what built-in jobs record, such as staleness."""
     return {run.is_program for run in runs} == {True}
 
 
 def mean(values: Iterable[float]) -> float:
-    """Of those that are finite; NaN if none is."""
+    """The mean of the finite values, or NaN if there are none."""
     known = list(filter(math.isfinite, values))
     return sum(known) / len(known) if known else math.nan
 
@@ -55,7 +55,7 @@ def completed(runs: Sequence[Run]) -> Sequence[Run]:
 
 
 def time_shares(process: Record) -> list[float]:
-    """A worker's share of time in each of ACTIVITIES; empty if it booked none."""
+    """A worker's share of time in each of ACTIVITIES; empty if it recorded no times."""
     seconds = [max(0.0, number(process, "seconds", activity)) for activity in ACTIVITIES]
     total = sum(seconds)
     return [part / total for part in seconds] if total > 0 else []

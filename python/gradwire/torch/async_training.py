@@ -35,7 +35,7 @@ class AsyncTraining(Training):
             optimizer.register_load_state_dict_post_hook(weakly(self.after_replacing_state)),
         ]
         if model is not None:
-            for name in ("state_dict", "__reduce_ex__"):  # the second for torch.save(model)
+            for name in ("state_dict", "__reduce_ex__"):  # torch.save(model) calls the second
                 self._hooks.append(BeforeCall(model, name, weakly(self._fetch_weights)))
             self._hooks.append(BeforeCall(model, "train", weakly(self._before_train)))
             # A script may save a part, or what torch.compile wraps.
@@ -60,7 +60,7 @@ class AsyncTraining(Training):
             for gradient in (p.grad for p in self._exchanged if p.grad is not None):
                 gradient.detach().div_(scale.to(gradient.device))
         self._servers.step(applies=not overflowed)
-        optimizer._opt_called = True  # or a scheduler of it warns that it has made no step
+        optimizer._opt_called = True  # otherwise a scheduler warns that no step was made
         for hook in list(optimizer._optimizer_step_post_hooks.values()):
             hook(optimizer, (optimizer,), {})
         return loss
@@ -77,7 +77,7 @@ class AsyncTraining(Training):
             self._servers.fetch_state()
 
     def after_replacing_state(self, *_: Any) -> None:
-        self._servers.refresh()  # or the other ranks' last updates would be lost
+        self._servers.refresh()  # otherwise the other ranks' last updates would be lost
         self._last_fetch.detach()
         self._connect()
 
@@ -95,7 +95,7 @@ class AsyncTraining(Training):
             self._fetch_weights()
 
     def _fetch_weights(self, *_: Any, **__: Any) -> None:
-        # Where the servers are out of reach, as after a failure, the script can still save its own.
+        # If the servers cannot be reached, the script can still save this rank's weights.
         with contextlib.suppress(ClientError):
             self._servers.fetch_weights()
 

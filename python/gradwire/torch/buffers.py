@@ -8,12 +8,12 @@ from gradwire.client.job import native, rank, size
 
 
 class Buffers:
-    """Those in the model's state dict. They travel beside the gradients, and exactly."""
+    """The buffers in the model's state dict. They are sent beside the gradients, bit for bit."""
 
     def __init__(self, model: torch.nn.Module | None, in_step: bool) -> None:
         """`in_step` if all ranks push and take together. Otherwise only rank 0's pushes count."""
         modules = model.modules() if model is not None and size() > 1 else ()
-        # By place, since a module may replace a buffer with a new tensor.
+        # Buffers are looked up by owner and name, since a module may replace one with a new tensor.
         self._places = [
             (module._buffers, name)
             for module in modules
@@ -54,7 +54,7 @@ class Buffers:
             torch._foreach_copy_([buffers[i] for i in group.members], group.values)
 
     def _current(self) -> list[torch.Tensor]:
-        # Through `data`, or a graph that is kept for another backward pass would refuse the change.
+        # Writing through `data` keeps a graph that is retained for another backward pass valid.
         buffers = (owner[name] for owner, name in self._places if name in owner)
         return [
             torch.view_as_real(buffer.data) if buffer.is_complex() else buffer.data
@@ -71,7 +71,7 @@ class Buffers:
 
 
 class _Group:
-    """One table. In step it is a sum, to which the other ranks add zeros."""
+    """The buffers of one type, as a table. With `in_step` it is a sum; other ranks add zeros."""
 
     def __init__(
         self, buffers: list[torch.Tensor], members: list[int], dtype: torch.dtype, in_step: bool
@@ -103,6 +103,6 @@ def _form(buffers: list[torch.Tensor]) -> list[Any]:
 
 
 def _carrier(buffer: torch.Tensor) -> torch.dtype:
-    """The narrower type that holds its values."""
+    """float32 if that holds the buffer's values exactly, and otherwise float64."""
     fits = buffer.dtype == torch.float32 or buffer.element_size() < 4
     return torch.float32 if fits else torch.float64

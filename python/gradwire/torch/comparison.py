@@ -10,7 +10,7 @@ from gradwire.client.comparison import Comparison, is_comparable
 
 
 class OptimizerComparison(Comparison):
-    """The parameters, and the numbers in the parameter groups, as each step has used them."""
+    """Compares the parameters, and the numbers in the parameter groups that each step used."""
 
     def __init__(self, optimizer: torch.optim.Optimizer, device: torch.device) -> None:
         gpu = torch.cuda.get_device_name(device) if device.type == "cuda" else ""
@@ -43,7 +43,7 @@ class OptimizerComparison(Comparison):
 
 
 def _number(value: Any) -> Any:
-    """None for what is no setting, such as the parameters."""
+    """The value as a number or a tuple, or None if it is not a setting, as `params` is not."""
     if isinstance(value, bool):
         return value
     if isinstance(value, int | float) or (isinstance(value, torch.Tensor) and value.numel() == 1):

@@ -1,4 +1,4 @@
-"""What the two ways of training share: parameters as tensors of a table, and pushing them."""
+"""Maps parameters to the tensors of a table, and pushes their gradients, for every mode."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -21,7 +21,7 @@ def _strides(parameter: torch.Tensor) -> tuple[int, ...]:
 
 
 def describe(name: str, parameter: torch.Tensor) -> tuple[str, tuple[int, ...]]:
-    """Its name and shape in a table. The name holds all else that the ranks must agree on."""
+    """The parameter's name and shape in a table. The name includes its type and strides."""
     dtype = check_gradient(name, parameter)
     layout = "" if parameter.is_contiguous() else f", strides {_strides(parameter)}"
     return f"{name} ({dtype}{layout})", tuple(parameter.shape) or (1,)
@@ -53,7 +53,7 @@ class Entry:
             if gradient.layout != torch.strided:
                 check_gradient(f"the gradient of {self.name}", gradient)
             self.gradient.copy_(gradient.detach())
-            # The last mean's memory is about to be overwritten, but more may be added to this sum.
+            # `grad` is a view of the table's values, which the servers will overwrite. Move it.
             if gradient.data_ptr() == self.values.data_ptr():
                 self.parameter.grad = self.gradient.detach()
         self.table.push(self.index)

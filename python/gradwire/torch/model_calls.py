@@ -1,4 +1,4 @@
-"""Hearing of calls of a model's methods, in a way that copies and pickles of it do not keep."""
+"""Intercepts calls of a model's methods, without affecting copies and pickles of the model."""
 
 import functools
 import weakref
@@ -23,7 +23,7 @@ class BeforeCall:
 
 
 class _Method:
-    """Stands in the model's own attributes. A hook would be pickled with the model."""
+    """Shadows a method in the model's attributes. A PyTorch hook would be pickled with it."""
 
     def __init__(self, model: torch.nn.Module, name: str, replaced: Any) -> None:
         self._model, self._name, self.replaced = weakref.ref(model), name, replaced
@@ -37,7 +37,7 @@ class _Method:
         return method
 
     def remove(self, listener: Callable[..., None]) -> None:
-        """With the last listener it goes, since it would not keep the model alive for a call."""
+        """The last removal restores the method, since this object holds the model only weakly."""
         self.listeners.remove(listener)
         model = self._model()
         if not self.listeners and model is not None and vars(model).get(self._name) is self:
@@ -64,7 +64,7 @@ class _Method:
 
 
 class _State(_Method):
-    """Leaves the stand-ins out of a copy, which would refer to itself and so be freed late."""
+    """A __getstate__ that omits the shadowing methods, which would form a cycle in a copy."""
 
     def __call__(self) -> Any:
         state = self._original()()

@@ -18,10 +18,10 @@ _State = dict[torch.Tensor, dict[str, torch.Tensor]]
 class OnServers:
     """Each parameter group is a table, which starts from rank 0's parameters and state.
 
-    Gradients leave in step(), since until then the script may change them, or the rate.
+    Gradients are sent in step(), since until then the script may change them or the rate.
     """
 
-    # Those that have made a step since they last fetched the weights.
+    # The instances that have made a step since they last fetched the weights.
     _behind: ClassVar[weakref.WeakSet["OnServers"]] = weakref.WeakSet()
 
     def __init__(
@@ -48,7 +48,7 @@ class OnServers:
         self._take_values()
 
     def step(self, applies: bool = True) -> None:
-        """Unless it `applies` the gradients, it only counts as a step and fetches the values."""
+        """Pushes the gradients and fetches the weights. Without `applies`, it only fetches."""
         if (edited := self._edited()) is not None:
             raise RuntimeError(
                 f"{edited.name} was changed here, but the servers hold it; load weights before "
@@ -64,13 +64,13 @@ class OnServers:
                     entry.push()
                 else:
                     entry.table.skip(entry.index)
-            # Before the wait that lets other ranks know that this step is done.
+            # Buffers go first, as the wait for the values tells other ranks that the step is done.
             self._buffers.push()
             self._buffers.wait()
             self._take_values()
 
     def fetch_weights(self) -> None:
-        """As they are once the other ranks have caught up. Weights that the script has set stay."""
+        """Fetches the weights once the other ranks have caught up, unless the script set them."""
         self._behind.discard(self)
         if self._edited() is None:
             with exchange_lock:
@@ -111,7 +111,7 @@ class OnServers:
             barrier()
             if self._edited() is None:
                 self._pull()
-            barrier()  # or a quick rank's next push would reach a slow one's pull
+            barrier()  # otherwise a quick rank's next push would reach a slow one's pull
 
     def _pull(self) -> None:
         for group in self._groups:
@@ -126,7 +126,7 @@ class OnServers:
             entry.parameter.data.copy_(entry.values)
 
     def _edited(self) -> Entry | None:
-        """By value, as a change through `data` leaves no other trace."""
+        """Finds a parameter that the script has changed, by value, as `data` leaves no trace."""
         return next((e for e in self.entries if not _same(e.parameter, e.values)), None)
 
     def _forget_state(self) -> None:

@@ -59,7 +59,7 @@ class DistributedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
             raise ValueError(f"{mode} mode takes no staleness; leave it out, or use ssp")
 
         _add_missing_hook_tables(optimizer)
-        OnServers.catch_up_all()  # or one that this replaces would fetch over its weights
+        OnServers.catch_up_all()  # otherwise an older wrapper would later overwrite the weights
         owned = set(model.parameters()) if model is not None else set()
         others = [p for group in optimizer.param_groups for p in group["params"] if p not in owned]
         broadcast([model, others, optimizer if compare_ranks and size() > 1 else None])
@@ -78,7 +78,7 @@ class DistributedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
             raise AttributeError(name)
         return getattr(self.optimizer, name)
 
-    # Such as GradScaler's grad_scale and found_inf, which a fused optimizer reads from itself.
+    # Attributes go to the wrapped optimizer: a fused one reads GradScaler's grad_scale from itself.
     def __setattr__(self, name: str, value: Any) -> None:
         if self._is_own(name):
             super().__setattr__(name, value)
@@ -165,19 +165,19 @@ class DistributedOptimizer(torch.optim.Optimizer):  # type: ignore[misc]
 
 
 def _add_missing_hook_tables(optimizer: torch.optim.Optimizer) -> None:
-    """One that wraps another, as Lookahead does, may never have called Optimizer.__init__."""
+    """Adds the hook tables that a wrapper such as Lookahead lacks, having skipped __init__."""
     for call in ("step", "state_dict", "load_state_dict"):
         for name in (f"_optimizer_{call}_pre_hooks", f"_optimizer_{call}_post_hooks"):
             if not hasattr(optimizer, name):
                 setattr(optimizer, name, collections.OrderedDict())
 
 
-# By wrapped optimizer, until its wrapper's first step.
+# The hook of _refuse_steps_without() for each optimizer, until its wrapper's first step.
 _unused: weakref.WeakKeyDictionary[torch.optim.Optimizer, Any] = weakref.WeakKeyDictionary()
 
 
 def _refuse_steps_without(wrapper: DistributedOptimizer) -> None:
-    """A script that drops the wrapper at once would train each rank by itself."""
+    """Makes step() fail if the script has dropped the wrapper, as each rank would train alone."""
     alive = weakref.ref(wrapper)
 
     def before_step(*_: Any) -> None:

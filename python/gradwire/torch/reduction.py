@@ -14,8 +14,8 @@ class Reduction:
     def __init__(self, names: Mapping[torch.Tensor, str], buffers: Buffers) -> None:
         self._buffers = buffers
         doubles = any(parameter.dtype == torch.float64 for parameter in names)
-        # Tensor 0, the last to leave, counts the ranks that have a gradient for each parameter, and
-        # then those on which a gradient grew after it had left.
+        # Tensor 0 is pushed last. It counts the ranks that have a gradient for each parameter, and
+        # in its last value the ranks on which a gradient grew after it was pushed.
         tensors: list[tuple[str, tuple[int, ...]]] = [("parameters in use", (len(names) + 1,))]
         tensors += [describe(name, parameter) for parameter, name in names.items()]
         declared = [(*tensor, None) for tensor in tensors]
@@ -34,7 +34,7 @@ class Reduction:
         """Called in the backward pass, when it has added to the entry's gradient."""
         self.averaged = False
         if entry.pushed:
-            # Reentrant checkpoints share it. From the next step on it leaves with the last.
+            # Reentrant checkpoints share this parameter. Later steps push it only at their end.
             self._reached_twice.add(entry.index)
             self._outdated = True
         elif entry.index not in self._reached_twice:
@@ -75,7 +75,7 @@ def _take_mean(entry: Entry) -> None:
 
 
 def after_backward(call: Callable[[], None]) -> None:
-    """From within a backward pass: calls it when that ends, or the outermost if they are nested."""
+    """Schedules `call` for the end of the running backward pass, or of the outermost if nested."""
 
     def at_end() -> None:
         # A reentrant checkpoint runs a pass of its own, inside one node of the outer pass.

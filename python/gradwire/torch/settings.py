@@ -31,7 +31,7 @@ def state_names(optimizer: torch.optim.Optimizer, group: Mapping[str, Any]) -> l
 
 
 def server_settings(optimizer: torch.optim.Optimizer, group: Mapping[str, Any]) -> str:
-    """All but the mode and the rate. Raises ValueError for what the servers cannot do."""
+    """The settings but for mode and rate, as text. Raises ValueError for what the servers lack."""
     kind = type(optimizer)  # a subclass may have another formula
     if kind not in _OPTIONS:
         known = ", ".join(known.__name__ for known in _OPTIONS)

@@ -19,7 +19,7 @@ from gradwire.torch.training import Training, remove_hooks, weakly
 
 
 class SyncTraining(Training):
-    # In the order of their making, which is the same on all ranks.
+    # Every live instance, in the order of creation, which is the same on all ranks.
     _alive: ClassVar[weakref.WeakKeyDictionary["SyncTraining", None]] = weakref.WeakKeyDictionary()
 
     def __init__(
@@ -34,7 +34,7 @@ class SyncTraining(Training):
         self._overlaps = overlap
         self._awaits_backward = False
         self._has_unsent = False
-        self._stepping = False  # as opposed to a script that steps the wrapped optimizer itself
+        self._stepping = False  # False when the script steps the wrapped optimizer directly
         self._buffers = Buffers(buffers_of, in_step=True)
         self._gradient_hooks: list[Any] = []
         weakref.finalize(self, remove_hooks, self._gradient_hooks)
@@ -45,7 +45,7 @@ class SyncTraining(Training):
         if compare_ranks and size() > 1:
             self._comparison = OptimizerComparison(optimizer, self._trained()[0].device)
             weakref.finalize(self, self._comparison.finish)
-            # In each layer, for a script may load into a part, or into what torch.compile wraps.
+            # Every layer is hooked, as a script may load into a part or a compiled model.
             for module in model.modules() if model is not None else ():
                 if module._parameters:
                     load = BeforeCall(module, "_load_from_state_dict", weakly(self._before_load))
@@ -121,7 +121,7 @@ class SyncTraining(Training):
             self._after_step()
 
     def _before_load(self, *_: Any, **__: Any) -> None:
-        """Unless more steps follow, training is over, and one rank may load its best weights."""
+        """Compares the ranks before a load, as one may load its best weights after training."""
         if self._comparison is not None:
             self._comparison.finish("load")
 

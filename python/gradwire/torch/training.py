@@ -1,4 +1,4 @@
-"""What a DistributedOptimizer leaves to its mode."""
+"""The base class of the sync and async implementations of a DistributedOptimizer."""
 
 import abc
 import weakref
@@ -9,7 +9,7 @@ import torch
 
 
 class Training(abc.ABC):
-    """One way from the ranks' gradients to new parameters. Its hooks go when it does."""
+    """Turns the ranks' gradients into new parameters. Its hooks are removed when it is freed."""
 
     def __init__(self, optimizer: torch.optim.Optimizer, model: torch.nn.Module | None) -> None:
         self._optimizer, self._model = optimizer, model
@@ -25,7 +25,7 @@ class Training(abc.ABC):
     @abc.abstractmethod
     def add_group(self, group: dict[str, Any]) -> None: ...
 
-    # Each of these concerns one mode only.
+    # Each of these is overridden by one mode only.
     def synchronize(self) -> None: ...  # noqa: B027
     def refresh(self) -> None: ...  # noqa: B027
     def after_clearing_gradients(self) -> None: ...  # noqa: B027
@@ -39,7 +39,7 @@ class Training(abc.ABC):
         return [p for p in self._held() if p.requires_grad and p.numel() > 0]
 
     def _named(self, parameters: Iterable[torch.Tensor]) -> dict[torch.Tensor, str]:
-        """In the model's order, which is nearer to the backward pass's than the groups' is."""
+        """Names the parameters, in the model's order, which the backward pass roughly reverses."""
         wanted = dict.fromkeys(parameters)
         named = self._model.named_parameters() if self._model is not None else ()
         names = {parameter: name for name, parameter in named if parameter in wanted}
@@ -49,7 +49,7 @@ class Training(abc.ABC):
 
 
 def weakly(method: Callable[..., None]) -> Callable[..., None]:
-    """A hook that does not keep its training alive, so that one that is replaced stops."""
+    """Wraps a method as a hook that holds its object weakly, and does nothing once it is freed."""
     reference = weakref.WeakMethod(method)
 
     def hook(*arguments: Any, **options: Any) -> None:

@@ -4,22 +4,19 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from gradwire.experiment import console
-from gradwire.experiment.folder import RESULTS_CSV, write_whole
 from gradwire.experiment.plan import describe
-from gradwire.experiment.program import bare
-from gradwire.experiment.results_csv import Row, csv_text, logged_cells
+from gradwire.experiment.results_csv import Row, logged_cells, write_csv
+from gradwire.program import bare
 from gradwire.report.content import Chart, Entry, Lead, Series, Table
-from gradwire.report.words import figure, loss, percent
 from gradwire.run import Run
 from gradwire.tune import metric
 from gradwire.tune.search import COMPLETED, FAILED, PRUNED, UNFINISHED, Evaluation, Search, Trial
 from gradwire.tune.space import Dimension, suits_log_scale
+from gradwire.words import duration, figure, listed, loss, percent
 
 _LEADERS_SHOWN = 5
-_NEAR_AN_END = 0.03  # of a range
+_NEAR_AN_END = 0.03  # as a share of the range
 _FATES = {
     COMPLETED: "completed",
     PRUNED: "stopped early",
@@ -28,17 +25,11 @@ _FATES = {
 }
 
 
-def report_content(path: Path) -> tuple[list[Entry], Lead]:
-    """For the search in `path`, finished or not. Raises an InputError if it is damaged."""
-    search = Search.load(path)
-    return entries(search), lead(search)
-
-
 def entries(search: Search) -> list[Entry]:
     if not (best := search.best):
         return []
     label = f"trial {best.number}"
-    return [Entry(Run.load(search.path / best.folder), label, label)]
+    return [Entry(Run(search.path / best.folder), label, label)]
 
 
 def lead(search: Search) -> Lead:
@@ -47,7 +38,7 @@ def lead(search: Search) -> Lead:
     if len(search.trials) > len(ranking[:_LEADERS_SHOWN]):
         tables.append(_table(search, "All trials", search.trials))
     return Lead(
-        title=f"Tuning {console.listed([bare(each.name) for each in search.space])}",
+        title=f"Tuning {listed([bare(each.name) for each in search.space])}",
         answer=[*_verdict(search), _effort(search), *_caveats(search)],
         tables=tables,
         charts=[_progress(search), *(_against(search, each) for each in search.space)],
@@ -87,11 +78,11 @@ def write_results(search: Search) -> None:
         }
         for trial in search.trials
     ]
-    write_whole(search.path / RESULTS_CSV, csv_text(["trial"], rows))
+    write_csv(search.path, ["trial"], rows)
 
 
 def _score_text(search: Search, score: Evaluation) -> str:
-    if search.is_of_program:  # whose units are its own
+    if search.is_of_program:  # a program's units are unknown
         return f"{metric.column(search.metric)} {figure(score.of(search.metric))}"
     shown = percent(score.accuracy) if search.metric == metric.ACCURACY else loss(score.loss)
     return f"validation {search.metric} {shown}"
@@ -126,10 +117,9 @@ def _verdict(search: Search) -> Iterator[str]:
 def _effort(search: Search) -> str:
     counts = Counter(trial.status for trial in search.trials)
     fates = [f"{counts[status]:,} {fate}" for status, fate in _FATES.items() if counts[status]]
-    space = console.listed([f"--{each.name} {each}" for each in search.space])
     return (
-        f"The method {search.method} searched {space} for {console.duration(search.seconds)}. "
-        f"Trials: {console.listed(fates) or 'none'}."
+        f"The method {search.method} searched {search.space_text} for {duration(search.seconds)}. "
+        f"Trials: {listed(fates) or 'none'}."
     )
 
 
@@ -177,7 +167,7 @@ def _y_label(search: Search) -> str:
 def _dots(
     search: Search, trials: Sequence[Trial], places: Callable[[Sequence[Trial]], Series]
 ) -> list[Series]:
-    """`places` gives a series with the trials' x values."""
+    """Scatter series by outcome. `places` returns a series with the trials' x values."""
     best = search.best
     kinds = {
         "completed": [trial for trial in trials if trial.status == COMPLETED],

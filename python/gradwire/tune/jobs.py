@@ -2,40 +2,29 @@
 
 import contextlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 
+from gradwire import program
+from gradwire.console import printable
 from gradwire.errors import InputError
-from gradwire.experiment import first_format, program
-from gradwire.experiment.console import printable
-from gradwire.experiment.inputs import Sources
-from gradwire.experiment.plan import DATA_SETTINGS, Adjust, DataOpener
-from gradwire.experiment.program import Values
+from gradwire.experiment import first_format
+from gradwire.experiment.jobs import Adjust, Job, JobChecker, data_key
+from gradwire.program import Values
 from gradwire.tune.space import Dimension, Point, combinations
 
 DEFAULT_VALIDATION_SHARE = "0.1"
 RATE_SPAN = 100  # the default range reaches this factor to either side of the default rate
 
 _MOST_PROBES = 200
-_SPLIT_SETTINGS = (*DATA_SETTINGS, "crop", "validation_share")
-_LENGTH_SETTINGS = (*_SPLIT_SETTINGS, "epochs", "slots", "batch_size")
-
-
-@dataclass(frozen=True)
-class Job:
-    flags: dict[str, str]  # for `gradwire train` or `gradwire run`
-    settings: dict[str, str] = field(default_factory=dict)  # as resolved; empty if refused
-    unused: frozenset[str] = frozenset()  # flags that were left out
-    refusal: str = ""
-    sources: Sources = field(default_factory=dict)  # of a built-in job's inputs
 
 
 class Jobs:
-    """Asks the program about each point once."""
+    """The job at each point of the space, checked once and remembered."""
 
     def __init__(self, fixed: Values, space: Sequence[Dimension], *, first_defaults: bool) -> None:
-        self._fixed, self._space, self._first_defaults = fixed, space, first_defaults
+        self._fixed, self._space = fixed, space
+        self._adjust: Adjust = first_format.with_first_defaults if first_defaults else dict
         self._jobs: dict[frozenset[tuple[str, str]], Job] = {}
-        self._opener = DataOpener(_SPLIT_SETTINGS)
+        self._checker = JobChecker(_resolve_with_validation_split)
         self._lengths: dict[tuple[str | None, ...], int] = {}
 
     def at(self, point: Point) -> Job:
@@ -47,7 +36,7 @@ class Jobs:
     def steps_of(self, job: Job) -> int:
         if "steps" in job.settings:
             return int(job.settings["steps"])
-        key = tuple(map(job.settings.get, _LENGTH_SETTINGS))
+        key = data_key(job.settings, "epochs", "slots", "batch_size")
         if key not in self._lengths:
             self._lengths[key] = program.open_data(job.flags).steps
         return self._lengths[key]
@@ -81,44 +70,36 @@ class Jobs:
         )
 
     def _resolve(self, flags: dict[str, str]) -> Job:
-        if program.COMMAND in flags:
-            return _program_job(flags)
-        flags["eval_examples"] = "0"
-        unused: frozenset[str] = frozenset()
-        try:
-            unused = self._unused(flags)
-            flags = {name: value for name, value in flags.items() if name not in unused}
-            if self._first_defaults:
-                flags = dict(first_format.with_first_defaults(flags))
-            settings = program.resolve(flags)
-            if "validation_share" not in settings:
-                flags["validation_share"] = settings["validation_share"] = DEFAULT_VALIDATION_SHARE
-            if float(settings["validation_share"]) == 0:
-                raise InputError("trials are scored on validation data; raise --validation_share")
-            sources = self._opener.sources(flags, settings)
-        except InputError as refusal:
-            return Job(flags, unused=unused, refusal=str(refusal))
-        settings.pop("hosts", None)
-        return Job(flags, settings, unused, sources=sources)
+        unused = []
+        if program.COMMAND not in flags:  # a program gets only the user's flags
+            flags["eval_examples"] = "0"
+            try:
+                unused = self._unused(flags)
+            except InputError as refusal:
+                return Job(flags, refusal=str(refusal))
+        job = self._checker.check(flags, unused, [self._adjust])
+        job.settings.pop("hosts", None)
+        return job
 
-    def _unused(self, flags: dict[str, str]) -> frozenset[str]:
-        """Every optimizer accepts --momentum 0, which would make two jobs of one."""
+    def _unused(self, flags: dict[str, str]) -> list[str]:
+        """The flags that the job ignores. Every job accepts a 0, so another value is tried."""
         zeros = [each for each in self._space if flags[each.name] in ("0", "0.0")]
         others = {e.name: next(v for v in e.extremes if v != flags[e.name]) for e in zeros}
         if others:
-            with contextlib.suppress(InputError):  # which is the fault of the trials that have them
-                return frozenset(program.unused(flags | others))
-        return frozenset(program.unused(flags))
+            with contextlib.suppress(InputError):  # trials with those values report it
+                return program.unused(flags | others)
+        return program.unused(flags)
 
 
-def _program_job(flags: dict[str, str]) -> Job:
-    """A program gets no flag that the user has not given, and holds out its own data."""
-    try:
-        settings = program.resolve(flags)
-    except InputError as refusal:
-        return Job(flags, refusal=str(refusal))
-    settings.pop("hosts", None)
-    return Job(flags, settings)
+def _resolve_with_validation_split(flags: dict[str, str]) -> dict[str, str]:
+    """Adds the default split to `flags` only after resolving them, as stored searches have it."""
+    settings = program.resolve(flags)
+    if program.COMMAND not in flags:  # a program splits its own data
+        if "validation_share" not in settings:
+            flags["validation_share"] = settings["validation_share"] = DEFAULT_VALIDATION_SHARE
+        if float(settings["validation_share"]) == 0:
+            raise InputError("trials are scored on validation data; raise --validation_share")
+    return settings
 
 
 def rate_search(fixed: Values, *, first_defaults: bool) -> tuple[Dimension, Point, dict[str, str]]:

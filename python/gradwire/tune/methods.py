@@ -19,12 +19,11 @@ from optuna.distributions import (
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
-from gradwire.tune import gaussian
 from gradwire.tune.request import MOST_TRIALS
 from gradwire.tune.search import COMPLETED, PRUNED, UNFINISHED, Evaluation, Search, Trial
 from gradwire.tune.space import Dimension, Point, combinations, grid
 
-RANDOM_TRIALS = 5  # before a model of the results has a say
+RANDOM_TRIALS = 5  # drawn at random before the method fits a model to the results
 STAGES = 9  # Hyperband judges a trial after a ninth of its steps, and after a third
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -41,7 +40,9 @@ def proposals(search: Search, seed: int, grid_points: int) -> Iterator[Point]:
     if search.method == "random" or ended < RANDOM_TRIALS:
         yield _ask(search, RandomSampler(draw), [])
     elif search.method == "bayesian":
-        yield gaussian.most_promising(search.space, _observations(search), draw)
+        from gradwire.tune.gaussian import most_promising  # only this method needs scikit-learn
+
+        yield most_promising(search.space, _observations(search), draw)
     else:
         sampler = TPESampler(
             seed=draw, n_startup_trials=0, multivariate=True, group=True, constant_liar=True
@@ -66,7 +67,7 @@ class Hyperband:
                     self.is_poor(trial, evaluation)
 
     def is_poor(self, trial: Trial, evaluation: Evaluation) -> bool:
-        """To be asked of each evaluation of a trial, in order."""
+        """Whether to stop the trial. Call it with each of the trial's evaluations, in order."""
         stage = _stage(self._search, trial, evaluation)
         if not self._stages.get(trial.number, 0) < stage < STAGES:
             return False
@@ -79,7 +80,7 @@ class Hyperband:
 
 
 def _stage(search: Search, trial: Trial, evaluation: Evaluation) -> int:
-    """A program does not tell its length, so its evaluations are counted, not its steps."""
+    """How many ninths of the trial are done. For a program, evaluations are counted."""
     if not search.is_of_program:
         return evaluation.step * STAGES // trial.planned_steps
     so_far = sum(each.step <= evaluation.step for each in trial.curve)
@@ -87,7 +88,7 @@ def _stage(search: Search, trial: Trial, evaluation: Evaluation) -> int:
 
 
 def _observations(search: Search) -> list[tuple[Point, float]]:
-    """A running trial counts as middling, which keeps the next one away from it."""
+    """Each trial's point and score. A running one gets the median, so it is not chosen again."""
     values = {
         trial.number: trial.score.value(search.metric) if trial.score else -math.inf
         for trial in search.trials
@@ -116,7 +117,7 @@ def _distribution(dimension: Dimension) -> BaseDistribution:
 
 
 def _frozen(search: Search, trial: Trial) -> FrozenTrial:
-    """TPE would overlook a failed trial and go there again, so it is told of one pruned at once."""
+    """The trial for Optuna. A failed one counts as pruned, or TPE would try there again."""
     states = {COMPLETED: TrialState.COMPLETE, UNFINISHED: TrialState.RUNNING}
     state = states.get(trial.status, TrialState.PRUNED)
     value = trial.score.value(search.metric) if trial.score else None

@@ -2,11 +2,11 @@
 
 import re
 
+from gradwire.console import printable
 from gradwire.errors import InputError
-from gradwire.experiment.console import printable
 
 ACCURACY, LOSS = "accuracy", "loss"  # on the validation split
-# Of a program, until it has logged one of the two. Any other metric is NAME:min or NAME:max.
+# A program's default, until it logs one of those two. Other metrics are NAME:min or NAME:max.
 EITHER = "either"
 
 _TEST = re.compile(r"(?<![a-z])test|(?<=[a-z])Test|(?<![A-Za-z])T(est|EST)")
@@ -33,7 +33,7 @@ def parse(given: str | None, *, of_program: bool) -> str:
 
 
 def is_test(name: str) -> bool:
-    """As test_f1 and f1Test are, and latest_f1 is not."""
+    """Whether it names a test score, as test_f1 and f1Test do and latest_f1 does not."""
     return bool(_TEST.search(name))
 
 
@@ -42,7 +42,7 @@ def is_own(metric: str) -> bool:
 
 
 def column(metric: str) -> str:
-    """Its name in metrics.csv."""
+    """The metric's column in metrics.csv."""
     if is_own(metric):
         name = metric.rpartition(":")[0]
         return "train_loss" if name == LOSS else name
@@ -50,5 +50,5 @@ def column(metric: str) -> str:
 
 
 def sign(metric: str) -> int:
-    """1 if more is better."""
+    """1 if a higher score is better, and otherwise -1."""
     return -1 if metric == LOSS or metric.endswith(":min") else 1

@@ -4,9 +4,9 @@ import os
 from collections import Counter
 from dataclasses import dataclass
 
+from gradwire import program
 from gradwire.errors import InputError
-from gradwire.experiment import program
-from gradwire.experiment.program import Values
+from gradwire.program import Values
 
 _HOST_LISTS = ("hosts", "hostfile", "deploy_mode")
 
@@ -14,7 +14,7 @@ _HOST_LISTS = ("hosts", "hostfile", "deploy_mode")
 @dataclass(frozen=True)
 class Place:
     hosts: str  # for --hosts; empty for this machine
-    cores: int = 0  # its share of this machine's, if other places have one too
+    cores: int = 0  # its share of this machine's cores, or 0 if it has them all
 
     @property
     def flags(self) -> dict[str, str]:
@@ -26,14 +26,14 @@ def without_hosts(flags: Values) -> dict[str, str]:
 
 
 def listed_hosts(flags: Values) -> list[str]:
-    """Once for each of its slots."""
+    """The hosts that the flags name, each repeated once for each of its slots."""
     cluster = {name: flags[name] for name in (*_HOST_LISTS, "cluster") if name in flags}
     hosts = program.resolve(cluster).get("hosts") if cluster else None
     return hosts.split(",") if hosts else []
 
 
 def share_out(hosts: list[str], parallel: int | None, flags: Values) -> list[Place]:
-    """Groups are of one size, since a trial's hosts set its worker count and so its result."""
+    """Splits the hosts into equal groups, since a trial's worker count affects its result."""
     count = parallel or len(hosts) or 1
     size = max(1, len(hosts) // count)
     names = hosts or [""]

@@ -1,14 +1,20 @@
-"""The command line of `tune`."""
+"""Parses the command line of `tune`."""
 
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gradwire.console import printable
 from gradwire.errors import InputError
-from gradwire.experiment.console import listed, printable
-from gradwire.experiment.program import COMMAND, Flag
-from gradwire.experiment.request import list_items, read_arguments, whole_number
+from gradwire.experiment.request import (
+    PROGRESS_STYLES,
+    list_items,
+    one_of,
+    read_arguments,
+    whole_number,
+)
+from gradwire.program import COMMAND, Flag
 from gradwire.tune import metric
 from gradwire.tune.space import Dimension, grid, is_range, parse_range
 
@@ -53,9 +59,7 @@ class Request:
 def parse(arguments: Sequence[str]) -> Request:
     given, flags = read_arguments("tune", arguments, OWN_FLAGS)
     own = {flag.name: given.pop(flag.name) for flag in OWN_FLAGS if flag.name in given}
-    method = _one_of("method", own, METHODS)
-    if own.get("out") == "":
-        raise InputError("--out is empty; name a folder, or leave it out")
+    method = one_of("method", own, METHODS)
     if "grid_points" in own and method != "grid":
         raise InputError("--grid_points is for --method grid; add that, or leave it out")
     if COMMAND not in given and given.pop("eval_examples", "0") != "0":
@@ -86,7 +90,7 @@ def parse(arguments: Sequence[str]) -> Request:
         parallel=_count("parallel", own, 1, MOST_PARALLEL),
         grid_points=_count("grid_points", own, 2, MOST_TRIALS) or 5,
         out=own.get("out"),
-        progress=_one_of("progress", own, ("auto", "bar", "lines", "none")),
+        progress=one_of("progress", own, PROGRESS_STYLES),
     )
     size = math.prod(map(len, grid(space, request.grid_points).values()))
     if method == "grid" and size > MOST_TRIALS:
@@ -95,14 +99,6 @@ def parse(arguments: Sequence[str]) -> Request:
             "lower --grid_points or choose another --method"
         )
     return request
-
-
-def _one_of(name: str, own: dict[str, str], allowed: Sequence[str]) -> str:
-    """The first is the default."""
-    value = own.get(name, allowed[0])
-    if value not in allowed:
-        raise InputError(f"--{name} is '{printable(value)}'; it must be {listed(allowed, 'or')}")
-    return value
 
 
 def _count(name: str, own: dict[str, str], least: int, most: int) -> int | None:

@@ -4,27 +4,20 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-from gradwire import run_files
+from gradwire.console import printable
 from gradwire.errors import InputError
-from gradwire.experiment.console import printable
-from gradwire.report.words import listed
 from gradwire.run import MOST_LOGGED, Run, number
+from gradwire.run_files import read_columns
 from gradwire.tune import metric
 from gradwire.tune.search import Evaluation, Search
+from gradwire.words import listed_briefly
 
 _LOSS, _ACCURACY = map(metric.column, (metric.LOSS, metric.ACCURACY))
 
 
 def so_far(search: Search, metrics_csv: Path) -> list[Evaluation]:
-    """Of a run that may still be going."""
-    columns = run_files.read_columns(
-        metrics_csv,
-        "step",
-        ("step", "time"),
-        lambda _: None,
-        finished=False,
-        most_others=MOST_LOGGED,
-    )
+    """The evaluations that a run has logged up to now."""
+    columns = read_columns(metrics_csv, "step", ("step", "time"), lambda _: None, MOST_LOGGED)
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     return [each for row in rows if (each := _evaluation(search, int(row["step"]), row))]
 
@@ -35,7 +28,7 @@ def final(search: Search, run: Run, steps: int) -> Evaluation | None:
 
 
 def others(run: Run) -> dict[str, float]:
-    """A program's further metrics, but for its test scores, which are to tempt no one."""
+    """A program's other metrics. Test scores are left out, so that no one selects on them."""
     return {
         name: value
         for name, value in run.logged.items()
@@ -44,12 +37,12 @@ def others(run: Run) -> dict[str, float]:
 
 
 def never_logged(search: Search, run: Run) -> InputError | None:
-    """For a program that has completed, but cannot be scored whatever its settings."""
+    """The error to raise if a completed program has not logged the search's metric at all."""
     name = metric.column(search.metric)
     wanted = {_LOSS, _ACCURACY} if search.metric == metric.EITHER else {name}
     if not run.is_program or wanted & run.logged.keys():
         return None
-    others = f"only {listed(list(run.logged), most=6)}" if run.logged else "nothing"
+    others = f"only {listed_briefly(list(run.logged), most=6)}" if run.logged else "nothing"
     return InputError(
         printable(
             f"trials are scored on {name}, but the program logged {others}; pass that score to "
@@ -59,7 +52,7 @@ def never_logged(search: Search, run: Run) -> InputError | None:
 
 
 def _evaluation(search: Search, step: int, scores: Mapping[str, float]) -> Evaluation | None:
-    """None if it lacks the search's metric. The first score of a program settles which that is."""
+    """None if the metric is absent. A program's first score decides between accuracy and loss."""
     own = metric.column(search.metric) if metric.is_own(search.metric) else ""
     values = (scores.get(name, math.nan) for name in (_LOSS, _ACCURACY, own))
     evaluation = Evaluation(step, *(x if math.isfinite(x) else math.nan for x in values))

@@ -2,30 +2,28 @@
 
 import contextlib
 import itertools
-import json
 import math
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, cast
 
+from gradwire.console import printable
 from gradwire.errors import InputError, reason
 from gradwire.experiment import first_format
-from gradwire.experiment.console import printable
-from gradwire.experiment.folder import locked, unwritable, write_whole
+from gradwire.experiment.folder import Folder, unwritable, write_whole
 from gradwire.experiment.inputs import Fingerprints
-from gradwire.experiment.program import COMMAND
+from gradwire.program import COMMAND
 from gradwire.tune import metric as metrics
 from gradwire.tune.space import Dimension, Point
+from gradwire.words import listed
 
-FORMAT_VERSION = 2
-MANIFEST = "search.json"
 TRIALS = "trials"
 BEST_RUN = "best"
 BEST_CONFIG = "best.pbtxt"
-BEST_COMMAND = "best.sh"  # in its place, for a program
+BEST_COMMAND = "best.sh"  # replaces BEST_CONFIG for a program
 
 COMPLETED, PRUNED, FAILED, UNFINISHED = "completed", "pruned", "failed", "unfinished"
 
@@ -34,7 +32,7 @@ _BULKY = ("model.safetensors", "checkpoints", "tensorboard", "trace.json")
 
 @dataclass(frozen=True)
 class Evaluation:
-    """On the validation split. NaN stands for what a program has not logged."""
+    """Scores on the validation split at one step. NaN marks one that a program has not logged."""
 
     step: int
     loss: float = math.nan
@@ -47,7 +45,7 @@ class Evaluation:
         return self.accuracy if metric == metrics.ACCURACY else self.loss
 
     def value(self, metric: str) -> float:
-        """Higher is better."""
+        """The score with its sign chosen so that higher is better."""
         return metrics.sign(metric) * self.of(metric)
 
 
@@ -59,17 +57,17 @@ class Trial:
     job: str  # a digest of its settings
     status: str = UNFINISHED
     error: str = ""
-    folder: str = ""  # the last attempt's, within the search's
+    folder: str = ""  # of its last attempt, relative to the search's folder
     hosts: str = ""
-    added: list[str] = field(default_factory=list)  # flags that only serve the search
-    planned_steps: int = 0  # known to Hyperband only
+    added: list[str] = field(default_factory=list)  # flags that the search added for its own sake
+    planned_steps: int = 0  # set only under Hyperband
     steps: int = 0
     seconds: float = 0
     curve: list[Evaluation] = field(default_factory=list)  # what Hyperband has judged
-    score: Evaluation | None = None  # of the model, or the one for which it was pruned
+    score: Evaluation | None = None  # the final one, or the one for which it was pruned
     test: dict[str, float] = field(default_factory=dict)  # accuracy and loss, once it has won
     command: str = ""  # a program's `gradwire run`, quoted for a shell
-    logged: dict[str, float] = field(default_factory=dict)  # its other metrics, at its end
+    logged: dict[str, float] = field(default_factory=dict)  # a program's other metrics, at its end
     inputs: Fingerprints = field(default_factory=dict)  # as the last attempt found them
 
     @property
@@ -81,19 +79,17 @@ class Trial:
 
 
 @dataclass
-class Search:
-    path: Path
+class Search(Folder[Trial]):
+    MANIFEST = "search.json"
+    KIND = "search"
+    OUTPUTS = (TRIALS, BEST_RUN, BEST_CONFIG, BEST_COMMAND)
+
     method: str
     metric: str
     space: list[Dimension]
-    identity: dict[str, str]  # what a later command must agree with
-    commands: list[str]  # each that has worked here, quoted for a shell
-    seconds: float = 0  # spent on trials by all of them
-    trials: list[Trial] = field(default_factory=list)
+    identity: dict[str, str]  # the settings that a later command on this folder must repeat
+    seconds: float = 0  # spent on trials, by all commands together
     evaluations: int = 0  # that a program makes in a whole trial; 0 until Hyperband has seen one
-    # For a folder that was begun in format 1; see experiment/first_format.py.
-    first_defaults: bool = False
-    reading_flags: dict[str, dict[str, str]] = field(default_factory=dict)  # for each --data
 
     @property
     def is_of_program(self) -> bool:
@@ -103,35 +99,12 @@ class Search:
     def best_settings(self) -> Path:
         return self.path / (BEST_COMMAND if self.is_of_program else BEST_CONFIG)
 
-    @classmethod
-    def load(cls, path: Path) -> "Search":
-        try:
-            fields = json.loads((path / MANIFEST).read_bytes())
-            if (version := fields.pop("format_version")) > FORMAT_VERSION:
-                raise InputError(f"a newer gradwire made {path}; use that one")
-            for trial in fields["trials"]:
-                trial["curve"] = [Evaluation(**each) for each in trial["curve"]]
-                trial["score"] = trial["score"] and Evaluation(**trial["score"])
-            fields["trials"] = [Trial(**trial) for trial in fields["trials"]]
-            fields["space"] = [Dimension(**each) for each in fields["space"]]
-            search = cls(path, **fields)
-            if not search._is_sound():
-                raise ValueError
-            if version == 1:
-                search.commands = first_format.hidden_in_commands(search.commands)
-                first_format.hide_values(search.identity)
-                for trial in search.trials:
-                    (trial.command,) = first_format.hidden_in_commands([trial.command])
-        except OSError as error:
-            raise InputError(f"cannot read {path / MANIFEST} ({reason(error)})") from None
-        except (ValueError, TypeError, KeyError, AttributeError):
-            raise InputError(f"{path / MANIFEST} is damaged; choose another --out") from None
-        return search
+    @property
+    def space_text(self) -> str:
+        return listed([f"--{each.name} {each}" for each in self.space])
 
-    def save(self) -> None:
-        fields = {"format_version": FORMAT_VERSION, **asdict(self, dict_factory=_without_nan)}
-        del fields["path"]
-        write_whole(self.path / MANIFEST, json.dumps(fields) + "\n")
+    def scored(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.status in (COMPLETED, PRUNED)]
 
     def ranking(self) -> list[Trial]:
         """The completed trials, best first. Ties go to the lower loss, then to the earlier one."""
@@ -147,7 +120,6 @@ class Search:
         return next(iter(self.ranking()), None)
 
     def begin_attempt(self, trial: Trial) -> Path:
-        """Gives the trial a new folder, as a killed job may yet write to its last."""
         earlier = trial.folder
         stem = f"{TRIALS}/{trial.number:03}"
         first = int(earlier.partition(".")[2] or 1) + 1 if earlier else 1
@@ -160,7 +132,7 @@ class Search:
         return self.path / trial.folder
 
     def keep_only_best(self) -> None:
-        """Points best and its settings at the leader, then takes the bulk out of the other runs."""
+        """Points the link `best` at the best trial, and deletes the other trials' large files."""
         best = self.best
         if best:
             self._crown(best)
@@ -193,7 +165,7 @@ class Search:
             ) from None
         return [line for line in lines if line.partition(":")[0] not in trial.added]
 
-    def take_over(self, earlier: "Search") -> None:
+    def _take_over(self, earlier: "Search") -> None:
         theirs, ours = earlier.identity, self.identity
         differing = [name for name in {**theirs, **ours} if theirs.get(name) != ours.get(name)]
         if not differing:
@@ -208,6 +180,19 @@ class Search:
                 "command, or choose another --out"
             )
 
+    def _decode(self, version: int) -> None:
+        self.space = [Dimension(**each) for each in cast(Any, self.space)]
+        self.trials = [Trial(**each) for each in cast(Any, self.trials)]
+        for trial in cast(Any, self.trials):
+            trial.curve = [Evaluation(**each) for each in trial.curve]
+            trial.score = trial.score and Evaluation(**trial.score)
+        if not self._is_sound():
+            raise ValueError
+        if version == 1:
+            first_format.hide_values(self.identity)
+            for trial in self.trials:
+                (trial.command,) = first_format.hidden_in_commands([trial.command])
+
     def _is_sound(self) -> bool:
         names = {dimension.name for dimension in self.space}
         texts = [self.method, self.metric, *self.commands, *self.identity.values()]
@@ -215,13 +200,8 @@ class Search:
         for number, trial in enumerate(self.trials, start=1):
             texts += [trial.error, trial.hosts, trial.command, *trial.point.values(), *trial.values]
             texts += trial.inputs.values()
-            numbers += [
-                trial.steps,
-                trial.planned_steps,
-                trial.seconds,
-                *trial.test.values(),
-                *trial.logged.values(),
-            ]
+            numbers += [trial.steps, trial.planned_steps, trial.seconds]
+            numbers += [*trial.test.values(), *trial.logged.values()]
             for each in [*trial.curve, *filter(None, [trial.score])]:
                 numbers += [each.step, each.of(self.metric)]
                 numbers += [x for x in (each.loss, each.accuracy) if not math.isnan(x)]
@@ -235,31 +215,12 @@ class Search:
         return all(isinstance(text, str) for text in texts) and all(map(math.isfinite, numbers))
 
 
-def is_search(path: Path) -> bool:
-    return (path / MANIFEST).is_file()
-
-
-@contextlib.contextmanager
-def claimed(search: Search) -> Iterator[None]:
-    """Makes the folder this search's alone, with the trials that it has run there before."""
-    outputs = TRIALS, BEST_RUN, search.best_settings.name
-    with locked(search.path, MANIFEST, "search", outputs):
-        if is_search(search.path):
-            search.take_over(Search.load(search.path))
-        search.save()
-        yield
-
-
-def _without_nan(fields: list[tuple[str, object]]) -> dict[str, object]:
-    return {k: v for k, v in fields if not (isinstance(v, float) and math.isnan(v))}
-
-
 def _or_infinity(loss: float) -> float:
     return math.inf if math.isnan(loss) else loss
 
 
 def _remove(path: Path) -> None:
-    """What stays only takes room, so a failure is let pass."""
+    """Ignores failures, since a file that stays only takes up room."""
     shutil.rmtree(path, ignore_errors=True)
     with contextlib.suppress(OSError):
         path.unlink()

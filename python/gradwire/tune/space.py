@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from gradwire.console import printable
 from gradwire.errors import InputError
-from gradwire.experiment.console import printable
-from gradwire.experiment.program import SET, Flag
+from gradwire.program import SET, Flag
 
 # A value for each dimension, spelled as on a command line.
 Point = dict[str, str]
@@ -41,14 +41,14 @@ class Dimension:
         return self.choices or [f"{self.low:.15g}", f"{self.high:.15g}"]
 
     def spell(self, number: float) -> str:
-        """Rounded to what one would type: three digits, and more in a narrow range."""
+        """The number as a flag's value: three digits, and more in a narrow range."""
         narrowness = max(abs(self.low), abs(self.high)) / (self.high - self.low)
         digits = 3 + max(0, round(math.log10(narrowness)))
         rounded = round(number) if self.whole else float(f"{number:.{digits}g}")
         return f"{min(max(rounded, self.low), self.high):.15g}"
 
     def share_of(self, number: float) -> float:
-        """How far along the range, on its scale, from 0 to 1."""
+        """The number's position in the range, from 0 to 1 on the range's scale."""
         if self.log:
             return math.log(number / self.low) / math.log(self.high / self.low)
         return (number - self.low) / (self.high - self.low)
@@ -71,7 +71,7 @@ def suits_log_scale(low: float, high: float) -> bool:
 
 
 def is_range(flag: Flag, value: str) -> bool:
-    """Only numbers have ranges, so a path may hold two dots."""
+    """Whether the value is a range. Only a numeric flag's can be, as a path may hold two dots."""
     if flag.name.startswith(SET):
         return bool(re.match(rf"\s*{_NUMBER}\s*\.\.", value, re.ASCII))
     return flag.of_job and flag.type not in ("string", "bool") and ".." in value
@@ -87,7 +87,7 @@ def parse_range(flag: Flag, value: str) -> Dimension:
         )
     low, high, scale = float(match[1]), float(match[2]), match[3]
     whole = flag.type != "double"
-    if flag.name.startswith(SET):  # which has no type but its spelling
+    if flag.name.startswith(SET):  # a --set has no type, so its spelling decides
         whole = not re.search("[.eE]", match[1] + match[2])
     if any(end != 0 and not 1e-100 <= abs(end) < _LARGEST for end in (low, high)):
         raise InputError(f"{given}; each end must be 0, or between 1e-100 and {_LARGEST:g} in size")
@@ -102,7 +102,7 @@ def parse_range(flag: Flag, value: str) -> Dimension:
 
 
 def combinations(lists: dict[str, list[str]], most: int, seed: int) -> list[Point]:
-    """All of them in a seeded order, or `most` drawn at random if there are more."""
+    """Every combination in a seeded order, or `most` random ones if there are more."""
     chance = random.Random(seed)
     if math.prod(map(len, lists.values())) > most:
         return [{name: chance.choice(lists[name]) for name in lists} for _ in range(most)]

@@ -1,4 +1,4 @@
-"""Draws a report's figures. Nothing outside this package imports matplotlib or numpy."""
+"""Draws a report's figures. Nothing outside this package imports matplotlib."""
 
 import re
 from collections.abc import Container

@@ -22,10 +22,10 @@ from gradwire.report.results import (
     timed_workers,
 )
 from gradwire.report.tables import process_name
-from gradwire.report.words import amount, listed
 from gradwire.run import Run, finite, items
+from gradwire.words import amount, listed_briefly
 
-# Paul Tol's light colours: pale, so that they are not taken for a run's, and hold dark figures.
+# Paul Tol's light colours, which are unlike the runs' colours and keep dark labels legible.
 _ACTIVITY_COLOURS = ("#EEDD88", "#99DDFF", "#FFAABB", "#DDDDDD", "#44BB99")
 _MOST_WORKER_ROWS = 12
 
@@ -125,7 +125,7 @@ def _staleness(palette: Palette) -> Sheet | str:
         return "Staleness is not drawn: no summary has its histogram."
     longest = max(map(len, shares.values()))
     if longest == 1 and len(shares) < len(palette.groups):
-        return f"Staleness was 0 throughout for {listed(list(shares))}."
+        return f"Staleness was 0 throughout for {listed_briefly(list(shares))}."
     if longest == 1:
         return "Staleness was 0 throughout: every gradient was computed on the latest weights."
     sheet = Sheet("staleness", "Staleness of gradients")

@@ -12,7 +12,7 @@ from gradwire.report.figures.lettering import distinct
 from gradwire.report.figures.lines import Values
 from gradwire.report.figures.sheet import Sheet, plain_numbers
 from gradwire.report.palette import Palette, spare_look
-from gradwire.report.words import amount
+from gradwire.words import amount
 
 _MOST_SERIES = 12
 _MOST_TICKS = 10

@@ -14,8 +14,8 @@ from gradwire.report.figures.lines import Values
 from gradwire.report.figures.sheet import Sheet, legend_name, plain_numbers
 from gradwire.report.palette import GREY, Palette
 from gradwire.report.results import logged_names, only_programs
-from gradwire.report.words import listed
 from gradwire.run import Run, number
+from gradwire.words import listed_briefly
 
 _X_LABELS = {
     "time": "Training time, without evaluation (s)",
@@ -50,12 +50,12 @@ def learning(palette: Palette) -> Iterator[Sheet | str]:
         for quantity in (error, _TRAIN_LOSS, loss):
             yield from _sheets(palette, quantity, "time", "examples")
     names = logged_names(palette.runs)
-    # Between runs, a step need not be the same work, but time is.
+    # Two programs' steps may differ in size, so they are also plotted against time.
     x_columns = ("step", "time") if programs and len(palette.groups) > 1 else ("step",)
     for name in names[:_MOST_METRICS]:
         yield from _sheets(palette, _Quantity(name, name, name, ""), *x_columns)
     if rest := names[_MOST_METRICS:]:
-        yield f"Only {_MOST_METRICS} metrics are drawn, and not {listed(rest)}."
+        yield f"Only {_MOST_METRICS} metrics are drawn, and not {listed_briefly(rest)}."
 
 
 def throughput(palette: Palette) -> Iterator[Sheet | str]:
@@ -122,14 +122,14 @@ def _sheet(palette: Palette, quantity: _Quantity, x_column: str) -> Sheet | None
     if any(len(x) > lines.MOST_POINTS for _, x, _ in curves):
         sheet.caption.append(lines.THINNED)
     if absent := [group for group in palette.groups if group not in drawn]:
-        sheet.caption.append(f"There are no values for {listed(absent)}.")
+        sheet.caption.append(f"There are no values for {listed_briefly(absent)}.")
     untested = [
         group
         for group, runs in palette.groups.items()
         if any(run.tested_on_training_data for run in runs)
     ]
     if untested and quantity in (_TEST_ERROR, _TEST_LOSS):
-        sheet.caption.append(f"For {listed(untested)} it is a score on the training data.")
+        sheet.caption.append(f"For {listed_briefly(untested)} it is a score on the training data.")
     if quantity == _TRAIN_LOSS and (gaps := _rows_without_loss(palette)):
         sheet.caption.append(f"Losses that are NaN, infinite or absent are not drawn: {gaps:,}.")
     return sheet
@@ -141,8 +141,8 @@ def _rows_without_loss(palette: Palette) -> int:
 
 
 def _choose_scales(axes: Axes, curves: list[tuple[Values, Values]], *, from_zero: bool) -> None:
-    """Logarithmic where one run, or one spike, would flatten the rest."""
-    # A run that failed at once leaves one point, which is no reason to bend the axis.
+    """Makes an axis logarithmic where one run, or one spike, would flatten the rest."""
+    # A run that failed at once has a single point, which should not force a log scale.
     ends = [x.max() for x, _ in curves if len(x) > 1] or [x.max() for x, _ in curves]
     if min(x.min() for x, _ in curves) > 0 and max(ends) > _SPAN_FOR_LOG_SCALE * min(ends):
         axes.set(xscale="log", xlabel=f"{axes.get_xlabel()}, log scale")

@@ -13,9 +13,9 @@ from gradwire.report.figures.lettering import distinct
 from gradwire.report.figures.sheet import Sheet, legend_name, plain_numbers
 from gradwire.report.palette import Palette
 from gradwire.report.results import completed
-from gradwire.report.words import listed
 from gradwire.run import Run, number, text
 from gradwire.run_files import Columns
+from gradwire.words import listed_briefly
 
 _COLUMNS_IN_A_FIGURE = 4
 _MOST_COLUMNS = 32
@@ -23,7 +23,7 @@ _MOST_COLUMNS = 32
 
 @dataclass(frozen=True)
 class _Measure:
-    """The sum of some columns, in `unit`s. The axis reaches `least_top`, so noise looks small."""
+    """The sum of some columns, in `unit`s. Its axis reaches at least `least_top`."""
 
     label: str
     columns: tuple[str, ...]
@@ -82,7 +82,6 @@ def resources(palette: Palette) -> list[Sheet | str]:
 
 
 def gpus(palette: Palette) -> Iterator[Sheet | str]:
-    """Nothing for runs on the CPU."""
     return _draw(_GPUS, palette)
 
 
@@ -93,8 +92,8 @@ def _draw(subject: _Subject, palette: Palette) -> Iterator[Sheet | str]:
         if sampled := [run for run in palette.groups[group] if subject.samples(run)]:
             runs[group] = completed(sampled)[0]
     names = list(dict.fromkeys(name for run in runs.values() for name in subject.samples(run)))
-    if left_out := names[_MOST_COLUMNS:]:
-        yield f"Only {_MOST_COLUMNS} {subject.plural} are drawn; {listed(left_out)} are left out."
+    if left_out := listed_briefly(names[_MOST_COLUMNS:]):
+        yield f"Only {_MOST_COLUMNS} {subject.plural} are drawn; {left_out} are left out."
         names = names[:_MOST_COLUMNS]
 
     sheets: list[Sheet] = []
@@ -118,12 +117,7 @@ def _fill(
     grid: list[list[Axes]] = sheet.figure.subplots(
         len(subject.measures), len(names), sharex=True, sharey="row", squeeze=False
     ).tolist()
-    # Older runs do not record when training began.
-    from_start = all(math.isfinite(_training_start(run)) for run in runs.values())
-    origins = {
-        group: _training_start(run) if from_start else _first_sample(subject.samples(run))
-        for group, run in runs.items()
-    }
+    origins = {group: _origin(run, subject) for group, run in runs.items()}
     for group, run in runs.items():
         look = palette.looks[group]
         for column, name in enumerate(names):
@@ -143,10 +137,9 @@ def _fill(
         row[0].set_ylabel(measure.label)
         plain_numbers(row[0].yaxis)
     plain_numbers(grid[0][0].xaxis)
-    since = "training began" if from_start else "the first sample"
     for top, bottom, title in zip(grid[0], grid[-1], distinct(names, 22), strict=True):
         top.set_title(title)
-        bottom.set_xlabel(f"Time since {since} (s)")
+        bottom.set_xlabel("Time since training began (s)")
     sheet.figure.align_ylabels()
 
     sheet.caption.append(subject.caption)
@@ -169,10 +162,8 @@ def _pieces(samples: Columns, measure: _Measure) -> list[tuple[lines.Values, lin
     return lines.drawable_pieces(samples["epoch"], total / measure.unit, pauses)
 
 
-def _training_start(run: Run) -> float:
+def _origin(run: Run, subject: _Subject) -> float:
+    """When training began, or the time of the first sample if the job ended before that."""
     starts = (number(event, "epoch") for event in run.events if text(event, "kind") == "start")
-    return next(starts, math.nan)
-
-
-def _first_sample(samples: dict[str, Columns]) -> float:
-    return min(rows["epoch"][0] for rows in samples.values())
+    first_sample = min(rows["epoch"][0] for rows in subject.samples(run).values())
+    return next(filter(math.isfinite, starts), first_sample)

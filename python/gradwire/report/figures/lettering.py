@@ -1,4 +1,4 @@
-"""Makes any text fit to draw."""
+"""Wraps, shortens and escapes text so that matplotlib can draw it."""
 
 import textwrap
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from functools import cache
 
 from matplotlib import font_manager
 
-from gradwire.report.words import printable, shortened
+from gradwire.words import shortened, without_controls
 
 _MAIN_FONT = "DejaVu Sans"  # comes with matplotlib
 _CJK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Droid Sans Fallback")
@@ -24,13 +24,13 @@ def drawable(text: str, width: int = 44, lines: int = 2) -> str:
         letter
         if letter.isascii() or any(_has_glyph(family, letter) for family in font_families())
         else letter.encode("ascii", "backslashreplace").decode()
-        for letter in printable(shortened(text, width * lines))
+        for letter in without_controls(shortened(text, width * lines))
     )
     return textwrap.fill(shortened("".join(letters), width * lines), width)
 
 
 def distinct(names: Sequence[str], width: int = 44) -> list[str]:
-    """Each one drawable, and numbered if it then reads like another."""
+    """Makes each name drawable, and numbers those that then look the same."""
     drawn = [drawable(name, width) for name in names]
     return [f"{name} #{i + 1}" if drawn.count(name) > 1 else name for i, name in enumerate(drawn)]
 

@@ -1,4 +1,4 @@
-"""Shares slow calls among the cores. Forked children inherit the work, so only results travel."""
+"""Spreads slow calls over the cores. Children are forked, so only the results are pickled."""
 
 import contextlib
 import multiprocessing
@@ -13,7 +13,7 @@ _MOST_PROCESSES = 8
 
 
 def results_of(calls: Sequence[Callable[[], T]]) -> list[T]:
-    """In order. What a child fails to deliver is done again here, where an error can be raised."""
+    """The calls' results, in order. A call that fails in a child is repeated in this process."""
     count = max(1, min(len(calls), len(os.sched_getaffinity(0)), _MOST_PROCESSES))
     own, *shares = (dict(list(enumerate(calls))[start::count]) for start in range(count))
     context = multiprocessing.get_context("fork")

@@ -21,7 +21,7 @@ from gradwire.report.figures.lettering import distinct, drawable, font_families
 from gradwire.report.output import Picture
 from gradwire.report.palette import Look, Palette
 
-# matplotlib 3.6 says this of an error bar without a length, which it rightly leaves out.
+# matplotlib 3.6 warns about an error bar without a length, which it correctly leaves out.
 warnings.filterwarnings("ignore", "Warning: converting a masked element to nan")
 
 _WIDTH_INCHES = 5.4
@@ -49,7 +49,7 @@ _STYLE: dict[str, Any] = {
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Also sets aside the user's matplotlibrc, which might ask for LaTeX."""
+    """Applies the report's style and ignores the user's matplotlibrc, which might ask for LaTeX."""
     with matplotlib.style.context(["default", _STYLE | {"font.family": font_families()}]):
         yield
 
@@ -65,7 +65,7 @@ class Sheet:
         self._keys: dict[str, Artist] = {}
 
     def axes(self, x_label: str, y_label: str) -> Axes:
-        """The only axes, under the sheet's title."""
+        """Adds the figure's single pair of axes, under the sheet's title."""
         axes = self.figure.add_subplot(xlabel=drawable(x_label, 60), ylabel=drawable(y_label, 36))
         axes.set_title(drawable(self._title, 48))
         plain_numbers(axes.xaxis)
@@ -95,7 +95,7 @@ class Sheet:
         return buffer.getvalue()
 
     def _draw_legend(self) -> float:
-        """Returns the share of the height that it takes."""
+        """Returns the share of the figure's height that the legend takes."""
         if not self._keys:
             return 0
         width, height = self.figure.get_size_inches()
@@ -118,7 +118,7 @@ class Sheet:
 
 
 def plain_numbers(axis: Axis) -> None:
-    """Ticks such as 0.5 and 600k, with no offset or power to apply in one's head."""
+    """Labels ticks as 0.5 or 600k, without an offset or a power of ten beside the axis."""
     axis.set_major_formatter(FuncFormatter(lambda value, _: _tick_text(value)))
     axis.set_minor_formatter(NullFormatter())
 
@@ -131,6 +131,6 @@ def _tick_text(value: float) -> str:
 
 
 def legend_name(palette: Palette, group: str) -> str:
-    """The group's name, with its fate if none of its runs completed."""
+    """The group's name, followed by its status if none of its runs completed."""
     statuses = [run.status for run in palette.groups[group]]
     return group if "completed" in statuses else f"{group} [{statuses[0]}]"

@@ -8,13 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from gradwire import tune
-from gradwire.errors import InputError, reason
-from gradwire.experiment import is_experiment, report_content
-from gradwire.report import write_report
+from gradwire.errors import InputError, reason, requiring
+from gradwire.experiment import findings as sweep_findings
+from gradwire.experiment.sweep import Experiment
+from gradwire.report.content import Entry, Lead
 from gradwire.report.labels import entries_for
-from gradwire.report.output import PAGE_NAME
-from gradwire.run import Run, is_run
+from gradwire.report.output import PAGE_NAME, Output
+from gradwire.report.page import render_page
+from gradwire.report.palette import Palette
+from gradwire.run import Run, is_run, read_configs
+from gradwire.tune import findings as search_findings
+from gradwire.tune.search import Search
 
 _SEARCH_DEPTH = 3
 _HELP = """\
@@ -51,17 +55,38 @@ def main(arguments: list[str]) -> int:
     folders = _without_repeats([Path(folder) for folder in flags.folders])
     try:
         page = _default_page(folders) if flags.out is None else _page_at(flags.out)
-        if len(folders) == 1 and is_experiment(folders[0]):
-            entries, lead = report_content(folders[0])
-        elif len(folders) == 1 and tune.is_search(folders[0]):
-            entries, lead = tune.report_content(folders[0])
-        else:
-            entries, lead = entries_for([Run.load(path) for path in _find_runs(folders)]), None
+        entries, lead = report_content(*folders)
     except OSError as error:
         raise InputError(f"cannot read {error.filename}: {reason(error)}; check the path") from None
     write_report(entries, page, lead)
     sys.stdout.buffer.write(os.fsencode(page) + b"\n")
     return 0
+
+
+def report_content(*folders: Path) -> tuple[list[Entry], Lead | None]:
+    """The runs in the folders, and the findings if they are those of one sweep or search."""
+    if len(folders) == 1 and Experiment.is_at(folders[0]):
+        experiment = Experiment.load(folders[0])
+        return sweep_findings.entries(experiment), sweep_findings.lead(experiment)
+    if len(folders) == 1 and Search.is_at(folders[0]):
+        search = Search.load(folders[0])
+        return search_findings.entries(search), search_findings.lead(search)
+    return entries_for([Run(path) for path in _find_runs(folders)]), None
+
+
+def write_report(entries: Sequence[Entry], page: Path, lead: Lead | None) -> None:
+    """Writes the page, and its figures into `figures/` beside it.
+
+    Replaces an earlier report of that name. Raises InputError rather than replace any other file,
+    and JobError if matplotlib is missing or a file cannot be written.
+    """
+    output = Output(page)
+    with requiring("matplotlib", "a report"):
+        from gradwire.report.figures import draw_figures
+    read_configs(entry.run for entry in entries)
+    palette = Palette(entries)
+    figures = draw_figures(lead, palette, output.signature)
+    output.write(render_page(entries, lead, palette, figures, output), figures.pictures)
 
 
 def _without_repeats(paths: Sequence[Path]) -> list[Path]:
@@ -72,7 +97,7 @@ def _without_repeats(paths: Sequence[Path]) -> list[Path]:
 
 
 def _find_runs(folders: Sequence[Path]) -> list[Path]:
-    """Passes over folders without runs if there are others, so that `runs/*` works."""
+    """Skips folders without runs if there are others, so that `runs/*` works."""
     runs: list[Path] = []
     for folder in folders:
         if not folder.exists():

@@ -1,4 +1,4 @@
-"""Numbers and names as a reader wants them."""
+"""Formats numbers, durations and lists for people to read."""
 
 import math
 import unicodedata
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 ABSENT = "\N{EN DASH}"
 
 
-def printable(text: str) -> str:
+def without_controls(text: str) -> str:
     """Replaces control characters, and the bytes of a file name that were not UTF-8."""
     if text.isprintable():
         return text
@@ -36,7 +36,7 @@ def loss(value: float) -> str:
 
 
 def figure(value: float) -> str:
-    """A metric of unknown meaning and size."""
+    """Formats a program's own metric, whose unit and size are unknown."""
     return f"{value:.5g}" if abs(value) < 1e4 else amount(value)
 
 
@@ -48,11 +48,25 @@ def counted(count: float, noun: str) -> str:
     return amount(count, noun if count == 1 else f"{noun}s")
 
 
-def listed(names: Sequence[str], most: int = 4) -> str:
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60:02} min"
+    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+
+
+def listed(names: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def abridged(names: Sequence[str], most: int) -> Sequence[str]:
+    """At most `most` items, of which the last counts those that are left out."""
+    return names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
+
+
+def listed_briefly(names: Sequence[str], most: int = 4) -> str:
     """As in "a, b and c", or "a, b, c and 7 more"."""
-    if len(names) > most:
-        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return listed(abridged(names, most))
 
 
 def sentence(text: str) -> str:

@@ -1,5 +1,6 @@
-"""Every call of the `gradwire` program. It alone knows the flags and their defaults."""
+"""Runs the `gradwire` program, which alone knows the job flags and their defaults."""
 
+import contextlib
 import ctypes
 import json
 import math
@@ -9,29 +10,30 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from gradwire import console
 from gradwire.errors import Error, InputError, JobError, StoppedError, reason
-from gradwire.experiment import console
 
 # Flags or settings by name, each value spelled as on a command line.
 Values = Mapping[str, str]
 
 # Among the flags of a user's program, its command has this name, and is quoted as for a shell.
 COMMAND = "command"
-# The name of `--set NAME=VALUE` is "set NAME", which reads right after two dashes.
+# `--set NAME=VALUE` is stored under "set NAME", so that messages can put two dashes before it.
 SET = "set "
-EXPORT = "export "  # likewise; its value is the variable's name
+EXPORT = "export "  # likewise for -x NAME, whose stored value is the variable's name
 # `gradwire run -x NAME` takes the value from this and NAME, so no file or command line holds it.
 EXPORTED_VALUE = "GRADWIRE_EXPORT_"
 
 SECONDS_TO_INSPECT = 3600  # it may download a dataset
-SECONDS_TO_STOP = 15  # more than a job allows itself
+SECONDS_TO_STOP = 15  # longer than a job's own limit for stopping
 PR_SET_PDEATHSIG = 1
+_FILES_IN_A_CALL = 250  # keeps a command line well within the system's limit
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Flag:
     type: str  # as gflags calls it: bool, string, double, int32 and so on
     help: str
     group: str
-    of_job: bool = False  # a setting of the job, and so one that takes a list
+    of_job: bool = False  # whether it is a setting of the job; only those take a list
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Data:
     """What opening a job's data shows."""
 
     steps: int  # the job's length
-    notes: list[str]  # on how it is read
+    notes: list[str]  # remarks on how the data is read
     train_files: list[Path]
     test_files: list[Path]
     init_weights: list[Path]
@@ -65,7 +67,7 @@ def to_arguments(flags: Values) -> list[str]:
 
 
 def bare(name: str) -> str:
-    """A flag's name as the job knows it."""
+    """The name without the prefix that marks a --set."""
     return name.removeprefix(SET)
 
 
@@ -77,7 +79,7 @@ def train_flags(*, of_program: bool = False) -> list[Flag]:
 def resolve(flags: Values) -> dict[str, str]:
     """The job that `gradwire train` would run, with its hosts. Raises its InputError.
 
-    Of a program, whose defaults and data are its own: what it is given, and the count of workers.
+    For a user's program: the flags that it is given, and the count of workers.
     """
     if COMMAND in flags:
         own = {k: v for k, v in flags.items() if k == COMMAND or k.startswith((SET, EXPORT))}
@@ -86,7 +88,7 @@ def resolve(flags: Values) -> dict[str, str]:
 
 
 def open_data(flags: Values) -> Data:
-    """Of a built-in job. Raises an InputError unless the data opens and fits the model."""
+    """Opens a built-in job's data. Raises an InputError unless it opens and fits the model."""
     answer = _inspect("data", flags)
     files = {name: [Path(path) for path in paths] for name, paths in answer.pop("files").items()}
     return Data(**(answer | files))
@@ -103,7 +105,7 @@ def given(flags: Values) -> list[str]:
 
 
 def exported_values(flags: Values) -> dict[str, str]:
-    """Of each -x NAME=VALUE."""
+    """The value of each -x NAME=VALUE, by name."""
     names = [value for name, value in flags.items() if name.startswith(EXPORT)]
     return {n: os.environ[EXPORTED_VALUE + n] for n in names if EXPORTED_VALUE + n in os.environ}
 
@@ -113,60 +115,56 @@ def unused(flags: Values) -> list[str]:
     return [] if COMMAND in flags else list(_inspect("unused", flags))
 
 
-def train(flags: Values, on_progress: Callable[[str], None]) -> str:
-    """Runs a job, and returns why it failed or an empty string. The job never outlives the call.
-
-    The wait needs no deadline of its own: the job has --start_timeout and --stall_timeout.
-    """
-    with tempfile.TemporaryFile() as log:
-        job = _start(_job_arguments(flags), subprocess.DEVNULL, log)
-        try:
-            while not _has_ended(job, within=0.25):
-                on_progress(_last_line(_tail(log.fileno())))
-        finally:
-            _stop(job)
-        _relay_notes(log.fileno())
-        return _failure(job.returncode, _tail(log.fileno())) if job.returncode else ""
+def read_configs(files: Sequence[Path]) -> list[dict[str, str] | str]:
+    """For each run's config.pbtxt, its settings, or a sentence on why it cannot be read."""
+    batches = (files[i : i + _FILES_IN_A_CALL] for i in range(0, len(files), _FILES_IN_A_CALL))
+    return [each for batch in batches for each in _ask(["inspect", "configs", *map(str, batch)])]
 
 
 class Training:
-    """A job in the background. Whoever starts it must close it."""
+    """A job that runs in the background. Whoever starts it must call close()."""
 
     def __init__(self, flags: Values) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._child = _start(_job_arguments(flags), subprocess.DEVNULL, self._log)
+        arguments = ["run" if COMMAND in flags else "train", "--progress=lines"]
+        self._child = _start([*arguments, *to_arguments(flags)], subprocess.DEVNULL, self._log)
         self._kill_at = math.inf
 
-    def interrupt(self) -> None:
-        """As Ctrl-C would. Does not wait; `has_ended` kills a job that takes too long over it."""
+    def interrupt(self, number: signal.Signals) -> None:
+        """Sends the signal once and returns. has_ended() kills a job that is too slow to stop."""
         if self._kill_at == math.inf:
             self._kill_at = time.monotonic() + SECONDS_TO_STOP
-            self._child.send_signal(signal.SIGINT)
+            self._child.send_signal(number)
 
     def has_ended(self) -> bool:
         if time.monotonic() > self._kill_at:
             self._child.kill()
         return self._child.poll() is not None
 
+    def last_line(self) -> str:
+        return _last_line(self._tail())
+
     def failure(self) -> Error | None:
-        """Of a job that has ended."""
-        status = self._child.returncode
-        kind = InputError if status == InputError.exit_status else JobError
-        return kind(_failure(status, _tail(self._log.fileno()))) if status else None
+        """Why the job failed, if it did. Call it after the job's end and before close()."""
+        return _failure(self._child.returncode, self._tail()) if self._child.returncode else None
 
     def close(self) -> None:
+        """Kills the job if it still runs."""
         with self._log:
-            _stop(self._child)
-            _relay_notes(self._log.fileno())
+            _kill(self._child)
+            # These say that a setting had no effect, which would make all its runs alike.
+            for line in self._tail().decode(errors="replace").splitlines():
+                if line.startswith("Note: "):
+                    console.say_once(line)
+
+    def _tail(self, size: int = 4096) -> bytes:
+        descriptor = self._log.fileno()
+        return os.pread(descriptor, size, max(0, os.fstat(descriptor).st_size - size))
 
 
 def evaluate(run: str) -> dict[str, Any]:
     """What `gradwire eval` finds on the run's test split."""
     return dict(_ask(["eval", run, "--json"]))
-
-
-def _job_arguments(flags: Values) -> list[str]:
-    return ["run" if COMMAND in flags else "train", "--progress=lines", *to_arguments(flags)]
 
 
 def _inspect(what: str, flags: Values) -> Any:
@@ -180,13 +178,13 @@ def _ask(arguments: list[str]) -> Any:
     except subprocess.TimeoutExpired:
         raise JobError("the data did not open within an hour; check --data") from None
     finally:
-        _stop(child)
+        child.terminate()
+        _kill(child, SECONDS_TO_STOP)
     if child.returncode == 0:
         return json.loads(answer)
     if child.returncode > 128:
         raise StoppedError(child.returncode - 128)
-    kind = InputError if child.returncode == InputError.exit_status else JobError
-    raise kind(_failure(child.returncode, complaint))
+    raise _failure(child.returncode, complaint)
 
 
 def _start(arguments: list[str], stdout: Any, stderr: Any) -> "subprocess.Popen[bytes]":
@@ -198,47 +196,30 @@ def _start(arguments: list[str], stdout: Any, stderr: Any) -> "subprocess.Popen[
             stdin=subprocess.DEVNULL,
             stdout=stdout,
             stderr=stderr,
-            # So that it stops even if we are killed outright.
+            # The child gets SIGTERM if this process is killed outright.
             preexec_fn=lambda: prctl(PR_SET_PDEATHSIG, int(signal.SIGTERM)),
         )
     except OSError as error:
         raise JobError(f"cannot run {program} ({reason(error)}); reinstall gradwire") from None
 
 
-def _has_ended(child: "subprocess.Popen[bytes]", within: float) -> bool:
-    deadline = time.monotonic() + within
-    while child.poll() is None and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return child.returncode is not None
-
-
-def _stop(child: "subprocess.Popen[bytes]") -> None:
-    child.terminate()
-    try:
-        _has_ended(child, within=SECONDS_TO_STOP)
-    finally:
-        child.kill()
-        _has_ended(child, within=1)
-
-
-def _tail(descriptor: int, size: int = 4096) -> bytes:
-    return os.pread(descriptor, size, max(0, os.fstat(descriptor).st_size - size))
-
-
-def _relay_notes(log: int) -> None:
-    """A job ends with these if a setting had no effect, which would make its runs all alike."""
-    for line in _tail(log).decode(errors="replace").splitlines():
-        if line.startswith("Note: "):
-            console.say_once(line)
+def _kill(child: "subprocess.Popen[bytes]", grace_seconds: float = 0) -> None:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        try:
+            child.wait(grace_seconds)
+        finally:
+            child.kill()
+            child.wait(1)
 
 
 def _last_line(output: bytes) -> str:
     return output.decode(errors="replace").strip().rpartition("\n")[2]
 
 
-def _failure(status: int, stderr: bytes) -> str:
+def _failure(status: int, stderr: bytes) -> Error:
     if status < 0:
-        return f"gradwire was killed by signal {-status}"
+        return JobError(f"gradwire was killed by signal {-status}")
     line = _last_line(stderr)
     cause = line.partition(": ")[2] if line.startswith("gradwire") else line
-    return cause or f"gradwire exited with status {status}"
+    kind = InputError if status == InputError.exit_status else JobError
+    return kind(cause or f"gradwire exited with status {status}")

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from functools import cache
 
 from gradwire.errors import JobError, reason
-from gradwire.report.content import Table
 
 WIDTH = 100
 ERASE_LINE = "\r\033[K"
@@ -20,37 +19,19 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(items: Sequence[str], last: str = "and") -> str:
-    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60:02} min"
-    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
-
-
 def paragraph(text: str) -> str:
     return textwrap.fill(printable(text), WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
-def table_text(table: Table) -> str:
-    rows = [[printable(cell) for cell in row] for row in (table.header, *table.rows)]
+def table_text(header: Sequence[str], body: Sequence[Sequence[str]]) -> str:
+    rows = [[printable(cell) for cell in row] for row in (header, *body)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([*lines, paragraph(table.note)] if table.note else lines)
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 @cache
 def say_once(line: str) -> None:
-    """For what would be the same for every run."""
-    if is_terminal():
-        show_status("")
+    """Says a line only the first time, for notes that every run would repeat."""
     say(line)
 
 
@@ -63,7 +44,7 @@ def say(line: str) -> None:
 
 
 def show_status(line: str) -> None:
-    """Draws the terminal's last line anew."""
+    """Replaces the terminal's last line."""
     _tell(ERASE_LINE + printable(line)[: shutil.get_terminal_size().columns - 1])
 
 
@@ -71,7 +52,7 @@ def print_result(text: str) -> None:
     try:
         _write(sys.stdout.fileno(), text + "\n")
     except BrokenPipeError:
-        pass  # a reader may have had enough
+        pass  # a reader such as `head` may close the pipe early
     except OSError as error:
         raise JobError(
             f"cannot write the result to stdout ({reason(error)}); check where it leads"

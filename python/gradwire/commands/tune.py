@@ -1,20 +1,26 @@
 """gradwire tune"""
 
+import importlib
 import math
-import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from gradwire.errors import InputError, JobError, StoppedError, how_to_install
-from gradwire.experiment import console, first_format, folder, program
-from gradwire.experiment.conduct import raise_on_stop_signals, report_or_say_why
-from gradwire.experiment.request import asks_for_help, command_line, help_text
+from gradwire import console, program
+from gradwire.commands.sweep import begin_command, report_or_say_why
+from gradwire.errors import InputError, JobError, StoppedError, requiring
+from gradwire.experiment import first_format, folder
+from gradwire.experiment.findings import result_text
+from gradwire.experiment.jobs import Job
+from gradwire.experiment.request import command_line
+from gradwire.experiment.runner import Runner
 from gradwire.run import Run, number
 from gradwire.tune import findings, places
-from gradwire.tune.jobs import Job, Jobs, rate_search
+from gradwire.tune.jobs import Jobs, rate_search
 from gradwire.tune.request import OWN_FLAGS, Request, parse
-from gradwire.tune.search import BEST_RUN, FAILED, MANIFEST, Search, claimed
+from gradwire.tune.search import BEST_RUN, FAILED, Search
 from gradwire.tune.space import Dimension, Point
+from gradwire.words import counted, listed
 
 DESCRIPTION = """\
 Searches the job flags that have a range or a list for the setting that does best on validation
@@ -32,16 +38,14 @@ write LOW..HIGH:log or LOW..HIGH:linear."""
 
 
 def main(arguments: list[str]) -> int:
-    raise_on_stop_signals()
-    if asks_for_help(arguments):
-        console.print_result(help_text("tune", DESCRIPTION, OWN_FLAGS))
+    if not begin_command("tune", arguments, DESCRIPTION, OWN_FLAGS):
         return 0
     request = parse(arguments)
     hosts = places.listed_hosts(request.fixed)
     where = places.share_out(hosts, request.parallel, request.fixed)
     space, fixed = request.space, places.without_hosts(request.fixed) | where[0].flags
     path = Path(request.out) if request.out else folder.new_path("tune")
-    first_defaults = first_format.has_first_defaults(path / MANIFEST)
+    first_defaults = first_format.has_first_defaults(path / Search.MANIFEST)
     start: Point = {}
     if not space:
         rates, start, fixed = rate_search(fixed, first_defaults=first_defaults)
@@ -50,28 +54,25 @@ def main(arguments: list[str]) -> int:
     example = jobs.check()
     if request.method == "hyperband" and example.settings.get("eval_every") == "0":
         raise InputError("Hyperband judges trials by their evaluations; leave out --eval_every 0")
-    try:
-        from gradwire.tune.runner import Runner
-    except ImportError as error:
-        raise JobError(
-            f"gradwire tune needs Optuna, which cannot be loaded ({error}); "
-            + how_to_install("optuna")
-        ) from None
+    with requiring("Optuna", "gradwire tune"):
+        from gradwire.tune.schedule import SearchSchedule
+    if request.method == "bayesian":
+        with requiring("scikit-learn", "--method bayesian", debian_name="sklearn"):
+            importlib.import_module("gradwire.tune.gaussian")
 
     command = command_line("tune", arguments, None if request.out else path)
     identity = _identity(request, space, start, example)
-    search = Search(path, request.method, request.metric, space, identity, [command])
+    search = Search(path, request.method, request.metric, space, identity, commands=[command])
     search.first_defaults = first_defaults
-    with claimed(search):
+    with search.claimed():
         if request.progress != "none":
             _announce(search, where, hosts)
         try:
-            Runner(search, request, jobs, where, start).run(int(example.settings["seed"]))
+            Runner(SearchSchedule(search, request, jobs, where, start)).run()
             _score_winner(search)
-        except StoppedError as stop:
+        except StoppedError:
             _publish(search)
-            advice = f"to go on, repeat the command with --out {shlex.quote(str(path))}"
-            raise StoppedError(stop.exit_status - 128, advice) from None
+            raise
         finally:
             findings.write_results(search)
         _publish(search)
@@ -86,7 +87,7 @@ def main(arguments: list[str]) -> int:
 def _identity(
     request: Request, space: Sequence[Dimension], start: Point, example: Job
 ) -> dict[str, str]:
-    """All that decides a trial's result or the next choice, and so not the budgets or the hosts."""
+    """The settings that decide a trial's result or the next choice; not budgets or hosts."""
     identity = {"method": request.method, "metric": request.metric}
     if request.method == "grid":
         identity["grid_points"] = str(request.grid_points)
@@ -100,24 +101,24 @@ def _identity(
 
 
 def _announce(search: Search, where: Sequence[places.Place], hosts: Sequence[str]) -> None:
-    space = console.listed([f"--{each.name} {each}" for each in search.space])
     at_once = f", {len(where)} trials at a time" if len(where) > 1 else ""
-    before = f"; {console.counted(len(search.trials), 'trial')} begun before" * bool(search.trials)
-    console.say(f"Searching {space} by {search.method}{at_once}, in {search.path}{before}")
+    before = f"; {counted(len(search.trials), 'trial')} begun before" * bool(search.trials)
+    what = f"{search.space_text} by {search.method}"
+    console.say(f"Searching {what}{at_once}, in {search.path}{before}")
     busy = {host for place in where for host in place.hosts.split(",")}
     if idle := [host for host in dict.fromkeys(hosts) if host not in busy]:
-        console.say(f"Not used, as every trial gets equally many hosts: {console.listed(idle)}")
+        console.say(f"Not used, as every trial gets equally many hosts: {listed(idle)}")
 
 
 def _score_winner(search: Search) -> None:
-    """The only look at the test split, once the choice is made."""
+    """Scores the best trial on the test split, which nothing before this has read."""
     best = search.best
     if not best or best.test:
         return
     run = (search.path / best.folder).absolute()
     try:
         if search.is_of_program:
-            answer = {key: Run.load(run).summary.get(f"test_{key}") for key in ("accuracy", "loss")}
+            answer = {key: Run(run).summary.get(f"test_{key}") for key in ("accuracy", "loss")}
         else:
             answer = program.evaluate(str(run))
     except (InputError, JobError) as error:
@@ -132,13 +133,12 @@ def _score_winner(search: Search) -> None:
 
 
 def _publish(search: Search) -> None:
-    """The slow part, the page, comes last."""
+    """Writes and prints the results. The page is slow to draw, so it comes last."""
     path, lead = search.path, findings.lead(search)
     findings.write_results(search)
-    parts = [*map(console.paragraph, lead.answer)]
     files = [f"Results in     {path / folder.RESULTS_CSV}"]
     if search.best:
-        parts.append(console.table_text(lead.tables[0]))
         files[:0] = f"Best config in {search.best_settings}", f"Best run in    {path / BEST_RUN}"
-    console.print_result("\n\n".join([*parts, "\n".join(files)]))
+    text = result_text(lead if search.best else replace(lead, tables=[]))
+    console.print_result("\n".join([text, "", *files]))
     report_or_say_why(findings.entries(search), path, lead)

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from gradwire import program
+from gradwire.commands.sweep import begin_command, conduct
 from gradwire.errors import InputError
-from gradwire.experiment import program, request
-from gradwire.experiment.conduct import conduct, raise_on_stop_signals
-from gradwire.experiment.console import print_result
+from gradwire.experiment import request
 from gradwire.experiment.plan import swept_flags
-from gradwire.experiment.program import Values
+from gradwire.program import Values
 
 DESCRIPTION = """\
 Trains in sync and async mode, or those of --mode, on the same examples and seeds, three times each,
@@ -17,8 +17,8 @@ COMMAND, each run is `gradwire run` of that program, which finds the mode in gra
   gradwire compare --data mnist --workers 3 --slow_worker 1:4
   gradwire compare --workers 3 -- python train.py"""
 
-# What makes up a job's examples, and so must not follow a mode's own defaults. The default length
-# follows from these alone.
+# These decide which examples a job trains on, so every mode gets sync mode's values. The default
+# length follows from them.
 EQUAL_SETTINGS = ("slots", "batch_size")
 
 
@@ -30,13 +30,11 @@ def on_equal_terms(flags: Values) -> Values:
 
 
 def main(arguments: list[str]) -> int:
-    raise_on_stop_signals()
-    if request.asks_for_help(arguments):
-        print_result(request.help_text("compare", DESCRIPTION))
+    if not begin_command("compare", arguments, DESCRIPTION, request.OWN_FLAGS):
         return 0
     asked = request.parse("compare", arguments)
     if "mode" not in asked.fixed:
-        # Last, so that the modes of one setting run side by side.
+        # The mode varies fastest, so that the modes of one setting run one after the other.
         others = {name: items for name, items in asked.lists.items() if name != "mode"}
         asked = replace(asked, lists={**others, "mode": asked.lists.get("mode", ["sync", "async"])})
     if not swept_flags(asked):

@@ -1,0 +1,1 @@
+"""A module for each subcommand, whose main(arguments) returns the exit status."""
