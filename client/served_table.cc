@@ -142,16 +142,17 @@ class ServedTable : public SteppedTable {
 void SendChunk(uint32_t table, int chunk, ParameterArrays& arrays, const OptimizerState& state,
                Session& session) {
   const Chunk& place = arrays.chunks()[chunk];
+  const int shard = arrays.shard_map().OwnerOf(chunk);
   wire::Piece piece;
   piece.set_chunk(chunk);
   for (int tensor = place.first_tensor; tensor <= place.last_tensor && !state.updates.empty();
        ++tensor)
     piece.add_updates(state.updates[tensor]);
-  session.SendPiece(place.shard, table, piece, Payload::Borrow(place.Of(arrays.weights())));
+  session.SendPiece(shard, table, piece, Payload::Borrow(place.Of(arrays.weights())));
   piece.clear_updates();
   for (const std::vector<float>& array : state.arrays) {
     piece.set_array(piece.array() + 1);
-    session.SendPiece(place.shard, table, piece, Payload::Copy(place.Of(std::span(array))));
+    session.SendPiece(shard, table, piece, Payload::Copy(place.Of(std::span(array))));
   }
 }
 
@@ -161,10 +162,8 @@ void OpenOnShards(wire::Call call, ParameterArrays& arrays, const OptimizerState
   call.set_kind(wire::Call::OPEN);
   for (int shard = 0; shard < std::ssize(session.here().shards); ++shard) {
     session.Ask(call, shard);
-    for (int chunk = 0; chunk < std::ssize(arrays.chunks()); ++chunk) {
-      if (arrays.chunks()[chunk].shard == shard)
-        SendChunk(call.table(), chunk, arrays, state, session);
-    }
+    for (const int chunk : arrays.shard_map().ChunksOf(shard))
+      SendChunk(call.table(), chunk, arrays, state, session);
     session.Ask(call, shard);
   }
 }

@@ -13,6 +13,7 @@
 #include "common/base/error.h"
 #include "common/transport/job_link.h"
 #include "common/transport/transport.h"
+#include "common/wire/conversions.h"
 
 namespace gradwire {
 
@@ -29,7 +30,7 @@ class Session : public JobLink {
   Transport& transport() { return transport_; }
   // They last as long as the transport, whose queues borrow from them.
   ParameterArrays& NewArrays(const wire::JobSpec& table) {
-    return arrays_.emplace_back(table, here_.shards);
+    return arrays_.emplace_back(table, BalancedShardMap(table), here_.shards);
   }
   // Only once every message that borrowed from them has been answered.
   void FreeArrays(const ParameterArrays& arrays) {

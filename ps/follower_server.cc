@@ -1,158 +1,88 @@
 // A shard other than shard 0: it fetches its state, serves workers, and hands the state back when
 // asked. It keeps nothing when the job goes back, so it never serves weights of its own making.
-#include <algorithm>
 #include <optional>
 #include <utility>
-#include <vector>
 
-#include <array>
 #include "common/base/console.h"
 #include "common/base/stop.h"
-#include "common/config/job_config.h"
 #include "common/control/control_client.h"
 #include "common/files/run_directory.h"
 #include "common/wire/conversions.h"
-#include "ps/server.h"
-#include "ps/shard/dense_table.h"
+#include "ps/roles.h"
+#include "ps/shard/server.h"
 
 namespace gradwire {
 namespace {
 
-class FollowerServer {
+class FollowerServer : private Server::Role {
  public:
   FollowerServer(const ProcessOptions& options, FileDescriptor listener, ProcessMonitor& monitor,
                  const ControlClient::Options& joining)
       : options_(options),
         rank_(options.task_index.value_or(0)),
         monitor_(monitor),
-        transport_(options.credentials),
-        membership_(transport_, monitor, joining) {
-    sockets_.push_back(Socket::Listen(transport_, std::move(listener)));
-  }
+        server_(options.credentials, std::move(listener)),
+        control_(server_.transport(), monitor, joining) {}
 
+  // Returns the options with which to join again, if it has lost touch with the job.
   std::optional<ControlClient::Options> Run() {
-    return membership_.TakePart([&](const wire::Welcome& welcome) {
+    return control_.TakePart([&](const wire::Welcome& welcome) {
       RunDirectory(options_.run_dir).StartLog(ProcessName(wire::PS, rank_));
-      shard_.emplace(welcome.job(), rank_, UpdateThreads(), monitor_.trace(), welcome.first_step());
-      clients_.resize(MaxWorkers(welcome.job().config()));
-      sockets_.push_back(Socket::Connect(transport_, options_.ps_hosts[0]));
+      const ShardMap map = ShardMapOf(welcome);
+      table_ =
+          &server_.AddTable(0, {welcome.job(), map, rank_, monitor_.trace(), welcome.first_step()});
+      lead_ = &server_.Connect(options_.ps_hosts[0]);
       to_lead_.set_rank(rank_);
       to_lead_.set_ticket(welcome.ticket());
-      FetchState();
+      FetchState(map.ChunksOf(rank_).size() * table_->arrays());
       Say(fmt::format("Serving as {}", ProcessName(wire::PS, rank_)));
-      for (PeriodicTimer tidying(1); membership_.JobRuns();) {
-        Serve();
-        if (tidying.Due()) shard_->ForgetEndedWorkers();
-        StopUnlessNeeded();
-      }
+      server_.Serve(*this, [&] { return control_.JobRuns(); });
     });
   }
 
  private:
-  struct Client {
-    uint32_t ticket = 0;
-    std::array<Route, kLanes> routes;
-  };
-
-  Socket& workers() { return sockets_[0]; }
-  Socket& lead() { return sockets_[1]; }
-
-  void FetchState() {
+  // Workers' messages wait unread until the state is whole.
+  void FetchState(size_t pieces) {
     to_lead_.mutable_fetch_weights();
-    lead().Send(to_lead_);
-    size_t missing = shard_->owned().size() * shard_->arrays();
-    while (missing > 0 && membership_.JobRuns()) {
+    lead_->Send(to_lead_);
+    while (pieces > 0 && control_.JobRuns()) {
       ThrowIfStopped();
-      std::optional<Message> message = lead().Receive();
+      std::optional<Message> message = lead_->Receive();
       if (!message) {
-        Socket::Wait({&lead(), 1});
-      } else if (message->header.has_piece() && transport_.IsOurs(message->header)) {
-        missing -= shard_->Load({message->header.piece(), std::move(message->payload)}) ? 1 : 0;
+        Socket::Wait({lead_, 1});
+      } else if (message->header.has_piece() && server_.transport().IsOurs(message->header)) {
+        pieces -= table_->Load({message->header.piece(), std::move(message->payload)}) ? 1 : 0;
       }
     }
     to_lead_.mutable_shard_ready();
-    lead().Send(to_lead_);
+    lead_->Send(to_lead_);
   }
 
-  void Serve() {
-    std::optional<Message> message = workers().Receive();
-    if (!message) {
-      Socket::Wait(sockets_, shard_->descriptor());
-      shard_->OnWoken();
-    } else if (message->header.has_hello()) {
-      Correct(*message, 0);
-    } else if (transport_.IsOurs(message->header)) {
-      OnMessage(*message);
-    }
-    shard_->FinishUpdates();
-    for (Reply& reply : shard_->output().replies) {
-      reply.SetBodyOf(outgoing_);
-      workers().SendTo(clients_[reply.worker].routes[reply.lane], outgoing_,
-                       std::move(reply.weights));
-    }
-    shard_->output().Clear();
-    ObeyLead();
-  }
-
-  void OnMessage(Message& message) {
+  void OnMessage(Message& message) override {
     const wire::Header& header = message.header;
-    if (header.has_beat() && header.beat().shard() != rank_) {
-      Correct(message, header.beat().shard());
-    } else if (header.has_beat()) {
-      outgoing_.mutable_beat();
-      workers().SendTo(message.route, outgoing_);
-    } else if (header.rank() < clients_.size()) {
-      OnData(static_cast<int>(header.rank()), message);
-    }
-  }
-
-  void OnData(int worker, Message& message) {
-    const wire::Header& header = message.header;
-    // A worker that was given up may wake after another has taken its rank.
-    Client& client = clients_[worker];
-    if (header.ticket() < client.ticket) return;
-    if (header.has_strip()) shard_->OnStrip(worker, header.strip(), std::move(message.payload));
-    if (!header.has_request() ||
-        !shard_->OnRequest(worker, header.request(), std::move(message.payload)))
+    if (header.has_hello()) return RefuseWrongAddress(message, /*taken_for=*/0);
+    if (!server_.transport().IsOurs(header)) return;
+    if (!header.has_beat()) {
+      if (server_.Deliver(message)) monitor_.OnServing();
       return;
-    client.ticket = header.ticket();
-    client.routes[shard_->chunks()[header.request().chunk()].lane] = message.route;
-    monitor_.OnServing();
+    }
+    if (header.beat().shard() != rank_) return RefuseWrongAddress(message, header.beat().shard());
+    wire::Header answer;
+    answer.mutable_beat();
+    server_.socket().SendTo(message.route, answer);
   }
 
-  void Correct(const Message& message, int taken_for) {
-    *outgoing_.mutable_abort() = ToWire(
+  void RefuseWrongAddress(const Message& message, int taken_for) {
+    wire::Header answer;
+    *answer.mutable_abort() = ToWire(
         InputError("--ps_hosts has ps {} in the place of ps {}; give every process the same list",
                    rank_, taken_for));
-    workers().SendTo(message.route, outgoing_);
+    server_.socket().SendTo(message.route, answer);
   }
 
-  // Shard 0 gives one order at a time. Each is carried out once the updates in hand have ended.
-  void ObeyLead() {
-    if (!order_) order_ = lead().Receive();
-    if (!order_) return;
-    const wire::Header& order = order_->header;
-    const bool ours = transport_.IsOurs(order);
-    if (ours && order.has_halt()) {
-      halted_ = true;
-      shard_->Halt();
-    }
-    if (!shard_->at_rest()) return;
-
-    if (ours && order.has_halt()) {
-      to_lead_.set_halted(shard_->StepsDone());
-      lead().Send(to_lead_);
-    } else if (ours && order.has_gather()) {
-      for (Piece& piece : shard_->Pin(order.gather().step(), order.gather().arrays())) {
-        *to_lead_.mutable_piece() = piece.about;
-        lead().Send(to_lead_, std::move(piece.values));
-      }
-    }
-    order_.reset();
-  }
-
-  // If the signal went to the whole job, shard 0 is about to ask for the state, to save it.
-  void StopUnlessNeeded() {
+  // After a signal to the whole job, the lead is about to ask for the state in order to save it. So
+  // a follower that is told to stop waits a moment, and for as long as that save takes.
+  void OnTurn(bool /*drained*/) override {
     constexpr double kSecondsForLeadToAsk = 2;
     if (StopRequest() == nullptr) return;
     if (!stopping_) stopping_.emplace();
@@ -160,15 +90,37 @@ class FollowerServer {
     if (stopping_->Waited() > kSecondsForLeadToAsk) ThrowIfStopped();
   }
 
+  // The lead gives one order at a time. Each is carried out once the running updates have ended.
+  void AfterReplies(const ShardTable::Output& /*output*/) override {
+    if (!order_) order_ = lead_->Receive();
+    if (!order_) return;
+    const wire::Header& order = order_->header;
+    const bool ours = server_.transport().IsOurs(order);
+    if (ours && order.has_halt()) {
+      halted_ = true;
+      table_->Halt();
+    }
+    if (!table_->at_rest()) return;
+
+    if (ours && order.has_halt()) {
+      to_lead_.set_halted(table_->StepsDone());
+      lead_->Send(to_lead_);
+    } else if (ours && order.has_gather()) {
+      for (Piece& piece : table_->Pin(order.gather().step(), order.gather().arrays())) {
+        *to_lead_.mutable_piece() = piece.about;
+        lead_->Send(to_lead_, std::move(piece.values));
+      }
+    }
+    order_.reset();
+  }
+
   const ProcessOptions& options_;
   const int rank_;
   ProcessMonitor& monitor_;
-  std::optional<Shard> shard_;  // before the transport, whose queues borrow from it
-  Transport transport_;
-  std::vector<Socket> sockets_;
-  ControlClient membership_;
-  std::vector<Client> clients_;  // by rank
-  wire::Header outgoing_;
+  Server server_;
+  ControlClient control_;
+  ShardTable* table_ = nullptr;
+  Socket* lead_ = nullptr;
   wire::Header to_lead_;
   std::optional<Message> order_;
   bool halted_ = false;

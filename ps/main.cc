@@ -15,8 +15,8 @@
 #include "common/files/run_directory.h"
 #include "common/telemetry/run_recorder.h"
 #include "optim/optimizer.h"
-#include "ps/lead/send_home.h"
-#include "ps/server.h"
+#include "ps/lead/turn_away.h"
+#include "ps/roles.h"
 #include "setup/auto_resume.h"
 #include "setup/recipes.h"
 #include "setup/workload.h"
@@ -111,17 +111,17 @@ int ServerMain(Arguments arguments) {
   }
 
   // A launcher ends the other processes itself. Without one, they must be told not to wait.
-  const auto send_others_home = [&](int workers, const std::optional<Error>& error) {
-    ErrorFrom([&] { SendOthersHome(options, OpenListener(options, 0), workers, error); });
+  const auto turn_others_away = [&](int workers, const std::optional<Error>& error) {
+    ErrorFrom([&] { TurnOthersAway(options, OpenListener(options, 0), workers, error); });
   };
   bool began = false;
   const std::optional<Error> error = ErrorFrom([&] {
     if (ResolveAutoResume(asked, options)) return LeadJob(asked, options, began);
     PrintWhereResultsAre(options.run_dir);
-    send_others_home(ResumedJob(asked, options.run_dir).workers(), std::nullopt);
+    turn_others_away(ResumedJob(asked, options.run_dir).workers(), std::nullopt);
   });
   if (!error) return 0;
-  if (!began && SchedulerTaskFromEnvironment()) send_others_home(asked.workers(), error);
+  if (!began && SchedulerTaskFromEnvironment()) turn_others_away(asked.workers(), error);
   throw Error(*error);
 }
 

@@ -1,100 +1,94 @@
 // A shard for a user's program: it serves the tables that the ranks declare. Shard 0 also keeps the
 // ranks' calls in step, and passes on broadcasts.
-#include <sys/resource.h>
-
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "common/base/program.h"
 #include "common/base/stop.h"
-#include "common/base/text.h"
+#include "common/job/limits.h"
 #include "common/wire/conversions.h"
+#include "common/wire/table.h"
+#include "ps/roles.h"
 #include "ps/rules/call_order.h"
-#include "ps/server.h"
-#include "ps/table_set.h"
+#include "ps/rules/membership.h"
+#include "ps/shard/server.h"
 
 namespace gradwire {
 namespace {
 
-class ProgramServer {
+Error DoesNotFitTable(const char* what) {
+  return JobError(
+      "a server was sent {} that does not fit its table; run one version of gradwire everywhere",
+      what);
+}
+
+class ProgramServer : private Server::Role {
  public:
   ProgramServer(const ProcessOptions& options, FileDescriptor listener, int ranks)
       : shard_(options.task_index.value_or(0)),
-        tables_(shard_, static_cast<int>(options.ps_hosts.size()), ranks),
-        transport_(options.credentials),
-        socket_(Socket::Listen(transport_, std::move(listener))),
-        order_(ranks),
-        members_(ranks) {}
+        shards_(static_cast<int>(options.ps_hosts.size())),
+        ranks_(ranks),
+        server_(options.credentials, std::move(listener)),
+        membership_({.shards = shards_, .max_workers = ranks, .of_program = true}),
+        order_(ranks) {}
 
-  // It has no deadline of its own, as ranks may compute for any time: they have, and the launcher
-  // ends it with them.
+  // It has no deadline of its own, since ranks may compute for any length of time. The ranks have
+  // deadlines, and the launcher ends the servers with them.
   void Run() {
-    for (PeriodicTimer beat(kSecondsBetweenBeats); !std::ranges::all_of(members_, &Member::gone);) {
-      ThrowIfStopped();
-      std::optional<Message> message = socket_.Receive();
-      if (!message) {
-        Socket::Wait({&socket_, 1}, tables_.descriptor());
-      } else if (const std::optional<Error> error = ErrorFrom([&] { OnMessage(*message); })) {
-        Fail(ToWire(*error));
-      }
-      tables_.SendReplies(socket_);
-      // Only with nothing unread, or a rank that has said goodbye might be taken for dead.
-      if (!message) BuryClosed();
-      if (beat.Due()) Beat();
-      if (order_.failure()) Fail(*order_.failure());
-    }
+    server_.Serve(*this, [&] { return !membership_.AllHaveLeft(); });
   }
 
  private:
-  static constexpr double kSecondsBetweenBeats = 0.25;
-
-  struct Member {
-    Route control;  // empty until it has come
-    bool closed = false;
-    bool gone = false;
-  };
-
-  void OnMessage(Message& message) {
-    const wire::Header& header = message.header;
-    if (header.has_hello()) return OnHello(message);
-    if (!transport_.IsOurs(header) || header.rank() >= members_.size()) return;
-    const auto rank = static_cast<int>(header.rank());
-    if (header.has_request() && !failure_) tables_.OnRequest(message);
-    if (message.route != members_[rank].control) return;
-    if (header.has_piece()) tables_.Load(message);
-    if (header.has_call()) OnCall(rank, header.call(), std::move(message.payload));
+  void OnMessage(Message& message) override {
+    if (const std::optional<Error> error = ErrorFrom([&] { Dispatch(message); }))
+      Fail(ToWire(*error));
   }
 
-  void OnHello(const Message& message) {
-    const wire::Hello& hello = message.header.hello();
-    const std::optional<Error> refusal = ErrorFrom([&] {
-      if (message.header.protocol() != kProtocolVersion) {
-        throw InputError("the program has gradwire {} and the server " GRADWIRE_VERSION
-                         " of another protocol; install one version for both",
-                         Printable(hello.version()));
-      }
-      if (hello.rank() < 0 || hello.rank() >= std::ssize(members_))
-        throw InputError("the job has no rank {}; start the program with gradwire run",
-                         hello.rank());
-      if (!members_[hello.rank()].control.empty())
-        throw InputError(
-            "rank {} has connected before; connect once, from one process of each rank",
-            hello.rank());
-    });
+  void Dispatch(Message& message) {
+    const wire::Header& header = message.header;
+    if (header.has_hello()) return membership_.OnHello(message.route, header);
+    if (!server_.transport().IsOurs(header) || std::cmp_greater_equal(header.rank(), ranks_))
+      return;
+    const auto rank = static_cast<int>(header.rank());
+    if (header.has_request() && !failure_ && !server_.Deliver(message))
+      throw DoesNotFitTable("a request");
+    if (message.route != membership_.workers()[rank].control) return;
+    if (header.has_call()) return OnCall(rank, header.call(), std::move(message.payload));
+    if (header.has_piece() &&
+        !TableNumbered(header.table()).Load({header.piece(), std::move(message.payload)}))
+      throw DoesNotFitTable("a value");
+  }
+
+  void OnTurn(bool drained) override {
+    ThrowIfStopped();
+    if (drained) membership_.OnDrained();
+    for (const Membership::Action& action : membership_.TakeActions()) CarryOut(action);
+    if (heartbeats_.Due()) {
+      SendHeartbeats();
+      RemoveReleasedTables();
+    }
+    if (order_.failure()) Fail(*order_.failure());
+  }
+
+  void CarryOut(const Membership::Action& action) {
+    using Action = Membership::Action;
+    if (action.kind == Action::kLost && shard_ == 0) order_.OnGone(action.member.rank);
+    if (action.kind != Action::kWelcome && action.kind != Action::kRefuse) return;
     wire::Header answer;
     answer.mutable_done();
-    if (refusal || failure_) *answer.mutable_abort() = refusal ? ToWire(*refusal) : *failure_;
-    if (!refusal) members_[hello.rank()].control = message.route;
-    socket_.SendTo(message.route, answer);
+    if (failure_) *answer.mutable_abort() = *failure_;
+    if (action.refusal) *answer.mutable_abort() = ToWire(*action.refusal);
+    server_.socket().SendTo(action.member.control, answer);
   }
 
   void OnCall(int rank, const wire::Call& call, Payload payload) {
-    const Route& caller = members_[rank].control;
+    const Route& caller = membership_.workers()[rank].control;
     wire::Header answer;
     answer.mutable_done();
     switch (call.kind()) {
       case wire::Call::LEAVE:
-        members_[rank].gone = true;
+        membership_.OnLeave(caller, "has left");
         [[fallthrough]];
       case wire::Call::DECLARE:
       case wire::Call::BARRIER:
@@ -104,20 +98,22 @@ class ProgramServer {
         if (order_.OnCall(rank, call)) TellAll(answer);
         return;
       case wire::Call::BYTES:
-        return PassOn(rank, std::move(payload));
+        return Broadcast(rank, std::move(payload));
       case wire::Call::RELEASE:
-        return tables_.Release(call.table(), rank);
+        TableNumbered(call.table());
+        released_by_[call.table()].insert(rank);
+        return RemoveReleasedTables();
       case wire::Call::PROGRESS:
         return order_.OnProgress(rank, call);
       case wire::Call::OPEN:
-        tables_.Open(call.table(), call.declared());
+        OpenTable(call.table(), call.declared());
         break;
       case wire::Call::FETCH:
         SendOptimizerState(caller, call.table());
         break;
       case wire::Call::COMPARE:
         order_.OnCompare(rank, call);
-        if (order_.failure()) return;  // which is its answer
+        if (order_.failure()) return;  // the failure is its answer
         break;
       case wire::Call::BEHIND:
         answer.mutable_call()->set_kind(wire::Call::BEHIND);
@@ -126,44 +122,60 @@ class ProgramServer {
       default:
         return;
     }
-    socket_.SendTo(caller, answer);
+    server_.socket().SendTo(caller, answer);
+  }
+
+  void OpenTable(uint32_t number, const wire::JobSpec& declared) {
+    if (server_.FindTable(number) != nullptr) return;
+    const auto in_use = [](const auto& table) { return table.second.empty(); };
+    if (std::ranges::count_if(released_by_, in_use) > kMaxTables)
+      throw DoesNotFitTable("a declaration");
+    CheckTable(declared, ranks_, shards_);
+    server_.AddTable(number, {declared, BalancedShardMap(declared), shard_, no_trace_});
+    released_by_[number] = {};
+  }
+
+  ShardTable& TableNumbered(uint32_t number) {
+    ShardTable* table = server_.FindTable(number);
+    if (table == nullptr) throw DoesNotFitTable("a message");
+    return *table;
+  }
+
+  void RemoveReleasedTables() {
+    std::erase_if(released_by_, [&](const auto& table) {
+      const auto& [number, ranks] = table;
+      const bool done = std::ssize(ranks) == ranks_ && TableNumbered(number).unused();
+      if (done) server_.RemoveTable(number);
+      return done;
+    });
   }
 
   void SendOptimizerState(const Route& route, uint32_t table) {
     wire::Header header;
-    for (Piece& piece : tables_.CopyOptimizerState(table)) {
+    for (Piece& piece : TableNumbered(table).CopyOptimizerState()) {
       *header.mutable_piece() = piece.about;
-      socket_.SendTo(route, header, std::move(piece.values));
+      server_.socket().SendTo(route, header, std::move(piece.values));
     }
   }
 
-  void PassOn(int root, Payload bytes) {
+  void Broadcast(int root, Payload bytes) {
     wire::Header header;
     header.mutable_call()->set_kind(wire::Call::BYTES);
     const size_t size = bytes.size();
     const std::shared_ptr<const float> shared = std::move(bytes).ToShared();
-    for (int rank = 0; rank < std::ssize(members_); ++rank) {
-      if (rank != root && !members_[rank].control.empty())
-        socket_.SendTo(members_[rank].control, header, Payload::Share(shared, size));
+    for (const Membership::Member& member : membership_.workers()) {
+      if (member.rank != root && member.present())
+        server_.socket().SendTo(member.control, header, Payload::Share(shared, size));
     }
   }
 
-  // A send is the only way to learn that a connection has closed.
-  void Beat() {
+  // A failed send is the only way to learn that a connection has closed.
+  void SendHeartbeats() {
     wire::Header header;
-    for (int rank = 0; rank < std::ssize(members_); ++rank) {
-      Member& member = members_[rank];
-      if (member.control.empty() || member.gone) continue;
-      header.mutable_beat()->set_waiting_for(order_.AwaitedBy(rank));
-      member.closed = !socket_.SendTo(member.control, header);
-    }
-    tables_.FreeUnused();
-  }
-
-  void BuryClosed() {
-    for (int rank = 0; rank < std::ssize(members_); ++rank) {
-      if (members_[rank].closed && !std::exchange(members_[rank].gone, true) && shard_ == 0)
-        order_.OnGone(rank);
+    for (const Membership::Member& member : membership_.workers()) {
+      if (!member.present()) continue;
+      header.mutable_beat()->set_waiting_for(order_.AwaitedBy(member.rank));
+      if (!server_.socket().SendTo(member.control, header)) membership_.OnClosed(member.control);
     }
   }
 
@@ -175,28 +187,27 @@ class ProgramServer {
   }
 
   void TellAll(wire::Header& header) {
-    for (const Member& member : members_) {
-      if (!member.control.empty()) socket_.SendTo(member.control, header);
+    for (const Membership::Member& member : membership_.workers()) {
+      if (member.present()) server_.socket().SendTo(member.control, header);
     }
   }
 
   const int shard_;
-  TableSet tables_;
-  Transport transport_;
-  Socket socket_;
-  CallOrder order_;  // other shards hear only of leaves
-  std::vector<Member> members_;
+  const int shards_;
+  const int ranks_;
+  Trace no_trace_;
+  Server server_;
+  Membership membership_;
+  CallOrder order_;  // shards other than 0 hear only of leaves
+  std::map<uint32_t, std::set<int>>
+      released_by_;  // for each table, the ranks that are done with it
+  PeriodicTimer heartbeats_{0.25};
   std::optional<wire::Abort> failure_;
 };
 
 }  // namespace
 
 void RunProgramServer(const ProcessOptions& options, FileDescriptor listener, int ranks) {
-  // Each table has connections of its own from every rank.
-  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
   ProgramServer(options, std::move(listener), ranks).Run();
 }
 

@@ -90,9 +90,9 @@ MemoryEstimate::Process EstimateWorker(const wire::JobSpec& job, const ModelSpec
 
 // The pool of a shard's ParameterStore, whose blocks are all as large as the largest chunk.
 size_t MappedStoreBytes(const wire::JobSpec& job, const Sizes& sizes) {
-  const std::vector<Chunk> chunks = SplitIntoChunks(TensorsOf(job), job.config().servers());
-  const size_t block = std::ranges::max(chunks, {}, &Chunk::size).size * sizeof(float);
-  const size_t owned = std::ranges::count(chunks, 0, &Chunk::shard);
+  const ShardMap map = BalancedShardMap(job);
+  const size_t block = std::ranges::max(map.chunks(), {}, &Chunk::size).size * sizeof(float);
+  const size_t owned = map.ChunksOf(0).size();
   return owned * (3 + std::min(MaxWorkers(job.config()), 4)) * block * sizes.arrays;
 }
 

@@ -75,15 +75,16 @@ class Worker {
     while (joining) {
       std::optional<ParameterArrays> arrays;  // before the transport, whose queues borrow from them
       Transport transport(options_.credentials);
-      ControlClient membership(transport, monitor_, *joining);
-      joining = membership.TakePart([&](const wire::Welcome& welcome) {
-        Work(welcome, transport, membership, arrays.emplace(welcome.job(), options_.ps_hosts));
+      ControlClient control(transport, monitor_, *joining);
+      joining = control.TakePart([&](const wire::Welcome& welcome) {
+        Work(welcome, transport, control,
+             arrays.emplace(welcome.job(), ShardMapOf(welcome), options_.ps_hosts));
       });
     }
   }
 
  private:
-  void Work(const wire::Welcome& welcome, Transport& transport, ControlClient& membership,
+  void Work(const wire::Welcome& welcome, Transport& transport, ControlClient& control,
             ParameterArrays& arrays) {
     const wire::JobSpec& job = welcome.job();
     const std::string name = ProcessName(wire::WORKER, welcome.rank());
@@ -98,7 +99,7 @@ class Worker {
     const Workload workload = OpenWorkload(job, options_.local_files, data_);
     Learner learner(job, workload, arrays.weights(), arrays.gradient(), monitor_.ledger(),
                     device.get());
-    ParameterClient client(transport, membership, monitor_.ledger(), options_.ps_hosts, welcome,
+    ParameterClient client(transport, control, monitor_.ledger(), options_.ps_hosts, welcome,
                            arrays);
     const Straggler straggler(SlowdownOf(job.config(), welcome.rank()), job.config().threads());
     TrainingLoop(learner, client, straggler).Run(batches_);

@@ -11,8 +11,7 @@
 #include "common/base/program.h"
 #include "common/transport/transport.h"
 #include "common/wire/conversions.h"
-#include "ps/server.h"
-#include "ps/shard/dense_table.h"
+#include "ps/shard/server.h"
 
 namespace gradwire {
 namespace {
@@ -35,33 +34,29 @@ wire::JobSpec ExchangeJob(bool shared) {
   return job;
 }
 
-void ServeUntil(const std::atomic<bool>& done, const wire::JobSpec& job, FileDescriptor listener) {
-  Trace trace;
-  Shard shard(job, 0, UpdateThreads(), trace);
-  Transport transport({});
-  Socket socket = Socket::Listen(transport, std::move(listener));
-  std::vector<Route> routes(kExchangingWorkers);
-  for (wire::Header header; !done; shard.output().Clear()) {
-    if (std::optional<Message> message = socket.Receive()) {
-      const auto worker = static_cast<int>(message->header.rank());
-      routes[worker] = message->route;
-      shard.OnRequest(worker, message->header.request(), std::move(message->payload));
-    } else {
-      Socket::Wait({&socket, 1}, shard.descriptor());
-    }
-    shard.FinishUpdates();
-    for (Reply& reply : shard.output().replies) {
-      reply.SetBodyOf(header);
-      socket.SendTo(routes[reply.worker], header, std::move(reply.weights));
-    }
+class BareServer : private Server::Role {
+ public:
+  BareServer(const wire::JobSpec& job, FileDescriptor listener) : server_({}, std::move(listener)) {
+    server_.AddTable(0, {job, BalancedShardMap(job), 0, trace_});
   }
-}
+
+  void ServeUntil(const std::atomic<bool>& done) {
+    server_.Serve(*this, [&] { return !done; });
+  }
+
+ private:
+  void OnMessage(Message& message) override { server_.Deliver(message); }
+  void OnTurn(bool /*drained*/) override {}
+
+  Trace trace_;
+  Server server_;
+};
 
 class IdleWorker {
  public:
   IdleWorker(const wire::JobSpec& job, const Address& shard, int rank)
       : rank_(rank),
-        arrays_(job, {&shard, 1}),
+        arrays_(job, BalancedShardMap(job), {&shard, 1}),
         codec_(job, arrays_),
         socket_(Socket::Connect(transport_, shard)) {
     std::ranges::fill(arrays_.gradient(), 1);
@@ -103,7 +98,7 @@ void Exchange(benchmark::State& state) {
   FileDescriptor listener = ListenOn({"127.0.0.1", 0});
   const Address shard{"127.0.0.1", PortOf(listener)};
   std::atomic<bool> done = false;
-  std::thread serving([&] { ServeUntil(done, job, std::move(listener)); });
+  std::thread serving([&] { BareServer(job, std::move(listener)).ServeUntil(done); });
   IdleWorker first(job, shard, 0);
   IdleWorker second(job, shard, 1);
   const auto step = [&] {

@@ -49,7 +49,7 @@ ChunkCodec::ChunkCodec(const wire::JobSpec& job, ParameterArrays& arrays)
       replicates_(!PlanOf(job).AppliesOnArrival()),
       compression_(CompressionOf(job.config())),
       top_share_(job.config().topk()),
-      replica_(job, chunks_, arrays.values()),
+      replica_(job, arrays.shard_map(), arrays.values()),
       residual_(compression_ == Compression::kTopK ? arrays.gradient().size() : 0),
       statistics_(PositionsOfStatistics(job, chunks_)),
       attached_(job.config().servers()) {}
@@ -69,7 +69,8 @@ Payload ChunkCodec::Encode(wire::Request& request, const Factors& factors) {
   if (compression_ == Compression::kBf16) return PackBf16(gradient);
   if (compression_ == Compression::kTopK)
     return PackTopK(gradient, chunk.Of(residual_.span()), top_share_, statistics_[request.chunk()]);
-  if (offer == nullptr || !attached_[chunk.shard]) return Payload::Borrow(gradient);
+  if (offer == nullptr || !attached_[arrays_.shard_map().OwnerOf(request.chunk())])
+    return Payload::Borrow(gradient);
   request.set_floats_in_place(gradient.size());
   return {};
 }
@@ -87,7 +88,7 @@ bool ChunkCodec::Decode(const wire::Answer& answer, Payload payload) {
     case wire::Answer::BF16:
       return UnpackBf16(payload.floats(), weights);
     case wire::Answer::IN_PLACE:
-      attached_[chunk.shard] = true;
+      attached_[arrays_.shard_map().OwnerOf(answer.chunk())] = true;
       return true;
     case wire::Answer::STATE:
       return replica_.OnState(answer.chunk(), payload.floats());

@@ -10,17 +10,18 @@
 
 namespace gradwire {
 
-FactorReplica::FactorReplica(const wire::JobSpec& job, std::span<const Chunk> chunks,
+FactorReplica::FactorReplica(const wire::JobSpec& job, const ShardMap& shard_map,
                              std::span<float> values)
     : plan_(PlanOf(job)),
       learning_rate_(LearningRateOf(job)),
       optimizer_(job.config(), TensorsOf(job)),
       threads_(std::max(1, job.config().threads())),
-      chunks_(chunks),
+      shard_map_(shard_map),
+      chunks_(shard_map.chunks()),
       values_(values),
       stride_(TotalSize(TensorsOf(job))),
       strips_(job.config().servers(), StripStore(job)),
-      held_(chunks.size()) {}
+      held_(chunks_.size()) {}
 
 bool FactorReplica::OnStrip(int shard, const wire::Strip& strip, Payload values) {
   // A shard sends a tensor's strips step by step, and again if it goes back to an earlier one.
@@ -51,7 +52,8 @@ bool FactorReplica::OnFactors(const wire::Answer& answer, Payload output_gradien
   const SharedFloats all = std::move(output_gradients).ToShared();
   const float* next = all.get();
   for (int64_t slot = first; slot < plan_.FirstSlot(update.step + 1); ++slot) {
-    std::optional<Strips> strips = strips_[chunk.shard].Find(chunk.first_tensor, slot);
+    std::optional<Strips> strips =
+        strips_[shard_map_.OwnerOf(answer.chunk())].Find(chunk.first_tensor, slot);
     if (!strips) return false;
     const auto examples = static_cast<int>(plan_.ExamplesOf(slot).count);
     update.slots.push_back({examples, {all, next}, chunk.rows(), std::move(*strips)});

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "common/job/chunks.h"
 #include "common/job/learning_rate.h"
+#include "common/job/shard_map.h"
 #include "optim/model_optimizer.h"
 #include "optim/strip_store.h"
 
@@ -16,9 +16,9 @@ namespace gradwire {
 // shard's updates from that step's factors, which are far smaller than the weights.
 class FactorReplica {
  public:
-  // `values` is the flat weights and then each of the optimizer's arrays. It and `chunks` must
+  // `values` is the flat weights and then each of the optimizer's arrays. It and `shard_map` must
   // outlive the replica.
-  FactorReplica(const wire::JobSpec& job, std::span<const Chunk> chunks, std::span<float> values);
+  FactorReplica(const wire::JobSpec& job, const ShardMap& shard_map, std::span<float> values);
 
   // Whether the chunk can go on from factors. If not, its shard must send the whole state.
   bool Holds(int chunk) const { return held_[chunk]; }
@@ -48,6 +48,7 @@ class FactorReplica {
   const LearningRate learning_rate_;
   const ModelOptimizer optimizer_;
   const int threads_;
+  const ShardMap& shard_map_;
   const std::span<const Chunk> chunks_;
   const std::span<float> values_;
   const size_t stride_;

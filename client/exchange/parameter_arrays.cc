@@ -1,6 +1,7 @@
 #include "client/exchange/parameter_arrays.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "common/wire/compression.h"
 #include "common/wire/conversions.h"
@@ -8,11 +9,12 @@
 
 namespace gradwire {
 
-ParameterArrays::ParameterArrays(const wire::JobSpec& job, std::span<const Address> shards)
-    : chunks_(SplitIntoChunks(TensorsOf(job), static_cast<int>(shards.size()))),
+ParameterArrays::ParameterArrays(const wire::JobSpec& job, ShardMap shard_map,
+                                 std::span<const Address> shards)
+    : shard_map_(std::move(shard_map)),
       gradient_(TotalSize(TensorsOf(job))),
       values_(gradient_.size() * (1 + MakeOptimizer(job.config())->state_arrays())),
-      is_shared_(chunks_.size()) {
+      is_shared_(chunks().size()) {
   // A lossy job stays lossy on one host, so that its result does not depend on where it runs.
   if (job.config().transport() == "tcp" || CompressionOf(job.config()) != Compression::kNone)
     return;
@@ -23,9 +25,9 @@ ParameterArrays::ParameterArrays(const wire::JobSpec& job, std::span<const Addre
 
   // Replicated chunks stay private, and so on huge pages.
   const bool replicates = !PlanOf(job).AppliesOnArrival();
-  for (size_t i = 0; i < chunks_.size() && shared_; ++i) {
-    const Chunk& chunk = chunks_[i];
-    is_shared_[i] = beside[chunk.shard] && !(chunk.factored() && replicates);
+  for (int i = 0; i < std::ssize(chunks()) && shared_; ++i) {
+    const Chunk& chunk = chunks()[i];
+    is_shared_[i] = beside[shard_map_.OwnerOf(i)] && !(chunk.factored() && replicates);
     if (is_shared_[i]) shared_->Share(gradient_.data(), values_.data(), chunk.offset, chunk.size);
   }
 }

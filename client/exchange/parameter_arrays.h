@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "common/job/chunks.h"
+#include "common/job/shard_map.h"
 #include "common/net/address.h"
 #include "common/tensors/float_buffer.h"
 #include "common/transport/shared_arrays.h"
@@ -16,9 +16,10 @@ namespace gradwire {
 // gradient, and only a replicated one has the optimizer's state.
 class ParameterArrays {
  public:
-  ParameterArrays(const wire::JobSpec& job, std::span<const Address> shards);
+  ParameterArrays(const wire::JobSpec& job, ShardMap shard_map, std::span<const Address> shards);
 
-  const std::vector<Chunk>& chunks() const { return chunks_; }
+  const ShardMap& shard_map() const { return shard_map_; }
+  const std::vector<Chunk>& chunks() const { return shard_map_.chunks(); }
   std::span<float> gradient() { return gradient_.span(); }
   std::span<float> weights() { return values().first(gradient_.size()); }
   // The weights, then the optimizer's arrays.
@@ -30,7 +31,7 @@ class ParameterArrays {
   }
 
  private:
-  const std::vector<Chunk> chunks_;
+  const ShardMap shard_map_;
   FloatBuffer gradient_;
   FloatBuffer values_;
   std::optional<SharedArrays> shared_;

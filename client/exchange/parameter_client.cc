@@ -1,8 +1,8 @@
 #include "client/exchange/parameter_client.h"
 
 #include <algorithm>
-
 #include <csignal>
+
 #include "common/base/stop.h"
 #include "common/wire/conversions.h"
 
@@ -14,8 +14,8 @@ ParameterClient::ParameterClient(Transport& transport, JobLink& link, TimeLedger
     : transport_(transport),
       link_(link),
       ledger_(ledger),
+      shard_map_(arrays.shard_map()),
       chunks_(arrays.chunks()),
-      shards_(static_cast<int>(shards.size())),
       codec_(welcome.job(), arrays),
       revocable_(welcome.job().config().backup_workers() > 0),
       rules_(PlanOf(welcome.job()), static_cast<int>(chunks_.size()), welcome.ticket()),
@@ -169,16 +169,16 @@ void ParameterClient::LingerFor(double seconds) {
   for (Socket& socket : sockets_) socket.LingerFor(seconds);
 }
 
-Socket& ParameterClient::SocketFor(const Chunk& chunk) {
-  return sockets_[chunk.lane * shards_ + chunk.shard];
+Socket& ParameterClient::SocketFor(int chunk) {
+  return sockets_[chunks_[chunk].lane * shard_map_.shards() + shard_map_.OwnerOf(chunk)];
 }
 
 void ParameterClient::SendStrips(int tensor, const Factors& factors) {
   const Strips strips = PackStrips(factors);
-  std::vector<bool> sent(shards_);
-  for (const Chunk& chunk : chunks_) {
-    if (chunk.first_tensor != tensor || sent[chunk.shard]) continue;
-    sent[chunk.shard] = true;
+  std::vector<bool> sent(shard_map_.shards());
+  for (int chunk = 0; chunk < std::ssize(chunks_); ++chunk) {
+    if (chunks_[chunk].first_tensor != tensor || sent[shard_map_.OwnerOf(chunk)]) continue;
+    sent[shard_map_.OwnerOf(chunk)] = true;
     for (int index = 0; index < std::ssize(strips); ++index) {
       *outgoing_.mutable_strip() = StripOf(tensor, slot_, index);
       SocketFor(chunk).Send(
@@ -198,11 +198,11 @@ void ParameterClient::Send(const Request& request, const Score* score, const Fac
   for (const int tensor : skipped_) {
     if (tensor >= chunk.first_tensor && tensor <= chunk.last_tensor) body.add_skipped(tensor);
   }
-  if (&SocketFor(chunk) == sockets_.data()) AttachConfirmations();
+  if (&SocketFor(request.chunk) == sockets_.data()) AttachConfirmations();
   Payload payload = codec_.Encode(body, factors);
 
   flights_[request.chunk].sent_at = Now();
-  SocketFor(chunk).Send(outgoing_, std::move(payload));
+  SocketFor(request.chunk).Send(outgoing_, std::move(payload));
   outgoing_.clear_confirmed_slots();
 }
 
@@ -226,7 +226,8 @@ bool ParameterClient::ReceiveAll() {
   for (int socket = 0; socket < std::ssize(sockets_); ++socket) {
     while (std::optional<Message> message = sockets_[socket].Receive()) {
       any = true;
-      if (transport_.IsOurs(message->header) && !OnMessage(socket % shards_, *message)) {
+      if (transport_.IsOurs(message->header) &&
+          !OnMessage(socket % shard_map_.shards(), *message)) {
         throw JobError(
             "a shard sent weights that do not fit the model; run one version everywhere");
       }

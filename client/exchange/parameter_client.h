@@ -6,7 +6,7 @@
 
 #include "client/exchange/chunk_codec.h"
 #include "client/exchange/client_rules.h"
-#include "common/job/chunks.h"
+#include "common/job/shard_map.h"
 #include "common/telemetry/time_ledger.h"
 #include "common/tensors/batch.h"
 #include "common/transport/job_link.h"
@@ -70,7 +70,7 @@ class ParameterClient {
   void PullIfNeeded(int chunk);
   void FetchStates();
   void AwaitChunk(int chunk);
-  Socket& SocketFor(const Chunk& chunk);
+  Socket& SocketFor(int chunk);
   void SendStrips(int tensor, const Factors& factors);
   void Send(const Request& request, const Score* score = nullptr, const Factors& factors = {});
   void SendReport(const wire::Report& report);
@@ -84,8 +84,8 @@ class ParameterClient {
   Transport& transport_;
   JobLink& link_;
   TimeLedger& ledger_;
+  const ShardMap& shard_map_;
   const std::span<const Chunk> chunks_;
-  const int shards_;
   ChunkCodec codec_;
   const bool revocable_;
   std::vector<Socket> sockets_;  // by lane, then shard

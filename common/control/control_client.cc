@@ -186,7 +186,7 @@ void ControlClient::OnBeatOfLead(const wire::Beat& beat) {
 void ControlClient::OnWelcome(const wire::Header& header) {
   if (header.welcome().job().config().trace()) monitor_.trace().Enable();
   monitor_.WatchGpusOf(header.welcome().job().config());
-  transport_.set_job_id(header.job_id());
+  transport_.set_map_epoch(header.welcome().shard_map().epoch());
   transport_.set_tcp_only(header.welcome().job().config().transport() == "tcp");
   timeout_ = header.welcome().job().config().worker_timeout();
   while (options_.role == wire::WORKER && sockets_.size() < options_.shards.size()) {

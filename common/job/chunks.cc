@@ -52,12 +52,6 @@ std::vector<Chunk> SplitIntoChunks(std::span<const TensorSpec> tensors, int shar
     ++back_from;
   }
   for (Chunk& chunk : chunks) chunk.lane = chunk.first_tensor < back_from ? kFrontLane : kBackLane;
-
-  std::vector<size_t> held(shards);
-  for (Chunk& chunk : chunks) {
-    chunk.shard = static_cast<int>(std::min_element(held.begin(), held.end()) - held.begin());
-    held[chunk.shard] += chunk.size;
-  }
   return chunks;
 }
 

@@ -1,4 +1,5 @@
-// Shards own chunks, not tensors: a single AlexNet tensor is most of the model.
+// A chunk is the unit that shards own and messages carry. Tensors would not do, since a single one
+// of AlexNet is most of the model.
 #pragma once
 
 #include <cstddef>
@@ -23,7 +24,6 @@ struct Chunk {
   size_t size = 0;
   int first_tensor = 0;
   int last_tensor = 0;
-  int shard = 0;
   Lane lane = kFrontLane;
   // A factored chunk is whole rows of one tensor, and nothing else.
   int inputs = 0;  // a row's length; 0 if it is not factored
@@ -38,8 +38,8 @@ struct Chunk {
   }
 };
 
-// Covers the tensors in order. Shards get near-equal shares, interleaved so that all are busy
-// throughout a backward pass; shard 0 gets chunk 0. A small model is one chunk for each shard.
+// Covers the tensors in order, with chunks small enough to share out among `shards`. A small model
+// becomes one chunk for each shard.
 std::vector<Chunk> SplitIntoChunks(std::span<const TensorSpec> tensors, int shards);
 
 }  // namespace gradwire

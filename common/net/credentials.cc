@@ -53,7 +53,7 @@ Nonce NewNonce() {
   return nonce;
 }
 
-uint64_t NewJobId() {
+uint64_t NewRandomId() {
   uint64_t id = 0;
   randombytes_buf(&id, sizeof id);
   return id | 1;  // 0 stands for no job

@@ -42,6 +42,6 @@ struct Credentials {
 // From the system's secure generator.
 std::string NewToken();
 Nonce NewNonce();
-uint64_t NewJobId();
+uint64_t NewRandomId();
 
 }  // namespace gradwire

@@ -222,10 +222,9 @@ void RunRecorder::Summarize(Summary& summary) const {
   summary.test_split = test_split_;
   state_.Summarize(summary);
   if (const int shards = job_.config().servers(); shards > 0) {
-    summary.shard_parameters.resize(shards);
-    for (const Chunk& chunk : SplitIntoChunks(TensorsOf(job_), shards)) {
-      summary.shard_parameters[chunk.shard] += static_cast<int64_t>(chunk.size);
-    }
+    const ShardMap map = BalancedShardMap(job_);
+    for (int shard = 0; shard < shards; ++shard)
+      summary.shard_parameters.push_back(static_cast<int64_t>(map.ParametersOf(shard)));
   }
   for (const wire::JobSpec::Tensor& tensor : job_.tensors()) {
     if (tensor.factored()) summary.factored.push_back(tensor.name());

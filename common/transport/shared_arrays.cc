@@ -43,7 +43,7 @@ bool IsOpenInWorker(const wire::SharedFile& file) {
 
 std::optional<SharedArrays> SharedArrays::Create(size_t size) {
   SharedArrays arrays;
-  arrays.offer_.set_nonce(NewJobId());
+  arrays.offer_.set_nonce(NewRandomId());
   arrays.file_ =
       FileDescriptor(memfd_create(NameOf(arrays.offer_).c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
   arrays.array_bytes_ = WholePages(size);

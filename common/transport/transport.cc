@@ -47,7 +47,7 @@ Transport::~Transport() {
 }
 
 bool Transport::IsOurs(const wire::Header& header) const {
-  return header.protocol() == kProtocolVersion && header.job_id() == job_id_;
+  return header.protocol() == kProtocolVersion && header.map_epoch() == map_epoch_;
 }
 
 bool Transport::HasLostAStream() {
@@ -122,7 +122,7 @@ Socket::~Socket() {
 
 bool Socket::SendTo(const Route& route, wire::Header& header, Payload payload) {
   header.set_protocol(kProtocolVersion);
-  header.set_job_id(transport_->job_id_);
+  header.set_map_epoch(transport_->map_epoch_);
   Packet packet = Packet::WithBody(header.ByteSizeLong(), std::move(payload.frame()));
   header.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(packet.body()));
   const size_t bytes = packet.body_size() + packet.payload.size() + BytesInPlace(header);

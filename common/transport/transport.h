@@ -43,7 +43,7 @@ class Transport {
   ~Transport();
 
   // Every header sent from now on carries it.
-  void set_job_id(uint64_t id) { job_id_ = id; }
+  void set_map_epoch(uint64_t id) { map_epoch_ = id; }
   // Whether a header is of this protocol and this job.
   bool IsOurs(const wire::Header& header) const;
 
@@ -73,7 +73,7 @@ class Transport {
 
   const Credentials credentials_;
   zmq::context_t context_;
-  std::atomic<uint64_t> job_id_ = 0;
+  std::atomic<uint64_t> map_epoch_ = 0;
   std::atomic<bool> tcp_only_ = false;
   std::atomic<uint64_t> bytes_sent_ = 0;
   std::atomic<uint64_t> bytes_received_ = 0;

@@ -71,6 +71,26 @@ Error FromWire(const wire::Abort& abort) {
   return {std::clamp(abort.exit_status(), 1, 255), Printable(abort.reason(), 1000), divergence};
 }
 
+wire::ShardMap ToWire(const ShardMap& map) {
+  wire::ShardMap message;
+  message.set_epoch(map.epoch());
+  message.mutable_owners()->Add(map.owners().begin(), map.owners().end());
+  return message;
+}
+
+ShardMap BalancedShardMap(const wire::JobSpec& job, uint64_t epoch) {
+  return ShardMap::Balanced(TensorsOf(job), job.config().servers(), epoch);
+}
+
+ShardMap ShardMapOf(const wire::Welcome& welcome) {
+  const int shards = welcome.job().config().servers();
+  const auto& owners = welcome.shard_map().owners();
+  return {SplitIntoChunks(TensorsOf(welcome.job()), shards),
+          {owners.begin(), owners.end()},
+          shards,
+          welcome.shard_map().epoch()};
+}
+
 JobPlan PlanOf(const wire::JobSpec& job) {
   const JobConfig& config = job.config();
   JobPlan plan;

@@ -9,6 +9,7 @@
 #include "common/job/exchange.h"
 #include "common/job/learning_rate.h"
 #include "common/job/plan.h"
+#include "common/job/shard_map.h"
 #include "common/tensors/batch.h"
 #include "common/tensors/tensor_spec.h"
 #include "common/wire/wire.pb.h"
@@ -22,6 +23,7 @@ wire::Lease ToWire(const Lease& lease);
 wire::Request ToWire(const Request& request);
 wire::Score ToWire(const Score& score);
 wire::Abort ToWire(const Error& error);
+wire::ShardMap ToWire(const ShardMap& map);
 wire::Strip StripOf(int tensor, int64_t slot, int index);
 
 Lease FromWire(const wire::Lease& lease);
@@ -33,6 +35,9 @@ JobPlan PlanOf(const wire::JobSpec& job);
 LearningRate LearningRateOf(const wire::JobSpec& job);
 // Without their initial values.
 std::vector<TensorSpec> TensorsOf(const wire::JobSpec& job);
+ShardMap BalancedShardMap(const wire::JobSpec& job, uint64_t epoch = 0);
+// Throws an Error if the map does not fit the job.
+ShardMap ShardMapOf(const wire::Welcome& welcome);
 
 inline const char* RoleName(wire::Role role) { return role == wire::PS ? "ps" : "worker"; }
 // "worker 1", "ps 0"

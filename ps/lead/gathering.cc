@@ -2,16 +2,17 @@
 
 namespace gradwire {
 
-Gathering::Gathering(Save save, std::span<const Chunk> chunks)
-    : save_(std::move(save)), chunks_(chunks) {
-  for (const Chunk& chunk : chunks) unheard_.insert(chunk.shard);
-}
+Gathering::Gathering(Save save, const ShardMap& shard_map)
+    : save_(std::move(save)),
+      shard_map_(shard_map),
+      unheard_(shard_map.owners().begin(), shard_map.owners().end()) {}
 
 void Gathering::Add(int shard, Piece piece) {
+  const std::vector<Chunk>& chunks = shard_map_.chunks();
   const int chunk = piece.about.chunk();
   const int array = piece.about.array();
-  if (chunk < 0 || chunk >= std::ssize(chunks_) || array < 0 || array >= save_.manifest.arrays() ||
-      chunks_[chunk].shard != shard || chunks_[chunk].size != piece.values.size() ||
+  if (chunk < 0 || chunk >= std::ssize(chunks) || array < 0 || array >= save_.manifest.arrays() ||
+      shard_map_.OwnerOf(chunk) != shard || chunks[chunk].size != piece.values.size() ||
       !pieces_->try_emplace({array, chunk}, std::move(piece.values)).second) {
     return;
   }

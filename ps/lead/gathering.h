@@ -4,11 +4,10 @@
 #include <map>
 #include <memory>
 #include <set>
-#include <span>
 #include <utility>
 #include <vector>
 
-#include "common/job/chunks.h"
+#include "common/job/shard_map.h"
 #include "common/saving/save_files.h"
 #include "ps/shard/piece.h"
 
@@ -17,26 +16,28 @@ namespace gradwire {
 // Every shard's pieces of the state after one step, as they reach shard 0.
 class Gathering {
  public:
-  // `save` has all but the values. `chunks` must outlive it.
-  Gathering(Save save, std::span<const Chunk> chunks);
+  // `save` has all but the values. `shard_map` must outlive it.
+  Gathering(Save save, const ShardMap& shard_map);
 
   // Ignores a piece that is not awaited from that shard.
   void Add(int shard, Piece piece);
 
-  // Whether training may go on. A shard pins all its pieces before it sends the first. But its
-  // store has room for only one state that training has left behind, and that is for a save with
-  // files.
+  // Whether training may go on. A shard pins all its pieces before it sends the first, so one piece
+  // from each is enough. But a store has room for only one pinned state, which is kept for saves
+  // to files; a mere copy of the weights must be complete first.
   bool pinned() const { return unheard_.empty() && (save_.as_checkpoint || save_.as_model); }
-  bool complete() const { return pieces_->size() == save_.manifest.arrays() * chunks_.size(); }
+  bool complete() const {
+    return pieces_->size() == save_.manifest.arrays() * shard_map_.chunks().size();
+  }
 
-  // Once complete(). The pieces go with it.
+  // Call it once complete(). The Save takes the pieces over.
   Save TakeSave();
 
  private:
   using Pieces = std::map<std::pair<int, int>, Payload>;  // by array and chunk
 
   Save save_;
-  const std::span<const Chunk> chunks_;
+  const ShardMap& shard_map_;
   std::set<int> unheard_;
   std::shared_ptr<Pieces> pieces_ = std::make_shared<Pieces>();
 };

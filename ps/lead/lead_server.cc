@@ -11,7 +11,6 @@
 #include "common/base/text.h"
 #include "common/config/job_config.h"
 #include "common/wire/conversions.h"
-#include "ps/server.h"
 
 namespace gradwire {
 
@@ -19,35 +18,37 @@ LeadServer::LeadServer(const Context& context, FileDescriptor listener, Checkpoi
     : context_(context),
       recorder_(context.recorder),
       plan_(PlanOf(context.job)),
+      shard_map_(BalancedShardMap(context.job, NewRandomId())),
       start_(std::move(start)),
       coordinator_(plan_, start_.step(), start_.evaluated()),
       scoreboard_(plan_, start_.step()),
-      shard_(context.job, 0, UpdateThreads(), context.monitor.trace(), start_.step()),
-      transport_(context.options.credentials),
-      socket_(Socket::Listen(transport_, std::move(listener))),
-      supervisor_(socket_, recorder_, context.job, start_.step(), context.options,
-                  [this](int rank, bool present) { OnWorker(rank, present); }),
-      saver_(context.job, start_, shard_, socket_, supervisor_.roster(), recorder_) {
-  transport_.set_job_id(NewJobId());
+      server_(context.options.credentials, std::move(listener)),
+      table_(server_.AddTable(
+          0, {context.job, shard_map_, 0, context.monitor.trace(), start_.step()})),
+      supervisor_(server_.socket(), recorder_, context.job, shard_map_, start_.step(),
+                  context.options, [this](int rank, bool present) { OnWorker(rank, present); }),
+      membership_(supervisor_.membership()),
+      saver_(context.job, start_, shard_map_, table_, server_.socket(), membership_, recorder_) {
+  server_.transport().set_map_epoch(shard_map_.epoch());
   if (recorder_.state().stops_early()) coordinator_.Finish();
-  for (const int chunk : shard_.owned()) {
-    for (int array = 0; array < shard_.arrays(); ++array) {
-      shard_.Load(PieceOf(start_, shard_.chunks(), chunk, array));
-    }
+  for (const int chunk : shard_map_.ChunksOf(0)) {
+    for (int array = 0; array < table_.arrays(); ++array)
+      table_.Load(PieceOf(start_, shard_map_.chunks(), chunk, array));
   }
 }
 
 LeadServer::~LeadServer() {
-  context_.monitor.CarryOver(transport_.bytes_sent(), transport_.bytes_received());
+  context_.monitor.CarryOver(server_.transport().bytes_sent(),
+                             server_.transport().bytes_received());
 }
 
 bool LeadServer::Run() {
   bool completed = false;
   std::optional<Error> error = ErrorFrom([&] {
     Train();
-    if (!supervisor_.lost_shard()) saver_.writer().Supersede();
+    if (!LostAShard()) saver_.writer().Supersede();
     AwaitSaver();
-    if (supervisor_.lost_shard()) return;
+    if (LostAShard()) return;
     saver_.SaveAtEnd(recorder_.state().steps());
     completed = AwaitSaver();
   });
@@ -69,25 +70,27 @@ bool LeadServer::Run() {
 }
 
 void LeadServer::Train() {
-  while (!(training_ && coordinator_.finished()) && !supervisor_.lost_shard()) {
-    ThrowIfStopped();
-    HandleNextEvent();
+  server_.Serve(*this, [&] {
     SaveIfDue();
-    if (!checks_.Due()) continue;
-    SampleSelf();
-    for (const std::string& connection : transport_.TakeRefused()) {
-      Say("Turned away a connection " + connection);
-    }
-    supervisor_.CheckDeadlines();
-    shard_.ForgetEndedWorkers();
-    // A wait for workers has a deadline of its own.
-    progressed_ |= Roster::Count(Roster::State::kArrived, supervisor_.roster().workers()) == 0;
-    if (training_) CheckForStall();
-    if (training_ && saver_.Due()) coordinator_.RequestSave();
-  }
+    if (checks_.Due()) RunPeriodicChecks();
+    if ((training_ && coordinator_.finished()) || LostAShard()) return false;
+    ThrowIfStopped();
+    return true;
+  });
+}
+
+void LeadServer::RunPeriodicChecks() {
+  SampleSelf();
+  for (const std::string& connection : server_.transport().TakeRefused())
+    Say("Turned away a connection " + connection);
+  supervisor_.CheckDeadlines();
+  progressed_ |= !membership_.HasWorkers();  // a wait for workers has a deadline of its own
+  if (training_) CheckForStall();
+  if (training_ && saver_.Due()) coordinator_.RequestSave();
 }
 
 void LeadServer::SaveIfDue() {
+  if (!training_) return;
   const std::optional<int64_t> step = coordinator_.step_to_pin();
   if (step && !pinning_ && saver_.idle()) {
     saver_.SaveAtCut(*step);
@@ -96,7 +99,7 @@ void LeadServer::SaveIfDue() {
   if (pinning_ && saver_.pinned()) {
     pinning_ = false;
     coordinator_.OnPinned();
-    Respond();
+    server_.Respond(*this);
   }
 }
 
@@ -104,43 +107,31 @@ void LeadServer::HaltAndSave() {
   if (!SavesCheckpoints(context_.job.config())) return;
   stalled_.Restart();
   saver_.writer().OnJobEnds();
-  if (!supervisor_.lost_shard()) saver_.writer().Supersede();
+  if (!LostAShard()) saver_.writer().Supersede();
   AwaitSaver();
-  if (!supervisor_.lost_shard()) saver_.HaltAndSave();
-  if (!supervisor_.lost_shard() && AwaitSaver()) return;
-  throw JobError("{} is gone", supervisor_.lost_shard().value_or(""));
+  if (!LostAShard()) saver_.HaltAndSave();
+  if (!LostAShard() && AwaitSaver()) return;
+  throw JobError("{} is gone", ProcessName(wire::PS, membership_.lost_shard().value_or(0)));
 }
 
 // Goes on serving, so that a slow disk does not look like a dead server.
 bool LeadServer::AwaitSaver() {
   awaiting_saver_ = true;
   bool whole = true;
-  while (!saver_.idle()) {
-    if (supervisor_.lost_shard() && saver_.awaits_shards()) {
+  server_.Serve(*this, [&] {
+    if (LostAShard() && saver_.awaits_shards()) {
       saver_.Abandon();
       whole = false;
     }
-    HandleNextEvent();
-    if (!checks_.Due()) continue;
-    CheckForStall();
-    PostponeStop();
-    TellLauncher({LauncherNote::kSaving});
-  }
+    if (saver_.idle()) return false;
+    if (checks_.Due()) {
+      CheckForStall();
+      PostponeStop();
+      TellLauncher({LauncherNote::kSaving});
+    }
+    return true;
+  });
   return whole;
-}
-
-void LeadServer::HandleNextEvent() {
-  std::optional<Message> message = socket_.Receive();
-  const bool only_disk = WaitsOnlyForDisk();
-  if (message) {
-    OnMessage(*message);
-  } else if (!only_disk) {
-    Socket::Wait({&socket_, 1}, shard_.descriptor(), SecondsToWait());
-    shard_.OnWoken();
-  }
-  supervisor_.Watch(/*drained=*/!message);
-  CarryOn();
-  saver_.Advance(!message && only_disk ? kPollSeconds : 0);
 }
 
 bool LeadServer::WaitsOnlyForDisk() const {
@@ -148,27 +139,32 @@ bool LeadServer::WaitsOnlyForDisk() const {
          !saver_.awaits_shards();
 }
 
-void LeadServer::OnMessage(Message& message) {
-  if (!supervisor_.OnMessage(message) && transport_.IsOurs(message.header)) OnData(message);
-}
-
-void LeadServer::CarryOn() {
-  if (supervisor_.started() && !training_) StartTraining();
-  shard_.FinishUpdates();
-  Respond();
-}
-
+// While only the disk is awaited, AfterReplies() sleeps on the writer instead.
 double LeadServer::SecondsToWait() const {
+  if (WaitsOnlyForDisk()) return 0;
   const double until_overdue = pace_.overdue_at() - Now();
   return until_overdue > 0 ? std::min(until_overdue, kPollSeconds) : kPollSeconds;
 }
 
+void LeadServer::OnMessage(Message& message) {
+  if (!supervisor_.OnMessage(message) && server_.transport().IsOurs(message.header))
+    OnData(message);
+}
+
+void LeadServer::OnTurn(bool drained) {
+  drained_ = drained;
+  supervisor_.Watch(drained);
+  StartTrainingIfDue();
+}
+
 void LeadServer::OnData(Message& message) {
   const wire::Header& header = message.header;
-  Roster::Member* sender = supervisor_.SenderOf(header);
+  const bool for_table = header.has_request() || header.has_strip();
+  const Membership::Member* sender = membership_.SenderOf(
+      for_table || header.has_report() ? wire::WORKER : wire::PS, header.rank(), header.ticket());
   if (sender == nullptr) return;
-  if (sender->state != Roster::State::kReady) {
-    if (header.has_fetch_weights()) SendState(*sender, message.route);
+  if (sender->state != Membership::State::kReady) {
+    if (header.has_fetch_weights()) SendState(sender->rank, message.route);
     if (header.has_report() || header.has_shard_ready())
       supervisor_.OnReady(*sender, message.route);
     return;
@@ -178,10 +174,11 @@ void LeadServer::OnData(Message& message) {
   progressed_ = true;
   if (sender->role == wire::PS) return saver_.OnMessage(sender->rank, message);
   for (const int64_t slot : header.confirmed_slots()) coordinator_.OnConfirmed(slot);
-  if (header.has_request()) {
-    OnRequest(*sender, message);
-  } else if (header.has_strip()) {
-    shard_.OnStrip(sender->rank, header.strip(), std::move(message.payload));
+  if (for_table && !server_.Deliver(message)) {
+    LOG_FIRST_N(WARNING, 20) << "ignored a malformed request from " << sender->Describe();
+  } else if (const wire::Request& request = header.request(); header.has_request()) {
+    const bool last_push = request.chunk() == 0 && request.slot() != kNoSlot;
+    if (last_push && coordinator_.OnPushed(sender->rank, request.slot())) recorder_.OnBackup();
   } else if (header.report().has_evaluated()) {
     OnEvaluated(FromWire(header.report().evaluated()), FromWire(header.report().score()));
   } else if (header.report().has_inspection()) {
@@ -195,19 +192,19 @@ void LeadServer::OnWorker(int rank, bool present) {
   if (training_) TellWhetherTraining(clock_runs_);
 }
 
-void LeadServer::SendState(const Roster::Member& shard, const Route& route) {
-  for (int chunk = 0; chunk < std::ssize(shard_.chunks()); ++chunk) {
-    if (shard_.chunks()[chunk].shard != shard.rank) continue;
-    for (int array = 0; array < shard_.arrays(); ++array) {
-      Piece piece = PieceOf(start_, shard_.chunks(), chunk, array);
+void LeadServer::SendState(int shard, const Route& route) {
+  for (const int chunk : shard_map_.ChunksOf(shard)) {
+    for (int array = 0; array < table_.arrays(); ++array) {
+      Piece piece = PieceOf(start_, shard_map_.chunks(), chunk, array);
       wire::Header header;
       *header.mutable_piece() = piece.about;
-      socket_.SendTo(route, header, std::move(piece.values));
+      server_.socket().SendTo(route, header, std::move(piece.values));
     }
   }
 }
 
-void LeadServer::StartTraining() {
+void LeadServer::StartTrainingIfDue() {
+  if (training_ || !membership_.started()) return;
   start_.values = {};
   training_ = true;
   context_.monitor.OnServing();
@@ -215,17 +212,6 @@ void LeadServer::StartTraining() {
   recorder_.OnTrainingStarts(context_.job.config().threads());
   pace_.OnStepBegins(Now());
   TellWhetherTraining(coordinator_.training());
-}
-
-void LeadServer::OnRequest(Roster::Member& worker, Message& message) {
-  const wire::Request& request = message.header.request();
-  if (!shard_.OnRequest(worker.rank, request, std::move(message.payload))) {
-    LOG_FIRST_N(WARNING, 20) << "ignored a malformed request from " << worker.Describe();
-    return;
-  }
-  if (shard_.chunks()[request.chunk()].lane == kBackLane) worker.back_lane = message.route;
-  const bool last_push = request.chunk() == 0 && request.slot() != kNoSlot;
-  if (last_push && coordinator_.OnPushed(worker.rank, request.slot())) recorder_.OnBackup();
 }
 
 void LeadServer::OnEvaluated(const Lease& lease, const Score& score) {
@@ -245,70 +231,66 @@ void LeadServer::OnEvaluated(const Lease& lease, const Score& score) {
   }
 }
 
-// Sends what the last event led to. Replies go before the bookkeeping, for workers wait on them.
-void LeadServer::Respond() {
+void LeadServer::BeforeReplies(const ShardTable::Output& output) {
   if (!training_) return;
-  Shard::Output& output = shard_.output();
   if (plan_.backup_workers > 0) WatchPace(output);
   for (const int64_t slot : output.applied_slots) coordinator_.OnApplied(slot);
   coordinator_.TakeGrants(grants_);
-  for (Reply& reply : output.replies) {
-    reply.SetBodyOf(outgoing_);
-    SendWithLeases(reply.worker, reply.lane, std::move(reply.weights));
-  }
-  while (!grants_.empty()) {
-    outgoing_.clear_body();
-    SendWithLeases(grants_.front().worker, kFrontLane, {});
-  }
+}
 
-  // Taken out first: if the recorder throws, a last save must not meet them again.
-  std::swap(output, recorded_);
-  output.Clear();
-  for (const auto& [slot, score] : recorded_.accepted_slots) scoreboard_.OnPushed(slot, score);
-  for (const GradientFate& fate : recorded_.gradients) recorder_.OnGradient(fate);
-  for (const int64_t slot : recorded_.applied_slots) {
-    const auto step = scoreboard_.OnApplied(slot);
-    if (step && recorder_.OnStep(*step)) TellWhetherTraining(false);
+// A worker's leases ride on its replies. They all take one connection, since their order matters.
+void LeadServer::AddToReply(int worker, const Route& route, wire::Header& header) {
+  if (route != membership_.workers()[worker].data) return;
+  std::erase_if(grants_, [&](const Coordinator::Grant& grant) {
+    if (grant.worker != worker) return false;
+    wire::Lease& lease = *header.add_leases() = ToWire(grant.lease);
+    lease.set_revoked(grant.revoked);
+    return true;
+  });
+}
+
+void LeadServer::SendRemainingGrants() {
+  while (!grants_.empty()) {
+    const Membership::Member& worker = membership_.workers()[grants_.front().worker];
+    wire::Header header;
+    AddToReply(worker.rank, worker.data, header);
+    // If the send fails, the supervisor notices within a heartbeat.
+    if (worker.state == Membership::State::kReady) server_.socket().SendTo(worker.data, header);
   }
 }
 
-void LeadServer::WatchPace(const Shard::Output& output) {
+void LeadServer::AfterReplies(const ShardTable::Output& output) {
+  SendRemainingGrants();
+  for (const auto& [slot, score] : output.accepted_slots) scoreboard_.OnPushed(slot, score);
+  for (const GradientFate& fate : output.gradients) recorder_.OnGradient(fate);
+  for (const int64_t slot : output.applied_slots) {
+    const auto step = scoreboard_.OnApplied(slot);
+    if (step && recorder_.OnStep(*step)) TellWhetherTraining(false);
+  }
+  saver_.Advance(std::exchange(drained_, false) && WaitsOnlyForDisk() ? kPollSeconds : 0);
+}
+
+void LeadServer::WatchPace(const ShardTable::Output& output) {
   const double now = Now();
   if (!output.accepted_slots.empty()) pace_.OnSlotPushed(now, coordinator_.SlotsPerWorker());
   if (!output.applied_slots.empty() || !coordinator_.training()) pace_.OnStepBegins(now);
   if (now >= pace_.overdue_at()) coordinator_.OnOverdue();
 }
 
-// Leases keep to one lane, for their order matters.
-void LeadServer::SendWithLeases(int worker, Lane lane, Payload payload) {
-  outgoing_.clear_leases();
-  std::erase_if(grants_, [&](const Coordinator::Grant& grant) {
-    if (grant.worker != worker || lane != kFrontLane) return false;
-    wire::Lease& lease = *outgoing_.add_leases() = ToWire(grant.lease);
-    lease.set_revoked(grant.revoked);
-    return true;
-  });
-  // If it has gone, the supervisor says so within a beat.
-  const Roster::Member& member = supervisor_.roster().workers()[worker];
-  const Route& route = lane == kFrontLane ? member.data : member.back_lane;
-  if (member.state == Roster::State::kReady && !route.empty())
-    socket_.SendTo(route, outgoing_, std::move(payload));
-}
-
-// Lets the workers' accounts of their time cover just what the job's clock does.
+// The workers account for their time only while the job's clock runs.
 void LeadServer::TellWhetherTraining(bool training) {
   clock_runs_ = training;
   wire::Header header;
   header.set_training(training);
-  for (const Roster::Member& worker : supervisor_.roster().workers()) {
-    if (worker.state == Roster::State::kReady) socket_.SendTo(worker.data, header);
+  for (const Membership::Member& worker : membership_.workers()) {
+    if (worker.state == Membership::State::kReady) server_.socket().SendTo(worker.data, header);
   }
 }
 
 void LeadServer::SampleSelf(bool last) {
-  recorder_.OnSample(
-      {wire::PS, 0, context_.options.host_name},
-      context_.monitor.Sample(transport_.bytes_sent(), transport_.bytes_received(), last));
+  recorder_.OnSample({wire::PS, 0, context_.options.host_name},
+                     context_.monitor.Sample(server_.transport().bytes_sent(),
+                                             server_.transport().bytes_received(), last));
 }
 
 // Heartbeats show that a process lives, not that it works.
@@ -330,7 +312,7 @@ std::string LeadServer::Awaited() {
   if (saver_.awaits_shards()) return "the other shards' state";
   std::vector<std::string> names;
   for (const int worker : coordinator_.Awaited()) {
-    names.push_back(supervisor_.roster().workers()[worker].Describe());
+    names.push_back(membership_.workers()[worker].Describe());
   }
   return names.empty() ? "a worker" : Listed(names);
 }

@@ -13,14 +13,14 @@
 #include "ps/lead/supervisor.h"
 #include "ps/rules/coordinator.h"
 #include "ps/rules/step_pace.h"
-#include "ps/shard/dense_table.h"
+#include "ps/shard/server.h"
 
 namespace gradwire {
 
-// Shard 0, from one checkpoint until the job ends or a shard is lost: the loop that joins a Shard,
-// the Coordinator, the Supervisor and the Saver to a socket. Its end closes every connection, which
-// is all that the other processes need to start over with the next.
-class LeadServer {
+// The role of shard 0, from one checkpoint until the job ends or a shard is lost. It adds the
+// Coordinator, the Supervisor and the Saver to a Server. Destroying it closes every connection,
+// which makes the other processes start over with the next LeadServer.
+class LeadServer : private Server::Role {
  public:
   // What lasts through a recovery. It must outlive the server.
   struct Context {
@@ -31,7 +31,7 @@ class LeadServer {
   };
 
   LeadServer(const Context& context, FileDescriptor listener, Checkpoint start);
-  ~LeadServer();
+  ~LeadServer() override;
 
   // Returns true when the job has completed, or false if it has lost a shard. Throws the Error of
   // a job that has failed or was stopped. In the first and last case it has told everyone.
@@ -40,41 +40,45 @@ class LeadServer {
  private:
   friend class LeadServerPeer;  // the fuzz target, which brings the messages itself
 
+  double SecondsToWait() const override;
+  void OnMessage(Message& message) override;
+  void OnTurn(bool drained) override;
+  void BeforeReplies(const ShardTable::Output& output) override;
+  void AddToReply(int worker, const Route& route, wire::Header& header) override;
+  void AfterReplies(const ShardTable::Output& output) override;
+
   void Train();
+  void RunPeriodicChecks();
   void HaltAndSave();
   // Returns false if a lost shard has ruined the save in hand.
   bool AwaitSaver();
-  void HandleNextEvent();
   bool WaitsOnlyForDisk() const;
-  double SecondsToWait() const;
-  void OnMessage(Message& message);
-  void CarryOn();
   void OnData(Message& message);
   void OnWorker(int rank, bool present);
-  void OnRequest(Roster::Member& worker, Message& message);
   void OnEvaluated(const Lease& lease, const Score& score);
-  void SendState(const Roster::Member& shard, const Route& route);
-  void StartTraining();
+  void SendState(int shard, const Route& route);
+  void StartTrainingIfDue();
   void SaveIfDue();
-  void Respond();
-  void WatchPace(const Shard::Output& output);
-  void SendWithLeases(int worker, Lane lane, Payload payload);
+  void WatchPace(const ShardTable::Output& output);
+  void SendRemainingGrants();
   void TellWhetherTraining(bool training);
   void SampleSelf(bool last = false);
   void CheckForStall();
   std::string Awaited();
+  bool LostAShard() const { return membership_.lost_shard().has_value(); }
 
   const Context context_;
   RunRecorder& recorder_;
   const JobPlan plan_;
-  Checkpoint start_;  // its values go once every shard has its part
+  const ShardMap shard_map_;
+  Checkpoint start_;  // its values are freed once every shard has its part
   Coordinator coordinator_;
   Scoreboard scoreboard_;
-  Shard shard_;  // before the transport and the saver, which borrow from it
-  Transport transport_;
-  Socket socket_;
+  Server server_;
+  ShardTable& table_;
   Supervisor supervisor_;
-  Saver saver_;
+  const Membership& membership_;
+  Saver saver_;  // after the server, whose table it borrows from
 
   bool training_ = false;
   bool clock_runs_ = false;
@@ -82,8 +86,7 @@ class LeadServer {
   bool awaiting_saver_ = false;
   StepPace pace_;
   std::vector<Coordinator::Grant> grants_;
-  Shard::Output recorded_;
-  wire::Header outgoing_;
+  bool drained_ = false;  // in this turn
   bool progressed_ = false;
   WaitTimer stalled_;
   PeriodicTimer checks_{kSampleSeconds};

@@ -7,13 +7,14 @@
 
 namespace gradwire {
 
-Saver::Saver(const wire::JobSpec& job, const Checkpoint& start, Shard& shard, Socket& socket,
-             Roster& roster, RunRecorder& recorder)
+Saver::Saver(const wire::JobSpec& job, const Checkpoint& start, const ShardMap& shard_map,
+             ShardTable& table, Socket& socket, const Membership& membership, RunRecorder& recorder)
     : plan_(PlanOf(job)),
-      shard_(shard),
+      shard_map_(shard_map),
+      table_(table),
       socket_(socket),
-      roster_(roster),
-      writer_(job, recorder, start, shard.arrays()) {}
+      membership_(membership),
+      writer_(job, recorder, start, table.arrays()) {}
 
 void Saver::SaveAtCut(int64_t step) { Gather(step, /*slots_beyond=*/false); }
 
@@ -25,7 +26,7 @@ void Saver::KeepWeights(int64_t step) {
 
 void Saver::HaltAndSave() {
   halting_ = true;
-  shard_.Halt();
+  table_.Halt();
   wire::Header header;
   header.mutable_halt();
   TellShards(header);
@@ -40,10 +41,10 @@ void Saver::OnMessage(int shard, Message& message) {
 }
 
 void Saver::Advance(double seconds) {
-  if (halting_ && shard_.at_rest() && steps_done_.size() == roster_.followers().size()) {
+  if (halting_ && table_.at_rest() && steps_done_.size() == membership_.followers().size()) {
     halting_ = false;
     // In sync mode no chunk is more than a step ahead of another, and each keeps the step before.
-    int64_t step = shard_.StepsDone();
+    int64_t step = table_.StepsDone();
     for (const auto& [shard, steps] : steps_done_) step = std::min(step, steps);
     Gather(step, /*slots_beyond=*/plan_.AppliesOnArrival());
   }
@@ -64,7 +65,7 @@ void Saver::Gather(int64_t step, bool slots_beyond, bool with_model) {
   const bool with_checkpoint = writer_.Lacks(step, slots_beyond);
   if (!with_model && !with_checkpoint && !writer_.LacksWeightsOf(step)) return;
   Gather(
-      writer_.Describe(step, with_checkpoint ? shard_.arrays() : 1, with_model, with_checkpoint));
+      writer_.Describe(step, with_checkpoint ? table_.arrays() : 1, with_model, with_checkpoint));
 }
 
 void Saver::Gather(Save save) {
@@ -75,12 +76,13 @@ void Saver::Gather(Save save) {
   header.mutable_gather()->set_arrays(arrays);
   TellShards(header);
 
-  gathering_.emplace(std::move(save), shard_.chunks());
-  for (Piece& piece : shard_.Pin(step, arrays)) gathering_->Add(0, std::move(piece));
+  gathering_.emplace(std::move(save), shard_map_);
+  for (Piece& piece : table_.Pin(step, arrays)) gathering_->Add(0, std::move(piece));
 }
 
 void Saver::TellShards(wire::Header& header) {
-  for (const Roster::Member& shard : roster_.followers()) socket_.SendTo(shard.data, header);
+  for (const Membership::Member& shard : membership_.followers())
+    socket_.SendTo(shard.data, header);
 }
 
 }  // namespace gradwire

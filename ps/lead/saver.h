@@ -8,7 +8,7 @@
 #include "common/transport/transport.h"
 #include "ps/lead/gathering.h"
 #include "ps/rules/membership.h"
-#include "ps/shard/dense_table.h"
+#include "ps/shard/table.h"
 
 namespace gradwire {
 
@@ -16,8 +16,8 @@ namespace gradwire {
 // the background. The server loop drives it, and all that it is given must outlive it.
 class Saver {
  public:
-  Saver(const wire::JobSpec& job, const Checkpoint& start, Shard& shard, Socket& socket,
-        Roster& roster, RunRecorder& recorder);
+  Saver(const wire::JobSpec& job, const Checkpoint& start, const ShardMap& shard_map,
+        ShardTable& table, Socket& socket, const Membership& membership, RunRecorder& recorder);
 
   CheckpointWriter& writer() { return writer_; }
   bool Due() const { return idle() && writer_.Due(); }
@@ -51,13 +51,14 @@ class Saver {
   void TellShards(wire::Header& header);
 
   const JobPlan plan_;
-  Shard& shard_;
+  const ShardMap& shard_map_;
+  ShardTable& table_;
   Socket& socket_;
-  Roster& roster_;
+  const Membership& membership_;
   CheckpointWriter writer_;
 
   bool halting_ = false;
-  std::map<int, int64_t> steps_done_;  // by halted further shard
+  std::map<int, int64_t> steps_done_;  // by follower, once it has halted
   std::optional<Gathering> gathering_;
 };
 

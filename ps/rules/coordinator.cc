@@ -16,7 +16,7 @@ constexpr int kLeasesAhead = 2;
 
 Coordinator::Coordinator(const JobPlan& plan, int64_t first_step, bool evaluated)
     : plan_(plan),
-      crew_(plan.backup_workers),
+      pool_(plan.backup_workers),
       cut_(first_step),
       applied_slots_(plan.FirstSlot(first_step)) {
   if (!evaluated && plan.EvaluatesAfter(cut_)) {
@@ -27,7 +27,7 @@ Coordinator::Coordinator(const JobPlan& plan, int64_t first_step, bool evaluated
 }
 
 void Coordinator::OnLost(int worker) {
-  crew_.Remove(worker);
+  pool_.Remove(worker);
   std::erase_if(revocations_, [&](const Grant& grant) { return grant.worker == worker; });
   for (auto& [number, work] : open_) {
     if (work.backup == worker) work.backup = kNobody;
@@ -47,9 +47,9 @@ bool Coordinator::OnPushed(int worker, int64_t slot) {
 
   const int loser = as_backup ? work.worker : work.backup;
   work = {.worker = worker, .pushed = true, .applied = work.applied};
-  crew_.OnDelivered(worker);
+  pool_.OnDelivered(worker);
   if (loser != kNobody) revocations_.push_back({loser, LeaseFor(slot), /*revoked=*/true});
-  if (as_backup && crew_.Rest(loser, StepInHand())) Relieve(loser);
+  if (as_backup && pool_.Rest(loser, StepInHand())) Relieve(loser);
   return as_backup;
 }
 
@@ -64,7 +64,7 @@ void Coordinator::Relieve(int straggler) {
 void Coordinator::OnApplied(int64_t slot) {
   ++applied_slots_;
   if (const auto work = open_.find(slot); work != open_.end()) work->second.applied = true;
-  crew_.OnStep(StepInHand());
+  pool_.OnStep(StepInHand());
   PassCutIfClean();
 }
 
@@ -120,7 +120,7 @@ void Coordinator::TakeGrants(std::vector<Grant>& grants) {
 }
 
 void Coordinator::GrantBackups(std::vector<Grant>& grants) {
-  std::vector<int> idle = crew_.All();
+  std::vector<int> idle = pool_.All();
   std::vector<int64_t> late;
   int64_t allowed = plan_.backup_workers;
   for (const auto& [slot, work] : open_) {
@@ -140,7 +140,7 @@ void Coordinator::GrantBackups(std::vector<Grant>& grants) {
 }
 
 int64_t Coordinator::SlotsPerWorker() const {
-  return DivideRoundingUp(plan_.slots, std::max<int64_t>(1, std::ssize(crew_.working())));
+  return DivideRoundingUp(plan_.slots, std::max<int64_t>(1, std::ssize(pool_.working())));
 }
 
 std::set<int> Coordinator::Awaited() const {
@@ -182,7 +182,7 @@ int64_t Coordinator::EndOfLeasableWork() const {
 }
 
 int Coordinator::ChooseWorker(int64_t number, bool again) const {
-  const std::vector<int>& workers = crew_.working();
+  const std::vector<int>& workers = pool_.working();
   if (workers.empty()) return kNobody;
   // A step ends with its slowest worker, so its slots are dealt out evenly.
   if (!plan_.AppliesOnArrival() && training()) {

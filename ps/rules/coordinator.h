@@ -9,7 +9,7 @@
 
 #include "common/job/exchange.h"
 #include "common/job/plan.h"
-#include "ps/rules/crew.h"
+#include "ps/rules/worker_pool.h"
 
 namespace gradwire {
 
@@ -27,7 +27,7 @@ class Coordinator {
   // `first_step` steps are done already. If `evaluated`, so is any evaluation after them.
   explicit Coordinator(const JobPlan& plan, int64_t first_step = 0, bool evaluated = true);
 
-  void OnJoined(int worker) { crew_.Add(worker); }
+  void OnJoined(int worker) { pool_.Add(worker); }
   // Its unconfirmed work is leased again.
   void OnLost(int worker);
   // The last of the worker's pushes for the slot has reached shard 0. Returns whether it was the
@@ -86,7 +86,7 @@ class Coordinator {
   Lease LeaseFor(int64_t number) const;
 
   const JobPlan plan_;
-  Crew crew_;
+  WorkerPool pool_;
   Phase phase_ = Phase::kTraining;
   int64_t cut_;
   bool save_requested_ = false;

@@ -1,132 +1,300 @@
 #include "ps/rules/membership.h"
 
 #include <algorithm>
-#include <map>
-#include <utility>
 
-#include "common/base/error.h"
 #include "common/base/text.h"
-#include "common/config/job_config.h"
+#include "common/job/limits.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
 
-std::string Roster::Member::Describe() const {
+std::string Membership::Member::Describe() const {
   return fmt::format("{} (pid {} on {})", ProcessName(role, rank), hello.pid(),
                      Printable(hello.host()));
 }
 
-Roster::Roster(int shards, int workers, uint64_t run_id) : shards_(shards), run_id_(run_id) {
-  for (int rank = 1; rank < shards; ++rank) members_.push_back({wire::PS, rank});
-  for (int rank = 0; rank < workers; ++rank) members_.push_back({wire::WORKER, rank});
+Membership::Membership(Settings settings)
+    : settings_(std::move(settings)), followers_(settings_.of_program ? 0 : settings_.shards - 1) {
+  for (size_t rank = 1; rank <= followers_; ++rank)
+    members_.push_back({wire::PS, static_cast<int>(rank)});
+  for (int rank = 0; rank < settings_.max_workers; ++rank) members_.push_back({wire::WORKER, rank});
 }
 
-Roster::Member& Roster::Admit(const Message& hello) {
-  const wire::Hello& said = hello.header.hello();
-  if (hello.header.protocol() != kProtocolVersion || said.version() != GRADWIRE_VERSION) {
+void Membership::OnHello(const Connection& control, const wire::Header& header) {
+  if (std::ssize(applicants_) >= kMaxWorkers) return;
+  Applicant applicant{control, header, now_};
+  if (!Consider(applicant)) applicants_.push_back(std::move(applicant));
+}
+
+bool Membership::Consider(const Applicant& applicant) {
+  if (OnHeard(applicant.control) != nullptr) return true;
+  const wire::Hello& hello = applicant.header.hello();
+  try {
+    RequireSameJob(applicant.header);
+    Member& member = PlaceFor(hello);
+    member.state = State::kArrived;
+    member.hello = hello;
+    member.control = applicant.control;
+    member.heard_at = now_;
+    if (member.role == wire::PS) Welcome(member);
+  } catch (const Error& refusal) {
+    const bool waits = MayComeFree(applicant);
+    actions_.push_back({.kind = waits ? Action::kDefer : Action::kRefuse,
+                        .member = {.hello = hello, .control = applicant.control},
+                        .refusal = refusal});
+    if (waits) return false;
+  }
+  MoveTowardsStart();
+  return true;
+}
+
+void Membership::RequireSameJob(const wire::Header& header) const {
+  const wire::Hello& hello = header.hello();
+  if (header.protocol() != kProtocolVersion || hello.version() != GRADWIRE_VERSION) {
     throw InputError("ps 0 is gradwire " GRADWIRE_VERSION
                      " (protocol {}) and this is version {} "
                      "(protocol {}); run the same version on every host",
-                     kProtocolVersion, Printable(said.version()), hello.header.protocol());
+                     kProtocolVersion, Printable(hello.version()), header.protocol());
   }
-  if (hello.header.job_id() != 0 || (said.run_id() != 0 && said.run_id() != run_id_)) {
+  if (header.map_epoch() != 0 || (hello.run_id() != 0 && hello.run_id() != settings_.run_id)) {
     throw InputError(
         "ps 0 runs another job than the one this process joined; to go on with that one, start "
         "ps 0 with its --run_dir and --resume");
   }
-  if (said.shards() != shards_) {
+  if (hello.shards() != settings_.shards) {
     throw InputError("--ps_hosts lists {} here but {} on ps 0; give every process the same list",
-                     Counted(said.shards(), "shard"), shards_);
+                     Counted(hello.shards(), "shard"), settings_.shards);
   }
-  Member& member = PlaceFor(said);
-  member.state = State::kArrived;
-  member.hello = said;
-  member.control = hello.route;
-  member.silence.Restart();
-  return member;
 }
 
-Roster::Member& Roster::PlaceFor(const wire::Hello& hello) {
-  const auto free = std::find_if(workers().begin(), workers().end(),
-                                 [](const Member& m) { return m.state == State::kAbsent; });
-  const bool room = hello.role() == wire::WORKER && free != workers().end();
+Membership::Member& Membership::PlaceFor(const wire::Hello& hello) {
+  const std::optional<size_t> index = IndexOf(hello.role(), hello.rank());
+  if (settings_.of_program && !index)
+    throw InputError("the job has no rank {}; start the program with gradwire run", hello.rank());
+  if (settings_.of_program && !members_[index.value_or(0)].control.empty()) {
+    throw InputError("rank {} has connected before; connect once, from one process of each rank",
+                     hello.rank());
+  }
+
+  const std::span<Member> places = std::span(members_).subspan(followers_);
+  const auto free = std::ranges::find(places, State::kAbsent, &Member::state);
+  const bool room = hello.role() == wire::WORKER && free != places.end();
   if (hello.rank() < 0 && room) return *free;
   if (hello.rank() < 0) {
     throw InputError("the job already has its {}; raise --max_workers on ps 0 to train with more",
-                     Counted(std::ssize(workers()), "worker"));
+                     Counted(settings_.max_workers, "worker"));
   }
-
-  Member* place = ByRank(hello.role(), hello.rank());
-  if (place == nullptr) {
+  if (!index) {
     throw InputError(
         "the job has at most {}, so there is no {}; lower --task_index, which counts from 0",
-        Counted(std::ssize(workers()), "worker"), ProcessName(hello.role(), hello.rank()));
+        Counted(settings_.max_workers, "worker"), ProcessName(hello.role(), hello.rank()));
   }
+  Member& place = members_[*index];
   // A worker that asked for no rank has not been told its own yet, so it can make way.
-  if (place->state == State::kArrived && place->hello.rank() < 0 && room) {
-    std::swap(*place, *free);
-    std::swap(place->rank, free->rank);
+  if (place.state == State::kArrived && place.hello.rank() < 0 && room) {
+    std::swap(place, *free);
+    std::swap(place.rank, free->rank);
   }
-  if (place->state != State::kAbsent) {
+  if (place.present()) {
     throw InputError("the job already has {}; give each process its own --task_index",
-                     place->Describe());
+                     place.Describe());
   }
-  return *place;
+  return place;
 }
 
-bool Roster::MayComeFree(const wire::Hello& hello, double seconds) {
-  const auto doubtful = [&](Member& m) { return m.present() && m.silence.Waited() >= seconds; };
-  if (hello.rank() < 0) return std::ranges::any_of(workers(), doubtful);
-  Member* place = ByRank(hello.role(), hello.rank());
-  return place != nullptr && doubtful(*place);
-}
-
-Roster::Member* Roster::ByControl(const Route& route) {
-  const auto member = std::find_if(members_.begin(), members_.end(), [&](const Member& m) {
-    return m.state != State::kAbsent && m.control == route;
-  });
-  return member != members_.end() ? &*member : nullptr;
-}
-
-Roster::Member* Roster::ByRank(wire::Role role, uint32_t rank) {
-  const std::span<Member> group = role == wire::PS ? followers() : workers();
-  const uint32_t index = role == wire::PS ? rank - 1 : rank;
-  return index < group.size() ? &group[index] : nullptr;
-}
-
-int Roster::Count(State state, std::span<const Member> members) {
-  return static_cast<int>(
-      std::ranges::count_if(members, [&](const Member& m) { return m.state >= state; }));
-}
-
-void Roster::AssignDevice(Member& worker, const std::string& kind) {
-  worker.device = kind;
-  const auto holds_the_turn = [&](const Member& other) {
-    return &other != &worker && other.state >= State::kWelcomed && other.device == kind &&
-           other.hello.host() == worker.hello.host() && other.device_turn == worker.device_turn;
+// A holder is known to live only once it has been heard well after the hello, because a heartbeat
+// from just before its death may arrive behind the hello of its replacement.
+bool Membership::MayComeFree(const Applicant& applicant) const {
+  constexpr double kSecondsOfDisorder = 0.25;
+  if (settings_.of_program) return false;
+  const auto doubtful = [&](const Member& holder) {
+    return holder.present() && holder.heard_at <= applicant.since + kSecondsOfDisorder;
   };
-  worker.device_turn = 0;
-  while (std::ranges::any_of(workers(), holds_the_turn)) ++worker.device_turn;
+  const wire::Hello& hello = applicant.header.hello();
+  if (hello.rank() < 0) return std::ranges::any_of(workers(), doubtful);
+  const std::optional<size_t> index = IndexOf(hello.role(), hello.rank());
+  return index && doubtful(members_[*index]);
 }
 
-int Roster::FairThreads() {
-  std::map<std::string, int> sharing;
-  std::map<std::string, int> on_host;  // a quota is a container's, which has a host name of its own
-  for (const Member& worker : workers()) {
-    if (!worker.present()) continue;
-    ++sharing[worker.hello.core_set()];
-    ++on_host[worker.hello.host()];
+void Membership::Welcome(Member& member) {
+  member.ticket = ++tickets_;
+  if (member.role == wire::WORKER) {
+    const std::vector<std::string>& kinds = settings_.devices;
+    member.device =
+        member.hello.device().empty() ? kinds[member.rank % kinds.size()] : member.hello.device();
+    const auto holds_the_turn = [&](const Member& other) {
+      return other.state >= State::kWelcomed && other.device == member.device &&
+             other.hello.host() == member.hello.host() && other.device_turn == member.device_turn;
+    };
+    member.device_turn = 0;
+    while (std::ranges::any_of(workers(), holds_the_turn)) ++member.device_turn;
   }
-  int threads = kMaxThreads;
-  for (const Member& worker : workers()) {
-    if (!worker.present()) continue;
-    const wire::Hello& hello = worker.hello;
-    threads = std::min(threads, hello.cores() / sharing[hello.core_set()]);
-    if (hello.core_quota() < hello.cores()) {
-      threads = std::min(threads, hello.core_quota() / on_host[hello.host()]);
-    }
+  member.state = State::kWelcomed;
+  actions_.push_back({Action::kWelcome, member});
+}
+
+// A job that has been running goes on with any worker, however few are left.
+int Membership::Quorum() const {
+  const auto is_back = [](const Member& m) { return m.present() && m.hello.run_id() != 0; };
+  const bool was_running =
+      settings_.recovering || (settings_.resumed && std::ranges::any_of(workers(), is_back));
+  return was_running ? 1 : settings_.min_workers;
+}
+
+// Workers wait for each other because their thread count depends on who shares a host. They wait
+// for the followers because they watch every shard from their welcome on.
+void Membership::MoveTowardsStart() {
+  constexpr double kSecondsForTheRestToCome = 1;
+  const int arrived = Count(State::kArrived, workers());
+  if (!gathered_) {
+    if (Count(State::kReady, followers()) < std::ssize(followers()) || arrived < Quorum()) return;
+    quorum_at_ = quorum_at_.value_or(now_);
+    if (arrived < settings_.expected_workers && now_ < *quorum_at_ + kSecondsForTheRestToCome)
+      return;
+    gathered_ = true;
+    if (settings_.recovering) starting_since_ = now_;
+    actions_.push_back({Action::kGather});
   }
-  return std::max(threads, 1);
+  for (Member& member : members_) {
+    if (member.state == State::kArrived) Welcome(member);
+  }
+  const int ready = Count(State::kReady, workers());
+  if (started_ || ready == 0 || ready < std::min(arrived, Quorum())) return;
+  started_ = true;
+  actions_.push_back({Action::kStart});
+}
+
+const Membership::Member* Membership::OnHeard(const Connection& control) {
+  Member* member = ByControl(control);
+  if (member != nullptr) member->heard_at = now_;
+  return member;
+}
+
+void Membership::OnReady(const Member& sender, const Connection& data) {
+  Member& member = members_[&sender - members_.data()];
+  if (member.state != State::kWelcomed) return;
+  member.state = State::kReady;
+  member.data = data;
+  if (!started_) return MoveTowardsStart();
+  actions_.push_back({Action::kJoin, member});
+}
+
+void Membership::OnLeave(const Connection& control, const std::string& how) {
+  if (Member* member = ByControl(control))
+    Remove(*member, member->role == wire::PS ? Action::kLost : Action::kLeft, how);
+}
+
+bool Membership::OnFailure(const Connection& control, const std::string& how) {
+  Member* member = ByControl(control);
+  if (member == nullptr) return true;
+  const bool newcomer = member->state == State::kArrived ||
+                        (member->state == State::kWelcomed && member->role == wire::WORKER &&
+                         (started_ || settings_.recovering));
+  if (newcomer) Remove(*member, Action::kLost, how);
+  member->state = State::kAbsent;
+  return newcomer;
+}
+
+void Membership::OnClosed(const Connection& control) {
+  applicants_.remove_if([&](const Applicant& applicant) { return applicant.control == control; });
+  closed_.push_back(control);
+}
+
+void Membership::OnDrained() {
+  for (const Connection& control : std::exchange(closed_, {})) {
+    if (Member* member = ByControl(control))
+      Remove(*member, Action::kLost, "closed its connection");
+  }
+}
+
+void Membership::OnTick() {
+  const double timeout = settings_.silence_timeout;
+  for (Member& member : members_) {
+    if (!member.present() || now_ - member.heard_at <= timeout) continue;
+    actions_.push_back({Action::kGiveUp, member});
+    Remove(member, Action::kLost, fmt::format("has been silent for {:g} s", timeout));
+  }
+  if (lost_shard_) return;
+  applicants_.remove_if([&](const Applicant& applicant) { return Consider(applicant); });
+  MoveTowardsStart();
+}
+
+void Membership::Remove(Member& member, Action::Kind kind, const std::string& how) {
+  actions_.push_back({kind, member, how});
+  member.state = State::kAbsent;
+  if (member.role == wire::PS) {
+    lost_shard_ = member.rank;
+  } else {
+    last_worker_at_ = now_;
+  }
+}
+
+const Membership::Member* Membership::SenderOf(wire::Role role, uint32_t rank,
+                                               uint32_t ticket) const {
+  const std::optional<size_t> index = IndexOf(role, rank);
+  if (!index) return nullptr;
+  const Member& member = members_[*index];
+  return member.state >= State::kWelcomed && member.ticket == ticket ? &member : nullptr;
+}
+
+std::vector<Membership::Connection> Membership::Applicants() const {
+  std::vector<Connection> connections(applicants_.size());
+  std::ranges::transform(applicants_, connections.begin(), &Applicant::control);
+  return connections;
+}
+
+bool Membership::AllHaveLeft() const {
+  return std::ranges::all_of(members_, [](auto& m) { return !m.present() && !m.control.empty(); });
+}
+
+std::optional<Membership::Deadline> Membership::MissedDeadline() const {
+  if (gathered_ && !HasWorkers() && now_ - last_worker_at_ > settings_.rejoin_timeout)
+    return Deadline::kNoWorkerLeft;
+  const bool regathering = settings_.recovering && !gathered_;
+  const double timeout = regathering ? settings_.rejoin_timeout : settings_.start_timeout;
+  if (started_ || now_ - starting_since_ <= timeout) return std::nullopt;
+  return regathering ? Deadline::kRecovery : Deadline::kStart;
+}
+
+bool Membership::WorkersAreLoading() const {
+  constexpr double kSecondsToGetReady = 15;
+  return gathered_ && !started_ && now_ - starting_since_ < kSecondsToGetReady;
+}
+
+std::string Membership::WaitingFor() const {
+  const int arrived = Count(State::kArrived, workers());
+  if (gathered_ && arrived == 0) return "a worker";
+  if (started_) return "";
+
+  std::vector<std::string> absent;
+  std::vector<std::string> unready;
+  const int lacking = gathered_ ? 0 : Quorum() - arrived;
+  const bool needs_all = lacking > 0 && Quorum() == settings_.max_workers;
+  for (const Member& member : members_) {
+    const std::string name = ProcessName(member.role, member.rank);
+    if (!member.present() && (member.role == wire::PS || needs_all)) absent.push_back(name);
+    if (member.state == State::kWelcomed) unready.push_back(name);
+  }
+  if (lacking > 0 && !needs_all)
+    absent.push_back(Counted(lacking, arrived > 0 ? "more worker" : "worker"));
+  return absent.empty() && !unready.empty() ? Listed(unready) + " to get ready" : Listed(absent);
+}
+
+int Membership::Count(State at_least, std::span<const Member> members) {
+  return static_cast<int>(
+      std::ranges::count_if(members, [&](const Member& m) { return m.state >= at_least; }));
+}
+
+std::optional<size_t> Membership::IndexOf(wire::Role role, uint32_t rank) const {
+  if (role == wire::PS && rank >= 1 && rank <= followers_) return rank - 1;
+  if (role != wire::PS && rank < workers().size()) return followers_ + rank;
+  return std::nullopt;
+}
+
+Membership::Member* Membership::ByControl(const Connection& control) {
+  const auto member = std::ranges::find_if(
+      members_, [&](const Member& m) { return m.present() && m.control == control; });
+  return member != members_.end() ? &*member : nullptr;
 }
 
 }  // namespace gradwire

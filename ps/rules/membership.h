@@ -1,72 +1,166 @@
+// The rules for who takes part in a job: who gets which place, when the job starts, and who counts
+// as lost. It is a pure state machine, which knows no sockets and is told the time.
 #pragma once
 
+#include <cstdint>
+#include <limits>
+#include <list>
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "common/base/clock.h"
-#include "common/telemetry/process_record.h"
-#include "common/transport/transport.h"
+#include "common/base/error.h"
+#include "common/wire/wire.pb.h"
 
 namespace gradwire {
 
-// Shard 0's list of the places in a job: who holds each, and in what state. A place that its holder
-// has left is free for another.
-class Roster {
+// A job has a place for each follower and for each worker that it may have. A process says hello
+// and is given a place (kArrived), is told the job (kWelcomed), and loads what it needs (kReady).
+// The place of a process that has gone is free for another.
+class Membership {
  public:
+  using Connection = std::string;
   enum class State { kAbsent, kArrived, kWelcomed, kReady };
+
+  struct Settings {
+    static constexpr double kForever = std::numeric_limits<double>::infinity();
+
+    int shards = 1;
+    int min_workers = 1;       // that a new job starts with
+    int expected_workers = 0;  // it waits a moment longer for these
+    int max_workers = 1;
+    std::vector<std::string> devices = {"cpu"};  // workers take these kinds in turn
+    uint64_t run_id = 0;
+    bool resumed = false;     // by a new process, which workers of the old one may come back to
+    bool recovering = false;  // this process has trained the job before
+    // A user's program has no followers, and each of its ranks can come only once.
+    bool of_program = false;
+    double silence_timeout = kForever;
+    double rejoin_timeout = kForever;
+    double start_timeout = kForever;
+  };
 
   struct Member {
     wire::Role role = wire::WORKER;
     int rank = 0;
     State state = State::kAbsent;
-    uint32_t ticket = 0;
+    uint32_t ticket = 0;  // grows with each welcome, which tells a rank's holder from earlier ones
     wire::Hello hello;
-    Route control;
-    Route data;  // the front lane
-    Route back_lane;
-    WaitTimer silence;
-    std::string device;  // a worker's kind of device, once it is welcomed
-    int device_turn = 0;
+    Connection control;
+    Connection data;
+    double heard_at = 0;
+    std::string device;   // a worker's kind of device, once it is welcomed
+    int device_turn = 0;  // the lowest number that no other worker has for that kind on its host
 
-    ProcessId id() const { return {role, rank, hello.host()}; }
     bool present() const { return state != State::kAbsent; }
     // "worker 1 (pid 4242 on node1)"
     std::string Describe() const;
   };
 
-  Roster(int shards, int workers, uint64_t run_id = 0);
+  struct Action {
+    enum Kind {
+      kRefuse,   // send the process `refusal`
+      kDefer,    // tell it to wait, since the holder of its place may turn out to be dead
+      kGather,   // the workers to start with are known, and their welcomes follow
+      kWelcome,  // send the member the job
+      kStart,    // training begins, with the workers that are ready
+      kJoin,     // a worker has become ready after the start
+      kLeft,     // a worker has gone at its own wish
+      kLost,     // a member has gone otherwise; for a follower, the job must go back
+      kGiveUp,   // tell a silent member that it is lost, in case it wakes
+    };
+    Kind kind = kRefuse;
+    Member member;    // as it was before it went; for the first two, only `hello` and `control`
+    std::string how;  // it has gone, as in "closed its connection"
+    std::optional<Error> refusal;
+  };
 
-  // Gives the sender of a hello its place. Throws an InputError, for the sender, if it has none.
-  Member& Admit(const Message& hello);
-  // Whether the hello's place is held by one that has not been heard for `seconds`, and so may turn
-  // out to be dead.
-  bool MayComeFree(const wire::Hello& hello, double seconds);
+  enum class Deadline {
+    kNoWorkerLeft,
+    kRecovery,  // processes have not come back
+    kStart,
+  };
 
-  // Null if there is no such member.
-  Member* ByControl(const Route& route);
-  Member* ByRank(wire::Role role, uint32_t rank);
+  explicit Membership(Settings settings);
 
-  std::span<Member> members() { return members_; }
-  std::span<Member> followers() { return members().first(shards_ - 1); }
-  std::span<Member> workers() { return members().subspan(shards_ - 1); }
+  // Seconds since it was made. Later events happen at this time.
+  void set_time(double seconds) { now_ = seconds; }
 
-  // How many have reached `state`.
-  static int Count(State state, std::span<const Member> members);
+  void OnHello(const Connection& control, const wire::Header& header);
+  // Notes a sign of life. Returns the member on that connection, or null.
+  const Member* OnHeard(const Connection& control);
+  void OnReady(const Member& member, const Connection& data);
+  void OnLeave(const Connection& control, const std::string& how);
+  // Returns false if the job must end, since what one worker cannot compute no other can. Only a
+  // newcomer that fails to get ready is simply lost.
+  bool OnFailure(const Connection& control, const std::string& how);
+  // A closed connection's last words may be unread, so its member is lost only at OnDrained().
+  void OnClosed(const Connection& control);
+  void OnDrained();
+  // Gives up silent members and looks again at those that wait. Call it with each heartbeat.
+  void OnTick();
 
-  // The thread count at which no workers that share cores use more than there are.
-  int FairThreads();
+  // What the events so far have led to, in order.
+  std::vector<Action> TakeActions() { return std::exchange(actions_, {}); }
 
-  // Gives a worker the first turn at that kind of device that no other on its host holds.
-  void AssignDevice(Member& worker, const std::string& kind);
+  // The member that sends data under this rank and ticket, or null if it has no part in the job.
+  const Member* SenderOf(wire::Role role, uint32_t rank, uint32_t ticket) const;
+  std::span<const Member> members() const { return members_; }
+  std::span<const Member> followers() const { return members().first(followers_); }
+  std::span<const Member> workers() const { return members().subspan(followers_); }
+  // The connections of the processes that wait for a place.
+  std::vector<Connection> Applicants() const;
+
+  bool started() const { return started_; }
+  // The follower whose part of the state is gone, if any. The job cannot go on from here.
+  std::optional<int> lost_shard() const { return lost_shard_; }
+  bool HasWorkers() const { return Count(State::kArrived, workers()) > 0; }
+  bool AllHaveLeft() const;
+  std::optional<Deadline> MissedDeadline() const;
+  // Whether it waits only for workers that are loading their data, which is normal for some
+  // seconds.
+  bool WorkersAreLoading() const;
+  // As in "ps 1 and worker 1". Empty while the job has what it needs.
+  std::string WaitingFor() const;
 
  private:
-  Member& PlaceFor(const wire::Hello& hello);
+  struct Applicant {
+    Connection control;
+    wire::Header header;
+    double since = 0;
+  };
 
-  const int shards_;
-  const uint64_t run_id_;
-  std::vector<Member> members_;
+  static int Count(State at_least, std::span<const Member> members);
+  std::optional<size_t> IndexOf(wire::Role role, uint32_t rank) const;
+  Member* ByControl(const Connection& control);
+  // Returns false if the applicant must wait.
+  bool Consider(const Applicant& applicant);
+  // These two throw the InputError with which to refuse the process.
+  void RequireSameJob(const wire::Header& header) const;
+  Member& PlaceFor(const wire::Hello& hello);
+  bool MayComeFree(const Applicant& applicant) const;
+  void Welcome(Member& member);
+  int Quorum() const;
+  void MoveTowardsStart();
+  void Remove(Member& member, Action::Kind kind, const std::string& how);
+
+  const Settings settings_;
+  const size_t followers_;
+  std::vector<Member> members_;  // the followers, then the workers
+  std::list<Applicant> applicants_;
+  std::vector<Connection> closed_;
+  std::vector<Action> actions_;
+  uint32_t tickets_ = 0;
+  bool gathered_ = false;  // workers are welcomed from then on
+  bool started_ = false;
+  std::optional<int> lost_shard_;
+
+  double now_ = 0;
+  std::optional<double> quorum_at_;
+  double starting_since_ = 0;
+  double last_worker_at_ = 0;
 };
 
 }  // namespace gradwire

@@ -10,7 +10,7 @@
 namespace gradwire {
 namespace {
 
-// Each chunk has its turn in this many steps.
+// A chunk's weights go with their checksum once in this many steps, each chunk at another step.
 constexpr int64_t kStepsBetweenChecksums = 16;
 
 Payload OutputGradientsOf(std::span<const ChunkFactors> slots, size_t rows) {
@@ -25,14 +25,6 @@ Payload OutputGradientsOf(std::span<const ChunkFactors> slots, size_t rows) {
 
 }  // namespace
 
-void Reply::SetBodyOf(wire::Header& header) const {
-  if (strip) {
-    *header.mutable_strip() = *strip;
-  } else {
-    *header.mutable_answer() = answer;
-  }
-}
-
 ReplyWriter::ReplyWriter(const wire::JobSpec& job, std::span<const Chunk> chunks,
                          ParameterStore& store, int arrays)
     : plan_(PlanOf(job)),
@@ -40,49 +32,34 @@ ReplyWriter::ReplyWriter(const wire::JobSpec& job, std::span<const Chunk> chunks
       chunks_(chunks),
       store_(store),
       arrays_(arrays),
-      peers_(MaxWorkers(job.config())),
+      strips_sent_(MaxWorkers(job.config())),
       last_step_(chunks.size()) {}
-
-PeerArrays* ReplyWriter::Attach(int worker, const wire::SharedFile& offer) {
-  Peer& peer = peers_[worker];
-  if (std::exchange(peer.nonce, offer.nonce()) != offer.nonce()) {
-    peer.arrays = PeerArrays::Attach(offer, chunks_.back().offset + chunks_.back().size);
-  }
-  return peer.arrays.get();
-}
-
-void ReplyWriter::ForgetEndedWorkers() {
-  for (Peer& peer : peers_) {
-    if (peer.arrays && !peer.arrays->WorkerHasThem()) peer.arrays.reset();
-  }
-}
 
 void ReplyWriter::OnStep(int chunk, int64_t version, std::vector<ChunkFactors> slots) {
   last_step_[chunk] = {version, std::move(slots)};
 }
 
-Reply& ReplyWriter::Write(const Asker& asker, int chunk, const ParameterStore::Pin& pin,
+Reply& ReplyWriter::Write(const Recipient& recipient, int chunk, const ParameterStore::Pin& pin,
                           std::vector<Reply>& replies) {
   const Chunk& place = chunks_[chunk];
   const std::span<const float> weights(pin.value(), place.size);
   const Step& step = last_step_[chunk];
-  const PeerArrays* arrays = asker.shared ? peers_[asker.worker].arrays.get() : nullptr;
   Reply reply;
   reply.answer.set_version(pin.version());
 
-  if (asker.replicated_version == pin.version()) {
+  if (recipient.replicated_version == pin.version()) {
     reply.answer.set_form(wire::Answer::NONE);
-  } else if (step.version == pin.version() && asker.replicated_version == pin.version() - 1) {
-    WriteStrips(asker.worker, place, step, replies);
+  } else if (step.version == pin.version() && recipient.replicated_version == pin.version() - 1) {
+    WriteStrips(recipient.worker, place, step, replies);
     reply.answer.set_form(wire::Answer::FACTORS);
     reply.weights = OutputGradientsOf(step.slots, place.rows());
     if ((step.version + chunk) % kStepsBetweenChecksums == 0)
       reply.answer.set_checksum(ChecksumOf(weights));
   } else if (place.factored() && !plan_.AppliesOnArrival()) {
-    peers_[asker.worker].strips_of_version.erase(place.first_tensor);  // it may be a new worker
+    strips_sent_[recipient.worker].erase(place.first_tensor);  // it may be a new worker
     reply.answer.set_form(wire::Answer::STATE);
     reply.weights = Lend(pin, place.size * arrays_);
-  } else if (arrays != nullptr && arrays->WriteWeights(place.offset, weights)) {
+  } else if (recipient.shared != nullptr && recipient.shared->WriteWeights(place.offset, weights)) {
     reply.answer.set_form(wire::Answer::IN_PLACE);
     reply.answer.set_floats_in_place(place.size);
   } else if (compression_ == Compression::kBf16) {
@@ -97,7 +74,7 @@ Reply& ReplyWriter::Write(const Asker& asker, int chunk, const ParameterStore::P
 
 void ReplyWriter::WriteStrips(int worker, const Chunk& chunk, const Step& step,
                               std::vector<Reply>& replies) {
-  int64_t& sent = peers_[worker].strips_of_version[chunk.first_tensor];
+  int64_t& sent = strips_sent_[worker][chunk.first_tensor];
   if (std::exchange(sent, step.version) == step.version) return;
   int64_t slot = plan_.FirstSlot(step.version - 1);
   for (const ChunkFactors& factors : step.slots) {

@@ -108,20 +108,21 @@ LeadServerPeer::LeadServerPeer(const ProcessOptions& options, wire::JobSpec job,
     : job_(std::move(job)),
       recorder_(options, "ps 0", job_, start.manifest),
       server_({options, job_, monitor_, recorder_}, UnusedListener(), std::move(start)) {
-  server_.transport_.set_job_id(kJobId);
+  server_.server_.transport().set_map_epoch(kMapEpoch);
 }
 
 void LeadServerPeer::Deliver(const Sent& sent) {
   std::optional<Message> message = DecodeMessage(sent.header, zmq::message_t(sent.payload));
-  if (!message || server_.supervisor_.lost_shard()) return;
+  if (!message || server_.LostAShard()) return;
   message->route = std::to_string(sent.connection);
   wire::Header& header = message->header;
-  if (header.job_id() == 0 && !header.has_hello()) header.set_job_id(kJobId);
+  if (header.map_epoch() == 0 && !header.has_hello()) header.set_map_epoch(kMapEpoch);
   if (header.protocol() != 0)
     header.set_protocol(kProtocolVersion);  // the corpus outlives a version
 
   server_.OnMessage(*message);
-  server_.CarryOn();
+  server_.StartTrainingIfDue();
+  server_.server_.Respond(server_);
   AwaitDisk();
   if (halted_) return;
   server_.SaveIfDue();

@@ -47,7 +47,7 @@ class LeadServerPeer {
   bool finished() const { return server_.coordinator_.finished(); }
 
  private:
-  static constexpr uint64_t kJobId = 1;
+  static constexpr uint64_t kMapEpoch = 1;
 
   void AwaitDisk();
 

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include <array>
+#include "common/wire/conversions.h"
+#include "ps/shard/dense_table.h"
 #include "tests/fuzz/scramble.h"
 #include "tests/fuzz/target.h"
 #include "tests/fuzz/tiny_job.h"
@@ -69,15 +71,15 @@ Seeds LeadSeeds() {
   return seeds;
 }
 
-// What FollowerServer asks of its Shard: the state is loaded first, and then all else may come.
-void ReadAsFurtherShard(std::string_view input) {
+// What FollowerServer asks of its table: the state is loaded first, and then all else may come.
+void ReadAsFollower(std::string_view input) {
   Trace trace;
   const unsigned variant = TakeByte(input);
   wire::JobSpec job = TinyJob(variant);
   const unsigned form = variant / kTinyJobs % kForms;
   job.mutable_tensors(0)->set_factored(form == 1);
   job.mutable_config()->set_compress(std::array{"none", "none", "bf16", "topk"}[form]);
-  Shard shard(job, /*rank=*/1, /*update_threads=*/1, trace);
+  DenseTable shard({job, BalancedShardMap(job), /*shard=*/1, trace});
   bool loading = true;
   for (const Sent& sent : MessagesIn(input)) {
     auto message = DecodeMessage(sent.header, zmq::message_t(sent.payload));
@@ -86,11 +88,8 @@ void ReadAsFurtherShard(std::string_view input) {
     loading = loading && header.has_piece();
     if (loading) {
       shard.Load({header.piece(), std::move(message->payload)});
-    } else if (header.has_request()) {
-      shard.OnRequest(static_cast<int>(header.rank()), header.request(),
-                      std::move(message->payload));
-    } else if (header.has_strip()) {
-      shard.OnStrip(static_cast<int>(header.rank()), header.strip(), std::move(message->payload));
+    } else if (header.has_request() || header.has_strip()) {
+      shard.OnData(static_cast<int>(header.rank()), header, std::move(message->payload));
     } else if (header.has_halt()) {
       shard.Halt();
       shard.StepsDone();
@@ -101,7 +100,7 @@ void ReadAsFurtherShard(std::string_view input) {
   }
 }
 
-Seeds FurtherShardSeeds() {
+Seeds FollowerSeeds() {
   std::vector<Sent> messages;
   for (const char* text :
        {"piece { chunk: 1 applied { first_slot: 1 end_slot: 2 offset: 4 size: 2 } }",
@@ -150,8 +149,8 @@ void MutateMessages(std::string& input, std::mt19937_64& random) {
 }
 
 const bool kLeadAdded = AddFuzzTarget("wire_lead", {ReadAsLead, LeadSeeds, MutateMessages});
-const bool kFurtherShardAdded =
-    AddFuzzTarget("wire_shard", {ReadAsFurtherShard, FurtherShardSeeds, MutateMessages});
+const bool kFollowerAdded =
+    AddFuzzTarget("wire_shard", {ReadAsFollower, FollowerSeeds, MutateMessages});
 
 }  // namespace
 }  // namespace gradwire

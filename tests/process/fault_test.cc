@@ -42,9 +42,10 @@ class WorkerFault : public LiveJobTest {
       const Score score = learner.Forward(slot, no_hooks);
       learner.Backward(no_hooks);
 
-      const std::vector<Chunk> chunks = SplitIntoChunks(TensorsOf(job), 2);
+      const ShardMap map = ShardMapOf(welcome);
+      const std::vector<Chunk>& chunks = map.chunks();
       ASSERT_EQ(chunks.size(), 2);
-      ASSERT_EQ(chunks[shard].shard, shard);
+      ASSERT_EQ(map.OwnerOf(shard), shard);
       wire::Request& request = *header.mutable_request();
       request.set_chunk(shard);
       request.set_serial(1);

@@ -33,7 +33,7 @@ class Babbler {
     Send(control_, Header("hello { version: '" GRADWIRE_VERSION "' rank: 2 shards: 2 }"));
     const auto welcome = Await(control_, &wire::Header::has_welcome);
     if (!welcome) return false;
-    identity_.set_job_id(welcome->job_id());
+    identity_.set_map_epoch(welcome->map_epoch());
     identity_.set_rank(welcome->welcome().rank());
     identity_.set_ticket(welcome->welcome().ticket());
     Send(to_lead_, Header("report {}"));

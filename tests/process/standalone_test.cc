@@ -103,9 +103,9 @@ TEST_F(Standalone, TasksOfASchedulerTakeTheirRolesFromItsVariables) {
 
 TEST_F(Standalone, AWorkerOfAnotherVersionOrAnEarlierJobIsToldSo) {
   const Program lead = Ps({});
-  const auto refusal = [&](const char* version, uint64_t job_id) {
+  const auto refusal = [&](const char* version, uint64_t map_epoch) {
     Transport transport({});
-    transport.set_job_id(job_id);
+    transport.set_map_epoch(map_epoch);
     Socket socket = Socket::Connect(transport, lead_);
     wire::Header header;
     header.mutable_hello()->set_version(version);

@@ -28,7 +28,8 @@ class ShardTest : public testing::TestWithParam<int> {
     tensor.add_shape(GetParam());
     if (config.factors() == "on") tensor.add_shape(1);
     tensor.set_factored(config.factors() == "on");
-    shard_ = std::make_unique<Shard>(job, 0, 2, trace_, first_step);
+    shard_ =
+        std::make_unique<DenseTable>(TableSpec{job, BalancedShardMap(job), 0, trace_, first_step});
   }
 
   bool Ask(int worker, int64_t slot, int64_t version, float gradient = 0, int chunk = 0) {
@@ -68,7 +69,7 @@ class ShardTest : public testing::TestWithParam<int> {
 
   JobConfig settings_;
   Trace trace_;
-  std::unique_ptr<Shard> shard_;
+  std::unique_ptr<DenseTable> shard_;
   uint64_t serial_ = 0;
 };
 

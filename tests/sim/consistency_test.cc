@@ -28,6 +28,7 @@ Scenario RandomScenario(Consistency consistency, uint64_t seed) {
           .workers = up_to(4),
           .joins = up_to(3) - 1,
           .crashes = up_to(5) - 1,
+          .server_crashes = up_to(4) - 1,
           .saves = up_to(3) - 1,
           .halts = up_to(3) - 1,
           .duplicate_chance = (up_to(3) - 1) * 0.05,
@@ -54,6 +55,7 @@ TEST(Simulator, SyncEndsOnTheWeightsOfOneProcessWhateverHappens) {
   int backup_slots = 0;
   int halts = 0;
   size_t saves = 0;
+  Outcome faults;
   for (uint64_t seed = 0; seed < kSeeds; ++seed) {
     SCOPED_TRACE(seed);
     const Scenario scenario = RandomScenario(Consistency::kSync, seed);
@@ -65,11 +67,19 @@ TEST(Simulator, SyncEndsOnTheWeightsOfOneProcessWhateverHappens) {
     backup_slots += outcome.backup_slots;
     halts += outcome.halts;
     saves += outcome.saves.size();
+    faults.lead_crashes += outcome.lead_crashes;
+    faults.followers_lost += outcome.followers_lost;
+    faults.deferred_hellos += outcome.deferred_hellos;
+    faults.steps_from_checkpoints += outcome.steps_from_checkpoints;
   }
   EXPECT_GT(overtakings, 50) << "the scenarios hardly exercise the redoing of a slot";
   EXPECT_GT(backup_slots, 500);
   EXPECT_GT(halts, 500);
   EXPECT_GT(saves, 500);
+  EXPECT_GT(faults.lead_crashes, 500);
+  EXPECT_GT(faults.followers_lost, 500);
+  EXPECT_GT(faults.deferred_hellos, 500);
+  EXPECT_GT(faults.steps_from_checkpoints, 500);
 }
 
 void ExpectEverySlotOnceOnEveryChunk(const JobPlan& plan, const Outcome& outcome) {
@@ -116,7 +126,7 @@ TEST(Simulator, OneAsyncWorkerAlwaysSeesItsOwnLastGradient) {
   for (uint64_t seed = 0; seed < 100; ++seed) {
     Scenario scenario = RandomScenario(Consistency::kAsync, seed);
     scenario.plan.slots = scenario.workers = 1;
-    scenario.joins = scenario.crashes = scenario.halts = 0;
+    scenario.joins = scenario.crashes = scenario.server_crashes = scenario.halts = 0;
     scenario.duplicate_chance = 0;
     ASSERT_EQ(Simulate(scenario).weights, TrainInOneProcess(scenario.plan, scenario.chunks))
         << seed;

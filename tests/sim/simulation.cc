@@ -2,16 +2,19 @@
 
 #include <deque>
 #include <functional>
+#include <memory>
 #include <random>
+#include <set>
 #include <utility>
 
 #include <glog/logging.h>
 
-#include <memory>
-#include <set>
 #include "client/exchange/client_rules.h"
 #include "common/base/random.h"
+#include "common/job/shard_map.h"
+#include "common/wire/conversions.h"
 #include "ps/rules/coordinator.h"
+#include "ps/rules/membership.h"
 #include "ps/rules/shard_rules.h"
 
 namespace gradwire {
@@ -25,10 +28,14 @@ uint64_t GradientOf(const Hashes& weights, int64_t slot, int chunk) {
 
 class Simulation {
  public:
-  explicit Simulation(const Scenario& scenario) : scenario_(scenario), random_(scenario.seed) {
+  explicit Simulation(const Scenario& scenario)
+      : scenario_(scenario),
+        max_workers_(scenario.workers + scenario.joins),
+        random_(scenario.seed) {
     values_.assign(scenario.chunks, {0});
     outcome_.applied.resize(scenario.chunks);
-    StartFrom(0);
+    checkpoint_ = StateAt(0);
+    Start({.min_workers = scenario.workers}, scenario.workers);
   }
 
   Outcome Run() {
@@ -36,20 +43,24 @@ class Simulation {
     for (int event = 0; event < kMostEvents && !Finished(); ++event) {
       if (scenario_.joins > 0 && Chance(0.01)) {
         --scenario_.joins;
-        Join();
-        Respond(0, {});
+        StartWorker(/*rank=*/-1);
       }
-      if (scenario_.crashes > 0 && Chance(0.01)) Crash();
+      if (scenario_.crashes > 0 && Chance(0.01)) CrashWorker();
+      if (scenario_.server_crashes > 0 && Chance(0.005)) CrashServer();
       if (scenario_.saves > 0 && Chance(0.01)) {
         --scenario_.saves;
         coordinator_->RequestSave();
       }
-      if (scenario_.halts > 0 && Chance(0.005)) HaltAndResume();
+      if (scenario_.halts > 0 && AllShardsServe() && Chance(0.005)) HaltAndResume();
       if (scenario_.plan.backup_workers > 0 && Chance(0.2)) {
         coordinator_->OnOverdue();
         Respond(0, {});
       }
       if (!DoAnything()) break;
+      if (membership_->lost_shard()) {
+        ++outcome_.followers_lost;
+        GoBack({.recovering = true});
+      }
     }
     outcome_.finished = Finished();
     for (const Hashes& versions : values_) {
@@ -62,37 +73,86 @@ class Simulation {
  private:
   using Event = std::function<void()>;
 
-  struct Worker {
+  using Action = Membership::Action;
+  static constexpr uint64_t kRunId = 1;
+  static constexpr double kSilenceTimeout = 2;
+
+  // A process of a worker or a follower. Its index is the name of its connections.
+  struct Process {
+    wire::Role role = wire::WORKER;
+    int rank = -1;
+    uint32_t ticket = 0;
+    bool alive = true;
+    std::vector<std::deque<Event>> to_shard;
+    std::vector<std::deque<Event>> from_shard;
+
+    // A worker's, from its welcome on.
     ClientRules rules;
     Hashes weights;
     std::vector<int64_t> steps_held;  // by chunk: whole steps in those weights
-    std::vector<std::deque<Event>> to_shard;
-
-    std::vector<std::deque<Event>> from_shard;
-    bool alive = true;
     std::optional<Lease> lease;
     Hashes seen;  // grows as the forward pass reads chunk after chunk
     int pushed = 0;
   };
 
-  void StartFrom(int64_t step) {
-    workers_.clear();
+  struct Shard {
+    ShardRules rules;
+    int process = -1;  // a follower's, once it has loaded its state
+    bool crashed = false;
+    std::map<int, int> clients;  // by rank: the process that is answered
+  };
+
+  // A checkpoint, with the record of how its weights came about.
+  struct Saved {
+    int64_t step = 0;
+    std::vector<Hashes> values;
+    std::set<std::pair<int, int64_t>> applied_before;
+    Outcome record;
+  };
+
+  Saved StateAt(int64_t step) const { return {step, values_, applied_before_, outcome_}; }
+
+  // Starts a lead from the checkpoint. Every connection of the earlier one is gone, and every other
+  // process says hello again.
+  void Start(Membership::Settings settings, int workers) {
+    processes_.clear();
+    background_.clear();
     shards_.clear();
     gradients_.assign(scenario_.chunks, {});
+    values_ = checkpoint_.values;
+    applied_before_ = checkpoint_.applied_before;
+    outcome_.applied = checkpoint_.record.applied;
+    outcome_.evaluations = checkpoint_.record.evaluations;
+    outcome_.saves = checkpoint_.record.saves;
+
     const JobPlan& plan = scenario_.plan;
+    const int64_t step = checkpoint_.step;
     const auto parts = outcome_.evaluations.find(plan.VersionAfter(step));
     const bool evaluated =
         parts != outcome_.evaluations.end() && std::ssize(parts->second) == plan.EvalParts();
     if (!evaluated) outcome_.evaluations.erase(plan.VersionAfter(step));
     coordinator_ = std::make_unique<Coordinator>(plan, step, evaluated);
-    for (int shard = 0; shard < scenario_.shards; ++shard) {
-      std::vector<int> owned;
-      for (int chunk = shard; chunk < scenario_.chunks; chunk += scenario_.shards)
-        owned.push_back(chunk);
-      shards_.emplace_back(plan, owned, step);
-    }
-    for (int i = 0; i < scenario_.workers; ++i) Join();
-    Respond(0, {});
+
+    std::vector<int> owners(scenario_.chunks);
+    for (int& owner : std::span(owners).subspan(1)) owner = Below(scenario_.shards);
+    map_ = std::make_unique<ShardMap>(std::vector<Chunk>(scenario_.chunks), owners,
+                                      scenario_.shards, 0);
+    for (int shard = 0; shard < scenario_.shards; ++shard)
+      shards_.push_back({ShardRules(plan, map_->ChunksOf(shard), step)});
+
+    now_ = 0;
+    settings.shards = scenario_.shards;
+    settings.max_workers = max_workers_;
+    settings.run_id = kRunId;
+    settings.silence_timeout = kSilenceTimeout;
+    membership_ = std::make_unique<Membership>(settings);
+    for (int shard = 1; shard < scenario_.shards; ++shard) StartProcess(wire::PS, shard);
+    for (int i = 0; i < workers; ++i) StartWorker(/*rank=*/-1);
+  }
+
+  void GoBack(const Membership::Settings& settings) {
+    outcome_.steps_from_checkpoints += static_cast<int>(checkpoint_.step);
+    Start(settings, std::clamp(LiveWorkers(), 1, max_workers_));
   }
 
   // As on Ctrl-C, whatever is in flight. It goes on with another shard count.
@@ -101,19 +161,146 @@ class Simulation {
     ++outcome_.halts;
     while (!background_.empty()) RunInBackground(0);
     int64_t step = scenario_.plan.steps;
-    for (const ShardRules& shard : shards_) step = std::min(step, shard.StepsDone());
+    for (const Shard& shard : shards_) step = std::min(step, shard.rules.StepsDone());
     for (int chunk = 0; chunk < scenario_.chunks; ++chunk) {
       if (!scenario_.plan.AppliesOnArrival()) {
         CHECK_LE(std::ssize(values_[chunk]), step + 2) << "a shard keeps only two versions";
         values_[chunk].resize(step + 1);
         continue;
       }
-      for (const auto& run : shards_[chunk % scenario_.shards].AppliedFrom(chunk, step)) {
+      for (const auto& run : shards_[map_->OwnerOf(chunk)].rules.AppliedFrom(chunk, step)) {
         for (int64_t slot = run.first; slot < run.end; ++slot) applied_before_.emplace(chunk, slot);
       }
     }
-    scenario_.shards = static_cast<int>(random_() % 3) + 1;
-    StartFrom(step);
+    checkpoint_ = StateAt(step);
+    scenario_.shards = Below(3) + 1;
+    Start({.min_workers = scenario_.workers}, scenario_.workers);
+  }
+
+  void StartWorker(int rank) { StartProcess(wire::WORKER, rank); }
+
+  void StartProcess(wire::Role role, int rank) {
+    const std::string connection = std::to_string(processes_.size());
+    const std::vector<std::deque<Event>> links(scenario_.shards);
+    processes_.push_back(
+        {role, rank, 0, true, links, links, ClientRules(scenario_.plan, scenario_.chunks)});
+    wire::Header header;
+    header.set_protocol(kProtocolVersion);
+    header.mutable_hello()->set_version(GRADWIRE_VERSION);
+    header.mutable_hello()->set_role(role);
+    header.mutable_hello()->set_rank(rank);
+    header.mutable_hello()->set_shards(scenario_.shards);
+    TellMembership([=, this] { membership_->OnHello(connection, header); });
+  }
+
+  // The event reaches shard 0 at some later time.
+  void TellMembership(const Event& event) {
+    background_.emplace_back([this, event] {
+      event();
+      CarryOutMembership();
+    });
+  }
+
+  void CarryOutMembership() {
+    for (const Action& action : membership_->TakeActions()) {
+      const Membership::Member& member = action.member;
+      if (action.kind == Action::kDefer) ++outcome_.deferred_hellos;
+      if (action.kind == Action::kRefuse) OnRefused(processes_[std::stoi(member.control)]);
+      if (action.kind == Action::kWelcome) OnWelcome(member);
+      if (action.kind == Action::kJoin) coordinator_->OnJoined(member.rank);
+      if (action.kind == Action::kLost && member.role == wire::WORKER)
+        coordinator_->OnLost(member.rank);
+      if (action.kind != Action::kStart) continue;
+      for (const Membership::Member& worker : membership_->workers()) {
+        if (worker.state == Membership::State::kReady) coordinator_->OnJoined(worker.rank);
+      }
+    }
+    Respond(0, {});
+  }
+
+  // Another worker has taken the rank that it came to fill, so it asks for any.
+  void OnRefused(Process& process) {
+    CHECK_EQ(process.role, wire::WORKER);
+    if (std::exchange(process.alive, false) && process.rank >= 0) StartWorker(/*rank=*/-1);
+  }
+
+  void OnWelcome(const Membership::Member& member) {
+    const int id = std::stoi(member.control);
+    Process& process = processes_[id];
+    process.rank = member.rank;
+    process.ticket = member.ticket;
+    process.rules = ClientRules(scenario_.plan, scenario_.chunks, member.ticket);
+    process.weights.assign(scenario_.chunks, 0);
+    process.steps_held.assign(scenario_.chunks, 0);
+    TellMembership([this, id, &process] {
+      const auto* sender = membership_->SenderOf(process.role, process.rank, process.ticket);
+      if (sender == nullptr || !process.alive) return;
+      if (process.role == wire::PS) shards_[process.rank].process = id;
+      membership_->OnReady(*sender, std::to_string(id));
+    });
+  }
+
+  // Part of what it has sent is lost. Shard 0 sees its connection close, or only its silence.
+  void Kill(int id) {
+    processes_[id].alive = false;
+    for (auto& link : processes_[id].to_shard)
+      link.resize(Below(static_cast<int>(link.size()) + 1));
+    if (Chance(0.5)) return;
+    TellMembership([this, id] {
+      membership_->OnClosed(std::to_string(id));
+      membership_->OnDrained();
+    });
+  }
+
+  void CrashWorker() {
+    const int id = Below(static_cast<int>(processes_.size()));
+    if (processes_[id].role != wire::WORKER || !processes_[id].alive) return;
+    --scenario_.crashes;
+    Kill(id);
+    if (!membership_->started() || LiveWorkers() == 0 || Chance(0.5))
+      StartWorker(processes_[id].rank);
+  }
+
+  // A follower's replacement may say hello before shard 0 knows of the death. Until it does know,
+  // the other shards go on.
+  void CrashServer() {
+    const int shard = Below(scenario_.shards);
+    if (shard > 0 && (shards_[shard].process < 0 || shards_[shard].crashed)) return;
+    --scenario_.server_crashes;
+    if (shard == 0) {
+      ++outcome_.lead_crashes;
+      return GoBack({.resumed = true});
+    }
+    shards_[shard].crashed = true;
+    Kill(shards_[shard].process);
+    for (Process& process : processes_) {
+      auto& link = process.from_shard[shard];
+      link.resize(Below(static_cast<int>(link.size()) + 1));
+    }
+    StartProcess(wire::PS, shard);
+  }
+
+  int LiveWorkers() const {
+    return static_cast<int>(std::ranges::count_if(
+        processes_, [](const Process& p) { return p.alive && p.role == wire::WORKER; }));
+  }
+
+  // Time passes only while it can lead to something, so that a job that is stuck ends the run.
+  bool HeartbeatsMatter() const {
+    const auto is_dead = [&](const Membership::Member& member) {
+      return member.present() && !processes_[std::stoi(member.control)].alive;
+    };
+    return std::ranges::any_of(membership_->members(), is_dead) ||
+           !membership_->Applicants().empty();
+  }
+
+  void ExchangeHeartbeats() {
+    membership_->set_time(now_ += 0.25);
+    for (size_t id = 0; id < processes_.size(); ++id) {
+      if (processes_[id].alive) membership_->OnHeard(std::to_string(id));
+    }
+    membership_->OnTick();
+    CarryOutMembership();
   }
 
   void RunInBackground(size_t index) {
@@ -122,18 +309,27 @@ class Simulation {
     event();
   }
 
-  bool AllShardsHave(int64_t step) const {
-    return std::all_of(shards_.begin(), shards_.end(),
-                       [&](const auto& s) { return s.StepsDone() >= step; });
+  bool AllShardsServe() const {
+    return membership_->started() && std::ranges::none_of(shards_, &Shard::crashed);
   }
 
+  bool AllShardsHave(int64_t step) const {
+    const auto has = [&](const Shard& shard) { return shard.rules.StepsDone() >= step; };
+    return AllShardsServe() && std::ranges::all_of(shards_, has);
+  }
+
+  // The file is written in the background, so a crash may come first.
   void Pin(int64_t step) {
     Hashes& saved = outcome_.saves[step] = {};
     for (const Hashes& versions : values_) saved.push_back(versions.back());
+    background_.emplace_back([this, state = StateAt(step)] {
+      if (state.step > checkpoint_.step) checkpoint_ = state;
+    });
     coordinator_->OnPinned();
     Respond(0, {});
   }
 
+  int Below(int bound) { return static_cast<int>(random_() % bound); }
   bool Chance(double probability) { return UnitFloat(random_()) < probability; }
 
   bool Finished() const { return coordinator_->finished() && AllShardsHave(scenario_.plan.steps); }
@@ -150,13 +346,14 @@ class Simulation {
         delivery();
       });
     };
-    for (int id = 0; id < std::ssize(workers_); ++id) {
-      Worker& worker = workers_[id];
+    for (int id = 0; id < std::ssize(processes_); ++id) {
+      Process& worker = processes_[id];
       for (auto& link : worker.to_shard) offer(link);
       if (!worker.alive) continue;
       for (auto& link : worker.from_shard) offer(link);
       if (Event step = NextStepOf(id)) choices.push_back(std::move(step));
     }
+    if (HeartbeatsMatter()) choices.emplace_back([this] { ExchangeHeartbeats(); });
     for (size_t i = 0; i < background_.size(); ++i) {
       choices.emplace_back([this, i] { RunInBackground(i); });
     }
@@ -168,29 +365,9 @@ class Simulation {
     return true;
   }
 
-  void Join() {
-    coordinator_->OnJoined(static_cast<int>(workers_.size()));
-    const std::vector<std::deque<Event>> links(scenario_.shards);
-    workers_.push_back({ClientRules(scenario_.plan, scenario_.chunks), Hashes(scenario_.chunks),
-                        std::vector<int64_t>(scenario_.chunks), links, links});
-  }
-
-  // Part of what it has sent is lost, and the coordinator learns of it some time later.
-  void Crash() {
-    const int id = static_cast<int>(random_() % workers_.size());
-    if (!std::exchange(workers_[id].alive, false)) return;
-    --scenario_.crashes;
-    for (auto& link : workers_[id].to_shard) link.resize(random_() % (link.size() + 1));
-    background_.emplace_back([this, id] {
-      coordinator_->OnLost(id);
-      if (std::none_of(workers_.begin(), workers_.end(), [](auto& w) { return w.alive; })) Join();
-      Respond(0, {});
-    });
-  }
-
   // The worker's loop, a step at a time. Empty while it waits.
   Event NextStepOf(int id) {
-    Worker& worker = workers_[id];
+    Process& worker = processes_[id];
     if (!worker.lease) {
       if (worker.rules.Next()) return [this, id] { Begin(id); };
       if (ClientRules(worker.rules).TakeConfirmed().empty()) return {};
@@ -207,7 +384,7 @@ class Simulation {
     };
   }
 
-  void ReadNextChunk(Worker& worker) {
+  void ReadNextChunk(Process& worker) {
     const size_t chunk = worker.seen.size();
     worker.seen.push_back(worker.weights[chunk]);
     const Lease lease = worker.lease.value_or(Lease());
@@ -225,7 +402,7 @@ class Simulation {
   }
 
   void Begin(int id) {
-    Worker& worker = workers_[id];
+    Process& worker = processes_[id];
     worker.lease = worker.rules.Begin();
     worker.seen.clear();
     worker.pushed = 0;
@@ -235,7 +412,7 @@ class Simulation {
   }
 
   void PushOrReport(int id) {
-    Worker& worker = workers_[id];
+    Process& worker = processes_[id];
     const Lease lease = worker.lease.value_or(Lease());
     if (lease.evaluation) {
       SendToShard(id, 0, [this, lease, seen = worker.seen] {
@@ -252,23 +429,37 @@ class Simulation {
   }
 
   void SendRequest(int id, const Request& request, uint64_t gradient) {
-    const int shard = request.chunk % scenario_.shards;
+    const int shard = map_->OwnerOf(request.chunk);
     SendToShard(id, shard, [this, id, shard, request, gradient] {
-      CHECK(shards_[shard].Allows(request));
+      const int rank = processes_[id].rank;
+      ShardRules& rules = shards_[shard].rules;
+      CHECK(rules.Allows(request));
+      shards_[shard].clients[rank] = id;
       ShardRules::Actions actions;
-      if (shards_[shard].OnRequest(id, request, actions)) {
+      if (rules.OnRequest(rank, request, actions)) {
         CHECK(gradients_[request.chunk].emplace(request.slot, gradient).second);
       }
       if (request.chunk == 0 && request.slot != kNoSlot)
-        outcome_.backup_slots += coordinator_->OnPushed(id, request.slot) ? 1 : 0;
+        outcome_.backup_slots += coordinator_->OnPushed(rank, request.slot) ? 1 : 0;
       Respond(shard, actions);
     });
   }
 
+  // Shard 0 asks the membership. A follower knows only the newest ticket that it has seen.
+  bool Admits(int shard, const Process& worker) const {
+    if (shard == 0)
+      return membership_->SenderOf(wire::WORKER, worker.rank, worker.ticket) != nullptr;
+    const auto client = shards_[shard].clients.find(worker.rank);
+    return !shards_[shard].crashed && (client == shards_[shard].clients.end() ||
+                                       processes_[client->second].ticket <= worker.ticket);
+  }
+
   void SendToShard(int id, int shard, const Event& body) {
     ++outcome_.messages;
-    const auto confirmed = shard == 0 ? workers_[id].rules.TakeConfirmed() : std::vector<int64_t>();
-    workers_[id].to_shard[shard].emplace_back([this, confirmed, body] {
+    const auto confirmed =
+        shard == 0 ? processes_[id].rules.TakeConfirmed() : std::vector<int64_t>();
+    processes_[id].to_shard[shard].emplace_back([this, id, shard, confirmed, body] {
+      if (!Admits(shard, processes_[id])) return;
       for (const int64_t slot : confirmed) coordinator_->OnConfirmed(slot);
       body();
       Respond(0, {});
@@ -276,6 +467,7 @@ class Simulation {
   }
 
   void Respond(int shard, const ShardRules::Actions& actions) {
+    if (!membership_->started()) return;
     for (const ShardRules::Update& update : actions.updates) {
       background_.emplace_back([this, shard, update] { Apply(shard, update); });
     }
@@ -284,31 +476,35 @@ class Simulation {
       for (const int64_t slot : actions.applied_slots) coordinator_->OnApplied(slot);
       coordinator_->TakeGrants(grants);
     }
-    for (const auto& [id, request] : actions.answers) {
+    for (const auto& [rank, request] : actions.answers) {
+      const int id = shards_[shard].clients.at(rank);
       const Hashes& versions = values_[request.chunk];
       const bool previous = request.version >= 0 && request.version + 2 == std::ssize(versions);
       const uint64_t value = versions[versions.size() - (previous ? 2 : 1)];
       const int64_t steps = WholeStepsIn(request.chunk);
-      SendToWorker(id, shard, grants, [this, id = id, request = request, value, steps] {
-        Worker& worker = workers_[id];
+      SendToWorker(id, shard, grants, [this, id, request = request, value, steps] {
+        Process& worker = processes_[id];
         if (worker.rules.OnAnswer(request.chunk, request.serial) && request.version != kNoVersion) {
           worker.weights[request.chunk] = value;
           worker.steps_held[request.chunk] = steps;
         }
       });
     }
-    while (!grants.empty()) SendToWorker(grants.front().worker, 0, grants, [] {});
+    while (!grants.empty()) SendToWorker(HolderOf(grants.front().worker), 0, grants, [] {});
   }
+
+  int HolderOf(int rank) const { return std::stoi(membership_->workers()[rank].data); }
 
   void SendToWorker(int id, int shard, std::vector<Coordinator::Grant>& grants, const Event& body) {
     ++outcome_.messages;
     const auto own = std::make_shared<std::vector<Coordinator::Grant>>();
     std::erase_if(grants, [&](const Coordinator::Grant& grant) {
-      if (grant.worker == id) own->push_back(grant);
-      return grant.worker == id;
+      if (HolderOf(grant.worker) != id) return false;
+      own->push_back(grant);
+      return true;
     });
-    workers_[id].from_shard[shard].emplace_back([this, id, own, body] {
-      ClientRules& rules = workers_[id].rules;
+    processes_[id].from_shard[shard].emplace_back([this, id, own, body] {
+      ClientRules& rules = processes_[id].rules;
       for (const auto& grant : *own)
         grant.revoked ? rules.OnRevoked(grant.lease) : rules.OnLease(grant.lease);
       // A revocation relies on its connection's order, which a late duplicate would break.
@@ -318,6 +514,7 @@ class Simulation {
   }
 
   void Apply(int shard, const ShardRules::Update& update) {
+    if (shards_[shard].crashed) return;
     if (!applied_before_.contains({update.chunk, update.first_slot})) {
       uint64_t value = values_[update.chunk].back();
       for (int64_t slot = update.first_slot; slot < update.first_slot + update.slots; ++slot) {
@@ -327,17 +524,22 @@ class Simulation {
       values_[update.chunk].push_back(value);
     }
     ShardRules::Actions actions;
-    shards_[shard].OnUpdated(update, actions);
+    shards_[shard].rules.OnUpdated(update, actions);
     Respond(shard, actions);
   }
 
   Scenario scenario_;
+  const int max_workers_;
   std::mt19937_64 random_;
+  double now_ = 0;
+  std::unique_ptr<Membership> membership_;
   std::unique_ptr<Coordinator> coordinator_;
-  std::vector<ShardRules> shards_;
-  std::deque<Worker> workers_;
-  std::vector<Event> background_;  // happen in any order: updates, and news of crashes
-  std::vector<Hashes> values_;     // by chunk, then by version
+  std::unique_ptr<ShardMap> map_;
+  std::vector<Shard> shards_;
+  std::deque<Process> processes_;
+  std::vector<Event> background_;  // these happen in any order
+  Saved checkpoint_;
+  std::vector<Hashes> values_;  // by chunk, then by version
   std::vector<std::map<int64_t, uint64_t>> gradients_;
   std::set<std::pair<int, int64_t>> applied_before_;  // chunks and slots, as a checkpoint has them
   Outcome outcome_;

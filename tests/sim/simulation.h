@@ -1,7 +1,7 @@
-// Runs the real consistency rules of the coordinator, the shards and the workers against each other
-// in one thread, over a network that delays, reorders across links and duplicates, while workers
-// join and crash and the job is saved and halted. A chunk's "weights" are one hash, so any wrong,
-// lost or reordered gradient changes them.
+// Runs the real rules of the membership, the coordinator, the shards and the workers against each
+// other in one thread. The network delays, duplicates and reorders across links. Workers and
+// servers crash and are restarted, and the job is saved and halted. A chunk's "weights" are one
+// hash, so any wrong, lost or reordered gradient changes them.
 #pragma once
 
 #include <cstdint>
@@ -20,9 +20,10 @@ struct Scenario {
   int shards = 1;
   int workers = 1;  // at the start
   int joins = 0;
-  int crashes = 0;
-  int saves = 0;  // asked for at random times
-  int halts = 0;  // each saves what the shards have, and the job starts again from that
+  int crashes = 0;         // of workers
+  int server_crashes = 0;  // each sends the job back to its last checkpoint
+  int saves = 0;           // asked for at random times
+  int halts = 0;           // each saves what the shards have, and the job starts again from that
   double duplicate_chance = 0;
   uint64_t seed = 0;
 };
@@ -39,6 +40,10 @@ struct Outcome {
   int overtakings = 0;
   int backup_slots = 0;
   int halts = 0;
+  int lead_crashes = 0;
+  int followers_lost = 0;
+  int deferred_hellos = 0;         // of replacements that came before the death was known
+  int steps_from_checkpoints = 0;  // that recoveries did not have to redo
   // By step: the weights that a checkpoint at a cut had.
   std::map<int64_t, Hashes> saves;
   // The most whole steps before its own that the weights for a slot lacked.

@@ -1,4 +1,4 @@
-#include "common/job/chunks.h"
+#include "common/job/shard_map.h"
 
 #include <gtest/gtest.h>
 
@@ -12,7 +12,8 @@ std::vector<double> SharesOf(const std::vector<TensorSpec>& tensors, int shards)
   const auto start_of = [&](int tensor) { return TotalSize(std::span(tensors).first(tensor)); };
   std::vector<double> shares(shards);
   size_t covered = 0;
-  for (const Chunk& chunk : SplitIntoChunks(tensors, shards)) {
+  const ShardMap map = ShardMap::Balanced(tensors, shards);
+  for (const Chunk& chunk : map.chunks()) {
     EXPECT_EQ(chunk.offset, covered);
     EXPECT_TRUE(chunk.size > 0 && chunk.size <= kMaxChunkFloats);
     EXPECT_TRUE(start_of(chunk.first_tensor) <= covered &&
@@ -20,9 +21,9 @@ std::vector<double> SharesOf(const std::vector<TensorSpec>& tensors, int shards)
     covered += chunk.size;
     EXPECT_TRUE(start_of(chunk.last_tensor) < covered &&
                 covered <= start_of(chunk.last_tensor + 1));
-    shares[chunk.shard] +=
-        static_cast<double>(chunk.size) / static_cast<double>(TotalSize(tensors));
   }
+  for (int shard = 0; shard < shards; ++shard)
+    shares[shard] = static_cast<double>(map.ParametersOf(shard)) / static_cast<double>(covered);
   EXPECT_EQ(covered, TotalSize(tensors));
   return shares;
 }
@@ -41,6 +42,13 @@ TEST(Chunks, ASmallModelIsOneChunkForEachShard) {
     EXPECT_EQ(SplitIntoChunks(tensors, shards).size(), shards);
     for (const double share : SharesOf(tensors, shards)) EXPECT_GT(share, 0);
   }
+}
+
+TEST(ShardMap, TakesAnyOwnersThatFitAndRefusesOthers) {
+  const auto chunks = SplitIntoChunks(TensorsOf(LogisticRegression({28, 28, 1}, 10)), 3);
+  EXPECT_EQ(ShardMap(chunks, {0, 2, 2}, 3, 7).ChunksOf(2), (std::vector{1, 2}));
+  for (const std::vector<int>& owners : {std::vector{0, 1}, {0, 1, 3}, {0, -1, 1}, {1, 0, 2}})
+    EXPECT_THROW(ShardMap(chunks, owners, 3, 7), Error);
 }
 
 TEST(Chunks, CoverRowsLongerThanAChunkAndModelsWithFewerRowsThanShards) {

@@ -43,9 +43,9 @@ class ReplicaTest : public testing::Test {
     return fits;
   }
 
-  const std::vector<Chunk> chunks_ = SplitIntoChunks(TensorsOf(Job()), 1);
+  const ShardMap shard_map_ = ShardMap::Balanced(TensorsOf(Job()), 1);
   std::vector<float> weights_ = std::vector<float>(6);
-  FactorReplica replica_{Job(), chunks_, weights_};
+  FactorReplica replica_{Job(), shard_map_, weights_};
 };
 
 TEST_F(ReplicaTest, RepeatsAnUpdateAndAsksForTheStateAgainWhenAChecksumDiffers) {

@@ -8,9 +8,9 @@ namespace gradwire {
 
 // The workers that the coordinator can lease to. One whose slot a backup had to deliver rests for
 // some steps, in which it is dealt none; twice as many each time, until it keeps pace again.
-class Crew {
+class WorkerPool {
  public:
-  explicit Crew(int64_t most_resting) : most_resting_(most_resting) {}
+  explicit WorkerPool(int64_t most_resting) : most_resting_(most_resting) {}
 
   void Add(int worker) { working_.push_back(worker); }
   void Remove(int worker);

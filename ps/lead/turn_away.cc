@@ -1,4 +1,4 @@
-#include "ps/lead/send_home.h"
+#include "ps/lead/turn_away.h"
 
 #include <algorithm>
 #include <utility>
@@ -9,7 +9,7 @@
 
 namespace gradwire {
 
-void SendOthersHome(const ProcessOptions& options, FileDescriptor listener, int workers,
+void TurnOthersAway(const ProcessOptions& options, FileDescriptor listener, int workers,
                     const std::optional<Error>& error) {
   constexpr double kSecondsForNextToCome = 10;
   Transport transport(options.credentials);

@@ -1,17 +1,17 @@
-#include "ps/rules/crew.h"
+#include "ps/rules/worker_pool.h"
 
 #include <algorithm>
 
 namespace gradwire {
 
-void Crew::Remove(int worker) {
+void WorkerPool::Remove(int worker) {
   std::erase(working_, worker);
   resting_until_.erase(worker);
   last_rest_.erase(worker);
   if (working_.empty() && !resting_until_.empty()) Recall(resting_until_.begin()->first);
 }
 
-bool Crew::Rest(int worker, int64_t step) {
+bool WorkerPool::Rest(int worker, int64_t step) {
   constexpr int64_t kShortestRest = 8;
   constexpr int64_t kLongestRest = 256;
   if (std::ssize(resting_until_) >= most_resting_ || working_.size() < 2) return false;
@@ -22,25 +22,25 @@ bool Crew::Rest(int worker, int64_t step) {
   return true;
 }
 
-void Crew::OnDelivered(int worker) {
+void WorkerPool::OnDelivered(int worker) {
   last_rest_.erase(worker);
   Recall(worker);
 }
 
-void Crew::OnStep(int64_t step) {
+void WorkerPool::OnStep(int64_t step) {
   for (auto next = resting_until_.begin(); next != resting_until_.end();) {
     const auto [worker, until] = *next++;
     if (until <= step) Recall(worker);
   }
 }
 
-std::vector<int> Crew::All() const {
+std::vector<int> WorkerPool::All() const {
   std::vector<int> all = working_;
   for (const auto& [worker, until] : resting_until_) all.push_back(worker);
   return all;
 }
 
-void Crew::Recall(int worker) {
+void WorkerPool::Recall(int worker) {
   if (resting_until_.erase(worker) > 0) working_.push_back(worker);
 }
 

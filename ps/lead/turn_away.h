@@ -12,7 +12,7 @@ namespace gradwire {
 // that comes the `error`, or else that the job has completed, so that it does not wait for
 // --start_timeout. Returns when `workers` and the further shards have gone, or none has for a
 // while.
-void SendOthersHome(const ProcessOptions& options, FileDescriptor listener, int workers,
+void TurnOthersAway(const ProcessOptions& options, FileDescriptor listener, int workers,
                     const std::optional<Error>& error);
 
 }  // namespace gradwire

@@ -1,11 +1,12 @@
-// Shard 0 through a whole job: one LeadServer after another, each from the last checkpoint.
+// The lead through a whole job. After each lost shard it makes a new LeadServer from the last
+// checkpoint.
 #include <utility>
 
 #include "common/base/program.h"
 #include "common/base/stop.h"
 #include "common/checkpoint/resume.h"
 #include "ps/lead/lead_server.h"
-#include "ps/server.h"
+#include "ps/roles.h"
 
 namespace gradwire {
 

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "ps/rules/slot_set.h"
+#include "ps/shard/parameter_store.h"
+#include "ps/shard/piece.h"
+
+namespace gradwire {
+
+// One chunk's weights and optimizer state in a ParameterStore: it loads them, keeps their versions,
+// and pins them for a checkpoint. Only the server's thread may change it.
+class ChunkState {
+ public:
+  // It is chunk `number` of its table, and lies at `index` in `store`, which must outlive it. If
+  // `counts_updates`, a gradient may skip tensors, so each tensor's updates are counted.
+  ChunkState(int number, const Chunk& chunk, ParameterStore& store, int index, int arrays,
+             bool counts_updates);
+
+  int index() const { return index_; }
+  // The slots past the resumed step whose gradients the loaded weights hold already.
+  const std::vector<wire::Applied>& applied_before() const { return applied_before_; }
+
+  // Returns false if the piece does not fit.
+  bool Load(Piece piece);
+
+  // Keeps the current version through the next update, for a worker that redoes a slot of that
+  // step.
+  void KeepCurrentVersion() { previous_ = store_.Read(index_); }
+  // Returns the kept version if that is the one asked for, and otherwise the current one.
+  ParameterStore::Pin Read(int64_t version) const;
+
+  // Counts an update, and returns its number for each tensor, or 0 for one that it skips. Empty if
+  // updates are not counted.
+  std::vector<int64_t> CountUpdate(std::span<const int> skipped);
+
+  // Appends the first `arrays` of `version`, without a copy. The weights' piece lists the slots
+  // from `first_open_slot` on that they hold: those of `applied_since`, and those that were loaded.
+  void Pin(int64_t version, int arrays, int64_t first_open_slot,
+           std::span<const SlotSet::Run> applied_since, std::vector<Piece>& pieces) const;
+  void CopyOptimizerState(std::vector<Piece>& pieces) const;
+
+ private:
+  Piece& AppendPiece(int array, std::vector<Piece>& pieces) const;
+
+  const int number_;
+  const Chunk chunk_;
+  ParameterStore& store_;
+  const int index_;
+  const int arrays_;
+  ParameterStore::Pin previous_;
+  std::vector<wire::Applied> applied_before_;
+  std::vector<int64_t> updates_;  // by tensor of the chunk
+};
+
+}  // namespace gradwire

@@ -1,0 +1,59 @@
+#include "ps/shard/chunk_updater.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/wire/conversions.h"
+
+namespace gradwire {
+
+ChunkUpdater::ChunkUpdater(const wire::JobSpec& job)
+    : config_(job.config()),
+      plan_(PlanOf(job)),
+      learning_rate_(LearningRateOf(job)),
+      optimizer_(job.config(), TensorsOf(job)) {}
+
+void ChunkUpdater::Apply(ChunkUpdate& update, ParameterStore& store) const {
+  const Chunk& chunk = update.chunk;
+  std::vector<const float*> terms;
+  for (ChunkGradient& gradient : update.gradients) {
+    if (chunk.factored()) {
+      update.factors.push_back(std::move(gradient.factors));
+    } else {
+      terms.push_back(gradient.values.floats().data());
+    }
+  }
+  ChunkGradient& first = update.gradients.front();
+  const std::span<float> values = chunk.factored()
+                                      ? SumOfProducts(update.factors, chunk.rows(), chunk.inputs)
+                                      : first.values.floats();
+  if (chunk.factored()) terms.push_back(values.data());
+  update.is_new =
+      ZeroWhatIsApplied(update.state.applied_before(), update.first_slot, chunk, values);
+
+  const double rate =
+      first.learning_rate.value_or(learning_rate_.At(plan_.StepOf(update.first_slot)));
+  const auto step = [&](const ParameterStore::Pin& current, float* next) {
+    const GradientFate& fate = update.fate = FateOf(first, current.version());
+    // Even an unchanged chunk gets a new version, since versions count the slots dealt with.
+    if (fate.dropped || !update.is_new) {
+      std::copy_n(current.value(), chunk.size * arrays(), next);
+      return;
+    }
+    const double own_rate = fate.damped ? rate / static_cast<double>(fate.staleness) : rate;
+    optimizer_.Apply(
+        chunk.offset,
+        {own_rate, current.version() + 1, chunk.size, chunk.size, current.value(), next}, terms,
+        fate.staleness, update.numbers);
+  };
+  update.version = store.Update(update.state.index(), step).version() + 1;
+}
+
+GradientFate ChunkUpdater::FateOf(const ChunkGradient& gradient, int64_t version) const {
+  if (!plan_.AppliesOnArrival()) return {};
+  const int64_t staleness = std::max<int64_t>(0, version - gradient.base_version);
+  const bool dropped = config_.has_max_staleness() && staleness > config_.max_staleness();
+  return {staleness, dropped, !dropped && config_.damp_stale() && staleness > 1};
+}
+
+}  // namespace gradwire

@@ -1,0 +1,97 @@
+#include "ps/shard/server.h"
+
+#include <sys/epoll.h>
+
+#include <cerrno>
+#include <utility>
+
+#include <glog/logging.h>
+
+#include "common/config/job_config.h"
+#include "ps/shard/table_kinds.h"
+
+namespace gradwire {
+
+Server::Server(const Credentials& credentials, FileDescriptor listener)
+    : updates_(epoll_create1(EPOLL_CLOEXEC)), transport_(credentials) {
+  sockets_.reserve(2);  // so that references to the first outlast Connect()
+  sockets_.push_back(Socket::Listen(transport_, std::move(listener)));
+}
+
+Socket& Server::Connect(const Address& address) {
+  CHECK_EQ(sockets_.size(), 1U);
+  return sockets_.emplace_back(Socket::Connect(transport_, address));
+}
+
+ShardTable& Server::AddTable(uint32_t number, const TableSpec& spec) {
+  std::unique_ptr<ShardTable> table = MakeTable(spec);
+  epoll_event readable{.events = EPOLLIN};
+  if (epoll_ctl(updates_.get(), EPOLL_CTL_ADD, table->descriptor(), &readable) != 0) {
+    throw JobError("a server cannot watch another table ({}); raise the limit with ulimit -n",
+                   ErrnoText(errno));
+  }
+  ServedTable& served = tables_[number];
+  served = {std::move(table), std::vector<Client>(MaxWorkers(spec.job.config()))};
+  return *served.table;
+}
+
+ShardTable* Server::FindTable(uint32_t number) const {
+  const auto found = tables_.find(number);
+  return found == tables_.end() ? nullptr : found->second.table.get();
+}
+
+bool Server::Deliver(Message& message) {
+  const wire::Header& header = message.header;
+  const auto found = tables_.find(header.table());
+  if (found == tables_.end() || header.rank() >= found->second.clients.size()) return false;
+  auto& [table, clients] = found->second;
+  Client& client = clients[header.rank()];
+  // A worker that was given up may wake after another has taken its rank.
+  if (header.ticket() < client.ticket) return false;
+  const std::optional<Lane> lane =
+      table->OnData(static_cast<int>(header.rank()), header, std::move(message.payload));
+  if (!lane) return false;
+  client.ticket = header.ticket();
+  client.routes[*lane] = message.route;
+  return true;
+}
+
+void Server::Serve(Role& role, const std::function<bool()>& goes_on) {
+  while (goes_on()) {
+    std::optional<Message> message = socket().Receive();
+    if (message) {
+      role.OnMessage(*message);
+    } else {
+      Socket::Wait(sockets_, updates_.get(), role.SecondsToWait());
+      for (auto& [number, served] : tables_) served.table->OnWoken();
+    }
+    role.OnTurn(/*drained=*/!message);
+    Respond(role);
+    if (!tidying_.Due()) continue;
+    for (auto& [number, served] : tables_) served.table->ForgetEndedWorkers();
+  }
+}
+
+void Server::Respond(Role& role) {
+  for (auto& [number, served] : tables_) {
+    served.table->FinishUpdates();
+    // It is taken out first, so that it is not met again if the role throws.
+    output_.Clear();
+    std::swap(output_, served.table->output());
+    role.BeforeReplies(output_);
+    for (Reply& reply : output_.replies) {
+      const Route& route = served.clients[reply.worker].routes[reply.lane];
+      if (reply.strip) {
+        *outgoing_.mutable_strip() = *reply.strip;
+      } else {
+        *outgoing_.mutable_answer() = reply.answer;
+      }
+      outgoing_.clear_leases();
+      role.AddToReply(reply.worker, route, outgoing_);
+      socket().SendTo(route, outgoing_, std::move(reply.weights));
+    }
+    role.AfterReplies(output_);
+  }
+}
+
+}  // namespace gradwire

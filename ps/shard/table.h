@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "common/job/shard_map.h"
+#include "common/telemetry/gradient_fate.h"
+#include "common/telemetry/trace.h"
+#include "common/tensors/batch.h"
+#include "common/wire/payload.h"
+#include "common/wire/wire.pb.h"
+#include "ps/shard/piece.h"
+
+namespace gradwire {
+
+// A message for a worker: an answer, or a strip that the answers behind it need.
+struct Reply {
+  int worker = 0;
+  Lane lane = kFrontLane;
+  wire::Answer answer;
+  std::optional<wire::Strip> strip;
+  Payload weights;
+};
+
+// One shard's part of a table of parameters. A built-in job has one table, and a user's program as
+// many as it declares. A table knows no sockets and no layers. The server's thread alone calls it,
+// and it must outlive every payload that it hands out.
+class ShardTable {
+ public:
+  // What has happened since the server last cleared it.
+  struct Output {
+    std::vector<Reply> replies;
+    std::vector<int64_t> applied_slots;
+    // These two are about chunk 0. A worker reads that chunk first and pushes it last, so its
+    // gradient is usually the slot's stalest.
+    std::vector<std::pair<int64_t, Score>> accepted_slots;
+    std::vector<GradientFate> gradients;
+
+    void Clear() {
+      replies.clear();
+      applied_slots.clear();
+      accepted_slots.clear();
+      gradients.clear();
+    }
+  };
+
+  virtual ~ShardTable() = default;
+
+  // Takes a worker's push or pull, and returns the lane on which such a message travels. Returns
+  // nothing, and changes nothing, for a message that no worker of this job would send.
+  virtual std::optional<Lane> OnData(int worker, const wire::Header& header, Payload payload) = 0;
+  Output& output() { return output_; }
+
+  // Large updates run on other threads. The descriptor is readable when some of them have ended.
+  virtual int descriptor() const = 0;
+  virtual void FinishUpdates() = 0;
+  // The server was idle until now, so later messages have waited for it at most since now.
+  virtual void OnWoken() = 0;
+  // Frees what it holds for workers that have ended. The server calls it now and then.
+  virtual void ForgetEndedWorkers() = 0;
+  // Whether it may be destroyed: no update is running, and no reply borrows from it.
+  virtual bool unused() const = 0;
+
+  // The arrays of its state: the weights, then the optimizer's.
+  virtual int arrays() const = 0;
+  // Sets a piece of the state, before the first push. What is not loaded is zero. Returns false if
+  // the piece is not this shard's.
+  virtual bool Load(Piece piece) = 0;
+  // From now on it takes no gradients, so that it comes to rest.
+  virtual void Halt() = 0;
+  virtual bool at_rest() const = 0;
+  virtual int64_t StepsDone() const = 0;
+  // Returns the first `arrays` of its state after `step`, without a copy. It must be at rest, with
+  // that step done and, in sync mode, at most one more. Only one such set may be held at a time.
+  virtual std::vector<Piece> Pin(int64_t step, int arrays) = 0;
+  // For a program's async or ssp table, at any time. In place of the weights, each chunk's first
+  // piece holds its tensors' counts of updates.
+  virtual std::vector<Piece> CopyOptimizerState() = 0;
+
+ protected:
+  Output output_;
+};
+
+// What a table of any kind is made from. The job goes on from `first_step`, and each update is
+// added to `trace`, which must outlive the table.
+struct TableSpec {
+  const wire::JobSpec& job;
+  const ShardMap& shard_map;
+  int shard = 0;
+  Trace& trace;
+  int64_t first_step = 0;
+};
+
+}  // namespace gradwire

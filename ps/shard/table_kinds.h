@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "ps/shard/dense_table.h"
+
+namespace gradwire {
+
+// Makes the kind of table that the job describes. A new kind is registered here.
+inline std::unique_ptr<ShardTable> MakeTable(const TableSpec& spec) {
+  return std::make_unique<DenseTable>(spec);
+}
+
+}  // namespace gradwire
