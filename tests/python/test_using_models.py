@@ -22,7 +22,6 @@ from small_data import (
 )
 
 
-
 @pytest.fixture(scope="module")
 def image_run(gradwire, tmp_path_factory):
     folder = tmp_path_factory.mktemp("images")
