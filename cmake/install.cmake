@@ -1,5 +1,5 @@
-# cmake --install, which the .deb and the wheel use too. docs/install.md has the layout. Every path
-# in it is relative, so the prefix can be moved.
+# cmake --install, for the .deb and the wheel too. See docs/reference/commands.md. Every path
+# that it installs is relative, so the prefix can be moved.
 include(CMakePackageConfigHelpers)
 
 # Laid out like a build folder, because a program looks beside itself for everything else.

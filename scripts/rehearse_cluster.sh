@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds a cluster of hosts on this machine, runs a command on node0, and removes the hosts.
-# Needs root, and exits 77 without it. docs/rehearsal.md describes the hosts.
+# Needs root, and exits 77 without it. docs/reference/commands.md describes the hosts.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"

@@ -1,5 +1,5 @@
 // One checkpoint is one file, whatever the shard count, so that a rename commits it for all shards.
-// docs/formats.md describes it.
+// docs/reference/formats.md describes it.
 #pragma once
 
 #include <filesystem>

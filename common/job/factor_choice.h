@@ -1,4 +1,4 @@
-// Which dense layers send their gradient as factors. docs/wire.md explains the model.
+// Which dense layers send their gradient as factors. See docs/internals/mechanisms.md.
 #pragma once
 
 #include <cstdint>

@@ -7,7 +7,7 @@
 namespace gradwire {
 
 // The rate as a function of the step, and of nothing that a process would have to remember.
-// docs/optimizers.md has the formulas.
+// docs/reference/models.md has the formulas.
 struct LearningRate {
   enum class Schedule { kFixed, kStep, kMultistep, kExponential, kInverse, kPolynomial, kCosine };
 

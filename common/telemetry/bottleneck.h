@@ -1,4 +1,4 @@
-// Names what limits a run. docs/monitoring.md explains the rules.
+// Names what limits a run. docs/internals/mechanisms.md explains the rules.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// The rules that tell why a model does not learn well. docs/diagnoses.md states each of them.
+// The rules that tell why a model does not learn well. See docs/reference/commands.md.
 #pragma once
 
 #include <cstdint>

@@ -13,7 +13,7 @@ namespace gradwire {
 
 // Something that happened to a job.
 struct JobEvent {
-  std::string kind;  // docs/faults.md lists them
+  std::string kind;  // docs/reference/formats.md lists them
   std::string text;
   int64_t step = 0;
   double train_seconds = 0;

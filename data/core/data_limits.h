@@ -1,4 +1,4 @@
-// The largest data that the readers accept. docs/data.md states these too.
+// The largest data that the readers accept. docs/reference/data.md states these too.
 #pragma once
 
 #include <algorithm>

@@ -14,7 +14,7 @@
 
 namespace gradwire {
 
-// The most bytes of decoded images that one split keeps. docs/data.md states it too.
+// The most bytes of decoded images that one split keeps. docs/reference/data.md states it too.
 inline constexpr uint64_t kDecodedBytesKept = 512 << 20;
 
 // Names and loads images by `position`, a number that the format chooses. Any thread may call

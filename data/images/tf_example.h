@@ -1,4 +1,4 @@
-// What a tf.train.Example holds, going by the keys that people use. docs/data.md lists them.
+// What a tf.train.Example holds, going by the keys that people use. See docs/reference/data.md.
 #pragma once
 
 #include <map>

@@ -1,5 +1,5 @@
-// The bytes of a packed data file, which docs/formats.md describes: a header, each split's records,
-// and a PackedManifest. A record is a checksum, a label and the values.
+// The bytes of a packed data file, which docs/reference/formats.md describes: a header,
+// each split's records, and a PackedManifest. A record is a checksum, a label and the values.
 #pragma once
 
 #include <array>

@@ -1,5 +1,5 @@
-// Rows of numbers and text, from any format, and how they become examples. docs/tables.md states
-// the rules.
+// Rows of numbers and text, from any format, and how they become examples.
+// docs/reference/data.md states the rules.
 //
 //   DataTable table({.name = file.name(), .unit = "record"}, {"mass", "island", "species"});
 //   table.AddRow(std::array<Cell, 3>{3750.0, "Dream", "Adelie"}, 1);
