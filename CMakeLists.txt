@@ -16,6 +16,7 @@ option(GRADWIRE_CUDA "Build the CUDA back end if its toolkit is found" ON)
 option(GRADWIRE_OPENCL "Build the OpenCL back end if CLBlast is found" ON)
 option(GRADWIRE_PYTHON_MODULE "Build the Python module too, as for a wheel; needs nanobind" OFF)
 set(GRADWIRE_SANITIZE "" CACHE STRING "Value for -fsanitize, such as thread or address,undefined")
+set(GRADWIRE_PREBUILT "" CACHE PATH "A Release build of this tree, to take what needs no sanitizer from")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -53,10 +54,14 @@ add_subdirectory(ps)
 add_subdirectory(cli)
 
 include(cmake/install.cmake)
-# These compute little, and under AddressSanitizer optimising them takes far longer than it saves.
-if(GRADWIRE_SANITIZE MATCHES address)
-  foreach(target cli client common data_proto exchange model_files model_proto proto ps setup)
-    target_compile_options(gradwire_${target} PRIVATE -O0)
+# These compute little, so optimising them fully takes far longer than it saves.
+if(GRADWIRE_SANITIZE)
+  foreach(target cli client common data exchange launch model_files ps setup telemetry worker)
+    gradwire_unoptimized(gradwire_${target})
+  endforeach()
+else()
+  foreach(target gradwire gradwire-ps gradwire-worker gradwire_cli gradwire_launch gradwire_setup)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
   endforeach()
 endif()
 

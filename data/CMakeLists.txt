@@ -5,4 +5,5 @@ gradwire_library(gradwire_data
   FOLDERS core idx tables images packed named .
   PUBLIC gradwire_base gradwire_data_proto
   PRIVATE CURL::libcurl JPEG::JPEG LibArchive::LibArchive PkgConfig::xxhash PNG::PNG ZLIB::ZLIB
-          PkgConfig::utf8proc)
+          PkgConfig::utf8proc
+  SEQUENTIAL)

@@ -18,8 +18,7 @@ const char* const gradwire::gpu::kKernelSource = R"cl(@kernel_source@)cl";
 ]])
 target_sources(gradwire_models PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/kernel_source.cc)
 
-gradwire_protos(gradwire_model_proto models/schema/model.proto)
-target_link_libraries(gradwire_model_proto PUBLIC gradwire_proto)
+gradwire_protos(gradwire_model_proto models/schema/model.proto USES gradwire_proto)
 # The layers and networks that are made from model files.
 gradwire_library(gradwire_model_files FOLDERS . layers
   PUBLIC gradwire_models gradwire_model_proto gradwire_common)

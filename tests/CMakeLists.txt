@@ -4,6 +4,7 @@ include(GoogleTest)
 gradwire_find_sources(support_sources support)
 add_library(gradwire_test_support STATIC ${support_sources})
 target_link_libraries(gradwire_test_support PUBLIC gradwire_base GTest::gmock GTest::gtest)
+gradwire_unoptimized(gradwire_test_support)
 
 # gradwire_test(FOLDER library...) builds FOLDER's files into FOLDER_test, labelled FOLDER in CTest.
 function(gradwire_test folder)
@@ -16,6 +17,11 @@ function(gradwire_test folder)
   endif()
   set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${folder}_test PRIVATE ${ARGN} gradwire_test_support GTest::gtest_main)
+  if(folder STREQUAL sim)
+    target_compile_options(sim_test PRIVATE -O1)
+  else()
+    gradwire_unoptimized(${folder}_test)
+  endif()
   gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        PROPERTIES LABELS ${folder} TIMEOUT 300)
 endfunction()
@@ -63,13 +69,5 @@ if(NOT GRADWIRE_SANITIZE)
     add_test(NAME python.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/python/run.sh ${file})
     set_tests_properties(python.${name} PROPERTIES LABELS python TIMEOUT 600 SKIP_RETURN_CODE 77
                          ENVIRONMENT GRADWIRE_BUILD_DIR=${PROJECT_BINARY_DIR})
-  endforeach()
-endif()
-
-# These compute next to nothing, and optimising them would take most of their build time. Not under
-# ThreadSanitizer: libzmq might then call their copies of templates; see private_strings.map.
-if(NOT GRADWIRE_SANITIZE STREQUAL thread)
-  foreach(folder base client common data device images process worker)
-    target_compile_options(${folder}_test PRIVATE -O0)
   endforeach()
 endif()

@@ -9,7 +9,6 @@ add_dependencies(cuda_test gradwire-cuda)
 target_sources(cuda_test PRIVATE ${plugin}/compiler.cc ${plugin}/failures.cc)
 target_compile_definitions(cuda_test PRIVATE GRADWIRE_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
                                              GRADWIRE_SOURCE="${PROJECT_SOURCE_DIR}")
-target_compile_options(cuda_test PRIVATE -O0)
 if(TARGET gradwire-cudnn)
   gradwire_find_sources(cudnn_tests cuda/cudnn)
   target_sources(cuda_test PRIVATE ${cudnn_tests} ${plugin}/cudnn/descriptors.cc)

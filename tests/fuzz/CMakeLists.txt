@@ -20,9 +20,7 @@ add_executable(fuzz_test ${sources})
 set_target_properties(fuzz_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(fuzz_test PRIVATE ${libraries} gradwire_test_support GTest::gtest_main)
 target_compile_definitions(fuzz_test PRIVATE GRADWIRE_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/corpus")
-if(NOT GRADWIRE_SANITIZE STREQUAL thread)
-  target_compile_options(fuzz_test PRIVATE -O0)
-endif()
+gradwire_unoptimized(fuzz_test)
 gtest_discover_tests(fuzz_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES LABELS fuzz TIMEOUT 300)
 

@@ -37,7 +37,7 @@ wire::JobSpec TinyJob(unsigned variant) {
   return FromText<wire::JobSpec>(fmt::format(
       R"(config {{ {} model: "logreg" classes: 2 workers: 2 max_workers: 3 servers: 2 threads: 1
                    slots: 2 batch_size: 1 steps: 2 optimizer: "adam" lr: 0.1 log_every: 2
-                   checkpoint_every: 1 trace: true }}
+                   checkpoint_every: 1 trace: true stall_timeout: 600 }}
          train {{ examples: 4 }} test {{ examples: 2 }}
          tensors {{ name: "weight" shape: [2, 4] }})",
       kModes[variant % kTinyJobs]));

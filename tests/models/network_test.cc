@@ -212,7 +212,7 @@ TEST(Network, AllocatesNothingInAStep) {
 
 // A FloatBuffer bypasses operator new, but a new one would have to fault its pages in.
 TEST(Network, TouchesNoNewMemoryInASteadyStep) {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef GRADWIRE_SANITIZE_ADDRESS
   GTEST_SKIP() << "AddressSanitizer takes new pages for its own bookkeeping";
 #endif
   const auto page_faults = [] {

@@ -36,8 +36,10 @@ Scenario RandomScenario(Consistency consistency, uint64_t seed) {
 }
 
 void ExpectEachEvaluationAndSaveSawItsCut(const JobPlan& plan, const Outcome& outcome) {
-  for (const auto& [step, weights] : outcome.saves)
-    EXPECT_EQ(weights, outcome.history.at(plan.VersionAfter(step)));
+  for (const auto& [step, chunks] : outcome.saves) {
+    for (size_t chunk = 0; const auto& [weights, slots_past] : chunks)
+      EXPECT_EQ(weights, outcome.history.at(plan.VersionAfter(step) + slots_past)[chunk++]);
+  }
   size_t cuts = 0;
   for (int64_t done = 1; done <= plan.steps; ++done) {
     if (!plan.EvaluatesAfter(done)) continue;

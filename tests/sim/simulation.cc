@@ -320,8 +320,10 @@ class Simulation {
 
   // The file is written in the background, so a crash may come first.
   void Pin(int64_t step) {
-    Hashes& saved = outcome_.saves[step] = {};
-    for (const Hashes& versions : values_) saved.push_back(versions.back());
+    auto& saved = outcome_.saves[step] = {};
+    for (const Hashes& versions : values_) saved.emplace_back(versions.back(), 0);
+    for (const auto& [chunk, slot] : applied_before_)
+      saved[chunk].second += slot >= scenario_.plan.FirstSlot(step) ? 1 : 0;
     background_.emplace_back([this, state = StateAt(step)] {
       if (state.step > checkpoint_.step) checkpoint_ = state;
     });

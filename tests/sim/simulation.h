@@ -44,8 +44,9 @@ struct Outcome {
   int followers_lost = 0;
   int deferred_hellos = 0;         // of replacements that came before the death was known
   int steps_from_checkpoints = 0;  // that recoveries did not have to redo
-  // By step: the weights that a checkpoint at a cut had.
-  std::map<int64_t, Hashes> saves;
+  // By step and chunk: the weights that a checkpoint at a cut had, and how many slots past the cut
+  // they held from an earlier halt.
+  std::map<int64_t, std::vector<std::pair<uint64_t, int64_t>>> saves;
   // The most whole steps before its own that the weights for a slot lacked.
   int64_t most_steps_lacking = 0;
 };

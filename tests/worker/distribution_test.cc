@@ -10,7 +10,7 @@ namespace gradwire {
 namespace {
 
 // ThreadSanitizer cannot see libgomp's barriers.
-#ifdef __SANITIZE_THREAD__
+#ifdef GRADWIRE_SANITIZE_THREAD
 constexpr int kDistributionThreads = 1;
 #else
 constexpr int kDistributionThreads = 2;
