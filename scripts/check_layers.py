@@ -54,7 +54,9 @@ def violations(root: Path) -> Iterator[str]:
     layers = [Path(name) for name in layers_under("### C++", page)]
     layers += [PACKAGE / name for name in layers_under("### Python", page)]
     height = {layer: number for number, layer in enumerate(layers)}
-    yield from (f"{PAGE} lists {path}, which is gone" for path in layers if not (root / path).exists())
+    yield from (
+        f"{PAGE} lists {path}, which is gone" for path in layers if not (root / path).exists()
+    )
 
     folders = [path for path in root.iterdir() if not NOT_SOURCE.match(path.name)]
     for file in sorted(path.relative_to(root) for top in folders for path in top.rglob("*")):
