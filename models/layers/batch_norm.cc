@@ -49,7 +49,8 @@ class BatchNormLayer : public Layer {
 std::unique_ptr<Layer> MakeBatchNorm(const LayerSpec& spec, const LayerPlace& place) {
   const float momentum = spec.batch_norm().momentum();
   const float epsilon = spec.batch_norm().epsilon();
-  RequireInRange("a batch normalisation's channel count", place.input.channels, 1, kLargestExtent);
+  RequireCountInRange("a batch normalisation's channel count", place.input.channels, 1,
+                      kLargestExtent);
   if (!(momentum >= 0 && momentum <= 1)) {
     throw InputError("a batch normalisation's momentum of {} is out of range; use 0 to 1",
                      momentum);

@@ -5,7 +5,7 @@
 
 namespace gradwire {
 
-void RequireInRange(std::string_view what, int value, int least, int most) {
+void RequireCountInRange(std::string_view what, int value, int least, int most) {
   if (value < least || value > most)
     throw InputError("{} of {} is out of range; use {} to {}", what, value, least, most);
 }

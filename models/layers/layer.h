@@ -91,7 +91,7 @@ T CheckedSetting(const char* setting, T value, double least, double most) {
 // The same for a count that has no default, and must be at least 1.
 int RequiredSetting(const char* setting, bool given, int value, int most);
 // Throws an InputError unless `value` is in [least, most]. `what` is like "a pool's padding".
-void RequireInRange(std::string_view what, int value, int least, int most);
+void RequireCountInRange(std::string_view what, int value, int least, int most);
 // Throws an InputError if a convolution or a pool cannot take or yield such images.
 void RequireImageInRange(ImageShape image);
 

@@ -29,7 +29,7 @@ class LrnLayer : public Layer {
 std::unique_ptr<Layer> MakeLrn(const LayerSpec& spec, const LayerPlace& place) {
   const model_file::Lrn& given = spec.lrn();
   const LrnShape shape{place.input, given.size(), given.alpha(), given.beta(), given.bias()};
-  RequireInRange("an LRN's size", shape.size, 1, kLargestWindow);
+  RequireCountInRange("an LRN's size", shape.size, 1, kLargestWindow);
   if (!(shape.alpha >= 0 && shape.beta >= 0 && std::isfinite(shape.alpha + shape.beta))) {
     throw InputError(
         "an LRN's alpha of {} or beta of {} is out of range; use finite numbers of at least 0",

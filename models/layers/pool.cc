@@ -48,7 +48,7 @@ PoolShape CheckedPoolShape(const model_file::Pool& given, ImageShape input) {
   const int stride =
       CheckedSetting("stride", given.has_stride() ? given.stride() : window, 1, kLargestWindow);
   const int padding = CheckedSetting("padding", given.padding(), 0, kLargestWindow);
-  RequireInRange("a pool's padding", padding, 0, window / 2);
+  RequireCountInRange("a pool's padding", padding, 0, window / 2);
   RequireImageInRange(input);
   const int overhang = given.round_up() ? stride - 1 : 0;
   if (window > std::min(input.height, input.width) + 2 * padding + overhang) {
