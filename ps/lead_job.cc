@@ -16,18 +16,18 @@ void RunLeadServer(const ProcessOptions& options, const FileDescriptor& listener
   ProcessMonitor monitor(wire::PS);
   if (job.config().trace()) monitor.trace().Enable();
   monitor.WatchGpusOf(job.config());
-  RunRecorder recorder(options, "ps 0", job, start.manifest);
+  TrainingTracker tracker(options, "ps 0", job, start.manifest);
 
   const std::optional<Error> error = ErrorFrom([&] {
-    const LeadServer::Context context{options, job, monitor, recorder};
+    const LeadServer::Context context{options, job, monitor, tracker};
     while (!LeadServer(context, listener.Duplicate(), std::exchange(start, {})).Run()) {
       TellLauncher({LauncherNote::kBusy});
       std::optional<Checkpoint> saved = NewestCheckpointOf(job, options.run_dir);
       start = saved ? std::move(*saved) : beginning();
-      recorder.GoBackTo(start.manifest);
+      tracker.GoBackTo(start.manifest);
     }
   });
-  recorder.Finish(error);
+  tracker.Finish(error);
   if (error) throw Error(*error);
 }
 

@@ -13,7 +13,7 @@
 #include "common/config/process_flags.h"
 #include "common/config/scheduler.h"
 #include "common/files/run_directory.h"
-#include "common/telemetry/run_recorder.h"
+#include "common/telemetry/recorder.h"
 #include "optim/optimizer.h"
 #include "ps/lead/turn_away.h"
 #include "ps/roles.h"

@@ -15,7 +15,7 @@ namespace {
 std::optional<int64_t> StepOfLastCompletion(const RunDirectory& run) {
   std::optional<int64_t> step;
   for (const JobEvent& event : ReadEventLog(run.events()).latest) {
-    if (event.kind == "end" && event.text == kCompletedEventText) step = event.step;
+    if (event.kind == EventKind::kEnd && event.text == kCompletedEventText) step = event.step;
   }
   return step;
 }

@@ -10,7 +10,7 @@
 #include "common/config/job_config.h"
 #include "common/saving/checkpoint_writer.h"
 #include "common/telemetry/process_monitor.h"
-#include "common/telemetry/run_recorder.h"
+#include "common/telemetry/training_tracker.h"
 #include "common/wire/conversions.h"
 #include "optim/model_optimizer.h"
 #include "worker/compute_device.h"
@@ -36,8 +36,8 @@ class SingleProcess : private NetworkHooks {
         gradient_(size_),
         learner_(job.spec, job.workload, values_.span().first(size_), gradient_.span(),
                  monitor_.ledger(), device),
-        recorder_(options, "worker 0", job_, job.start.manifest),
-        writer_(job_, recorder_, job.start, 1 + optimizer_.state_arrays()),
+        tracker_(options, "worker 0", job_, job.start.manifest),
+        writer_(job_, tracker_, job.start, 1 + optimizer_.state_arrays()),
         done_(job.start.step()),
         evaluated_(job.start.evaluated()) {
     std::copy_n(job.start.values.data(), std::min(job.start.values.size(), values_.size()),
@@ -61,14 +61,14 @@ class SingleProcess : private NetworkHooks {
     }
     if (error && writer_.holds_thread()) RequestStop(*error);  // the disk is stuck
     ErrorFrom([&] { Sample(/*last=*/true); });
-    recorder_.Finish(error);
+    tracker_.Finish(error);
     if (error) throw Error(*error);
   }
 
  private:
   void Train() {
     Sample();
-    recorder_.OnTrainingStarts(threads_);
+    tracker_.OnTrainingStarts(threads_);
     SetTraining(true);
     if (!evaluated_) EvaluateIfDue();
     while (GoesOn()) {
@@ -76,7 +76,7 @@ class SingleProcess : private NetworkHooks {
       ++done_;
       // A device may lag by an update, which is to count as training.
       if (done_ == plan_.steps || plan_.EvaluatesAfter(done_)) updater_->Finish();
-      if (recorder_.OnStep(score)) SetTraining(false);
+      if (tracker_.OnStep(score)) SetTraining(false);
       EvaluateIfDue();
       if (GoesOn() && (plan_.SavesAfter(done_) || writer_.Due())) SaveState(/*as_model=*/false);
     }
@@ -85,7 +85,7 @@ class SingleProcess : private NetworkHooks {
     AwaitWriter();
   }
 
-  bool GoesOn() const { return done_ < plan_.steps && !recorder_.state().stops_early(); }
+  bool GoesOn() const { return done_ < plan_.steps && !tracker_.state().stops_early(); }
 
   // The values change only between two hooks, so even after a stop they are a whole step's.
   void SaveState(bool as_model) {
@@ -120,8 +120,8 @@ class SingleProcess : private NetworkHooks {
     Score score;
     for (int64_t slot = first; slot <= last; ++slot) {
       score += learner_.Forward(slot, *this, slot + 1);
-      if (const auto inspection = learner_.Backward(*this)) recorder_.OnInspection(*inspection);
-      recorder_.OnGradient({});
+      if (const auto inspection = learner_.Backward(*this)) tracker_.OnInspection(*inspection);
+      tracker_.OnGradient({});
       slot < last ? updater_->Accumulate() : updater_->Update(learning_rate_.At(step), step + 1);
       monitor_.ledger().Charge(wire::COMPUTE);
     }
@@ -134,7 +134,7 @@ class SingleProcess : private NetworkHooks {
     Evaluation scores;
     for (int64_t part = 0; part < plan_.EvalParts(); ++part)
       (plan_.Validates(part) ? scores.validation : scores.test) += learner_.Evaluate(part, *this);
-    const bool goes_on = recorder_.OnEvaluation(scores);
+    const bool goes_on = tracker_.OnEvaluation(scores);
     if (writer_.LacksWeightsOf(done_)) {
       updater_->CopyWeightsToHost();
       Save weights = writer_.Describe(done_, 1, /*as_model=*/false, /*as_checkpoint=*/false);
@@ -149,7 +149,7 @@ class SingleProcess : private NetworkHooks {
     monitor_.ledger().set_training(training);
   }
 
-  void Sample(bool last = false) { recorder_.OnSample(id_, monitor_.Sample(0, 0, last)); }
+  void Sample(bool last = false) { tracker_.OnSample(id_, monitor_.Sample(0, 0, last)); }
 
   void BetweenLayers() {
     ThrowIfStopped();
@@ -174,7 +174,7 @@ class SingleProcess : private NetworkHooks {
   FloatBuffer gradient_;
   Learner learner_;
   std::unique_ptr<Updater> updater_;
-  RunRecorder recorder_;
+  TrainingTracker tracker_;
   CheckpointWriter writer_;
   int64_t done_;          // steps
   const bool evaluated_;  // the step that it goes on from

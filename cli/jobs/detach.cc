@@ -15,7 +15,7 @@
 #include "common/base/console.h"
 #include "common/base/stop.h"
 #include "common/files/run_directory.h"
-#include "common/telemetry/run_recorder.h"
+#include "common/telemetry/training_tracker.h"
 
 DEFINE_bool(detach, false, "go on in the background; see gradwire jobs, logs and stop");
 

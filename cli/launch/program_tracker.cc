@@ -50,7 +50,7 @@ ProgramTracker::ProgramTracker(const ProgramJob& job, const JobHosts& hosts)
     hardware.set_system(facts.system());
   }
   metrics_.Flush(recorder_);
-  recorder_.Log({"start", "the ranks were started"});
+  recorder_.Log({EventKind::kStart, "the ranks were started"});
 }
 
 void ProgramTracker::OnAllConnected() {

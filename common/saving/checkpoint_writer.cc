@@ -65,13 +65,13 @@ std::string AsShellWord(const std::string& text) {
 
 }  // namespace
 
-CheckpointWriter::CheckpointWriter(const wire::JobSpec& job, RunRecorder& recorder,
+CheckpointWriter::CheckpointWriter(const wire::JobSpec& job, TrainingTracker& tracker,
                                    const Checkpoint& start, int arrays)
     : job_(job),
-      recorder_(recorder),
+      tracker_(tracker),
       saved_step_(start.step()),
-      kept_step_(recorder.state().kept_step()) {
-  KeepRoomOn(recorder.directory().path(), BytesForSaves(job, arrays));
+      kept_step_(tracker.state().kept_step()) {
+  KeepRoomOn(tracker.directory().path(), BytesForSaves(job, arrays));
   if (kept_step_) kept_ = start.kept ? start.kept : CopyOfWeights({{start.Array(0)}});
 }
 
@@ -88,7 +88,7 @@ bool CheckpointWriter::Lacks(int64_t step, bool slots_beyond) const {
 }
 
 bool CheckpointWriter::LacksWeightsOf(int64_t step) const {
-  return recorder_.state().kept_step() == step && kept_step_ != step;
+  return tracker_.state().kept_step() == step && kept_step_ != step;
 }
 
 Save CheckpointWriter::Describe(int64_t step, int arrays, bool as_model, bool as_checkpoint) const {
@@ -96,7 +96,7 @@ Save CheckpointWriter::Describe(int64_t step, int arrays, bool as_model, bool as
   *save.manifest.mutable_job() = job_;
   save.manifest.set_arrays(arrays);
   save.manifest.set_step(step);
-  *save.manifest.mutable_totals() = recorder_.state().TotalsAt(step);
+  *save.manifest.mutable_totals() = tracker_.state().TotalsAt(step);
   return save;
 }
 
@@ -117,21 +117,21 @@ void CheckpointWriter::Attempt() {
   const bool stuck = stuck_.valid();
   std::vector<std::filesystem::path> places;
   if (stuck || (refused_since_ && Now() - *refused_since_ >= SecondsUntilRescue()))
-    places = RescuePlaces(recorder_.directory(), recorder_.run_id());
+    places = RescuePlaces(tracker_.directory(), tracker_.run_id());
   if (stuck) std::ranges::reverse(places);  // the cache is the likelier to share the run's disk
   std::optional<Error> refusal;
   if (stuck) {
     refusal = JobError("a write to {} has taken over {:g} s; look for a stuck disk",
-                       recorder_.directory().path().string(), job_.config().stall_timeout());
+                       tracker_.directory().path().string(), job_.config().stall_timeout());
   }
   Save files = *save_;
   files.as_model = model_unwritten_;
   attempting_.Restart();
   attempt_ = std::async(
-      std::launch::async, [files = std::move(files), places, refusal, run = recorder_.directory(),
-                           &records = recorder_.records()]() mutable {
+      std::launch::async, [files = std::move(files), places, refusal, run = tracker_.directory(),
+                           &recorder = tracker_.recorder()]() mutable {
         RequireFinite(files);
-        records.AwaitResults();  // or a crash might leave a checkpoint without the rows before it
+        recorder.AwaitResults();  // or a crash might leave a checkpoint without the rows before it
         Outcome outcome{.refusal = refusal ? refusal : ErrorFrom([&] { WriteSave(files, run); })};
         outcome.model_unwritten = files.as_model;
         outcome.tried_rescue = !places.empty();
@@ -177,7 +177,7 @@ void CheckpointWriter::OnOutcome(const Outcome& outcome) {
     refused_since_.reset();
     if (save_->as_checkpoint) {
       saved_step_ = step;
-      recorder_.OnSaved(step, CheckpointFolder(recorder_.directory()).PathOf(step));
+      tracker_.OnSaved(step, CheckpointFolder(tracker_.directory()).PathOf(step));
     }
     return Release();
   }
@@ -187,9 +187,9 @@ void CheckpointWriter::OnOutcome(const Outcome& outcome) {
   if (outcome.rescued_to || stuck_.valid() || (out_of_time && outcome.tried_rescue))
     return GiveUp(*outcome.refusal, outcome.rescued_to);
   if (first || (save_->as_model && retry_at_ == 0)) {
-    recorder_.OnEvent("save_failed",
-                      fmt::format("step {} is not saved: {}; trying again, so free some space",
-                                  step, CauseIn(*outcome.refusal)));
+    tracker_.OnEvent(EventKind::kSaveFailed,
+                     fmt::format("step {} is not saved: {}; trying again, so free some space", step,
+                                 CauseIn(*outcome.refusal)));
   }
   retry_at_ = Now() + (first && Ending() ? 0 : kSecondsBetweenAttempts);
 }
@@ -202,10 +202,10 @@ void CheckpointWriter::GiveUp(const Error& refusal,
   Release();
   if (!rescued_to) {
     if (!has_model) throw Error(refusal);
-    return recorder_.OnEvent(
-        "save_failed", fmt::format("the model is saved, but no checkpoint of step {} to train "
-                                   "on from: {}",
-                                   step, CauseIn(refusal)));
+    return tracker_.OnEvent(EventKind::kSaveFailed,
+                            fmt::format("the model is saved, but no checkpoint of step {} to train "
+                                        "on from: {}",
+                                        step, CauseIn(refusal)));
   }
   saved_step_ = step;
   const std::string folder = AsShellWord(rescued_to->string());
@@ -216,7 +216,7 @@ void CheckpointWriter::GiveUp(const Error& refusal,
                   : "go on there with gradwire train --resume --run_dir",
       folder);
   if (lacks_model || !(has_model || Ending())) throw JobError("{}", rescued);
-  recorder_.OnEvent("rescue", rescued);
+  tracker_.OnEvent(EventKind::kRescue, rescued);
 }
 
 void CheckpointWriter::Release() {

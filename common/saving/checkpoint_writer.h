@@ -10,20 +10,20 @@
 #include "common/base/clock.h"
 #include "common/base/console.h"
 #include "common/saving/save_files.h"
-#include "common/telemetry/run_recorder.h"
+#include "common/telemetry/training_tracker.h"
 
 namespace gradwire {
 
 // Writes a job's checkpoints and its final model on another thread, one state at a time, and tells
-// the recorder how each has ended. A save that the disk refuses is tried again; if the disk goes on
+// the tracker how each has ended. A save that the disk refuses is tried again; if the disk goes on
 // refusing, or is stuck, the state is rescued to another folder and the job must end.
 //
 // One thread calls it. Its destructor waits for a write.
 class CheckpointWriter {
  public:
-  // `job` and `recorder` must outlive it. The job goes on from `start`, and `arrays` counts the
+  // `job` and `tracker` must outlive it. The job goes on from `start`, and `arrays` counts the
   // weights and the optimizer's arrays. From now on the records leave disk space for the saves.
-  CheckpointWriter(const wire::JobSpec& job, RunRecorder& recorder, const Checkpoint& start,
+  CheckpointWriter(const wire::JobSpec& job, TrainingTracker& tracker, const Checkpoint& start,
                    int arrays);
 
   // Whether the job saves by the clock, and the time has come. It stays so until Start().
@@ -70,7 +70,7 @@ class CheckpointWriter {
   double SecondsUntilGivingUp() const;
 
   const wire::JobSpec& job_;
-  RunRecorder& recorder_;
+  TrainingTracker& tracker_;
   int64_t saved_step_;
   double last_ended_at_ = Now();
   KeptWeights kept_;

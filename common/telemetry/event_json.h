@@ -1,6 +1,9 @@
 // Events and diagnoses as the run directory's JSON files hold them.
 #pragma once
 
+#include <algorithm>
+#include <stdexcept>
+
 #include "common/base/json.h"
 #include "common/telemetry/event_log.h"
 
@@ -18,7 +21,7 @@ inline void to_json(Json& json, const JobEvent& event) {
   json = {{"epoch", event.epoch},
           {"time", event.train_seconds},
           {"step", event.step},
-          {"kind", event.kind},
+          {"kind", EventName(event.kind)},
           {"text", event.text}};
   if (event.diagnosis) json["diagnosis"] = *event.diagnosis;
 }
@@ -28,7 +31,10 @@ inline void from_json(const Json& json, JobEvent& event) {
   const auto step = [](const Json& of) {
     return static_cast<int64_t>(of.at("step").get_ref<const Json::number_unsigned_t&>());
   };
-  event = {json.at("kind"), json.at("text"), step(json), json.at("time"), json.at("epoch")};
+  const auto name = std::ranges::find(kEventNames, json.at("kind").get<std::string>());
+  if (name == kEventNames.end()) throw std::out_of_range("unknown kind of event");
+  event = {static_cast<EventKind>(name - kEventNames.begin()), json.at("text"), step(json),
+           json.at("time"), json.at("epoch")};
   if (!json.contains("diagnosis")) return;
   const Json& found = json.at("diagnosis");
   event.diagnosis = {found.at("kind"), step(found), found.at("evidence"), found.at("advice")};

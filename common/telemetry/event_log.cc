@@ -8,12 +8,12 @@ namespace gradwire {
 
 void JobHistory::Add(const JobEvent& event) {
   ++counts[event.kind];
-  if (event.kind == "start" && !started_at) started_at = event.epoch;
+  if (event.kind == EventKind::kStart && !started_at) started_at = event.epoch;
   latest.push_back(event);
   if (latest.size() > kMostKept) latest.pop_front();
 }
 
-int64_t JobHistory::Count(const std::string& kind) const {
+int64_t JobHistory::Count(EventKind kind) const {
   const auto count = counts.find(kind);
   return count != counts.end() ? count->second : 0;
 }
@@ -26,7 +26,7 @@ JobHistory ReadEventLog(const std::filesystem::path& path) {
   for (std::string line; std::getline(file, line);) {
     try {
       history.Add(Json::parse(line, shallow).get<JobEvent>());
-    } catch (const Json::exception&) {
+    } catch (const std::exception&) {
       continue;
     }
   }

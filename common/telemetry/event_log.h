@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <filesystem>
@@ -11,9 +12,30 @@
 
 namespace gradwire {
 
+enum class EventKind {
+  kStart,
+  kEnd,
+  kJoin,
+  kLeave,
+  kLoss,
+  kSave,
+  kSaveFailed,
+  kRescue,
+  kRecovery,
+  kResume,
+  kEarlyStop,
+  kDiagnosis,
+  kRecordFailed
+};
+// The names in events.jsonl, in the order of EventKind.
+inline constexpr std::array kEventNames = {
+    "start",  "end",      "join",   "leave",      "loss",      "save",         "save_failed",
+    "rescue", "recovery", "resume", "early_stop", "diagnosis", "record_failed"};
+inline const char* EventName(EventKind kind) { return kEventNames[static_cast<size_t>(kind)]; }
+
 // Something that happened to a job.
 struct JobEvent {
-  std::string kind;  // docs/reference/formats.md lists them
+  EventKind kind = EventKind::kStart;
   std::string text;
   int64_t step = 0;
   double train_seconds = 0;
@@ -26,17 +48,18 @@ struct JobHistory {
   static constexpr size_t kMostKept = 10'000;
 
   std::deque<JobEvent> latest;
-  std::map<std::string, int64_t> counts;  // of all, by kind
-  std::optional<double> started_at;       // the first start's epoch
+  std::map<EventKind, int64_t> counts;  // includes the events that `latest` has dropped
+  std::optional<double> started_at;     // the first start's epoch
 
   void Add(const JobEvent& event);
-  int64_t Count(const std::string& kind) const;
+  int64_t Count(EventKind kind) const;
 };
 
-// Of the event "end", for a job that has neither failed nor been stopped.
+// The text of the kEnd event of a job that has neither failed nor been stopped. Stored runs have no
+// other mark of completion in their events, so it must not change.
 inline constexpr const char* kCompletedEventText = "the job completed";
 
-// Reads events.jsonl, a JSON object a line. Passes over lines that are no events.
+// Reads events.jsonl, a JSON object a line. Skips lines that are no events.
 JobHistory ReadEventLog(const std::filesystem::path& path);
 
 }  // namespace gradwire

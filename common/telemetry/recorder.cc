@@ -83,7 +83,7 @@ void Recorder::ReportFailures() {
   for (RecordQueue* queue : {&results_, &details_}) {
     for (const std::string& failure : queue->TakeFailures()) {
       WarnOfRecord(failure);
-      Log({"record_failed", failure});
+      Log({EventKind::kRecordFailed, failure});
     }
   }
 }
@@ -110,7 +110,7 @@ Summary Recorder::Finish(const std::optional<Error>& error, bool with_trace,
   KeepRoomOn(directory_.path(), kRoomForSummary);
   AwaitAll();
   ReportFailures();
-  Log({"end", error ? error->what() : kCompletedEventText});
+  Log({EventKind::kEnd, error ? error->what() : kCompletedEventText});
   if (with_trace) Post(0, record::FileText{directory_.trace(), monitor_.TraceText(history_)});
   Summary summary{.error = error,
                   .processes = monitor_.Records(),

@@ -19,22 +19,23 @@ namespace {
 
 constexpr int kSummaryFormatVersion = 1;
 
-constexpr std::array<std::pair<const char*, const char*>, 6> kCountedEvents = {
-    {{"join", "joins"},
-     {"leave", "leaves"},
-     {"loss", "losses"},
-     {"save", "saves"},
-     {"recovery", "recoveries"},
-     {"resume", "resumes"}}};
+constexpr std::array<std::pair<EventKind, const char*>, 6> kCountedEvents = {
+    {{EventKind::kJoin, "joins"},
+     {EventKind::kLeave, "leaves"},
+     {EventKind::kLoss, "losses"},
+     {EventKind::kSave, "saves"},
+     {EventKind::kRecovery, "recoveries"},
+     {EventKind::kResume, "resumes"}}};
 
 // Returns nothing if the only counted events are saves.
 std::string EventsLine(const JobHistory& history) {
   std::vector<std::string> parts;
   for (const auto& [kind, plural] : kCountedEvents) {
     const int64_t count = history.Count(kind);
-    if (count > 0) parts.push_back(fmt::format("{} {}", count, count == 1 ? kind : plural));
+    if (count > 0)
+      parts.push_back(fmt::format("{} {}", count, count == 1 ? EventName(kind) : plural));
   }
-  if (std::ssize(parts) == std::min<int64_t>(1, history.Count("save"))) return "";
+  if (std::ssize(parts) == std::min<int64_t>(1, history.Count(EventKind::kSave))) return "";
   return fmt::format("Events         {}\n", fmt::join(parts, ", "));
 }
 

@@ -64,7 +64,7 @@ std::string TraceJson(std::span<const ProcessTrace> processes, const JobHistory&
     const double seconds = std::max(0.0, event.epoch - history.started_at.value_or(event.epoch));
     const Json mark = {{"ph", "i"},
                        {"s", "g"},
-                       {"name", event.kind},
+                       {"name", EventName(event.kind)},
                        {"pid", 1},
                        {"ts", std::llround(seconds * 1e6)},
                        {"args", {{"step", event.step}, {"text", event.text}}}};

@@ -16,7 +16,7 @@ namespace gradwire {
 
 LeadServer::LeadServer(const Context& context, FileDescriptor listener, Checkpoint start)
     : context_(context),
-      recorder_(context.recorder),
+      tracker_(context.tracker),
       plan_(PlanOf(context.job)),
       shard_map_(BalancedShardMap(context.job, NewRandomId())),
       start_(std::move(start)),
@@ -25,12 +25,12 @@ LeadServer::LeadServer(const Context& context, FileDescriptor listener, Checkpoi
       server_(context.options.credentials, std::move(listener)),
       table_(server_.AddTable(
           0, {context.job, shard_map_, 0, context.monitor.trace(), start_.step()})),
-      supervisor_(server_.socket(), recorder_, context.job, shard_map_, start_.step(),
+      supervisor_(server_.socket(), tracker_, context.job, shard_map_, start_.step(),
                   context.options, [this](int rank, bool present) { OnWorker(rank, present); }),
       membership_(supervisor_.membership()),
-      saver_(context.job, start_, shard_map_, table_, server_.socket(), membership_, recorder_) {
+      saver_(context.job, start_, shard_map_, table_, server_.socket(), membership_, tracker_) {
   server_.transport().set_map_epoch(shard_map_.epoch());
-  if (recorder_.state().stops_early()) coordinator_.Finish();
+  if (tracker_.state().stops_early()) coordinator_.Finish();
   for (const int chunk : shard_map_.ChunksOf(0)) {
     for (int array = 0; array < table_.arrays(); ++array)
       table_.Load(PieceOf(start_, shard_map_.chunks(), chunk, array));
@@ -49,7 +49,7 @@ bool LeadServer::Run() {
     if (!LostAShard()) saver_.writer().Supersede();
     AwaitSaver();
     if (LostAShard()) return;
-    saver_.SaveAtEnd(recorder_.state().steps());
+    saver_.SaveAtEnd(tracker_.state().steps());
     completed = AwaitSaver();
   });
   if (!error && !completed) {
@@ -178,11 +178,11 @@ void LeadServer::OnData(Message& message) {
     LOG_FIRST_N(WARNING, 20) << "ignored a malformed request from " << sender->Describe();
   } else if (const wire::Request& request = header.request(); header.has_request()) {
     const bool last_push = request.chunk() == 0 && request.slot() != kNoSlot;
-    if (last_push && coordinator_.OnPushed(sender->rank, request.slot())) recorder_.OnBackup();
+    if (last_push && coordinator_.OnPushed(sender->rank, request.slot())) tracker_.OnBackup();
   } else if (header.report().has_evaluated()) {
     OnEvaluated(FromWire(header.report().evaluated()), FromWire(header.report().score()));
   } else if (header.report().has_inspection()) {
-    recorder_.OnInspection(header.report().inspection());
+    tracker_.OnInspection(header.report().inspection());
   }
 }
 
@@ -209,7 +209,7 @@ void LeadServer::StartTrainingIfDue() {
   training_ = true;
   context_.monitor.OnServing();
   SampleSelf();
-  recorder_.OnTrainingStarts(context_.job.config().threads());
+  tracker_.OnTrainingStarts(context_.job.config().threads());
   pace_.OnStepBegins(Now());
   TellWhetherTraining(coordinator_.training());
 }
@@ -220,9 +220,9 @@ void LeadServer::OnEvaluated(const Lease& lease, const Score& score) {
                         score.examples <= std::max(plan_.eval_examples, plan_.validation_examples);
   if (!possible || !coordinator_.OnEvaluated(lease)) return;
   const auto sum = scoreboard_.OnEvaluated(lease.number, score);
-  if (sum && recorder_.OnEvaluation(*sum)) TellWhetherTraining(true);
-  const int64_t step = recorder_.state().steps();
-  if (recorder_.state().stops_early()) return coordinator_.Finish();
+  if (sum && tracker_.OnEvaluation(*sum)) TellWhetherTraining(true);
+  const int64_t step = tracker_.state().steps();
+  if (tracker_.state().stops_early()) return coordinator_.Finish();
   // A save at this cut, or at the end, keeps the weights too.
   if (sum && coordinator_.training() && saver_.writer().LacksWeightsOf(step)) {
     coordinator_.HoldAtCut(step);
@@ -262,10 +262,10 @@ void LeadServer::SendRemainingGrants() {
 void LeadServer::AfterReplies(const ShardTable::Output& output) {
   SendRemainingGrants();
   for (const auto& [slot, score] : output.accepted_slots) scoreboard_.OnPushed(slot, score);
-  for (const GradientFate& fate : output.gradients) recorder_.OnGradient(fate);
+  for (const GradientFate& fate : output.gradients) tracker_.OnGradient(fate);
   for (const int64_t slot : output.applied_slots) {
     const auto step = scoreboard_.OnApplied(slot);
-    if (step && recorder_.OnStep(*step)) TellWhetherTraining(false);
+    if (step && tracker_.OnStep(*step)) TellWhetherTraining(false);
   }
   saver_.Advance(std::exchange(drained_, false) && WaitsOnlyForDisk() ? kPollSeconds : 0);
 }
@@ -288,9 +288,9 @@ void LeadServer::TellWhetherTraining(bool training) {
 }
 
 void LeadServer::SampleSelf(bool last) {
-  recorder_.OnSample({wire::PS, 0, context_.options.host_name},
-                     context_.monitor.Sample(server_.transport().bytes_sent(),
-                                             server_.transport().bytes_received(), last));
+  tracker_.OnSample({wire::PS, 0, context_.options.host_name},
+                    context_.monitor.Sample(server_.transport().bytes_sent(),
+                                            server_.transport().bytes_received(), last));
 }
 
 // Heartbeats show that a process lives, not that it works.

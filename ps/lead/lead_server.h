@@ -7,7 +7,7 @@
 #include "common/checkpoint/checkpoint_file.h"
 #include "common/config/process_flags.h"
 #include "common/telemetry/process_monitor.h"
-#include "common/telemetry/run_recorder.h"
+#include "common/telemetry/training_tracker.h"
 #include "ps/lead/saver.h"
 #include "ps/lead/scoreboard.h"
 #include "ps/lead/supervisor.h"
@@ -27,7 +27,7 @@ class LeadServer : private Server::Role {
     const ProcessOptions& options;
     wire::JobSpec& job;
     ProcessMonitor& monitor;
-    RunRecorder& recorder;
+    TrainingTracker& tracker;
   };
 
   LeadServer(const Context& context, FileDescriptor listener, Checkpoint start);
@@ -68,7 +68,7 @@ class LeadServer : private Server::Role {
   bool LostAShard() const { return membership_.lost_shard().has_value(); }
 
   const Context context_;
-  RunRecorder& recorder_;
+  TrainingTracker& tracker_;
   const JobPlan plan_;
   const ShardMap shard_map_;
   Checkpoint start_;  // its values are freed once every shard has its part

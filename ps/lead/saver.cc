@@ -8,13 +8,14 @@
 namespace gradwire {
 
 Saver::Saver(const wire::JobSpec& job, const Checkpoint& start, const ShardMap& shard_map,
-             ShardTable& table, Socket& socket, const Membership& membership, RunRecorder& recorder)
+             ShardTable& table, Socket& socket, const Membership& membership,
+             TrainingTracker& tracker)
     : plan_(PlanOf(job)),
       shard_map_(shard_map),
       table_(table),
       socket_(socket),
       membership_(membership),
-      writer_(job, recorder, start, table.arrays()) {}
+      writer_(job, tracker, start, table.arrays()) {}
 
 void Saver::SaveAtCut(int64_t step) { Gather(step, /*slots_beyond=*/false); }
 

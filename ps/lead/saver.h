@@ -17,7 +17,7 @@ namespace gradwire {
 class Saver {
  public:
   Saver(const wire::JobSpec& job, const Checkpoint& start, const ShardMap& shard_map,
-        ShardTable& table, Socket& socket, const Membership& membership, RunRecorder& recorder);
+        ShardTable& table, Socket& socket, const Membership& membership, TrainingTracker& tracker);
 
   CheckpointWriter& writer() { return writer_; }
   bool Due() const { return idle() && writer_.Due(); }

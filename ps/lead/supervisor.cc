@@ -15,11 +15,11 @@
 
 namespace gradwire {
 
-Supervisor::Supervisor(Socket& socket, RunRecorder& recorder, wire::JobSpec& job,
+Supervisor::Supervisor(Socket& socket, TrainingTracker& tracker, wire::JobSpec& job,
                        const ShardMap& shard_map, int64_t first_step, const ProcessOptions& options,
                        std::function<void(int, bool)> on_worker)
     : socket_(socket),
-      recorder_(recorder),
+      tracker_(tracker),
       job_(job),
       shard_map_(shard_map),
       first_step_(first_step),
@@ -30,9 +30,9 @@ Supervisor::Supervisor(Socket& socket, RunRecorder& recorder, wire::JobSpec& job
                    .expected_workers = job.config().has_threads() ? 0 : job.config().workers(),
                    .max_workers = MaxWorkers(job.config()),
                    .devices = DevicesOf(job.config()),
-                   .run_id = recorder.run_id(),
+                   .run_id = tracker.run_id(),
                    .resumed = options.resume,
-                   .recovering = recorder.has_trained(),
+                   .recovering = tracker.has_trained(),
                    .silence_timeout = job.config().worker_timeout(),
                    .rejoin_timeout = job.config().rejoin_timeout(),
                    .start_timeout = options.start_timeout}),
@@ -69,7 +69,7 @@ void Supervisor::OnAbort(const Membership::Member& member, const Error& error) {
 void Supervisor::Record(const Membership::Member& member, const wire::Sample& sample) {
   // Until its welcome a worker's rank may still change.
   if (member.state != Membership::State::kArrived)
-    recorder_.OnSample({member.role, member.rank, member.hello.host()}, sample);
+    tracker_.OnSample({member.role, member.rank, member.hello.host()}, sample);
 }
 
 void Supervisor::Watch(bool drained) {
@@ -133,8 +133,8 @@ void Supervisor::CarryOut(const Membership::Action& action) {
       }
       return;
     case Action::kJoin:
-      recorder_.OnEvent(
-          "join",
+      tracker_.OnEvent(
+          EventKind::kJoin,
           member.Describe() + (member.hello.run_id() != 0 ? " has joined again" : " has joined"));
       return on_worker_(member.rank, /*present=*/true);
     case Action::kLeft:
@@ -150,7 +150,7 @@ void Supervisor::Welcome(const Membership::Member& member) {
   wire::Welcome& welcome = *header.mutable_welcome();
   welcome.set_rank(member.rank);
   welcome.set_ticket(member.ticket);
-  welcome.set_run_id(recorder_.run_id());
+  welcome.set_run_id(tracker_.run_id());
   welcome.set_first_step(first_step_);
   welcome.set_device(member.device);
   welcome.set_device_turn(member.device_turn);
@@ -165,7 +165,8 @@ void Supervisor::OnGone(const Membership::Action& action) {
   if (member.state == Membership::State::kArrived)
     return Say(member.Describe() + " has left before the start");
   last_departure_ = fmt::format("{} {}", member.Describe(), action.how);
-  recorder_.OnEvent(action.kind == Membership::Action::kLeft ? "leave" : "loss", last_departure_);
+  tracker_.OnEvent(action.kind == Membership::Action::kLeft ? EventKind::kLeave : EventKind::kLoss,
+                   last_departure_);
   if (member.role == wire::PS) {
     TellLauncher({LauncherNote::kLostShard, member.rank, member.hello.pid()});
   } else if (member.state == Membership::State::kReady && training_) {

@@ -9,7 +9,7 @@
 #include "common/base/console.h"
 #include "common/config/process_flags.h"
 #include "common/job/shard_map.h"
-#include "common/telemetry/run_recorder.h"
+#include "common/telemetry/training_tracker.h"
 #include "common/transport/transport.h"
 #include "ps/rules/membership.h"
 
@@ -22,8 +22,8 @@ class Supervisor {
  public:
   // All the references must outlive it. Once the job has started, it tells `on_worker` of each
   // worker that becomes ready or goes. It fills in the job's --threads.
-  Supervisor(Socket& socket, RunRecorder& recorder, wire::JobSpec& job, const ShardMap& shard_map,
-             int64_t first_step, const ProcessOptions& options,
+  Supervisor(Socket& socket, TrainingTracker& tracker, wire::JobSpec& job,
+             const ShardMap& shard_map, int64_t first_step, const ProcessOptions& options,
              std::function<void(int rank, bool present)> on_worker);
 
   const Membership& membership() const { return membership_; }
@@ -51,7 +51,7 @@ class Supervisor {
   void Record(const Membership::Member& member, const wire::Sample& sample);
 
   Socket& socket_;
-  RunRecorder& recorder_;
+  TrainingTracker& tracker_;
   wire::JobSpec& job_;
   const ShardMap& shard_map_;
   const int64_t first_step_;

@@ -79,11 +79,11 @@ TEST(RecordQueue, AWriterThatFailsIsToldOnceAndHindersNoOther) {
   writers.push_back(MakeEventWriter(folder / "events.jsonl"));
   RecordQueue queue(std::move(writers));
   for (int step = 0; step < 3; ++step) {
-    queue.Post(RecordAt(step, JobEvent{"join"}));
+    queue.Post(RecordAt(step, JobEvent{EventKind::kJoin}));
     ASSERT_TRUE(queue.Drain(/*patience=*/60));
   }
   EXPECT_THAT(queue.TakeFailures(), testing::ElementsAre(testing::HasSubstr("no space left")));
-  EXPECT_EQ(ReadEventLog(folder / "events.jsonl").Count("join"), 3);
+  EXPECT_EQ(ReadEventLog(folder / "events.jsonl").Count(EventKind::kJoin), 3);
 }
 
 TEST(AppendFile, ADiskThatWasFullLeavesNeitherAGapNorPartOfARow) {

@@ -1,6 +1,6 @@
 // events.jsonl and metrics.csv, as the launcher reads them for a killed run and then a resume does.
 #include "common/config/job_config.h"
-#include "common/telemetry/run_recorder.h"
+#include "common/telemetry/training_tracker.h"
 #include "tests/fuzz/target.h"
 #include "tests/fuzz/tiny_job.h"
 
@@ -19,7 +19,7 @@ void ResumeWith(std::string_view events, std::string_view metrics) {
   checkpoint::Manifest start;
   start.set_step(2);
   start.mutable_totals()->set_row_step(2);
-  RunRecorder(options, "ps 0", job, start).Finish(std::nullopt);
+  TrainingTracker(options, "ps 0", job, start).Finish(std::nullopt);
 }
 
 void ReadEvents(std::string_view input) { ResumeWith(input, ""); }

@@ -106,8 +106,8 @@ std::vector<Sent> TinyConversation(int first_step) {
 
 LeadServerPeer::LeadServerPeer(const ProcessOptions& options, wire::JobSpec job, Checkpoint start)
     : job_(std::move(job)),
-      recorder_(options, "ps 0", job_, start.manifest),
-      server_({options, job_, monitor_, recorder_}, UnusedListener(), std::move(start)) {
+      tracker_(options, "ps 0", job_, start.manifest),
+      server_({options, job_, monitor_, tracker_}, UnusedListener(), std::move(start)) {
   server_.server_.transport().set_map_epoch(kMapEpoch);
 }
 
@@ -134,7 +134,7 @@ void LeadServerPeer::Halt() {
   server_.saver_.HaltAndSave();
 }
 
-void LeadServerPeer::Finish() { recorder_.Finish(std::nullopt); }
+void LeadServerPeer::Finish() { tracker_.Finish(std::nullopt); }
 
 // So that an input has one outcome.
 void LeadServerPeer::AwaitDisk() {

@@ -53,7 +53,7 @@ class LeadServerPeer {
 
   wire::JobSpec job_;
   ProcessMonitor monitor_{wire::PS};
-  RunRecorder recorder_;
+  TrainingTracker tracker_;
   LeadServer server_;
   bool halted_ = false;
 };

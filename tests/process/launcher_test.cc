@@ -22,11 +22,12 @@ class LauncherTest : public LauncherFixture {
   }
 };
 
-// A ps 0 whose save goes on for as long as there is no file "saved".
+// A ps 0 whose save goes on for as long as there is no file "saved". Descriptor 8 is its
+// socket to the launcher, and the twelve bytes are a LauncherNote of kind kSaving.
 constexpr const char* kSlowSaver = R"(
 echo started >&2
-read -r status reason <&4
-until [ -e saved ]; do echo saving >&4; sleep 0.1; done
+read -r status reason <&8
+until [ -e saved ]; do printf '\2\0\0\0\0\0\0\0\0\0\0\0' >&8; sleep 0.1; done
 echo "$reason, and saved" >&2
 exit "$status")";
 

@@ -1,4 +1,4 @@
-#include "common/telemetry/run_recorder.h"
+#include "common/telemetry/training_tracker.h"
 
 #include <algorithm>
 #include <cctype>
@@ -56,8 +56,8 @@ std::vector<Diagnosis> DiagnosesBefore(int64_t step, const JobHistory& history) 
 
 }  // namespace
 
-RunRecorder::RunRecorder(const ProcessOptions& options, const std::string& process,
-                         const wire::JobSpec& job, const checkpoint::Manifest& start)
+TrainingTracker::TrainingTracker(const ProcessOptions& options, const std::string& process,
+                                 const wire::JobSpec& job, const checkpoint::Manifest& start)
     : job_(job),
       plan_(PlanOf(job)),
       learning_rate_(LearningRateOf(job)),
@@ -85,45 +85,46 @@ RunRecorder::RunRecorder(const ProcessOptions& options, const std::string& proce
 }
 
 // If the events stop without an "end", the process that recorded them has died.
-void RunRecorder::OnResumed(const checkpoint::Manifest& start, bool had_ended) {
+void TrainingTracker::OnResumed(const checkpoint::Manifest& start, bool had_ended) {
   RemovePartialFiles(directory().path());
   recorder_.Post(start.step(), record::WentBack{start.totals().row_step()});
   const auto& events = recorder_.history().latest;
-  if (events.empty() ? had_ended || start.step() > 0 : events.back().kind == "end") {
-    return OnEvent("resume", "resuming from " + NameOf(start));
+  if (events.empty() ? had_ended || start.step() > 0 : events.back().kind == EventKind::kEnd) {
+    return OnEvent(EventKind::kResume, "resuming from " + NameOf(start));
   }
-  recorder_.Log({"loss", IsSingleProcess(job_.config()) ? "the process died" : "ps 0 died"});
-  OnEvent("recovery", "resuming from " + NameOf(start));
+  recorder_.Log(
+      {EventKind::kLoss, IsSingleProcess(job_.config()) ? "the process died" : "ps 0 died"});
+  OnEvent(EventKind::kRecovery, "resuming from " + NameOf(start));
 }
 
-void RunRecorder::GoBackTo(const checkpoint::Manifest& start) {
+void TrainingTracker::GoBackTo(const checkpoint::Manifest& start) {
   state_ = JobState(job_, start);
   diagnostician_ = Diagnostician(job_, DiagnosesBefore(start.step(), recorder_.history()));
   announced_ = diagnostician_.found().size();
   inspected_step_ = start.step();
   recorder_.Post(start.step(), record::WentBack{start.totals().row_step()});
-  if (has_trained_) OnEvent("recovery", "going back to " + NameOf(start));
+  if (has_trained_) OnEvent(EventKind::kRecovery, "going back to " + NameOf(start));
 }
 
-std::string RunRecorder::NameOf(const checkpoint::Manifest& start) const {
+std::string TrainingTracker::NameOf(const checkpoint::Manifest& start) const {
   if (!start.has_job()) return "step 0, as there is no checkpoint yet";
   const std::filesystem::path file = CheckpointFolder(directory()).PathOf(start.step());
   return fmt::format("step {}, in {}", start.step(),
                      file.lexically_relative(directory().path()).string());
 }
 
-void RunRecorder::OnSaved(int64_t step, const std::filesystem::path& file) {
+void TrainingTracker::OnSaved(int64_t step, const std::filesystem::path& file) {
   const std::string name = file.lexically_relative(directory().path());
-  recorder_.Log({"save", fmt::format("saved step {} in {}", step, name)});
+  recorder_.Log({EventKind::kSave, fmt::format("saved step {} in {}", step, name)});
   SayUnlessQuiet(fmt::format("Saved step {} in {}", step, name));
 }
 
-void RunRecorder::OnEvent(const std::string& kind, const std::string& text) {
+void TrainingTracker::OnEvent(EventKind kind, const std::string& text) {
   Say(text.starts_with("ps ") ? text : static_cast<char>(std::toupper(text[0])) + text.substr(1));
   recorder_.Log({kind, text});
 }
 
-void RunRecorder::OnTrainingStarts(int threads) {
+void TrainingTracker::OnTrainingStarts(int threads) {
   clock_read_at_ = Now();
   if (std::exchange(has_trained_, true)) return;
   job_.mutable_config()->set_threads(threads);
@@ -131,11 +132,11 @@ void RunRecorder::OnTrainingStarts(int threads) {
                  record::FileText{directory().config(), JobFileText(job_.config())});
   Say(DescribeJob(job_.config(), plan_, TotalSize(TensorsOf(job_))));
   if (const std::string caveat = test_split_.Caveat(); !caveat.empty()) Say("Warning: " + caveat);
-  if (!recorder_.history().started_at) recorder_.Log({"start", "training began"});
+  if (!recorder_.history().started_at) recorder_.Log({EventKind::kStart, "training began"});
   clock_read_at_ = Now();
 }
 
-bool RunRecorder::OnStep(const Score& score) {
+bool TrainingTracker::OnStep(const Score& score) {
   const double now = Now();
   state_.OnStep(score, now - std::exchange(clock_read_at_, now));
   const int64_t steps = state_.steps();
@@ -153,7 +154,7 @@ bool RunRecorder::OnStep(const Score& score) {
   return steps == plan_.steps || plan_.EvaluatesAfter(steps);
 }
 
-bool RunRecorder::OnEvaluation(const Evaluation& scores) {
+bool TrainingTracker::OnEvaluation(const Evaluation& scores) {
   std::vector<std::string> parts;
   for (const auto& [split, score] :
        {std::pair{test_split_.is_training_data ? "training" : "test", scores.test},
@@ -172,7 +173,7 @@ bool RunRecorder::OnEvaluation(const Evaluation& scores) {
       fmt::format("After {}: {}", Counted(state_.steps(), "step"), fmt::join(parts, "; ")));
   if (state_.stops_early()) {
     OnEvent(
-        "early_stop",
+        EventKind::kEarlyStop,
         fmt::format("stopping early, as the validation loss has not fallen in the {} since step {}",
                     Counted(state_.evaluations_since_best(), "evaluation"), state_.best_step()));
   }
@@ -182,7 +183,7 @@ bool RunRecorder::OnEvaluation(const Evaluation& scores) {
   return state_.steps() < plan_.steps && !state_.stops_early();
 }
 
-void RunRecorder::OnInspection(const wire::Inspection& inspection) {
+void TrainingTracker::OnInspection(const wire::Inspection& inspection) {
   state_.OnInspection(inspection.seconds());
   // Several workers may inspect one step, and in async mode inspections may arrive out of order.
   if (inspection.step() <= inspected_step_ || inspection.step() > plan_.steps) return;
@@ -192,7 +193,7 @@ void RunRecorder::OnInspection(const wire::Inspection& inspection) {
   AnnounceDiagnoses();
 }
 
-void RunRecorder::OnSample(const ProcessId& id, const wire::Sample& sample) {
+void TrainingTracker::OnSample(const ProcessId& id, const wire::Sample& sample) {
   recorder_.OnSample(id, sample);
   recorder_.ReportFailures();
   if (const std::string& device = sample.usage().device();
@@ -201,7 +202,7 @@ void RunRecorder::OnSample(const ProcessId& id, const wire::Sample& sample) {
   }
 }
 
-void RunRecorder::Finish(const std::optional<Error>& error) {
+void TrainingTracker::Finish(const std::optional<Error>& error) {
   // A row that a halt cuts short is not charted. A resume reopens it, and cannot remove the points
   // at the step where it resumes.
   if (state_.row().steps > 0) CloseRow({}, /*charted=*/!error || IsDivergence(*error));
@@ -216,7 +217,7 @@ void RunRecorder::Finish(const std::optional<Error>& error) {
   PrintJobResult(SummaryText(summary));
 }
 
-void RunRecorder::Summarize(Summary& summary) const {
+void TrainingTracker::Summarize(Summary& summary) const {
   summary.config = job_.config();
   summary.diagnoses = diagnostician_.found();
   summary.test_split = test_split_;
@@ -231,7 +232,7 @@ void RunRecorder::Summarize(Summary& summary) const {
   }
 }
 
-void RunRecorder::CloseRow(const Evaluation& scores, bool charted) {
+void TrainingTracker::CloseRow(const Evaluation& scores, bool charted) {
   const JobState::Row row = state_.CloseRow();
   const Progress progress = ProgressOf(row);
   recorder_.Post(
@@ -241,13 +242,13 @@ void RunRecorder::CloseRow(const Evaluation& scores, bool charted) {
   recorder_.ShowProgressLine(ProgressLine(progress));
 }
 
-Progress RunRecorder::ProgressOf(const JobState::Row& row) const {
+Progress TrainingTracker::ProgressOf(const JobState::Row& row) const {
   return {state_.steps(), plan_.steps, row.score.mean_loss() + row.score.mean_penalty(),
           static_cast<double>(row.score.examples) / row.seconds,
           row.seconds / static_cast<double>(row.steps)};
 }
 
-void RunRecorder::SayUnlessQuiet(const std::string& line) const {
+void TrainingTracker::SayUnlessQuiet(const std::string& line) const {
   if (recorder_.style() == ProgressStyle::kNone) {
     LOG(INFO) << line;
   } else {
@@ -255,11 +256,12 @@ void RunRecorder::SayUnlessQuiet(const std::string& line) const {
   }
 }
 
-void RunRecorder::AnnounceDiagnoses() {
+void TrainingTracker::AnnounceDiagnoses() {
   while (announced_ < diagnostician_.found().size()) {
     const Diagnosis& diagnosis = diagnostician_.found()[announced_++];
     Say("Diagnosis: " + diagnosis.Text());
-    recorder_.Log({.kind = "diagnosis", .text = diagnosis.Text(), .diagnosis = diagnosis});
+    recorder_.Log(
+        {.kind = EventKind::kDiagnosis, .text = diagnosis.Text(), .diagnosis = diagnosis});
   }
 }
 

@@ -15,17 +15,17 @@ namespace gradwire {
 // Feeds a Recorder with what happens in a built-in job, on shard 0 or in single mode, and keeps the
 // job's JobState and diagnoses. One thread uses it. Only the constructor and Finish() wait for the
 // disk.
-class RunRecorder {
+class TrainingTracker {
  public:
   // Claims the run directory, or with --resume takes it over at `start`, and sends this
   // `process`'s log there.
-  RunRecorder(const ProcessOptions& options, const std::string& process, const wire::JobSpec& job,
-              const checkpoint::Manifest& start);
+  TrainingTracker(const ProcessOptions& options, const std::string& process,
+                  const wire::JobSpec& job, const checkpoint::Manifest& start);
 
   const RunDirectory& directory() const { return recorder_.directory(); }
   uint64_t run_id() const { return recorder_.run_id(); }
   const JobState& state() const { return state_; }
-  Recorder& records() { return recorder_; }
+  Recorder& recorder() { return recorder_; }
   // Whether training has started in this process, and not only before a resume.
   bool has_trained() const { return has_trained_; }
 
@@ -42,7 +42,7 @@ class RunRecorder {
   // Forgets the steps after the checkpoint, as the job has lost them.
   void GoBackTo(const checkpoint::Manifest& start);
   // Records the event and tells the user.
-  void OnEvent(const std::string& kind, const std::string& text);
+  void OnEvent(EventKind kind, const std::string& text);
 
   void OnInspection(const wire::Inspection& inspection);
   // Call it as soon as the sample arrives, because it is stamped with the present time.
