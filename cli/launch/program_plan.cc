@@ -34,9 +34,9 @@ std::vector<std::string> VisibleGpus(const std::string& variable) {
 
 // Returns each rank's values for a framework's templates.
 std::vector<TemplateValues> PlaceRanks(const ProgramJob& job, JobHosts& hosts) {
-  TemplateValues shared{.size = job.workers,
-                        .workers = std::vector<std::string>(job.workers),
-                        .run_name = job.options.run_dir.filename()};
+  int host_count = 0;
+  int master_port = 0;
+  std::vector<std::string> addresses(job.workers);
   std::vector<TemplateValues> places(job.workers);
   for (int host = 0; host < hosts.size(); ++host) {
     const std::vector<int> ranks = job.RanksOn(host);
@@ -54,24 +54,24 @@ std::vector<TemplateValues> PlaceRanks(const ProgramJob& job, JobHosts& hosts) {
     for (int local = 0; local < std::ssize(ranks); ++local) {
       TemplateValues& place = places[ranks[local]];
       place = {.rank = ranks[local],
+               .size = job.workers,
                .local_rank = local,
                .local_size = static_cast<int>(ranks.size()),
-               .host_rank = shared.host_count,
+               .host_rank = host_count,
                .address = interface.address(),
                .port = ranks_listen ? free.ports(local + 1) : 0,
                .interface = interface.name()};
-      shared.workers[place.rank] = Address{place.address, place.port}.ToString();
-      if (place.rank == 0 && ranks_listen) shared.master_port = free.ports(0);
+      addresses[place.rank] = Address{place.address, place.port}.ToString();
+      if (place.rank == 0 && ranks_listen) master_port = free.ports(0);
     }
-    ++shared.host_count;
+    ++host_count;
   }
   for (TemplateValues& place : places) {
-    place.size = shared.size;
-    place.host_count = shared.host_count;
+    place.host_count = host_count;
     place.master_address = places[0].address;
-    place.master_port = shared.master_port;
-    place.workers = shared.workers;
-    place.run_name = shared.run_name;
+    place.master_port = master_port;
+    place.workers = addresses;
+    place.run_name = job.options.run_dir.filename();
   }
   return places;
 }

@@ -26,12 +26,10 @@ std::string TagOf(std::string name) {
 ProgramTracker::ProgramTracker(const ProgramJob& job, const JobHosts& hosts)
     : job_(job),
       hosts_(hosts),
-      recorder_(
-          job.options, job.flags,
-          [this] {
-            return Recorder::Position{metrics_.step(), Now() - began_};
-          },
-          Board(RunDirectory(job.options.run_dir).tensorboard()), /*metrics=*/nullptr),
+      recorder_(job.options, job.flags,
+                [this] {
+                  return Recorder::Position{metrics_.step(), Now() - began_};
+                }),
       metrics_(recorder_.directory().metrics(), int64_t{job.flags.batch_size()} * job.workers),
       processes_(job.workers + job.servers) {
   const Json program = {

@@ -10,7 +10,6 @@
 
 #include "common/base/file_descriptor.h"
 #include "common/base/program.h"
-#include "common/base/text.h"
 #include "common/files/append_file.h"
 #include "common/files/run_directory.h"
 #include "common/files/whole_file.h"
@@ -32,49 +31,6 @@ class EventWriter : public RecordWriter {
 
  private:
   AppendFile file_;
-};
-
-class BoardWriter : public RecordWriter {
- public:
-  explicit BoardWriter(Board board) : board_(std::move(board)) {}
-
-  void Take(const Record& record) override {
-    const int64_t step = record.step;
-    board_.set_epoch(record.epoch);
-    if (const auto* row = record.As<record::Row>(); row && row->charted) {
-      board_.AddTraining(step, row->train, row->learning_rate, row->examples_per_sec);
-    } else if (const auto* evaluated = record.As<record::Evaluated>()) {
-      const auto& [test, validation] = evaluated->scores;
-      if (test.examples > 0) board_.AddEvaluation(step, test, "test");
-      if (validation.examples > 0) board_.AddEvaluation(step, validation, "validation");
-    } else if (const auto* inspection = record.As<wire::Inspection>()) {
-      board_.AddInspection(*inspection);
-    } else if (const auto* value = record.As<record::Value>()) {
-      board_.AddValue(step, value->tag, value->value);
-    } else if (const auto* sampled = record.As<record::Sampled>()) {
-      AddSample(step, sampled->id, sampled->sample);
-    } else if (record.As<record::WentBack>()) {
-      board_.GoBackTo(step);
-    }
-  }
-  void Flush() override { board_.Flush(); }
-
- private:
-  // TensorBoard's axis is the step, so a second point at one step adds nothing.
-  void AddSample(int64_t step, const ProcessId& id, const wire::Sample& sample) {
-    const auto is_new = [step](auto& charted_at, const auto& key) {
-      return std::exchange(charted_at.try_emplace(key, -1).first->second, step) != step;
-    };
-    if (sample.has_host() && is_new(hosts_, id.host))
-      board_.AddHost(step, PlainName(id.host), sample.host());
-    if (is_new(processes_, std::pair<int, int>(id.role, id.rank)))
-      board_.AddProcess(step, {id, sample.usage()});
-  }
-
-  Board board_;
-  // The step of each one's last point.
-  std::map<std::string, int64_t> hosts_;
-  std::map<std::pair<int, int>, int64_t> processes_;
 };
 
 class OutputWriter : public RecordWriter {
@@ -144,10 +100,6 @@ class FileTextWriter : public RecordWriter {
 
 std::unique_ptr<RecordWriter> MakeEventWriter(std::filesystem::path path) {
   return std::make_unique<EventWriter>(std::move(path));
-}
-
-std::unique_ptr<RecordWriter> MakeBoardWriter(Board board) {
-  return std::make_unique<BoardWriter>(std::move(board));
 }
 
 std::unique_ptr<RecordWriter> MakeOutputWriter() { return std::make_unique<OutputWriter>(); }

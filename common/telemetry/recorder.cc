@@ -9,6 +9,7 @@
 #include "common/config/job_config.h"
 #include "common/files/room_for_weights.h"
 #include "common/files/whole_file.h"
+#include "common/telemetry/board_writer.h"
 #include "common/telemetry/metrics_file.h"
 #include "common/telemetry/progress.h"
 #include "common/telemetry/record_writers.h"
@@ -42,18 +43,20 @@ bool AwaitQueue(RecordQueue& queue) {
 }  // namespace
 
 Recorder::Recorder(const ProcessOptions& options, const JobConfig& config,
-                   std::function<Position()> position, Board board,
-                   std::unique_ptr<RecordWriter> metrics)
+                   std::function<Position()> position, const wire::JobSpec* job, int64_t row_step)
     : directory_(options.resume ? RunDirectory(options.run_dir)
                                 : RunDirectory::Claim(options.run_dir, JobFileText(config))),
       lock_(directory_),
       style_(options.progress),
       position_(std::move(position)),
       history_(options.resume ? ReadEventLog(directory_.events()) : JobHistory()),
-      results_(ListOfWriters(std::move(metrics), MakeEventWriter(directory_.events()),
-                             MakeProcessWriter(directory_), MakeFileTextWriter())),
-      details_(ListOfWriters(MakeOutputWriter(), MakeHostWriter(directory_),
-                             MakeGpuWriter(directory_), MakeBoardWriter(std::move(board)))) {}
+      results_(ListOfWriters(
+          job != nullptr ? MakeMetricsWriter(directory_.metrics(), row_step, *job) : nullptr,
+          MakeEventWriter(directory_.events()), MakeProcessWriter(directory_),
+          MakeFileTextWriter())),
+      details_(ListOfWriters(
+          MakeOutputWriter(), MakeHostWriter(directory_), MakeGpuWriter(directory_),
+          MakeBoardWriter(directory_.tensorboard(), options.resume ? nullptr : job))) {}
 
 bool Recorder::Post(int64_t step, Record::Body body) {
   const auto record = std::make_shared<Record>(Record{monitor_.Epoch(), step, std::move(body)});

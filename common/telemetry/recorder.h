@@ -1,13 +1,12 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 
+#include "common/base/clock.h"
 #include "common/config/process_flags.h"
 #include "common/files/run_directory.h"
-#include "common/telemetry/board.h"
 #include "common/telemetry/job_monitor.h"
 #include "common/telemetry/record_queue.h"
 #include "common/telemetry/summary.h"
@@ -27,10 +26,11 @@ class Recorder {
     double train_seconds = 0;
   };
 
-  // Claims and locks the run directory, or with --resume takes it over. `metrics` writes
-  // metrics.csv, unless it is null.
+  // Claims and locks the run directory, or with --resume takes it over. A built-in `job` gets a
+  // metrics.csv that keeps its rows up to `row_step`. A user's program posts that file's text.
   Recorder(const ProcessOptions& options, const JobConfig& config,
-           std::function<Position()> position, Board board, std::unique_ptr<RecordWriter> metrics);
+           std::function<Position()> position, const wire::JobSpec* job = nullptr,
+           int64_t row_step = 0);
 
   const RunDirectory& directory() const { return directory_; }
   uint64_t run_id() const { return lock_.run_id(); }

@@ -17,7 +17,6 @@
 #include "common/config/job_config.h"
 #include "common/files/whole_file.h"
 #include "common/job/chunks.h"
-#include "common/telemetry/metrics_file.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -67,9 +66,7 @@ TrainingTracker::TrainingTracker(const ProcessOptions& options, const std::strin
           [this] {
             return Recorder::Position{state_.steps(), state_.train_seconds()};
           },
-          Board(RunDirectory(options.run_dir).tensorboard(), job, /*first=*/!options.resume),
-          MakeMetricsWriter(RunDirectory(options.run_dir).metrics(), start.totals().row_step(),
-                            job)),
+          &job, start.totals().row_step()),
       state_(job, start),
       diagnostician_(job, DiagnosesBefore(start.step(), recorder_.history())),
       announced_(diagnostician_.found().size()),

@@ -32,9 +32,7 @@ TEST(JobMonitor, PutsAProcessWhoseClockIsAnHourOffOnTheJobsClock) {
 
 TEST(Recorder, AHostsNameCanNeitherLeaveTheFolderNorBreakACsv) {
   const TempFolder folder;
-  Recorder recorder(
-      {.run_dir = folder.path()}, {}, [] { return Recorder::Position(); },
-      Board(folder / "tensorboard"), nullptr);
+  Recorder recorder({.run_dir = folder.path()}, {}, [] { return Recorder::Position(); });
   wire::Sample sample;
   sample.mutable_host();
   for (const double clock : {1, 3}) {
