@@ -24,7 +24,6 @@ Session::Session(const RankEnvironment& here, std::function<void()> interrupt,
   wire::Header header;
   header.mutable_hello()->set_version(GRADWIRE_VERSION);
   header.mutable_hello()->set_rank(here.rank);
-  header.mutable_hello()->set_shards(static_cast<int>(here.shards.size()));
   for (const Address& shard : here.shards)
     sockets_.emplace_back(Socket::Connect(transport_, shard, kSecondsToReconnect)).Send(header);
   AwaitAnswers(static_cast<int>(sockets_.size()));

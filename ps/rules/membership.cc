@@ -50,6 +50,13 @@ bool Membership::Consider(const Applicant& applicant) {
 
 void Membership::RequireSameJob(const wire::Header& header) const {
   const wire::Hello& hello = header.hello();
+  // A program brings its own copy of the library, which may be of any version with this protocol.
+  if (settings_.of_program) {
+    if (header.protocol() == kProtocolVersion) return;
+    throw InputError("the program has gradwire {} and the server " GRADWIRE_VERSION
+                     " of another protocol; install one version for both",
+                     Printable(hello.version()));
+  }
   if (header.protocol() != kProtocolVersion || hello.version() != GRADWIRE_VERSION) {
     throw InputError("ps 0 is gradwire " GRADWIRE_VERSION
                      " (protocol {}) and this is version {} "

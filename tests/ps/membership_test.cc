@@ -87,6 +87,22 @@ TEST(Membership, ARankOfAProgramComesOnceAndItsLastWordsCountBeforeItsClosing) {
   EXPECT_TRUE(membership.AllHaveLeft());
 }
 
+TEST(Membership, AProgramNeedsTheServersProtocolButNotItsVersion) {
+  Membership membership({.max_workers = 2, .of_program = true});
+  wire::Header header = HelloFrom(0);
+  header.mutable_hello()->set_version("99.0");
+  membership.OnHello("a", header);
+  EXPECT_THAT(KindsOfActions(membership), testing::Contains(Action::kWelcome));
+
+  header.mutable_hello()->set_rank(1);
+  header.set_protocol(kProtocolVersion + 1);
+  membership.OnHello("b", header);
+  const std::vector<Action> actions = membership.TakeActions();
+  ASSERT_EQ(actions.size(), 1U);
+  EXPECT_THAT(actions[0].refusal.value().what(),
+              testing::HasSubstr("the program has gradwire 99.0 and the server"));
+}
+
 TEST(Membership, ThreadsAreTheShareOfTheMostCrowdedHost) {
   Membership membership({.max_workers = 3});
   membership.OnHello("a", HelloFrom(0, "big", 20));
