@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "client/guarded.h"
+#include "client/public_call.h"
 #include "client/tables.h"
 #include "common/base/arithmetic.h"
 #include "common/base/program.h"
@@ -24,10 +24,10 @@ void Describe(const Checksum& checksum, wire::Checksum& described) {
 
 class RankClient : public Client {
  public:
-  explicit RankClient(std::function<void()> interrupt) : here_(RankEnvironment::FromEnvironment()) {
-    if (here_.shards.empty()) return;
+  explicit RankClient(std::function<void()> interrupt) : env_(RankEnvironment::FromEnvironment()) {
+    if (env_.shards.empty()) return;
     session_.emplace(
-        here_, std::move(interrupt), [this] { return StepsByTable(); }, [this] { TellUsage(); });
+        env_, std::move(interrupt), [this] { return StepsByTable(); }, [this] { TellUsage(); });
   }
 
   ~RankClient() override {
@@ -38,25 +38,25 @@ class RankClient : public Client {
     });
   }
 
-  int rank() const override { return here_.rank; }
-  int size() const override { return here_.size; }
-  int local_rank() const override { return here_.local_rank; }
+  int rank() const override { return env_.rank; }
+  int size() const override { return env_.size; }
+  int local_rank() const override { return env_.local_rank; }
 
   Table& Declare(const std::vector<Tensor>& tensors, const std::string& settings) override {
     return Declare(tensors, settings, {});
   }
   Table& Declare(const std::vector<Tensor>& tensors, const std::string& settings,
                  const OptimizerState& state) override {
-    return Guarded(
-        [&]() -> Table& { return Add(DeclarationOf(tensors, settings, here_), tensors, state); });
+    return PublicCall(
+        [&]() -> Table& { return Add(DeclarationOf(tensors, settings, env_), tensors, state); });
   }
   Table& DeclareReduction(const std::vector<Tensor>& tensors, bool average) override {
     return DeclareReduction(tensors, ReductionOptions{.average = average});
   }
   Table& DeclareReduction(const std::vector<Tensor>& tensors,
                           const ReductionOptions& options) override {
-    return Guarded(
-        [&]() -> Table& { return Add(ReductionOf(tensors, options, here_), tensors, {}); });
+    return PublicCall(
+        [&]() -> Table& { return Add(ReductionOf(tensors, options, env_), tensors, {}); });
   }
 
   void Release(Table& table) override {
@@ -65,7 +65,7 @@ class RankClient : public Client {
     if (found == tables_.end()) throw ClientError("the table is not in use; release it only once");
     if (!found->table->at_rest()) return;
     found->final_steps = found->table->steps();
-    Guarded([&] { found->table->Release(); });
+    PublicCall([&] { found->table->Release(); });
     found->table.reset();
   }
 
@@ -79,13 +79,13 @@ class RankClient : public Client {
     call.set_kind(wire::Call::COMPARE);
     call.set_what(key);
     for (const Checksum& checksum : checksums) Describe(checksum, *call.add_checksums());
-    Guarded([&] { session_->Ask(call); });
+    PublicCall([&] { session_->Ask(call); });
   }
 
   void Barrier() override {
     wire::Call call;
     call.set_kind(wire::Call::BARRIER);
-    if (IsServed()) Guarded([&] { session_->Ask(call); });
+    if (IsServed()) PublicCall([&] { session_->Ask(call); });
   }
 
   void Broadcast(std::span<std::byte> bytes, int root, const std::string& what) override {
@@ -98,7 +98,7 @@ class RankClient : public Client {
     call.set_amount(std::ssize(bytes));
     call.set_root(root);
     call.set_what(what);
-    Guarded([&] {
+    PublicCall([&] {
       session_->Ask(call);
       for (size_t done = 0; done < bytes.size(); done += kPieceBytes) {
         const std::span<std::byte> piece =
@@ -106,7 +106,7 @@ class RankClient : public Client {
         root == rank() ? SendBytes(piece) : ReceiveBytes(piece);
       }
     });
-    // Or a root that then exits might take the last pieces with it.
+    // Without this, a root that exits next could drop the last pieces from its queue.
     if (bytes.size() > kPieceBytes) Barrier();
   }
 
@@ -121,7 +121,7 @@ class RankClient : public Client {
   }
 
   void Log(const std::map<std::string, double>& metrics, int64_t step) override {
-    if (!metrics.empty()) here_.Tell("log", {{"step", step < 0 ? MostSteps() : step}}, metrics);
+    if (!metrics.empty()) env_.Tell("log", {{"step", step < 0 ? MostSteps() : step}}, metrics);
   }
 
  private:
@@ -134,9 +134,9 @@ class RankClient : public Client {
     int64_t steps() const { return table ? table->steps() : final_steps; }
   };
 
-  // For a collective call. From the first on, the launcher knows that this rank needs the others.
+  // Whether a collective call goes to servers. The first tells the launcher that this rank joined.
   bool IsServed() {
-    if (session_ && !std::exchange(takes_part_, true)) here_.Tell("connected");
+    if (session_ && !std::exchange(takes_part_, true)) env_.Tell("connected");
     if (session_ || size() == 1) return session_.has_value();
     throw ClientError(
         "this job has no gradwire server; start it with gradwire run, without this --framework");
@@ -186,14 +186,14 @@ class RankClient : public Client {
 
   void TellUsage() {
     if (tables_.empty()) return;
-    here_.Tell("usage", {{"steps", MostSteps()},
-                         {"bytes_sent", session_->transport().bytes_sent()},
-                         {"bytes_received", session_->transport().bytes_received()},
-                         {"wait_seconds", session_->seconds_waited() - waited_before_},
-                         {"seconds", Now() - began_at_}});
+    env_.Tell("usage", {{"steps", MostSteps()},
+                        {"bytes_sent", session_->transport().bytes_sent()},
+                        {"bytes_received", session_->transport().bytes_received()},
+                        {"wait_seconds", session_->seconds_waited() - waited_before_},
+                        {"seconds", Now() - began_at_}});
   }
 
-  const RankEnvironment here_;
+  const RankEnvironment env_;
   std::optional<Session> session_;
   bool takes_part_ = false;
   std::vector<Declared> tables_;                          // by number
@@ -205,7 +205,7 @@ class RankClient : public Client {
 }  // namespace
 
 std::unique_ptr<Client> Client::Connect(std::function<void()> interrupt) {
-  return Guarded([&] { return std::make_unique<RankClient>(std::move(interrupt)); });
+  return PublicCall([&] { return std::make_unique<RankClient>(std::move(interrupt)); });
 }
 
 }  // namespace gradwire

@@ -32,16 +32,16 @@ void RefuseOtherSettings(JobConfig settings) {
     throw InputError("a table takes no {}; leave it out of its settings", left[0]);
 }
 
-// Single values are metrics rather than gradients, and there are no bytes to save.
-void CompressAsTheJobDoes(const std::vector<Tensor>& tensors, const RankEnvironment& here,
+// Tensors of one value are metrics rather than gradients, and compressing them would save nothing.
+void CompressAsTheJobDoes(const std::vector<Tensor>& tensors, const RankEnvironment& env,
                           JobConfig& settings) {
   if (std::ranges::all_of(tensors, [](const Tensor& tensor) { return SizeOf(tensor) == 1; }))
     return;
-  if (here.compress != "none") settings.set_compress(here.compress);
-  if (here.compress == "topk") settings.set_topk(here.topk);
+  if (env.compress != "none") settings.set_compress(env.compress);
+  if (env.compress == "topk") settings.set_topk(env.topk);
 }
 
-// Chunks end between rows where a row fits into one, and so never inside a double.
+// Gives each tensor a last axis of two floats, in rows short enough that no chunk splits a double.
 std::vector<Tensor> AsPairsOfFloats(std::vector<Tensor> tensors) {
   for (Tensor& tensor : tensors) {
     const auto size = static_cast<int64_t>(SizeOf(tensor));
@@ -54,23 +54,23 @@ std::vector<Tensor> AsPairsOfFloats(std::vector<Tensor> tensors) {
 }
 
 wire::JobSpec SpecOf(const std::vector<Tensor>& tensors, const JobConfig& settings,
-                     const RankEnvironment& here) {
+                     const RankEnvironment& env) {
   wire::JobSpec spec;
   JobConfig& config = *spec.mutable_config() = settings;
   config.set_model(kUsersProgram);
-  config.set_workers(here.size);
-  config.set_slots(here.size);
-  config.set_servers(std::max(1, static_cast<int>(here.shards.size())));
+  config.set_workers(env.size);
+  config.set_slots(env.size);
+  config.set_servers(std::max(1, static_cast<int>(env.shards.size())));
   config.set_batch_size(1);
   config.set_steps(kStepsOfATable);
-  config.set_transport(here.transport);
-  spec.mutable_train()->set_examples(here.size);
+  config.set_transport(env.transport);
+  spec.mutable_train()->set_examples(env.size);
   for (const Tensor& tensor : tensors) {
     wire::JobSpec::Tensor& described = *spec.add_tensors();
     described.set_name(Printable(tensor.name));
     described.mutable_shape()->Add(tensor.shape.begin(), tensor.shape.end());
   }
-  CheckTable(spec, here.size, config.servers());
+  CheckTable(spec, env.size, config.servers());
   for (int i = 0; i < spec.tensors_size(); ++i) {
     if (tensors[i].initial.empty() || tensors[i].initial.size() == SizeOf(tensors[i])) continue;
     throw InputError("tensor {} has {} initial values; give it all or none",
@@ -82,7 +82,7 @@ wire::JobSpec SpecOf(const std::vector<Tensor>& tensors, const JobConfig& settin
 }  // namespace
 
 Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string& text,
-                          const RankEnvironment& here) {
+                          const RankEnvironment& env) {
   JobConfig settings;
   ParseConfigText(text, "the table's settings", settings);
   LowerCaseOfChoices(settings);
@@ -98,7 +98,7 @@ Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string&
   if (settings.has_lr_schedule() && settings.lr_schedule() != "fixed" && !settings.has_steps())
     throw InputError("a table's schedule needs its length; add steps to its settings");
 
-  // Its steps are one epoch.
+  // The schedule sees the table's steps as one epoch.
   wire::JobSpec schedule;
   *schedule.mutable_config() = settings;
   schedule.mutable_config()->set_batch_size(1);
@@ -107,19 +107,19 @@ Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string&
   schedule.mutable_train()->set_examples(schedule.config().steps());
   ClearRate(settings);
   settings.set_lr(1);
-  CompressAsTheJobDoes(tensors, here, settings);
-  return {SpecOf(tensors, settings, here), LearningRateOf(schedule),
-          ConsistencyOf(settings) == Consistency::kSync ? 1 / static_cast<float>(here.size) : 1};
+  CompressAsTheJobDoes(tensors, env, settings);
+  return {SpecOf(tensors, settings, env), LearningRateOf(schedule),
+          ConsistencyOf(settings) == Consistency::kSync ? 1 / static_cast<float>(env.size) : 1};
 }
 
 Declaration ReductionOf(const std::vector<Tensor>& tensors, const ReductionOptions& options,
-                        const RankEnvironment& here) {
+                        const RankEnvironment& env) {
   JobConfig settings;
   settings.set_mode(options.latest ? "async" : "sync");
   settings.set_optimizer(options.doubles ? kReductionOfDoubles : kReduction);
-  settings.set_lr(options.average && !options.latest ? 1.0 / here.size : 1);
-  if (!options.exact && !options.doubles) CompressAsTheJobDoes(tensors, here, settings);
-  return {SpecOf(options.doubles ? AsPairsOfFloats(tensors) : tensors, settings, here),
+  settings.set_lr(options.average && !options.latest ? 1.0 / env.size : 1);
+  if (!options.exact && !options.doubles) CompressAsTheJobDoes(tensors, env, settings);
+  return {SpecOf(options.doubles ? AsPairsOfFloats(tensors) : tensors, settings, env),
           {.initial = settings.lr()}};
 }
 

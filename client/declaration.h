@@ -1,4 +1,4 @@
-// From what a program declares to a table's description.
+// Turns what a program declares into the description of a table.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,7 @@ namespace gradwire {
 struct Declaration {
   wire::JobSpec spec;
   LearningRate rate;
-  float gradient_scale = 1;  // of each rank's, before it leaves
+  float gradient_scale = 1;  // multiplies each rank's gradient before it is sent
 
   int state_arrays() const;
   double RateAt(int64_t step) const {
@@ -22,16 +22,16 @@ struct Declaration {
   }
 };
 
-// Both throw an InputError. `text` holds the settings.
+// Both throw an InputError for bad tensors or settings. `text` holds the settings.
 Declaration DeclarationOf(const std::vector<Tensor>& tensors, const std::string& text,
-                          const RankEnvironment& here);
+                          const RankEnvironment& env);
 Declaration ReductionOf(const std::vector<Tensor>& tensors, const ReductionOptions& options,
-                        const RankEnvironment& here);
+                        const RankEnvironment& env);
 
 // Throws an InputError unless the state is empty or fits the table.
 void CheckState(const Declaration& declaration, const OptimizerState& state);
 
-// The flat values, from each tensor's `initial`, in memory that is zero.
+// Copies each tensor's `initial` into the flat `values`, which must be zero beforehand.
 void CopyInitialValues(const Declaration& declaration, const std::vector<Tensor>& tensors,
                        std::span<float> values);
 

@@ -33,7 +33,7 @@ class LocalTable : public SteppedTable {
   }
   void AskForValues() override {}
   void AwaitValues(bool /*stepped*/) override {}
-  void AwaitThoseBehind() override {}
+  void AwaitSlowerRanks() override {}
 
   OptimizerState CopyState() override {
     OptimizerState state{.updates = updates_};
@@ -45,7 +45,7 @@ class LocalTable : public SteppedTable {
 
   const ModelOptimizer optimizer_;
   FloatBuffer flat_gradient_;
-  FloatBuffer flat_values_;       // then the optimizer's arrays
+  FloatBuffer flat_values_;       // the weights, then the optimizer's arrays
   std::vector<int64_t> updates_;  // by tensor
   std::vector<int64_t> numbers_;  // of this step's update, by tensor
 };

@@ -10,19 +10,15 @@
 #include <nlohmann/json.hpp>
 
 #include "common/base/error.h"
+#include "common/base/host.h"
 #include "common/base/text.h"
 #include "common/job/limits.h"
 
 namespace gradwire {
 namespace {
 
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 double NumberVariable(const char* name, double unset, double least, double most) {
-  const std::string text = Variable(name);
+  const std::string text = GetEnv(name);
   if (text.empty()) return unset;
   char* end = nullptr;
   const double value = std::strtod(text.c_str(), &end);
@@ -32,17 +28,17 @@ double NumberVariable(const char* name, double unset, double least, double most)
       name, Printable(text), least, most);
 }
 
-// Each would be rank 0 of 1, and train a model of its own. python/gradwire/client/job.py has the
-// same rule, since rank() loads no native code.
+// Under another launcher each process would be rank 0 of 1 and train a model of its own.
+// python/gradwire/client/job.py has the same rule, since rank() loads no native code.
 void RefuseOtherLaunchers() {
   const auto several = [](const char* name) {
-    return std::strtol(Variable(name).c_str(), nullptr, 10) > 1;
+    return std::strtol(GetEnv(name).c_str(), nullptr, 10) > 1;
   };
   const char* launcher = nullptr;
   // An interactive shell has the variables of its step, but is its only task.
-  if (several("SLURM_STEP_NUM_TASKS") && Variable("SLURM_PTY_PORT").empty()) launcher = "srun";
+  if (several("SLURM_STEP_NUM_TASKS") && GetEnv("SLURM_PTY_PORT").empty()) launcher = "srun";
   if (several("OMPI_COMM_WORLD_SIZE") || several("PMI_SIZE")) launcher = "mpirun";
-  if (several("WORLD_SIZE") && !Variable("RANK").empty()) launcher = "torchrun";
+  if (several("WORLD_SIZE") && !GetEnv("RANK").empty()) launcher = "torchrun";
   if (launcher == nullptr) return;
   throw InputError(
       "{} has started several copies of this program, and each would train alone; start it with "
@@ -53,28 +49,28 @@ void RefuseOtherLaunchers() {
 }  // namespace
 
 RankEnvironment RankEnvironment::FromEnvironment() {
-  RankEnvironment here;
-  if (Variable("GRADWIRE_RANK").empty()) {
+  RankEnvironment env;
+  if (GetEnv("GRADWIRE_RANK").empty()) {
     RefuseOtherLaunchers();
-    return here;
+    return env;
   }
-  here.size = static_cast<int>(NumberVariable("GRADWIRE_SIZE", 1, 1, kMaxWorkers));
-  here.rank = static_cast<int>(NumberVariable("GRADWIRE_RANK", 0, 0, here.size - 1));
-  here.local_rank = static_cast<int>(NumberVariable("GRADWIRE_LOCAL_RANK", 0, 0, here.rank));
-  if (const std::string hosts = Variable("GRADWIRE_PS_HOSTS"); !hosts.empty())
-    here.shards = ParseAddresses(hosts);
-  here.credentials = {.token = Variable(kTokenVariable)};
-  if (const std::string encrypt = Variable("GRADWIRE_ENCRYPT"); !encrypt.empty())
-    here.credentials.encrypt = encrypt != "0";
-  if (Variable("GRADWIRE_TRANSPORT") == "tcp") here.transport = "tcp";
-  if (const std::string form = Variable("GRADWIRE_COMPRESS"); !form.empty()) here.compress = form;
-  here.topk = NumberVariable("GRADWIRE_TOPK", here.topk, 0, 1);
-  here.timeout = NumberVariable("GRADWIRE_TIMEOUT", here.timeout, 1, 86'400);
-  // A wrapper may have closed it, and the number may since name a file of the program's.
+  env.size = static_cast<int>(NumberVariable("GRADWIRE_SIZE", 1, 1, kMaxWorkers));
+  env.rank = static_cast<int>(NumberVariable("GRADWIRE_RANK", 0, 0, env.size - 1));
+  env.local_rank = static_cast<int>(NumberVariable("GRADWIRE_LOCAL_RANK", 0, 0, env.rank));
+  if (const std::string hosts = GetEnv("GRADWIRE_PS_HOSTS"); !hosts.empty())
+    env.shards = ParseAddresses(hosts);
+  env.credentials = {.token = GetEnv(kTokenVariable)};
+  if (const std::string encrypt = GetEnv("GRADWIRE_ENCRYPT"); !encrypt.empty())
+    env.credentials.encrypt = encrypt != "0";
+  if (GetEnv("GRADWIRE_TRANSPORT") == "tcp") env.transport = "tcp";
+  if (const std::string form = GetEnv("GRADWIRE_COMPRESS"); !form.empty()) env.compress = form;
+  env.topk = NumberVariable("GRADWIRE_TOPK", env.topk, 0, 1);
+  env.timeout = NumberVariable("GRADWIRE_TIMEOUT", env.timeout, 1, 86'400);
+  // A wrapper may have closed the pipe, and the program may have reused its number for a file.
   const auto events = static_cast<int>(NumberVariable("GRADWIRE_EVENTS_FD", -1, 3, 1 << 20));
   if (struct stat status{}; fstat(events, &status) == 0 && S_ISFIFO(status.st_mode))
-    here.events = events;
-  return here;
+    env.events = events;
+  return env;
 }
 
 void RankEnvironment::Tell(const char* event, const std::map<std::string, double>& numbers,

@@ -22,11 +22,11 @@ struct RankEnvironment {
   double timeout = 600;
   int events = -1;  // a pipe to the launcher
 
-  // Throws an InputError for a variable that makes no sense, and in one of several processes that
-  // another launcher has started.
+  // Throws an InputError for a variable that makes no sense, or if another launcher has started
+  // several copies of the program.
   static RankEnvironment FromEnvironment();
 
-  // One line of JSON, if there is a launcher.
+  // Sends the launcher one line of JSON, if there is a launcher.
   void Tell(const char* event, const std::map<std::string, double>& numbers = {},
             const std::map<std::string, double>& metrics = {}) const;
 };

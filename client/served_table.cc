@@ -18,7 +18,7 @@ wire::Welcome WelcomeOf(const wire::JobSpec& table, int rank) {
   return welcome;
 }
 
-// A worker's client, which leases itself its rank's slot of each step.
+// A table on the servers. It uses a worker's client, and leases itself one slot of each step.
 class ServedTable : public SteppedTable {
  public:
   ServedTable(const Declaration& declaration, ParameterArrays& arrays, Session& session,
@@ -29,8 +29,8 @@ class ServedTable : public SteppedTable {
         number_(number),
         state_arrays_(declaration.state_arrays()),
         plan_(PlanOf(spec())),
-        client_(session.transport(), session, ledger_, session.here().shards,
-                WelcomeOf(spec(), session.here().rank), arrays, number) {
+        client_(session.transport(), session, ledger_, session.env().shards,
+                WelcomeOf(spec(), session.env().rank), arrays, number) {
     client_.Grant(LeaseOf(0));
     BeginStep(0);
     AwaitAll();
@@ -38,13 +38,13 @@ class ServedTable : public SteppedTable {
   ~ServedTable() override { client_.LingerFor(session_.seconds_to_linger()); }
 
   void Release() override {
-    for (int shard = 0; shard < std::ssize(session_.here().shards); ++shard)
+    for (int shard = 0; shard < std::ssize(session_.env().shards); ++shard)
       session_.Tell(CallOf(wire::Call::RELEASE), shard);
     session_.FreeArrays(arrays_);
   }
 
  private:
-  static constexpr double kMostSecondsForThoseBehind = 30;
+  static constexpr double kMostSecondsForSlowerRanks = 30;
 
   wire::Call CallOf(wire::Call::Kind kind) const {
     wire::Call call;
@@ -55,12 +55,12 @@ class ServedTable : public SteppedTable {
   }
 
   Lease LeaseOf(int64_t step) const {
-    const int64_t slot = plan_.FirstSlot(step) + session_.here().rank;
+    const int64_t slot = plan_.FirstSlot(step) + session_.env().rank;
     if (plan_.consistency == Consistency::kAsync) return {false, slot, kLatestVersion};
     return {false, slot, plan_.VersionAfter(std::max<int64_t>(0, step - plan_.staleness))};
   }
 
-  // With the next lease known, this step's pushes ask for its values.
+  // The next lease is granted early, so that this step's pushes also ask for the next values.
   void BeginStep(int64_t step) {
     client_.Grant(LeaseOf(step + 1));
     client_.AwaitLease();
@@ -91,9 +91,9 @@ class ServedTable : public SteppedTable {
     if (stepped && plan_.AppliesOnArrival()) session_.Tell(CallOf(wire::Call::PROGRESS));
   }
 
-  void AwaitThoseBehind() override {
+  void AwaitSlowerRanks() override {
     for (WaitTimer timer; session_.AskForAmount(CallOf(wire::Call::BEHIND)) > 0 &&
-                          timer.Waited() < kMostSecondsForThoseBehind;)
+                          timer.Waited() < kMostSecondsForSlowerRanks;)
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
 
@@ -101,7 +101,7 @@ class ServedTable : public SteppedTable {
     OptimizerState state;
     state.arrays.resize(state_arrays_, std::vector<float>(arrays_.weights().size()));
     state.updates.resize(spec().tensors_size());
-    for (int shard = 0; shard < std::ssize(session_.here().shards); ++shard) {
+    for (int shard = 0; shard < std::ssize(session_.env().shards); ++shard) {
       for (Message& piece : session_.AskForPieces(CallOf(wire::Call::FETCH), shard)) {
         if (!TakePiece(piece.header.piece(), piece.payload.floats(), state))
           throw JobError("a shard sent a state that does not fit; run one version everywhere");
@@ -156,11 +156,11 @@ void SendChunk(uint32_t table, int chunk, ParameterArrays& arrays, const Optimiz
   }
 }
 
-// Rank 0's part. The answer to the second call says that a shard has all the pieces before it.
+// Rank 0 sends the initial state. The answer to the second OPEN confirms that a shard has it all.
 void OpenOnShards(wire::Call call, ParameterArrays& arrays, const OptimizerState& state,
                   Session& session) {
   call.set_kind(wire::Call::OPEN);
-  for (int shard = 0; shard < std::ssize(session.here().shards); ++shard) {
+  for (int shard = 0; shard < std::ssize(session.env().shards); ++shard) {
     session.Ask(call, shard);
     for (const int chunk : arrays.shard_map().ChunksOf(shard))
       SendChunk(call.table(), chunk, arrays, state, session);
@@ -180,7 +180,7 @@ std::unique_ptr<SteppedTable> MakeServedTable(const Declaration& declaration,
   *call.mutable_declared() = declaration.spec;
   session.Ask(call);
   ParameterArrays& arrays = session.NewArrays(declaration.spec);
-  if (session.here().rank == 0) {
+  if (session.env().rank == 0) {
     CopyInitialValues(declaration, tensors, arrays.weights());
     OpenOnShards(call, arrays, state, session);
   }

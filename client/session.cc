@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "client/guarded.h"
+#include "client/public_call.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -13,18 +13,18 @@ constexpr double kSecondsToReconnect = 3;
 
 }  // namespace
 
-Session::Session(const RankEnvironment& here, std::function<void()> interrupt,
-                 std::function<std::vector<int64_t>()> steps, std::function<void()> now_and_then)
-    : here_(here),
+Session::Session(const RankEnvironment& env, std::function<void()> interrupt,
+                 std::function<std::vector<int64_t>()> steps, std::function<void()> report_usage)
+    : env_(env),
       interrupt_(std::move(interrupt)),
       steps_(std::move(steps)),
-      now_and_then_(std::move(now_and_then)),
-      transport_(here.credentials) {
-  transport_.set_tcp_only(here.transport == "tcp");
+      report_usage_(std::move(report_usage)),
+      transport_(env.credentials) {
+  transport_.set_tcp_only(env.transport == "tcp");
   wire::Header header;
   header.mutable_hello()->set_version(GRADWIRE_VERSION);
-  header.mutable_hello()->set_rank(here.rank);
-  for (const Address& shard : here.shards)
+  header.mutable_hello()->set_rank(env.rank);
+  for (const Address& shard : env.shards)
     sockets_.emplace_back(Socket::Connect(transport_, shard, kSecondsToReconnect)).Send(header);
   AwaitAnswers(static_cast<int>(sockets_.size()));
 }
@@ -37,7 +37,7 @@ void Session::Tell(wire::Call call, int shard, Payload payload) {
 
 void Session::Send(wire::Call call, int shard, Payload payload) {
   wire::Header header;
-  header.set_rank(here_.rank);
+  header.set_rank(env_.rank);
   for (const int64_t steps : steps_()) call.add_steps(steps);
   *header.mutable_call() = std::move(call);
   sockets_[shard].Send(header, std::move(payload));
@@ -60,7 +60,7 @@ std::vector<Message> Session::AskForPieces(const wire::Call& call, int shard) {
 
 void Session::SendPiece(int shard, uint32_t table, const wire::Piece& piece, Payload values) {
   wire::Header header;
-  header.set_rank(here_.rank);
+  header.set_rank(env_.rank);
   header.set_table(table);
   *header.mutable_piece() = piece;
   sockets_[shard].Send(header, std::move(values));
@@ -70,7 +70,7 @@ void Session::AwaitAnswers(int count) {
   Await([&] {
     while (JobRuns() && answers_ < count) {
       Socket::Wait(sockets_);
-      for (int shard = 0; shard < std::ssize(sockets_); ++shard) Hear(shard);
+      for (int shard = 0; shard < std::ssize(sockets_); ++shard) ReceiveFrom(shard);
     }
   });
   answers_ -= count;
@@ -80,7 +80,7 @@ Payload Session::ReceiveBytes() {
   Await([&] {
     while (JobRuns() && bytes_.empty()) {
       Socket::Wait(sockets_);
-      Hear(0);
+      ReceiveFrom(0);
     }
   });
   Payload next = std::move(bytes_.front());
@@ -94,15 +94,15 @@ void Session::Await(const std::function<void()>& wait) {
   wait();
   waiting_.reset();
   seconds_waited_ += Now() - began_at;
-  if (chores_.Due()) now_and_then_();
+  if (usage_reports_.Due()) report_usage_();
 }
 
 bool Session::JobRuns() {
   ThrowIfFailed();
   if (!waiting_ || !checks_.Due()) return true;
-  for (int shard = 0; shard < std::ssize(sockets_); ++shard) Hear(shard);
+  for (int shard = 0; shard < std::ssize(sockets_); ++shard) ReceiveFrom(shard);
   if (transport_.HasLostAStream() && waiting_->Waited() > kSecondsToReconnect) {
-    Fail(JobError("rank {} was cut off from a server for too long; check the network", here_.rank));
+    Fail(JobError("rank {} was cut off from a server for too long; check the network", env_.rank));
   }
   if (interrupt_) {
     failure_ =
@@ -110,18 +110,18 @@ bool Session::JobRuns() {
     interrupt_();
     failure_.reset();
   }
-  if (waiting_->Waited() > here_.timeout) {
+  if (waiting_->Waited() > env_.timeout) {
     Fail(JobError(
         "rank {} has waited {:g} s for {}; look for a stuck process, or raise --stall_timeout",
-        here_.rank, here_.timeout, awaited_));
+        env_.rank, env_.timeout, awaited_));
   }
   return true;
 }
 
-void Session::Hear(int shard) {
+void Session::ReceiveFrom(int shard) {
   while (std::optional<Message> message = sockets_[shard].Receive()) {
     const wire::Header& header = message->header;
-    if (header.abort().has_culprit()) here_.Tell("blame", {{"rank", header.abort().culprit()}});
+    if (header.abort().has_culprit()) env_.Tell("blame", {{"rank", header.abort().culprit()}});
     ranks_differ_ = header.abort().ranks_differ();
     if (header.has_abort()) Fail(FromWire(header.abort()));
     const bool has_amount = header.call().kind() == wire::Call::BEHIND;
@@ -133,7 +133,7 @@ void Session::Hear(int shard) {
     if (header.has_piece()) pieces_.push_back(std::move(*message));
   }
   while (const std::optional<Socket::Event> event = sockets_[shard].NextEvent()) {
-    const std::string where = here_.shards[shard].ToString();
+    const std::string where = env_.shards[shard].ToString();
     if (event == Socket::Event::kClosed)
       Fail(JobError("ps {} at {} has gone; see the launcher's output for the cause", shard, where));
     if (event != Socket::Event::kConnected)

@@ -3,7 +3,6 @@
 #include <functional>
 #include <list>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -17,45 +16,45 @@
 
 namespace gradwire {
 
-// A rank's control connections to the shards, and the deadline of its waits. Once a call has
-// thrown, all do.
+// A rank's control connections to the shards, and the deadline of its waits. Once one call has
+// thrown, every later call throws too. One thread at a time may use it.
 class Session : public JobLink {
  public:
-  // Waits for every shard. `steps` gives, by table, those that this rank has pushed. It calls
-  // `now_and_then` after some of its waits.
-  Session(const RankEnvironment& here, std::function<void()> interrupt,
-          std::function<std::vector<int64_t>()> steps, std::function<void()> now_and_then);
+  // Waits for every shard to answer. `steps` returns how many steps this rank has pushed to each
+  // table. `report_usage` is called after a wait, at most once a second.
+  Session(const RankEnvironment& env, std::function<void()> interrupt,
+          std::function<std::vector<int64_t>()> steps, std::function<void()> report_usage);
 
-  const RankEnvironment& here() const { return here_; }
+  const RankEnvironment& env() const { return env_; }
   Transport& transport() { return transport_; }
-  // They last as long as the transport, whose queues borrow from them.
+  // The session owns the arrays, since the transport's queues borrow from them.
   ParameterArrays& NewArrays(const wire::JobSpec& table) {
-    return arrays_.emplace_back(table, BalancedShardMap(table), here_.shards);
+    return arrays_.emplace_back(table, BalancedShardMap(table), env_.shards);
   }
-  // Only once every message that borrowed from them has been answered.
+  // Call it only once every message that borrowed from them has been answered.
   void FreeArrays(const ParameterArrays& arrays) {
     arrays_.remove_if([&](const ParameterArrays& each) { return &each == &arrays; });
   }
 
   void Tell(wire::Call call, int shard = 0, Payload payload = {});
   void Ask(const wire::Call& call, int shard = 0);
-  // Of a BEHIND call.
+  // Makes a BEHIND call and returns the answer.
   int64_t AskForAmount(const wire::Call& call);
-  // Of a FETCH call.
+  // Makes a FETCH call and returns the pieces that it brings.
   std::vector<Message> AskForPieces(const wire::Call& call, int shard);
   void SendPiece(int shard, uint32_t table, const wire::Piece& piece, Payload values);
-  // The next piece of a broadcast.
+  // Waits for the next piece of a broadcast.
   Payload ReceiveBytes();
   // Runs `wait` under the deadline.
   void Await(const std::function<void()>& wait);
   void Leave();
-  // For what is still queued when a socket closes.
+  // How long queued messages may take to leave when a socket closes.
   double seconds_to_linger() const { return failure_ ? 0.2 : 5; }
 
   bool JobRuns() override;
   bool AwaitShards() override { return true; }
 
-  // Those that will ride on the next STEP call.
+  // The checksums that the next STEP call will carry.
   auto& checksums() { return checksums_; }
 
   double seconds_waited() const { return seconds_waited_; }
@@ -63,14 +62,14 @@ class Session : public JobLink {
  private:
   void Send(wire::Call call, int shard, Payload payload);
   void AwaitAnswers(int count);
-  void Hear(int shard);
+  void ReceiveFrom(int shard);
   void ThrowIfFailed() const;
   [[noreturn]] void Fail(const Error& error);
 
-  const RankEnvironment& here_;
+  const RankEnvironment& env_;
   const std::function<void()> interrupt_;
   const std::function<std::vector<int64_t>()> steps_;
-  const std::function<void()> now_and_then_;
+  const std::function<void()> report_usage_;
   std::list<ParameterArrays> arrays_;
   Transport transport_;
   std::vector<Socket> sockets_;  // by shard
@@ -84,9 +83,9 @@ class Session : public JobLink {
   std::optional<WaitTimer> waiting_;
   double seconds_waited_ = 0;
   PeriodicTimer checks_{kPollSeconds / 2};
-  PeriodicTimer chores_{1, 1};
+  PeriodicTimer usage_reports_{1, 1};
   std::optional<Error> failure_;
-  bool ranks_differ_ = false;  // is what it is about
+  bool ranks_differ_ = false;  // the failure is a difference in checksums
 };
 
 }  // namespace gradwire

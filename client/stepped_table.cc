@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "client/guarded.h"
+#include "client/public_call.h"
 #include "common/config/job_config.h"
 #include "common/wire/conversions.h"
 #include "common/wire/table.h"
@@ -40,14 +40,14 @@ std::span<const float> SteppedTable::values(int tensor) {
   return values_.subspan(offsets_[i], offsets_[i + 1] - offsets_[i]);
 }
 
-void SteppedTable::Push(int tensor) { Hand(tensor, /*skipped=*/false); }
+void SteppedTable::Push(int tensor) { HandOver(tensor, /*skipped=*/false); }
 
 void SteppedTable::Skip(int tensor) {
   RequireAsync("skip a tensor");
-  Hand(tensor, /*skipped=*/true);
+  HandOver(tensor, /*skipped=*/true);
 }
 
-void SteppedTable::Hand(int tensor, bool skipped) {
+void SteppedTable::HandOver(int tensor, bool skipped) {
   if (pushed_[Checked(tensor)] || awaits_) {
     throw ClientError(
         fmt::format("tensor {} is pushed again too soon; push each tensor once, and then wait",
@@ -62,7 +62,7 @@ void SteppedTable::Hand(int tensor, bool skipped) {
   }
   while (unsent_ > 0 && pushed_[unsent_ - 1]) {
     --unsent_;
-    Guarded([&] { Send(unsent_, rate_of_step_, skipped_[unsent_]); });
+    PublicCall([&] { Send(unsent_, rate_of_step_, skipped_[unsent_]); });
   }
   if (unsent_ > 0) return;
   ++steps_;
@@ -89,23 +89,23 @@ void SteppedTable::RequireAsync(const char* call) const {
 void SteppedTable::AwaitOtherRanks() {
   RequireAsync("wait for slower ranks");
   Wait();
-  Guarded([&] { AwaitThoseBehind(); });
+  PublicCall([&] { AwaitSlowerRanks(); });
 }
 
 OptimizerState SteppedTable::FetchState() {
   RequireAsync("fetch its optimizer's state");
   Wait();
-  return Guarded([&] { return CopyState(); });
+  return PublicCall([&] { return CopyState(); });
 }
 
 void SteppedTable::Pull() {
   RequireBetweenSteps("a pull");
-  if (!std::exchange(awaits_, true)) Guarded([&] { AskForValues(); });
+  if (!std::exchange(awaits_, true)) PublicCall([&] { AskForValues(); });
 }
 
 void SteppedTable::Wait() {
   RequireBetweenSteps("a wait");
-  if (awaits_) Guarded([&] { AwaitValues(stepped_); });
+  if (awaits_) PublicCall([&] { AwaitValues(stepped_); });
   stepped_ = awaits_ = false;
 }
 

@@ -26,27 +26,26 @@ class SteppedTable : public Table {
 
   // Whether every push and pull has been waited for.
   bool at_rest() const { return pushes_ == 0 && !awaits_; }
-  // Tells the servers that this rank is done with it. The table must be at rest, and destroyed
-  // next.
+  // Tells the servers that this rank is done. Call it at rest, and destroy the table next.
   virtual void Release() = 0;
 
-  // Those that this rank has pushed whole.
+  // The steps in which this rank has pushed every tensor.
   int64_t steps() const { return steps_; }
 
  protected:
   const wire::JobSpec& spec() const { return declaration_.spec; }
 
  private:
-  // From the last tensor to the first, in step steps().
+  // Is called for the tensors of step steps(), from the last to the first.
   virtual void Send(int tensor, double rate, bool skipped) = 0;
   virtual void AskForValues() = 0;
-  // `stepped` if they follow from a step of this rank's.
+  // `stepped` says that the values follow from a step of this rank's, rather than from a Pull().
   virtual void AwaitValues(bool stepped) = 0;
-  virtual void AwaitThoseBehind() = 0;
+  virtual void AwaitSlowerRanks() = 0;
   virtual OptimizerState CopyState() = 0;
 
   size_t Checked(int tensor) const;
-  void Hand(int tensor, bool skipped);
+  void HandOver(int tensor, bool skipped);
   void RequireBetweenSteps(const char* call) const;
   void RequireAsync(const char* call) const;
 
@@ -58,9 +57,9 @@ class SteppedTable : public Table {
   double rate_of_step_ = 0;
   int64_t steps_ = 0;
   std::vector<bool> pushed_;   // by tensor, in this step
-  std::vector<bool> skipped_;  // the same
+  std::vector<bool> skipped_;  // by tensor, in this step
   int pushes_ = 0;
-  int unsent_;            // the first so many tensors
+  int unsent_;            // the count of tensors not yet sent, which are the first ones
   bool stepped_ = false;  // since the last Wait()
   bool awaits_ = false;
 };

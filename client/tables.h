@@ -8,7 +8,7 @@
 
 namespace gradwire {
 
-// For a rank that is alone. It runs the optimizer itself.
+// Makes a table that runs the optimizer itself, for a rank that is alone.
 std::unique_ptr<SteppedTable> MakeLocalTable(const Declaration& declaration,
                                              const std::vector<Tensor>& tensors,
                                              const OptimizerState& state);

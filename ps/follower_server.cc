@@ -1,5 +1,5 @@
-// A shard other than shard 0: it fetches its state, serves workers, and hands the state back when
-// asked. It keeps nothing when the job goes back, so it never serves weights of its own making.
+// A follower fetches its state from the lead, serves workers, and hands the state back for saves.
+// It keeps nothing through a recovery, so it always starts again from the lead's checkpoint.
 #include <optional>
 #include <utility>
 
@@ -41,7 +41,7 @@ class FollowerServer : private Server::Role {
   }
 
  private:
-  // Workers' messages wait unread until the state is whole.
+  // Workers' messages stay unread until the whole state has arrived.
   void FetchState(size_t pieces) {
     to_lead_.mutable_fetch_weights();
     lead_->Send(to_lead_);

@@ -11,7 +11,7 @@
 namespace gradwire {
 
 void RunLeadServer(const ProcessOptions& options, const FileDescriptor& listener, wire::JobSpec job,
-                   Checkpoint start, const std::function<Checkpoint()>& beginning) {
+                   Checkpoint start, const std::function<Checkpoint()>& initial) {
   StopGracefullyFromNowOn();
   ProcessMonitor monitor(wire::PS);
   if (job.config().trace()) monitor.trace().Enable();
@@ -23,7 +23,7 @@ void RunLeadServer(const ProcessOptions& options, const FileDescriptor& listener
     while (!LeadServer(context, listener.Duplicate(), std::exchange(start, {})).Run()) {
       TellLauncher({LauncherNote::kBusy});
       std::optional<Checkpoint> saved = NewestCheckpointOf(job, options.run_dir);
-      start = saved ? std::move(*saved) : beginning();
+      start = saved ? std::move(*saved) : initial();
       tracker.GoBackTo(start.manifest);
     }
   });

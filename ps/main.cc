@@ -56,10 +56,10 @@ JobConfig JobForShards(JobConfig job, int shards) {
   return WithDefaults(job);
 }
 
-// Sets `began` once the job is found in order, and the other processes will hear of its end.
+// Sets `began` once the job has passed its checks. From then on the lead tells the others its end.
 void LeadJob(const JobConfig& asked, ProcessOptions options, bool& began) {
   const auto shards = static_cast<int>(options.ps_hosts.size());
-  // From the quickest check to the slowest, and all before anything is written.
+  // The checks run from the quickest to the slowest, and all before anything is written.
   const JobConfig config =
       JobForShards(options.resume ? ResumedJob(asked, options.run_dir) : asked, shards);
   MakeOptimizer(config);
@@ -71,7 +71,7 @@ void LeadJob(const JobConfig& asked, ProcessOptions options, bool& began) {
   ReturnFreedMemory();
   began = true;
   RunLeadServer(options, listener, job.spec, std::move(job.start), [&] {
-    return BeginningOf(job.spec.config(), job.workload.model, options.local_files);
+    return InitialCheckpoint(job.spec.config(), job.workload.model, options.local_files);
   });
   if (!options.launched) PrintWhereResultsAre(options.run_dir);
 }

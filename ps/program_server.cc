@@ -1,12 +1,12 @@
 // A shard for a user's program: it serves the tables that the ranks declare. Shard 0 also keeps the
 // ranks' calls in step, and passes on broadcasts.
 #include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
 #include "common/base/program.h"
 #include "common/base/stop.h"
-#include "common/job/limits.h"
 #include "common/wire/conversions.h"
 #include "common/wire/table.h"
 #include "ps/roles.h"
@@ -198,9 +198,8 @@ class ProgramServer : private Server::Role {
   Trace no_trace_;
   Server server_;
   Membership membership_;
-  CallOrder order_;  // shards other than 0 hear only of leaves
-  std::map<uint32_t, std::set<int>>
-      released_by_;  // for each table, the ranks that are done with it
+  CallOrder order_;  // on shards other than 0 it sees only LEAVE calls
+  std::map<uint32_t, std::set<int>> released_by_;  // by table: the ranks that released it
   PeriodicTimer heartbeats_{0.25};
   std::optional<wire::Abort> failure_;
 };

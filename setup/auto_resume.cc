@@ -14,7 +14,7 @@
 namespace gradwire {
 namespace {
 
-// A run records paths as absolute ones, and a run that is given for its weights as that file.
+// A run records absolute paths, and records a run directory given for weights as its model file.
 bool IsRecordedAs(const std::filesystem::path& path, const std::filesystem::path& recorded) {
   if (path.empty() || !recorded.is_absolute()) return false;
   const std::filesystem::path given = weakly_canonical(absolute(path) / "");

@@ -19,8 +19,8 @@ class InitialWeights {
   // Whether the file has these tensors in their shapes.
   bool Fits(std::span<const TensorSpec> tensors) const;
 
-  // Fills the flat array `values` with `tensors`, and says what it added or left out. The file may
-  // also hold the `replaced` tensors, and with `may_hold_more` any others.
+  // Fills the flat array `values` with `tensors`, and tells the user what it added or left out. The
+  // file may also hold the `replaced` tensors, and with `may_hold_more` any others.
   void Read(std::span<const TensorSpec> tensors, std::span<const TensorSpec> replaced,
             bool may_hold_more, std::span<float> values) const;
 

@@ -1,4 +1,4 @@
-// From a job's settings to its data, as its model takes it.
+// Opens a job's data in the form that its model takes.
 #pragma once
 
 #include <memory>
@@ -13,13 +13,13 @@ namespace gradwire {
 DataRequest DataRequestOf(const JobConfig& job, const ModelFile& file, const LocalFiles& local,
                           const DataSchema* stored = nullptr);
 
-// What the flags say of how data is read, but for the shape that is wanted.
+// How the flags say that data is read. The wanted shape is left unset.
 Reading ReadingOf(const JobConfig& job);
 
-// What the model takes of examples that are read in the shape `data`.
+// The model's input shape, for examples that are read in the shape `data`.
 ImageShape ModelInputOf(const JobConfig& job, const ModelFile& file, ImageShape data);
 
-// `data` resized to `loaded`, which is its LoadedShape(), and augmented. Null stays null.
+// Resizes `data` to `loaded`, which is its LoadedShape(), and augments it. Null stays null.
 std::shared_ptr<const Dataset> AsModelInput(std::shared_ptr<const Dataset> data,
                                             const JobConfig& job, ImageShape loaded);
 

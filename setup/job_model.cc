@@ -47,7 +47,7 @@ bool IsSgd(const std::string& optimizer) {
   return optimizer == "sgd" || optimizer == "momentum" || optimizer == "nesterov";
 }
 
-// It ends the text, so that a config whose `model` has been edited does not keep the old one's.
+// This line ends the kept text, so that the text is read afresh if `model` has been edited.
 std::string MarkOfFile(const JobConfig& job) {
   return fmt::format("\n# read from {}", Printable(job.model(), 4096));
 }
@@ -116,7 +116,7 @@ ModelSpec BuildModel(const JobConfig& job, const ModelFile& file, ImageShape inp
   };
   const std::optional<Error> error = build(input);
   if (!error) return model;
-  // A built-in model is right, so its images are too small.
+  // A built-in model has no mistakes, so the cause must be that the images are too small.
   for (int side = input.height; !job.has_model_text() && side <= 1024; ++side) {
     if (build({side, side, input.channels})) continue;
     throw InputError("--{} {} is too small for {}; use at least {}",

@@ -6,14 +6,14 @@
 
 namespace gradwire {
 
-// Puts the text of a --model that is a file into the job, unless it is there. So neither other
-// hosts, nor a resume, nor a later use of the model depend on that file.
+// If --model is a file, copies its text into the job, unless it is there already. Other hosts, a
+// resume and later uses of the model then do not depend on that file.
 void KeepModelText(JobConfig& job);
 
-// After KeepModelText().
+// Call KeepModelText() first.
 ModelFile ModelFileOf(const JobConfig& job);
 
-// Sets what the user has not from the file. The file's rate is divided by `rate_divisor`.
+// Fills unset settings from the file's defaults. The file's rate is divided by `rate_divisor`.
 void TakeModelDefaults(const ModelFile& file, double rate_divisor, JobConfig& job);
 
 // What examples of the shape `data` are resized to, before any crop.

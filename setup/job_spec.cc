@@ -37,10 +37,9 @@ void DescribeData(const DataSplits& data, wire::JobSpec& job) {
 }
 
 bool IsFactored(const TensorSpec& tensor, const JobConfig& job) {
-  if (tensor.shape.size() != 2 || job.factors() == "off")
-    return false;  // only dense weights have two
-  if (ClipsGradients(job)) return false;
-  if (IsSingleProcess(job) && DeviceOfWorker(job, 0) != "cpu") return false;  // nothing leaves it
+  // Only the weights of a dense layer have two axes.
+  if (tensor.shape.size() != 2 || job.factors() == "off" || ClipsGradients(job)) return false;
+  if (IsSingleProcess(job) && DeviceOfWorker(job, 0) != "cpu") return false;  // nothing is sent
   const FactorCase layer{tensor.shape[0], tensor.shape[1], job.slots(), job.batch_size(),
                          !UsesDevice(job, "cpu")};
   return FactorsFit(layer) && (job.factors() == "on" || FactorsPay(layer));
@@ -85,10 +84,10 @@ void ResolveLength(wire::JobSpec& job) {
   if (!config.has_eval_every()) config.set_eval_every(factor * plan.StepsPerEpoch());
 }
 
-// About a hundred rows and twenty inspections, but neither so rare that a long job seems mute.
+// Aims at a hundred rows of metrics and twenty inspections, and at more in a long job.
 void ResolveIntervals(wire::JobSpec& job) {
   JobConfig& config = *job.mutable_config();
-  // This keeps their cost small. They run on the CPU, which a GPU would have to wait for.
+  // Inspections run on the CPU while a GPU waits, so a job on GPUs has fewer of them.
   const int64_t least_between_inspections = UsesDevice(config, "cpu") ? 25 : 1000;
   const int64_t steps = PlanOf(job).steps;
   const size_t parameters = TotalSize(TensorsOf(job));

@@ -16,7 +16,7 @@ struct CommonestClass {
   int64_t examples = 0;
 };
 
-// Among `count` examples, of which the i-th is at `index_of(i)`.
+// Looks at `count` examples, of which the i-th is at `index_of(i)`.
 template <typename IndexOf>
 CommonestClass FindCommonestClass(const Dataset& data, int64_t count, IndexOf index_of) {
   std::vector<int64_t> counts(data.classes());

@@ -5,8 +5,8 @@
 
 namespace gradwire {
 
-// Fills in the job's `labels`, from which come its baseline and what its diagnoses take for chance.
-// The job has its config and its splits already.
+// Fills in the job's `labels`, which give the summary its baseline and the diagnoses the accuracy
+// of guessing. The job must have its config and its splits already.
 void DescribeLabels(const DataSplits& data, wire::JobSpec& job);
 
 }  // namespace gradwire

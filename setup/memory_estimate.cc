@@ -1,7 +1,6 @@
 #include "setup/memory_estimate.h"
 
 #include <algorithm>
-#include <vector>
 
 #include "common/base/host.h"
 #include "common/base/process_limits.h"
@@ -22,7 +21,7 @@ constexpr int kThreadsOfAServer = 14;
 constexpr int kThreadsOfAWorker = 8;  // besides those that compute
 
 bool SavesOnTheWay(const wire::JobSpec& job) {
-  // So short a job seldom lasts until the default interval has passed, and has little to lose.
+  // A job this short seldom lasts until the default interval has passed, and has little to lose.
   constexpr int64_t kStepsOfATrial = 20;
   const JobConfig& config = job.config();
   if (config.has_checkpoint_every())
@@ -129,10 +128,10 @@ DataMemory MemoryTakenBy(const std::function<void()>& read) {
 }
 
 size_t MemoryEstimate::OnHost(const HostShare& share) const {
-  const size_t further_servers = share.servers - (share.has_lead ? 1 : 0);
+  const size_t followers = share.servers - (share.has_lead ? 1 : 0);
   const size_t by_socket = workers - (shares_memory ? std::min(workers, share.workers) : 0);
   const size_t training = share.workers * worker.resident + (share.has_lead ? lead.resident : 0) +
-                          further_servers * server.resident +
+                          followers * server.resident +
                           share.servers * by_socket * received_gradient;
   // Shard 0 reads the data first, and then all the workers at once.
   const size_t readers = std::max(share.workers, share.has_lead ? 1 : 0);

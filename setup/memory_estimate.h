@@ -27,7 +27,7 @@ struct HostShare {
   bool has_lead = false;  // whether shard 0 is one of those servers
 };
 
-// In bytes. A job's peak is when it trains on while a checkpoint is written.
+// All sizes are in bytes. A job's peak comes when it trains while a checkpoint is written.
 struct MemoryEstimate {
   struct Process {
     size_t resident = 0;
@@ -35,7 +35,7 @@ struct MemoryEstimate {
   };
 
   Process worker;  // in single mode, the whole job
-  Process server;  // any but shard 0
+  Process server;  // a follower
   Process lead;
   size_t reading = 0;  // the resident peak of a worker or of shard 0 while it reads the data
   // What a server holds for each worker whose gradients come by socket rather than shared memory.

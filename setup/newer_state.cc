@@ -46,8 +46,8 @@ std::optional<NewerState> StateAfterModel(const RunDirectory& run) {
   if (!completed_at) {
     throw InputError(
         "{} and {} hold different weights, and the run's records do not tell which is newer; "
-        "finish "
-        "the run with gradwire train --resume, or move its checkpoints away to use the model",
+        "finish the run with gradwire train --resume, or move its checkpoints away to use the "
+        "model",
         Printable(run.model().string()), Printable(file.string()));
   }
   if (newest->step() <= *completed_at) return std::nullopt;

@@ -19,10 +19,10 @@ struct NewerState {
 // both, if they differ and the run's records do not tell which is newer.
 std::optional<NewerState> StateAfterModel(const RunDirectory& run);
 
-// Throws an InputError, naming both, if there is such a checkpoint.
+// Throws an InputError that names both files if there is such a checkpoint.
 void RequireModelIsNewest(const RunDirectory& run);
 
-// Whether the run's summary says so.
+// Whether the run's summary says that it has completed.
 bool HasCompleted(const RunDirectory& run);
 
 }  // namespace gradwire

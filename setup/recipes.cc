@@ -6,7 +6,6 @@
 #include "common/base/error.h"
 #include "common/config/job_config.h"
 #include "common/config/job_settings.h"
-#include "data/open_data.h"
 #include "optim/settings.h"
 #include "setup/job_model.h"
 
@@ -21,7 +20,7 @@ double AsyncOverlap(const JobConfig& job) {
   return AppliesOnArrival(job) && !job.damp_stale() ? job.slots() : 1;
 }
 
-// These are no error, so that one command line can compare the modes.
+// Such flags are no error, so that one command line can compare the modes.
 void DropFlagsOfOtherModes(JobConfig& job) {
   const auto drop = [&](const char* flag, bool applies) {
     if (applies || !HasSetting(job, flag)) return;
@@ -83,7 +82,7 @@ JobConfig WithDefaults(JobConfig job) {
   const bool length_given = HasLength(job);
   const ModelFile file = ModelFileOf(job);
   TakeModelDefaults(file, AsyncOverlap(job), job);
-  // A built-in model's epochs are meant for large data, so they wait for DefaultLengthOf().
+  // A built-in model's epochs are meant for large data, so DefaultLengthOf() sets them later.
   if (!length_given && !job.has_model_text()) job.clear_epochs();
   if (file.model().has_linear()) FillInLinearRate(file.model().linear(), job);
   if (!job.has_batch_size()) job.set_batch_size(32);

@@ -1,4 +1,4 @@
-// What a job does where its user says nothing.
+// The defaults of a job's settings.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ struct DefaultLength {
   int64_t min_steps = 0;  // on small data, the epochs are multiplied to reach these
 };
 
-// Nothing if `job`, which has been through WithDefaults(), has a length.
+// Returns nothing if `job` has a length. `job` must have been through WithDefaults().
 std::optional<DefaultLength> DefaultLengthOf(const JobConfig& job);
 
 }  // namespace gradwire

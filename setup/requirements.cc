@@ -10,7 +10,6 @@
 #include "common/checkpoint/checkpoint_folder.h"
 #include "common/config/job_config.h"
 #include "common/files/run_directory.h"
-#include "common/job/chunks.h"
 #include "common/wire/conversions.h"
 
 namespace gradwire {
@@ -26,7 +25,7 @@ std::string ProcessesOf(const HostShare& share) {
   return Listed(parts, "and");
 }
 
-// What would save the most.
+// Returns the advice that would save the most memory.
 const char* WayToSaveMemory(const MemoryEstimate& memory, const HostShare& share) {
   if (share.workers * std::max(memory.worker.resident, memory.reading) <
       share.servers * memory.lead.resident)
@@ -48,22 +47,21 @@ void RequireOpenFiles(const char* process, const JobConfig& job, uint64_t needed
   const uint64_t limit = RaiseOpenFileLimit();
   if (needed <= limit) return;
   throw InputError(
-      "{} would need {} open files for {}, and the hard limit on {} is {}; raise it with ulimit "
-      "-n, "
-      "or lower --workers",
+      "{} would need {} open files for {}, and the hard limit on {} is {}; raise it with "
+      "ulimit -n, or lower --workers",
       process, needed, ProcessesOf({MaxWorkers(job), job.servers()}), HostName(), limit);
 }
 
-// For each worker a control connection, one for each lane, and its shared memory or else its host's
-// file of samples. The rest is measured on an idle server, with room for the files of a save.
+// Each worker takes a control connection, one for each lane, and its shared memory or its host's
+// file of samples. The constant was measured on an idle server, with room for the files of a save.
 int OpenFilesOfLead(const wire::JobSpec& job) {
   const JobConfig& config = job.config();
   const int lanes = BalancedShardMap(job).chunks().back().lane + 1;
   return 30 + 2 * config.servers() + (2 + lanes) * MaxWorkers(config);
 }
 
-// A new checkpoint is whole before the oldest goes. How many are saved by the clock is not known
-// beforehand, so only the last one counts.
+// A new checkpoint is complete before the oldest is deleted. Nobody knows beforehand how many will
+// be saved by the clock, so only the last of those counts.
 int64_t CheckpointsToAdd(const wire::JobSpec& job, const RunDirectory& run, int64_t first_step) {
   const JobConfig& config = job.config();
   if (!SavesCheckpoints(config)) return 0;
@@ -74,7 +72,7 @@ int64_t CheckpointsToAdd(const wire::JobSpec& job, const RunDirectory& run, int6
   return std::min(saves, std::max<int64_t>(1, config.keep_checkpoints() + 1 - there));
 }
 
-// Nothing if the file system does not tell. A folder that cannot be written is found by writing.
+// Returns nothing if the file system does not tell. An unwritable folder fails later, on writing.
 std::optional<uint64_t> FreeDiskBytes(const std::filesystem::path& folder) {
   std::error_code error;
   std::filesystem::path existing = absolute(folder, error);
@@ -119,7 +117,7 @@ void RequireRoomToWork(const MemoryEstimate& memory) {
   RequireAddressSpace("a worker", memory.worker.mapped);
 }
 
-// A pipe from each process, a port for each server, and the pipes of ssh to each further host.
+// The launcher holds a pipe from each process, a port for each server, and the pipes of each ssh.
 void RequireFilesToLaunch(const JobConfig& job, int hosts) {
   const int processes_here = DivideRoundingUp(MaxWorkers(job) + 2 * job.servers(), hosts);
   RequireOpenFiles("the launcher", job, 16 + processes_here + 3 * (hosts - 1));
@@ -127,7 +125,7 @@ void RequireFilesToLaunch(const JobConfig& job, int hosts) {
 
 void RequireDisk(const wire::JobSpec& job, const std::filesystem::path& run_dir,
                  int64_t first_step) {
-  // The settings, the logs and the summary. Other records give way on a full disk.
+  // This covers the settings, the logs and the summary. Other records are dropped on a full disk.
   constexpr uint64_t kRecordBytes = 64 << 10;
   const uint64_t model = TotalSize(TensorsOf(job)) * sizeof(float);
   const uint64_t checkpoint = model * ArraysInCheckpoint(job.config()) + job.ByteSizeLong();

@@ -11,22 +11,22 @@
 
 namespace gradwire {
 
-// For `share` of the job on the host of that name, which has `usable` bytes.
+// Checks `share` of the job against the `usable` bytes of the host of that name.
 void RequireMemory(const MemoryEstimate& memory, const HostShare& share, uint64_t usable,
                    const std::string& host);
 
-// The memory, address space and open files for shard 0, or for the process of single mode. If the
-// job is on loopback, for all its processes.
+// Checks the memory, address space and open files of the lead, or of single mode's process. For a
+// job on loopback it checks the memory of all the processes.
 void RequireRoomToLead(const wire::JobSpec& job, const MemoryEstimate& memory,
                        const ProcessOptions& options);
 
-// The memory and address space for this process, as a worker.
+// Checks the memory and address space of this process, as a worker.
 void RequireRoomToWork(const MemoryEstimate& memory);
 
-// The open files for starting and watching the job's processes on so many hosts.
+// Checks the open files for starting and watching the job's processes on that many hosts.
 void RequireFilesToLaunch(const JobConfig& job, int hosts);
 
-// The room in `run_dir`, which need not exist yet, for what the job saves after `first_step`.
+// Checks the disk of `run_dir`, which need not exist, for what is saved after `first_step`.
 void RequireDisk(const wire::JobSpec& job, const std::filesystem::path& run_dir,
                  int64_t first_step);
 

@@ -7,11 +7,11 @@
 
 namespace gradwire {
 
-// For whoever decides the job. With a checkpoint to resume from, the data is read as it was then.
-// Otherwise a table is encoded as the run of --init_weights did, or afresh.
+// For the process that prepares the job. A resumed job reads its data as it did before. Otherwise a
+// table is encoded as in the run of --init_weights, if there is one, or else afresh.
 DataSplits OpenJobData(const JobConfig& job, const ProcessOptions& options);
 
-// For a worker, which reads it as ps 0 has.
+// For a worker, which reads the data just as the lead has.
 DataSplits OpenJobData(const wire::JobSpec& job, const LocalFiles& local);
 
 // What another host needs of --init_weights: that file and, if it is a run's model, the schema.

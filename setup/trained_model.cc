@@ -34,10 +34,7 @@ DataSchema ReadSchemaOfRun(const std::filesystem::path& run_dir) {
 }
 
 DataRequest TrainedModel::OwnData() const {
-  DataRequest request = DataRequestOf(job, ModelFileOf(job), {});
-  request.reading.schema = schema;
-  request.reading.settled = true;
-  return request;
+  return DataRequestOf(job, ModelFileOf(job), {}, &schema);
 }
 
 Reading TrainedModel::ReadingOfOtherData() const {

@@ -17,18 +17,18 @@ struct TrainedModel {
   ModelSpec model;
   FloatBuffer weights;
 
-  // What opens the run's own data again, with the same splits and the run's schema.
+  // The request that opens the run's own data again, with the same splits and schema.
   DataRequest OwnData() const;
-  // For reading other data as the run's was: settled, and with nothing held out.
+  // Reads other data by the run's schema, with nothing held out.
   Reading ReadingOfOtherData() const;
-  // The data as the model saw its test examples: resized, cropped and standardised.
+  // Resizes, crops and standardises the data, as the run did with its test examples.
   std::shared_ptr<const Dataset> Prepare(std::shared_ptr<const Dataset> data) const;
 };
 
-// From its data.pbtxt.
+// Reads the run's data.pbtxt.
 DataSchema ReadSchemaOfRun(const std::filesystem::path& run_dir);
 
-// Its weights are the run's newest: after a resume that has not completed, a checkpoint's.
+// Takes the run's newest weights, which are a checkpoint's after a resume that has not completed.
 // Throws an InputError if the folder holds no run, or one without a model.
 TrainedModel OpenTrainedModel(const std::filesystem::path& run_dir);
 

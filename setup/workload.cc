@@ -86,13 +86,12 @@ ResolvedJob ResolveJob(JobConfig& config, const ProcessOptions& options) {
 
 JobNeeds FindJobNeeds(JobConfig& config, const ProcessOptions& options) {
   const ResolvedJob job = ResolveJob(config, options);
-  JobNeeds needs{.data = job.data.train_files,
-                 .test_data = job.data.test_files,
-                 .notes = job.data.notes,
-                 .spec = job.spec,
-                 .memory = job.memory};
-  needs.init_weights = InitialWeightFiles(config.init_weights());
-  return needs;
+  return {.data = job.data.train_files,
+          .test_data = job.data.test_files,
+          .init_weights = InitialWeightFiles(config.init_weights()),
+          .notes = job.data.notes,
+          .spec = job.spec,
+          .memory = job.memory};
 }
 
 PreparedJob PrepareJob(JobConfig config, const ProcessOptions& options) {
@@ -104,7 +103,7 @@ PreparedJob PrepareJob(JobConfig config, const ProcessOptions& options) {
   RequireDisk(spec, options.run_dir, saved ? saved->step() : 0);
   PreparedJob job{
       spec, workload,
-      saved ? std::move(*saved) : BeginningOf(config, workload.model, options.local_files)};
+      saved ? std::move(*saved) : InitialCheckpoint(config, workload.model, options.local_files)};
   Say(fmt::format("Data: {} to train on and {} to test, from {}",
                   Counted(data.train->size(), "example"),
                   data.test ? WithCommas(data.test->size()) : "none", data.origin));

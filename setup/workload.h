@@ -10,7 +10,7 @@
 #include "common/wire/wire.pb.h"
 #include "data/open_data.h"
 #include "models/model_spec.h"
-#include "setup/beginning.h"
+#include "setup/initial_checkpoint.h"
 #include "setup/job_spec.h"
 #include "setup/memory_estimate.h"
 
@@ -43,11 +43,11 @@ struct JobNeeds {
   MemoryEstimate memory;
 };
 
-// What a host needs for the job, whose paths it makes absolute. Throws an InputError for bad data.
+// Finds what a host needs, and makes the job's paths absolute. Throws an InputError for bad data.
 JobNeeds FindJobNeeds(JobConfig& config, const ProcessOptions& options = {});
 
-// A worker's view of a job that shard 0 has prepared. Throws an InputError unless this host has the
-// same data, and the memory. It reads the data into `data`, unless that has it already.
+// Opens a job that the lead has prepared, for a worker. It reads the data into `data`, unless that
+// has it already. Throws an InputError unless this host has the same data and enough memory.
 Workload OpenWorkload(const wire::JobSpec& job, const LocalFiles& local, DataSplits& data);
 
 }  // namespace gradwire

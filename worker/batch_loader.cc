@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include <array>
 #include "common/base/random.h"
 #include "common/base/stop.h"
 #include "common/job/example_order.h"
@@ -124,7 +123,7 @@ void BatchLoader::AwaitFilled() {
   const Error stuck = JobError(
       "reading a batch has taken over {:g} s; look for a stuck disk, or raise --stall_timeout",
       options_.timeout);
-  RequestStop(stuck);  // which ends the process, as the thread cannot be joined
+  RequestStop(stuck);  // this ends the process, since the thread cannot be joined
   throw Error(stuck);
 }
 

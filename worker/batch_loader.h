@@ -23,7 +23,7 @@ class BatchLoader {
     int max_batch = 1;
     uint64_t seed = 0;
     bool shuffle = false;
-    int threads = 1;       // that fill a large batch
+    int threads = 1;       // how many threads fill a large batch
     bool varied = false;   // see Dataset::ReadVaried()
     double timeout = 600;  // seconds to wait for a batch
   };
@@ -31,15 +31,14 @@ class BatchLoader {
   BatchLoader(std::shared_ptr<const Dataset> data, const Options& options);
   ~BatchLoader();
 
-  // Starts to fill the spare buffer on another thread. A small batch in memory is left to Load():
-  // that takes less than waking a thread, and a worker does it while it waits for its weights
-  // anyway.
+  // Starts to fill the spare buffer on another thread. A small batch in memory is left to Load(),
+  // which takes less time than waking a thread and runs while the worker waits for weights anyway.
   void Prefetch(const ExampleRange& range);
 
   // The batch is valid until the next call. Throws what reading it threw.
   Batch Load(const ExampleRange& range);
 
-  // Where batches' inputs lie.
+  // The two buffers that hold the batches' inputs.
   std::array<std::span<const float>, 2> Buffers() const {
     return {loaded_.inputs.span(), spare_.inputs.span()};
   }
@@ -61,7 +60,7 @@ class BatchLoader {
   const std::shared_ptr<const Dataset> data_;
   const Options options_;
   Buffer loaded_;
-  Buffer spare_;  // the thread's while filling_
+  Buffer spare_;  // only the thread touches it while filling_
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -58,7 +58,7 @@ wire::Distribution DistributionOf(std::span<const float> values, double scale, i
 wire::Distribution DistributionOf(size_t size, size_t block_size,
                                   const std::function<const float*(size_t, size_t)>& block_at,
                                   double scale, int threads) {
-  // One value stands for each run. A fixed place in the run would keep meeting one channel.
+  // One value is sampled from each run, at a random place so as not to keep meeting one channel.
   const size_t run = DivideRoundingUp(size, kMostSampled);
   const auto length_of = [&](size_t index) { return std::min(run, size - index * run); };
   std::vector<float> samples(DivideRoundingUp(size, run));

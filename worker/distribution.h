@@ -1,8 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
-#include <functional>
 #include "common/wire/wire.pb.h"
 
 namespace gradwire {

@@ -66,7 +66,7 @@ class HostUpdater : public Updater {
   const std::vector<Chunk> chunks_;
   FloatBuffer earlier_gradients_;  // the sum of a step's slots so far; untouched with one slot
   bool has_earlier_ = false;
-  std::vector<std::vector<ChunkFactors>> factors_;  // by tensor: those of the step's slots so far
+  std::vector<std::vector<ChunkFactors>> factors_;  // by tensor, then by slot of this step
 };
 
 }  // namespace

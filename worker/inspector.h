@@ -1,8 +1,5 @@
 #pragma once
 
-#include <span>
-#include <vector>
-
 #include "common/job/plan.h"
 #include "common/wire/wire.pb.h"
 #include "models/network.h"
@@ -32,7 +29,7 @@ class Inspector : private NetworkHooks {
   const int threads_;
   double alarming_loss_ = 0;
 
-  wire::Inspection inspection_;  // keeps the names between passes
+  wire::Inspection inspection_;  // a member, so that the names are set only once
   double to_batch_mean_ = 1;
   NetworkHooks* hooks_ = nullptr;
   const Network* network_ = nullptr;

@@ -8,7 +8,6 @@
 #include "common/wire/conversions.h"
 
 namespace gradwire {
-
 namespace {
 
 NetworkOptions OptionsOn(gpu::Device* device, const wire::JobSpec& job) {
@@ -22,7 +21,7 @@ BatchLoader::Options LoaderOptions(gpu::Device* device, const wire::JobSpec& job
                                    const Dataset& data, bool training) {
   const NetworkOptions network = NetworkOptionsFor(job);
   const JobConfig& config = job.config();
-  // A device leaves the worker's cores free, and may need all but the one that drives it.
+  // With a device, the loader may use all the worker's cores but the one that drives the device.
   const int threads = device           ? std::max(1, network.threads - 1)
                       : data.streams() ? network.threads
                                        : 1;
@@ -41,7 +40,7 @@ ModelArrays ArraysOn(gpu::Device* device, const wire::JobSpec& job, const Networ
   return {TensorsOf(job), weights, gradient};
 }
 
-// Keeps a backward pass's calls until they are passed on.
+// Records a backward pass's calls, so that they can be passed on after clipping.
 struct HeldHooks : NetworkHooks {
   void GradientReady(int tensor) override { ready.push_back(tensor); }
   std::vector<int> ready;

@@ -14,8 +14,8 @@
 
 namespace gradwire {
 
-// Does a job's pieces of work: a network and its data, told only slot numbers. It serves a worker
-// and single mode alike, which is why they reach the same bits.
+// Computes slots and evaluation parts with a network and its data. Workers and single mode both use
+// it, which is why they reach the same bits. One thread calls it.
 class Learner {
  public:
   // `weights` and `gradient` are flat arrays. They and `ledger`, to which it charges its own time,
@@ -30,7 +30,7 @@ class Learner {
   // clipped, the hooks hear of no tensor until all are done. For a few slots it also returns what
   // it saw inside the network, before any clipping.
   std::optional<wire::Inspection> Backward(NetworkHooks& hooks);
-  // During the tensor's GradientReady(). Of no examples if it is not factored.
+  // Call it during the tensor's GradientReady(). A tensor that is not factored has no examples.
   Factors FactorsOf(int tensor) const { return network_.FactorsOf(tensor); }
   std::span<const gpu::Mirror::Tensor> DeviceTensors() const { return network_.DeviceTensors(); }
   void Prefetch(int64_t slot) { train_.Prefetch(plan_.ExamplesOf(slot)); }

@@ -18,8 +18,7 @@ int WorkerMain(Arguments arguments) {
   const Command command{
       "gradwire-worker",
       "Computes gradients for the job at --ps_hosts, whose shard 0 gives it the job's settings. "
-      "It\n"
-      "reads the whole dataset on its own host, and with --run_dir keeps its log there.",
+      "It\nreads the whole dataset on its own host, and with --run_dir keeps its log there.",
       {{"Process flags",
         {"ps_hosts", "task_index", "run_dir", "token_file", "no_auth", "encrypt", "start_timeout",
          "host_name", "local_data", "local_test_data"}},

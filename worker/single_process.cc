@@ -74,7 +74,7 @@ class SingleProcess : private NetworkHooks {
     while (GoesOn()) {
       const Score score = Step(done_);
       ++done_;
-      // A device may lag by an update, which is to count as training.
+      // A device may be an update behind, and that time is to count as training.
       if (done_ == plan_.steps || plan_.EvaluatesAfter(done_)) updater_->Finish();
       if (tracker_.OnStep(score)) SetTraining(false);
       EvaluateIfDue();
@@ -87,7 +87,7 @@ class SingleProcess : private NetworkHooks {
 
   bool GoesOn() const { return done_ < plan_.steps && !tracker_.state().stops_early(); }
 
-  // The values change only between two hooks, so even after a stop they are a whole step's.
+  // A stop is thrown only from a hook, never during an update, so the values are a whole step's.
   void SaveState(bool as_model) {
     AwaitWriter();
     const bool as_checkpoint = writer_.Lacks(done_);
@@ -176,8 +176,8 @@ class SingleProcess : private NetworkHooks {
   std::unique_ptr<Updater> updater_;
   TrainingTracker tracker_;
   CheckpointWriter writer_;
-  int64_t done_;          // steps
-  const bool evaluated_;  // the step that it goes on from
+  int64_t done_;          // the count of steps done
+  const bool evaluated_;  // the step that it starts from has had its evaluation
   PeriodicTimer sampling_{kSampleSeconds, kSampleSeconds};
 };
 

@@ -9,25 +9,24 @@
 
 namespace gradwire {
 
-// Single mode's stand-in for the servers: it sums a step's gradients in slot order and applies
-// them.
+// Single mode's stand-in for the servers. It sums a step's gradients in order and applies them.
 class Updater {
  public:
   virtual ~Updater() = default;
 
-  // During each of the learner's GradientReady() calls.
+  // Is called during each of the learner's GradientReady() calls.
   virtual void OnGradientReady(int /*tensor*/) {}
-  // After the backward pass of each slot but a step's last, and after its last.
+  // Update() follows the backward pass of a step's last slot, and Accumulate() that of any other.
   virtual void Accumulate() = 0;
   virtual void Update(double learning_rate, int64_t number) = 0;
 
   // Waits until the updates so far are made.
   virtual void Finish() {}
-  // The same, and that the host's values show them.
+  // Does the same, and brings the host's values up to date.
   virtual void CopyWeightsToHost() {}
 };
 
-// All of them outlive the updater.
+// All of these must outlive the updater.
 struct UpdaterParts {
   const wire::JobSpec& job;
   const ModelOptimizer& optimizer;

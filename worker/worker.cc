@@ -3,7 +3,6 @@
 #include "client/exchange/parameter_client.h"
 #include "common/base/console.h"
 #include "common/base/process_limits.h"
-#include "common/base/stop.h"
 #include "common/base/text.h"
 #include "common/config/command_line.h"
 #include "common/config/job_config.h"
@@ -25,7 +24,7 @@ class TrainingLoop : private NetworkHooks {
   TrainingLoop(Learner& learner, ParameterClient& client, const Straggler& straggler)
       : learner_(learner), client_(client), straggler_(straggler) {}
 
-  // Counts in `batches` those that it trains on.
+  // Adds the batches that it trains on to `batches`.
   void Run(int64_t& batches) {
     while (const std::optional<Lease> lease = client_.AwaitLease()) {
       try {

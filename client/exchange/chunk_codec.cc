@@ -20,7 +20,7 @@ Payload OutputGradientOf(const Chunk& chunk, const Factors& factors) {
   return rows;
 }
 
-// A program does not say which of its tensors are statistics, counts or flags, but they are small.
+// Top-k must not delay statistics or counts. A program does not mark them, but they are small.
 bool IsSentWhole(const wire::JobSpec& job, const TensorSpec& tensor) {
   constexpr size_t kSmall = 2 * kMaxTensors;
   return tensor.statistic || (job.config().model() == kUsersProgram && tensor.size() <= kSmall);

@@ -10,16 +10,16 @@
 
 namespace gradwire {
 
-// Between a worker's arrays and the payloads of its messages, in whichever form each chunk takes:
-// plain, compressed, as factors, or in shared memory. It knows no sockets.
+// Converts between a worker's arrays and the payloads of its messages, in whichever form each chunk
+// takes: plain, compressed, as factors, or in shared memory. It knows no sockets.
 class ChunkCodec {
  public:
   // `arrays` must outlive it and every payload.
   ChunkCodec(const wire::JobSpec& job, ParameterArrays& arrays);
 
-  // Completes a request, and returns its payload. `factors` are of a factored chunk's tensor.
+  // Completes a request and returns its payload. For a factored chunk, pass its tensor's `factors`.
   Payload Encode(wire::Request& request, const Factors& factors);
-  // Returns false if it does not fit the job.
+  // Returns false if the answer does not fit the job.
   bool Decode(const wire::Answer& answer, Payload payload);
 
   FactorReplica& replica() { return replica_; }
@@ -36,7 +36,7 @@ class ChunkCodec {
   const double top_share_;
   FactorReplica replica_;
   FloatBuffer residual_;
-  // By chunk. Held back and added up, a statistic's gradients would move it far past its mean.
+  // By chunk: the positions that top-k always sends. A statistic would overshoot if they piled up.
   const std::vector<std::vector<uint32_t>> statistics_;
   std::vector<bool> attached_;  // by shard: it has answered through shared memory
 };

@@ -67,7 +67,7 @@ Request ClientRules::Ask(int chunk, int64_t slot, int64_t version) {
   return {chunk, serial_, slot, version};
 }
 
-// A connection keeps its order, so an answer also vouches for every earlier request on it.
+// A connection keeps its order, so an answer also confirms every earlier request on it.
 void ClientRules::ConfirmIfSettled() {
   if (unsettled_ > 0) return;
   confirmed_.insert(confirmed_.end(), pushed_.begin(), pushed_.end());

@@ -30,23 +30,23 @@ class ClientRules {
 
   // Takes up the earliest lease, if there is one. Unfinished work goes back into the queue.
   std::optional<Lease> Begin();
-  // The lease after the one in hand, if it is known.
+  // The lease after the current one, if it is known.
   std::optional<Lease> Next() const;
-  // Whether earlier work has been leased since Begin(): a lost worker's, without which the weights
-  // that this worker waits for would never come. It must then Begin() again.
+  // Whether the current lease is revoked, or a lost worker's earlier slot has been leased to this
+  // one. The awaited weights would never come without that slot, so it must Begin() again.
   bool Overtaken() const { return revoked_ || (!queued_.empty() && *queued_.begin() < *current_); }
-  // Whether another worker has delivered the work in hand, which may be dropped at any point.
+  // Whether another worker has delivered the current work, which may be dropped at any point.
   bool revoked() const { return revoked_; }
 
-  // Nothing, if the weights are here or an earlier push has asked for them.
+  // Returns nothing if the weights are here, or if an earlier push has asked for them.
   std::optional<Request> PullIfNeeded(int chunk);
   void Outdate(int chunk) { chunks_[chunk].version = kNoVersion; }
-  // Also asks for the next lease's weights.
+  // The request also asks for the next lease's weights.
   Request Push(int chunk);
   void Finish();
 
-  // For a worker that leaves: requests that are answered at once, in the place of those that wait
-  // for weights. Its slots are then confirmed.
+  // Returns requests that are answered at once, to replace those that wait for weights. A worker
+  // that leaves sends them, so that its slots are confirmed.
   std::vector<Request> Withdraw();
 
   // Whether the chunk's last request is answered. Its weights are then the ones to use, and its

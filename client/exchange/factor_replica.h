@@ -20,18 +20,18 @@ class FactorReplica {
   // outlive the replica.
   FactorReplica(const wire::JobSpec& job, const ShardMap& shard_map, std::span<float> values);
 
-  // Whether the chunk can go on from factors. If not, its shard must send the whole state.
+  // Whether the chunk can be updated from factors. If not, its shard must send the whole state.
   bool Holds(int chunk) const { return held_[chunk]; }
 
-  // These return false for what does not fit the job.
+  // These return false for a message that does not fit the job.
   bool OnStrip(int shard, const wire::Strip& strip, Payload values);
   bool OnState(int chunk, std::span<const float> state);
-  // The update waits for CatchUp().
+  // Queues the update until CatchUp().
   bool OnFactors(const wire::Answer& answer, Payload output_gradients);
 
-  // Makes the updates that wait, for the chunks before `end`.
+  // Applies the queued updates of the chunks before `end`.
   void CatchUp(int end);
-  // Makes a few, as something to do during a wait. Returns false if there were none.
+  // Applies a few queued updates, to make use of a wait. Returns false if there were none.
   bool CatchUpALittle();
 
  private:

@@ -23,7 +23,7 @@ ParameterArrays::ParameterArrays(const wire::JobSpec& job, ShardMap shard_map,
   if (std::count(beside.begin(), beside.end(), true) > 0)
     shared_ = SharedArrays::Create(gradient_.size());
 
-  // Replicated chunks stay private, and so on huge pages.
+  // Replicated chunks stay in private memory, which has huge pages.
   const bool replicates = !PlanOf(job).AppliesOnArrival();
   for (int i = 0; i < std::ssize(chunks()) && shared_; ++i) {
     const Chunk& chunk = chunks()[i];

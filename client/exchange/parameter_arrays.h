@@ -25,7 +25,7 @@ class ParameterArrays {
   // The weights, then the optimizer's arrays.
   std::span<float> values() { return values_.span(); }
 
-  // What to offer the chunk's shard, if the chunk lies in shared memory; else null.
+  // The file to offer the chunk's shard, or null if the chunk does not lie in shared memory.
   const wire::SharedFile* OfferFor(int chunk) const {
     return is_shared_[chunk] && shared_ ? &shared_->offer() : nullptr;
   }

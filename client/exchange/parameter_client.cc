@@ -49,7 +49,6 @@ std::optional<Lease> ParameterClient::AwaitLease() {
     if (!runs) return std::nullopt;
   }
 
-  slot_ = lease_->number;
   chunks_awaited_ = 0;
   chunks_pushed_ = 0;
   states_to_fetch_.clear();
@@ -99,7 +98,7 @@ void ParameterClient::PullIfNeeded(int chunk) {
   if (const auto pull = rules_.PullIfNeeded(chunk)) Send(*pull);
 }
 
-// A few chunks at a time, or the frames that wait to be copied would double the worker's memory.
+// Fetches a few chunks at a time, or the frames waiting to be copied would double the memory used.
 void ParameterClient::FetchStates() {
   constexpr size_t kInFlight = 16;
   const std::vector<int> needed = std::exchange(states_to_fetch_, {});
@@ -129,7 +128,7 @@ void ParameterClient::AwaitChunk(int chunk) {
 void ParameterClient::Push(int tensor, const Score& score, const Factors& factors) {
   ledger_.Charge(wire::COMPUTE);
   if (!StillWanted()) throw Overtaken();
-  // Frames are freed for the next ones, and a lease may have come that this push should pull for.
+  // Receiving frees memory for the next frames, and may bring a lease for this push to pull for.
   if (chunks_pushed_ > 0 || !rules_.Next()) ReceiveAll();
   if (factors.examples > 0) SendStrips(tensor, factors);
   for (; chunks_pushed_ < std::ssize(chunks_); ++chunks_pushed_) {
@@ -180,7 +179,7 @@ void ParameterClient::SendStrips(int tensor, const Factors& factors) {
     if (chunks_[chunk].first_tensor != tensor || sent[shard_map_.OwnerOf(chunk)]) continue;
     sent[shard_map_.OwnerOf(chunk)] = true;
     for (int index = 0; index < std::ssize(strips); ++index) {
-      *outgoing_.mutable_strip() = StripOf(tensor, slot_, index);
+      *outgoing_.mutable_strip() = StripOf(tensor, lease_->number, index);
       SocketFor(chunk).Send(
           outgoing_,
           Payload::Share(strips[index], StripSize(factors.inputs, index, factors.examples)));

@@ -19,17 +19,17 @@ namespace gradwire {
 // calls it; every wait throws the job's Error if the job fails.
 class ParameterClient {
  public:
-  // Thrown by AwaitWeights() and Push(): drop the work in hand, and call AwaitLease().
+  // Thrown by AwaitWeights() and Push(). The caller drops its current work and calls AwaitLease().
   struct Overtaken {};
 
-  // `arrays` must outlive the transport. Its waits are charged to `ledger`. Tells shard 0 that this
-  // worker is ready. Only a user's program has more than one `table`.
+  // Tells the lead that this worker is ready. `arrays` must outlive the transport. Waits are
+  // charged to `ledger`. Only a user's program has more than one `table`.
   ParameterClient(Transport& transport, JobLink& link, TimeLedger& ledger,
                   std::span<const Address> shards, const wire::Welcome& welcome,
                   ParameterArrays& arrays, uint32_t table = 0);
 
-  // The next piece of work, whose weights are then on their way. Nothing once the job has
-  // completed. If this process is asked to stop, it delivers what it has pushed and throws that.
+  // Returns the next lease and asks for its weights, or returns nothing once the job has completed.
+  // If this process is asked to stop, it delivers what it has pushed and throws the stop's Error.
   std::optional<Lease> AwaitLease();
   std::optional<Lease> LeaseAfterThis() const { return rules_.Next(); }
 
@@ -41,7 +41,7 @@ class ParameterClient {
   // tensor's if it is factored.
   void Push(int tensor, const Score& score, const Factors& factors);
 
-  // False if another worker has delivered the work in hand, or the job is over.
+  // False if another worker has delivered the current work, or the job is over.
   bool StillWanted();
 
   void Tell(const wire::Inspection& inspection);
@@ -52,9 +52,9 @@ class ParameterClient {
   // For a user's program, which has no coordinator and chooses its own slots and rate.
   void Grant(const Lease& lease) { rules_.OnLease(lease); }
   void set_learning_rate(double rate) { learning_rate_ = rate; }
-  // Before the tensor's Push(): this slot's update leaves it alone.
+  // Makes this slot's update leave the tensor alone. Call it before the tensor's Push().
   void Skip(int tensor) { skipped_.push_back(tensor); }
-  // Asks again for the weights of the work in hand, before any of it is pushed.
+  // Asks again for the current lease's weights. Call it before any of that lease is pushed.
   void PullAgain();
   // Gives what is still queued this long to leave when the client is destroyed.
   void LingerFor(double seconds);
@@ -77,7 +77,7 @@ class ParameterClient {
   void AttachConfirmations();
   void SendConfirmations();
   bool ReceiveAll();
-  // These return false for what does not fit the job.
+  // These return false for a message that does not fit the job.
   bool OnMessage(int shard, Message& message);
   bool OnAnswer(const wire::Answer& answer, Payload payload);
 
@@ -96,10 +96,9 @@ class ParameterClient {
   std::vector<int> skipped_;
 
   std::optional<Lease> lease_;
-  int64_t slot_ = kNoSlot;
   std::vector<int> states_to_fetch_;
-  int chunks_awaited_ = 0;  // in this pass: the first ones
-  int chunks_pushed_ = 0;   // and the last ones
+  int chunks_awaited_ = 0;  // in this pass, counted from the first chunk
+  int chunks_pushed_ = 0;   // in this pass, counted from the last chunk
   int last_answered_ = 0;
   bool training_ = false;  // as shard 0 last said
 };

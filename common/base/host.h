@@ -12,6 +12,9 @@ std::string HostName();
 // The kernel's random id for this boot of the machine.
 std::string BootId();
 
+// The value of an environment variable, or an empty string if it is not set.
+std::string GetEnv(const char* name);
+
 // The folder that holds this program and gradwire's other programs.
 std::filesystem::path ProgramFolder();
 

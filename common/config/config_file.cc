@@ -26,7 +26,7 @@ struct FirstParseError : google::protobuf::io::ErrorCollector {
   std::string cause;
 };
 
-// Protobuf's complaint as "cause; fix".
+// Rewords Protobuf's error as "cause; fix".
 std::string ExplainParseError(std::string cause, const google::protobuf::Descriptor& outermost) {
   constexpr std::string_view kUnknown = "\" has no field named \"";
   if (const size_t at = cause.find(kUnknown); at != std::string::npos) {

@@ -11,7 +11,7 @@ namespace gradwire {
 // Reads a Protobuf text file. Throws an InputError that gives the file, the line and the cause.
 void ReadConfigFile(const std::filesystem::path& path, google::protobuf::Message& settings);
 
-// The same for the text of the file `origin`. It notes where each setting stands in any `places`.
+// Does the same for the text of the file `origin`. Any `places` gets each setting's position.
 void ParseConfigText(const std::string& text, const std::string& origin,
                      google::protobuf::Message& settings,
                      google::protobuf::TextFormat::ParseInfoTree* places = nullptr);

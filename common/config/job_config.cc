@@ -19,7 +19,7 @@
 namespace gradwire {
 namespace {
 
-// Holds one setting to the range or the choices of its entry in job.proto.
+// Checks one setting against the range or the choices of its entry in job.proto.
 void CheckSetting(const std::string& name, const std::string& text) {
   const JobFlag& entry = FlagOf(name);
   const double value = std::strtod(text.c_str(), nullptr);

@@ -47,17 +47,17 @@ bool UsesDevice(const JobConfig& job, const std::string& device);
 // Throws an InputError for a value that is out of range or does not go with another.
 void CheckJob(const JobConfig& job);
 
-// So that a file may say "Adam" for adam.
+// Puts the values of choices in lower case, so that a file may say "Adam" for adam.
 void LowerCaseOfChoices(JobConfig& job);
 
 // Throws an InputError that gives the file, the line and the cause.
 JobConfig ReadJobFile(const std::filesystem::path& path);
 
-// The same for a run's config.pbtxt. That is not decoded, since its paths and its model's text are
-// whatever bytes the job was given.
+// Does the same for a run's config.pbtxt. That file is not decoded as text, since its paths and its
+// model's text are whatever bytes the job was given.
 JobConfig ReadJobOfRun(const std::filesystem::path& path);
 
-// What these read.
+// The job in the text format that those two read.
 std::string JobFileText(const JobConfig& job);
 
 }  // namespace gradwire

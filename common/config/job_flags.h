@@ -11,7 +11,7 @@ namespace gradwire {
 
 FlagGroup JobFlags();
 
-// The same as JobFromFlags(), with no check of the values: for a program that gives them a meaning.
+// Like JobFromFlags() without the checks, for a user's program that gives the values a meaning.
 JobConfig UncheckedJobFromFlags();
 
 // What the user asked for: the --config file overridden by flags, checked, without defaults.

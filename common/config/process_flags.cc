@@ -2,15 +2,13 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include <gflags/gflags.h>
 
 #include "common/base/host.h"
 #include "common/base/stop.h"
 #include "common/config/command_line.h"
-#include "common/config/job_config.h"
 #include "common/files/whole_file.h"
+#include "common/job/limits.h"
 
 DEFINE_string(ps_hosts, "", "HOST:PORT of every shard, in order, separated by commas");
 DEFINE_int32(task_index, 0, "this process's rank (default: shard 0, or the next free worker)");
@@ -33,10 +31,7 @@ namespace gradwire {
 namespace {
 
 std::string TokenFromFileOrEnvironment() {
-  if (!FlagGiven("token_file")) {
-    const char* token = std::getenv(kTokenVariable);
-    return token != nullptr ? token : "";
-  }
+  if (!FlagGiven("token_file")) return GetEnv(kTokenVariable);
   std::string token = ReadTextFile(FLAGS_token_file, "token file", 4096);
   token.erase(token.find_last_not_of(" \t\n") + 1);
   token.erase(0, token.find_first_not_of(" \t\n"));
@@ -47,9 +42,7 @@ std::string TokenFromFileOrEnvironment() {
 ProgressStyle ProgressStyleFromFlag() {
   RequireOneOf("progress", FLAGS_progress, {"auto", "bar", "lines", "none"});
   if (FLAGS_progress == "none") return ProgressStyle::kNone;
-  const char* terminal = std::getenv("TERM");
-  const bool can_draw =
-      isatty(STDERR_FILENO) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+  const bool can_draw = isatty(STDERR_FILENO) == 1 && GetEnv("TERM") != "dumb";
   const bool bar = FLAGS_progress == "bar" || (FLAGS_progress == "auto" && can_draw);
   return bar ? ProgressStyle::kBar : ProgressStyle::kLines;
 }

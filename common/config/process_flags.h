@@ -13,7 +13,7 @@ namespace gradwire {
 
 enum class ProgressStyle { kBar, kLines, kNone };
 
-// Where this host has the files that the job names, if not in the same place. Empty otherwise.
+// Where this host has the job's files. Each is empty if it is at the path that the job names.
 struct LocalFiles {
   std::string data;
   std::string test_data;
@@ -26,12 +26,12 @@ struct ProcessOptions {
   Credentials credentials;
   double start_timeout = 0;
   std::filesystem::path run_dir;  // may be empty
-  bool resume = false;            // the job in `run_dir`
+  bool resume = false;            // continue the job in `run_dir`
   bool auto_resume = false;       // see ResolveAutoResume()
   ProgressStyle progress = ProgressStyle::kLines;
   std::string host_name;
   LocalFiles local_files;
-  bool launched = false;  // by `gradwire train`, which is then watched for a request to stop
+  bool launched = false;  // a launcher has started it, and may ask it to stop
   std::string device;     // a worker's own, in place of the job's; may be empty
 };
 

@@ -8,35 +8,31 @@
 #include <utility>
 
 #include "common/base/error.h"
+#include "common/base/host.h"
 #include "common/base/random.h"
 
 namespace gradwire {
 namespace {
 
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 int NumberVariable(const char* name) {
-  return static_cast<int>(std::strtol(Variable(name).c_str(), nullptr, 10));
+  return static_cast<int>(std::strtol(GetEnv(name).c_str(), nullptr, 10));
 }
 
-// MPICH names no job. Its tasks on a node each have a socket to the one process that started them.
+// MPICH gives a job no name, so this makes one from the pid of the process that started the tasks.
 std::string MpichJob() {
   ucred starter{};
   socklen_t size = sizeof starter;
-  if (!Variable("PMI_FD").empty())
+  if (!GetEnv("PMI_FD").empty())
     getsockopt(NumberVariable("PMI_FD"), SOL_SOCKET, SO_PEERCRED, &starter, &size);
-  return Variable("PMI_PORT") + std::to_string(starter.pid);
+  return GetEnv("PMI_PORT") + std::to_string(starter.pid);
 }
 
 // A command that is typed into `srun --pty bash`, or is in a batch script submitted from there, has
-// a step's variables, but no other task runs it. The tasks of an srun typed there inherit
-// SLURM_PTY_PORT too. They are told apart by being the very process that Slurm has started, or by
-// that one, a wrapper script, reading Slurm's pipe.
+// a step's variables although no other task runs it. The tasks of an srun typed there inherit
+// SLURM_PTY_PORT too. Such a real task is either the very process that Slurm started, or the child
+// of a wrapper script whose input is Slurm's pipe.
 bool InSlurmsInteractiveShell() {
-  if (Variable("SLURM_PTY_PORT").empty() || NumberVariable("SLURM_PROCID") != 0) return false;
+  if (GetEnv("SLURM_PTY_PORT").empty() || NumberVariable("SLURM_PROCID") != 0) return false;
   const int task = NumberVariable("SLURM_TASK_PID");
   std::error_code unreadable;
   return task != getpid() &&
@@ -53,7 +49,7 @@ std::vector<Address> SchedulerTask::DefaultPsHosts(int servers, int port) const 
   }
   uint64_t hash = 0;
   for (const char c : job) hash = RandomBits(hash, c);
-  // Below the ports that the kernel hands out by itself.
+  // This range lies below the ports that the kernel hands out by itself.
   if (port == 0) port = static_cast<int>(20000 + hash % 10000);
   std::string host = one_host ? "127.0.0.1" : first_host;
   // On that host itself its name may mean 127.0.1.1.
@@ -64,8 +60,8 @@ std::vector<Address> SchedulerTask::DefaultPsHosts(int servers, int port) const 
 }
 
 std::optional<SchedulerTask> SchedulerTaskFromEnvironment() {
-  // MPI comes first: mpirun inside a Slurm job also has Slurm's variables, for its own daemons. And
-  // it is the step's that count, since a batch script, which is no task, has the job's.
+  // MPI comes first, since mpirun inside a Slurm job also has Slurm's variables, for its own
+  // daemons. Of Slurm's, only the step's count: a batch script has the job's but is no task.
   SchedulerTask task;
   if (const int size = NumberVariable("OMPI_COMM_WORLD_SIZE"); size > 0) {
     task = {NumberVariable("OMPI_COMM_WORLD_RANK"),
@@ -73,7 +69,7 @@ std::optional<SchedulerTask> SchedulerTaskFromEnvironment() {
             NumberVariable("OMPI_COMM_WORLD_LOCAL_SIZE") == size,
             "",
             "",
-            Variable("PMIX_NAMESPACE"),
+            GetEnv("PMIX_NAMESPACE"),
             "OMPI_COMM_WORLD_SIZE"};
   } else if (NumberVariable("MPI_LOCALNRANKS") > 0) {
     task = {NumberVariable("PMI_RANK"),
@@ -87,9 +83,9 @@ std::optional<SchedulerTask> SchedulerTaskFromEnvironment() {
     task = {NumberVariable("SLURM_PROCID"),
             NumberVariable("SLURM_STEP_NUM_TASKS"),
             NumberVariable("SLURM_STEP_NUM_NODES") == 1,
-            FirstHostOf(Variable("SLURM_STEP_NODELIST")),
-            LastHostOf(Variable("SLURM_STEP_NODELIST")),
-            Variable("SLURM_JOB_ID") + "." + Variable("SLURM_STEP_ID"),
+            FirstHostOf(GetEnv("SLURM_STEP_NODELIST")),
+            LastHostOf(GetEnv("SLURM_STEP_NODELIST")),
+            GetEnv("SLURM_JOB_ID") + "." + GetEnv("SLURM_STEP_ID"),
             "SLURM_STEP_NUM_TASKS"};
   }
   if (task.size < 2) return std::nullopt;

@@ -20,16 +20,15 @@ struct SchedulerTask {
   std::string job;            // the same for every task of this job, and for no other job
   std::string size_variable;  // where `size` comes from, for messages
 
-  // Where every task agrees that the servers are. `port` is shard 0's, or 0 for one that
-  // follows from the job. Throws an InputError if that cannot be known.
+  // The servers' addresses, on which every task agrees. `port` is shard 0's, or 0 to derive one
+  // from the job. Throws an InputError if the addresses cannot be known.
   std::vector<Address> DefaultPsHosts(int servers, int port = 0) const;
 };
 
-// Nothing unless this process is one of several tasks. A command in Slurm's interactive shell is
-// not.
+// Returns nothing unless this process is one of several tasks of one job.
 std::optional<SchedulerTask> SchedulerTaskFromEnvironment();
 
-// "node03" and "node09" of Slurm's "node[03-05,09]".
+// For Slurm's "node[03-05,09]" these return "node03" and "node09".
 std::string FirstHostOf(std::string_view node_list);
 std::string LastHostOf(std::string_view node_list);
 

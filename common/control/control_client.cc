@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
-#include <algorithm>
 #include "common/base/console.h"
 #include "common/base/host.h"
 #include "common/base/program.h"
@@ -16,13 +16,13 @@
 namespace gradwire {
 namespace {
 
-// When a further shard goes, shard 0 soon says why, or that the job is simply over.
-constexpr double kSecondsForShardZeroToTell = 2;
-// Until the welcome brings the job's own.
+// When a follower goes, the lead soon says why, or that the job is simply over.
+constexpr double kSecondsForLeadToTell = 2;
+// This holds until the welcome brings the job's own --worker_timeout.
 constexpr double kTimeoutBeforeWelcome = 30;
 
-// A lost connection is the first sign of a death, and the job stands still until that is certain.
-// A worker that is taken for dead simply joins again, but for a shard the job would go back.
+// The seconds that a control connection may be down. The job stands still meanwhile, so a worker
+// gets none: it can simply join again. Losing a follower would send the job back to a checkpoint.
 double PatienceOf(wire::Role role) { return role == wire::PS ? 1 : 0; }
 
 }  // namespace
@@ -112,9 +112,9 @@ void ControlClient::KeepInTouch() {
   while (!leaving_ && !ended_) {
     Socket::Wait(sockets_);
     for (int shard = 0; shard < std::ssize(links_) && !ended_; ++shard) {
-      // Events first: a shard's last words are then heard before its closing is judged.
+      // Events are read first, so that a shard's last messages are read before its closing counts.
       while (const auto event = sockets_[shard].NextEvent()) OnEvent(shard, *event);
-      Hear(shard);
+      ReceiveFrom(shard);
       if (!ended_) CheckDeadlines(shard);
     }
     if (!beat.Due()) continue;
@@ -155,8 +155,8 @@ void ControlClient::OnEvent(int shard, Socket::Event event) {
   }
 }
 
-void ControlClient::Hear(int shard) {
-  bool given_up = false;  // judged last, as the job may have ended since
+void ControlClient::ReceiveFrom(int shard) {
+  bool given_up = false;  // acted on last, since a later message may end the job
   while (const auto message = sockets_[shard].Receive()) {
     const wire::Header& header = message->header;
     if (header.abort().lead_stopped()) TellLauncher({LauncherNote::kDismissed});
@@ -201,7 +201,7 @@ void ControlClient::OnWelcome(const wire::Header& header) {
 
 void ControlClient::CheckDeadlines(int shard) {
   Link& link = links_[shard];
-  const double grace = shard == 0 ? 0 : kSecondsForShardZeroToTell;
+  const double grace = shard == 0 ? 0 : kSecondsForLeadToTell;
   if (link.closed && link.closed->Waited() >= grace) {
     return LoseTouch(NameOf(shard) + " closed its connection");
   }
@@ -231,10 +231,10 @@ void ControlClient::CheckDeadlines(int shard) {
   if (shard == 0) notice_.WaitingFor(waiting_for_);
 }
 
-// Shard 0 has time to tell of a better cause first.
+// The delay lets the lead report a better cause first.
 void ControlClient::CheckDataStreams() {
   if (!data_lost_ && transport_.HasLostAStream()) data_lost_.emplace();
-  if (data_lost_ && data_lost_->Waited() >= kSecondsForShardZeroToTell)
+  if (data_lost_ && data_lost_->Waited() >= kSecondsForLeadToTell)
     LoseTouch("a data connection was down for too long");
 }
 

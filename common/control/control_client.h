@@ -21,9 +21,9 @@ namespace gradwire {
 
 inline constexpr double kBeatSeconds = kSampleSeconds;  // a heartbeat carries a sample
 
-// A worker's or a further shard's place in a job. Its thread keeps control connections apart from
-// the bulk data: it joins through shard 0, trades heartbeats with the shards, and learns how the
-// job ends. The thread that made it calls its methods.
+// A worker's or a follower's membership of a job. Its own thread keeps the control connections,
+// which are apart from the bulk data: it joins through the lead, trades heartbeats with the shards,
+// and learns how the job ends. Only the thread that made it calls its methods.
 class ControlClient : public JobLink {
  public:
   struct Options {
@@ -33,7 +33,7 @@ class ControlClient : public JobLink {
     double start_timeout = 0;
     std::string host_name;
 
-    // If this process has lost touch with a job, and wants it back.
+    // These are set when the process has lost touch with a job and wants to join it again.
     std::string lost_because;
     uint64_t run_id = 0;
     double rejoin_timeout = JobConfig().rejoin_timeout();
@@ -48,8 +48,8 @@ class ControlClient : public JobLink {
   // Says goodbye to shard 0.
   ~ControlClient() override;
 
-  // Waits until shard 0 has taken this process in, and runs `work`. Throws an Error if shard 0 will
-  // not, or if the job fails. What `work` throws is also told to shard 0.
+  // Waits until the lead has admitted this process, and runs `work`. Throws an Error if the lead
+  // refuses or the job fails. What `work` throws is also reported to the lead.
   //
   // If it loses touch with the job, it returns the options with which to join again. Use a new
   // Transport for that, so that nothing queued for the old shards reaches their successors.
@@ -73,7 +73,7 @@ class ControlClient : public JobLink {
 
   void Run();
   void KeepInTouch();
-  void Hear(int shard);
+  void ReceiveFrom(int shard);
   void OnEvent(int shard, Socket::Event event);
   void OnWelcome(const wire::Header& header);
   void CheckDeadlines(int shard);
@@ -91,7 +91,7 @@ class ControlClient : public JobLink {
   ProcessMonitor& monitor_;
   const Options options_;
 
-  // The thread's own.
+  // Only the control thread uses these.
   std::vector<Socket> sockets_;  // shard 0 first; a worker adds the others once it is welcome
   std::vector<Link> links_;
   std::optional<double> timeout_;  // the job's --worker_timeout
@@ -106,7 +106,7 @@ class ControlClient : public JobLink {
   std::optional<Error> job_error_;
   std::optional<Error> own_error_;
   bool shards_answer_ = false;
-  bool out_of_touch_ = false;  // for the cause in job_error_
+  bool out_of_touch_ = false;  // job_error_ says only that contact was lost
 
   std::atomic<bool> ended_ = false;
   std::atomic<bool> leaving_ = false;

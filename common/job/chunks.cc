@@ -44,7 +44,7 @@ std::vector<Chunk> SplitIntoChunks(std::span<const TensorSpec> tensors, int shar
     offset += size;
   }
 
-  // The front is the tensors within the model's first eighth, and all of a model of a few chunks.
+  // The front lane takes the tensors in the model's first eighth, or all of a small model.
   int back_from = 1;
   for (size_t front = 0; const TensorSpec& tensor : tensors.subspan(1)) {
     front += tensor.size();

@@ -8,8 +8,8 @@ namespace gradwire {
 
 inline constexpr int64_t kNoSlot = -1;
 
-// In sync mode a version is the weights after exactly that many steps. Otherwise to ask for one is
-// to ask for the latest weights, once they hold every slot below that number.
+// In sync mode a version is the weights after exactly that many steps. In the other modes, a
+// request for version N gets the latest weights as soon as they hold every slot below N.
 inline constexpr int64_t kNoVersion = -1;
 inline constexpr int64_t kLatestVersion = -2;
 

@@ -23,8 +23,8 @@ bool FactorsPay(const FactorCase& layer) {
   const double factor_floats = batch * static_cast<double>(layer.outputs + layer.inputs);
 
   const double dense = 2 * slots * weights / kFloatsPerSecond;
-  // The server multiplies every slot's, and so does each worker, in the place of just its own. That
-  // saves nothing if a GPU would have done its own.
+  // The server multiplies every slot's factors, and so does each worker. A worker on a CPU is
+  // spared the product for its own slot, whereas a GPU would have done that at almost no cost.
   const double products = 2 * slots - (layer.on_gpus ? 0 : 1);
   const double factored = slots * (1 + slots) * factor_floats / kFloatsPerSecond +
                           products * 2 * batch * weights / kFlopsPerSecond;

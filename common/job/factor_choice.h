@@ -13,11 +13,11 @@ struct FactorCase {
   bool on_gpus = false;
 };
 
-// Whether its messages stay within the limit on a frame.
+// Whether the layer's factors stay within the limit on a frame.
 bool FactorsFit(const FactorCase& layer);
 
-// By a cost model with fixed speeds. It knows nothing of hosts, workers or shards, so that the
-// choice, and with it every bit, is the same wherever the job runs.
+// Whether factors are faster, by a cost model with fixed speeds. It knows nothing of hosts, workers
+// or shards, so that the choice, and with it every bit, is the same wherever the job runs.
 bool FactorsPay(const FactorCase& layer);
 
 }  // namespace gradwire

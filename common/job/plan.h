@@ -9,7 +9,7 @@ namespace gradwire {
 enum class Consistency {
   kSync,   // one update per step, from the mean over the step's examples
   kAsync,  // one update per slot, on arrival
-  kSsp,    // the same, but a step's weights hold all steps but the `staleness` before it
+  kSsp,    // like kAsync, but the weights may lack at most `staleness` earlier steps
 };
 
 // Consecutive positions in one epoch's order of the training examples, or in another split.
@@ -52,7 +52,7 @@ struct JobPlan {
   // A chunk's version counts its updates. This is every chunk's once `done` steps are applied.
   int64_t VersionAfter(int64_t done) const;
 
-  // Training pauses at a cut, a count of steps done: to evaluate, to save, and at the end.
+  // A cut is a count of steps after which training pauses, to evaluate, to save or to end.
   int64_t NextCut(int64_t done) const;
   bool EvaluatesAfter(int64_t done) const;
   bool SavesAfter(int64_t done) const;

@@ -17,8 +17,7 @@ class ShardMap {
   // throughout a backward pass. Shard 0 gets chunk 0.
   static ShardMap Balanced(std::span<const TensorSpec> tensors, int shards, uint64_t epoch = 0);
 
-  // Throws an Error unless `owners` names one of the shards for each chunk, and shard 0 for chunk
-  // 0.
+  // Throws an Error unless `owners` names a shard for each chunk, and shard 0 for the first.
   ShardMap(std::vector<Chunk> chunks, std::vector<int> owners, int shards, uint64_t epoch);
 
   uint64_t epoch() const { return epoch_; }

@@ -112,8 +112,7 @@ std::string LoopbackWarning(const Address& address) {
   if (!IsLoopback(resolved) || resolved == address || address.host == "localhost") return "";
   return fmt::format(
       "{} means {} on this host, which no other host can reach, so if workers run elsewhere put "
-      "this "
-      "host's IP address in --ps_hosts",
+      "this host's IP address in --ps_hosts",
       address.host, resolved.host);
 }
 

@@ -21,7 +21,7 @@ struct Address {
 // Parses the value of --ps_hosts. Throws an InputError.
 std::vector<Address> ParseAddresses(std::string_view list);
 
-// The same address in numbers, IPv4 if the host has both. Throws an InputError.
+// Returns the numeric address, in IPv4 if the host has both kinds. Throws an InputError.
 Address Resolve(const Address& address);
 
 bool IsLoopback(const Address& resolved);
@@ -32,14 +32,14 @@ bool IsOfThisHost(const Address& address);
 // The address from which this host would reach `peer`. Nothing is sent. Throws an Error.
 std::string OwnAddressTowards(const Address& peer);
 
-// Debian gives a host's own name the address 127.0.1.1, so a ps that is told to listen on that name
-// is deaf to other hosts. Empty unless `address` is such a name.
+// Debian gives a host's own name the address 127.0.1.1, so no other host can reach a ps that
+// listens on that name. Returns a warning if `address` is such a name, and else an empty string.
 std::string LoopbackWarning(const Address& address);
 
 // A socket that listens on this address alone; port 0 takes a free one. Throws an Error.
 FileDescriptor ListenOn(const Address& address);
 
-// In numbers.
+// The numeric address that the socket is bound to.
 Address AddressOf(const FileDescriptor& socket);
 int PortOf(const FileDescriptor& socket);
 

@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 
 namespace gradwire {
-
 namespace {
 
 std::array<unsigned char, crypto_hash_sha256_BYTES> HashOfText(const std::string& text) {

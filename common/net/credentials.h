@@ -12,7 +12,7 @@ namespace gradwire {
 
 inline constexpr const char* kTokenVariable = "GRADWIRE_TOKEN";
 
-// 32 raw bytes each.
+// Each key is 32 raw bytes.
 struct KeyPair {
   std::string public_key;
   std::string secret_key;
@@ -26,20 +26,20 @@ using Signature = std::array<unsigned char, 32>;
 struct Credentials {
   std::string token;
   bool admit_anyone = false;
-  std::optional<bool> encrypt;  // unless it is set: beyond loopback
+  std::optional<bool> encrypt;  // if unset, all but loopback connections are encrypted
 
   bool Encrypts(const Address& resolved) const { return encrypt.value_or(!IsLoopback(resolved)); }
 
-  // For CURVE.
+  // The keys for ZeroMQ's CURVE encryption.
   KeyPair ServerKeys() const;
   KeyPair ClientKeys() const;
 
-  // Only a holder of the token can make a signature, and it tells nothing of any other.
+  // Only a holder of the token can sign, and one signature reveals nothing about another.
   Signature Sign(std::string_view text) const;
   bool HasSigned(std::string_view text, const Signature& signature) const;
 };
 
-// From the system's secure generator.
+// These draw on the system's secure random generator.
 std::string NewToken();
 Nonce NewNonce();
 uint64_t NewRandomId();

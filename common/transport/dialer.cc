@@ -33,7 +33,7 @@ Dialer::Dialer(zmq::context_t& context, Credentials credentials, const Options& 
     monitor_ =
         MonitorOf(context, socket_, ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_DISCONNECTED);
   } else {
-    // A firewall may forget a connection without resetting it. A watcher has its own timeout.
+    // A firewall may drop a connection silently. The owner of a watched one has its own timeout.
     socket_.set(zmq::sockopt::tcp_maxrt, 10'000);
   }
   socket_.connect(options.endpoint);

@@ -12,13 +12,13 @@
 
 namespace gradwire {
 
-// How a stream fares, for an owner that watches it. Any but the first is its last.
+// What happens to a stream whose owner watches it. Every event but kConnected ends the stream.
 enum class StreamEvent {
   kConnected,
-  kClosed,         // for longer than its patience, or the server has forgotten it
+  kClosed,         // it was down for longer than its patience, or the server forgot it
   kOtherToken,     // one end does not have the other's token
   kOtherUser,      // a server without a token serves only its own user
-  kHungUp,         // again and again, as an encrypting server does when the keys are not its own
+  kHungUp,         // the server keeps hanging up, as it does when it has other keys
   kNotUnderstood,  // one end encrypts and the other does not, or the peer is another program
 };
 
@@ -41,9 +41,9 @@ class Dialer : public Endpoint {
   bool BeginWait(std::vector<zmq_pollitem_t>& items) override;
   void EndWait() override;
 
-  // Only if it is watched.
+  // Only a watched stream has events.
   std::optional<StreamEvent> NextEvent();
-  // Whether it has ended with nobody watching.
+  // Whether an unwatched stream has ended.
   bool lost_unwatched() const { return !watched_ && ended_; }
 
   // Answers challenges and acknowledges, for an owner that is busy elsewhere.
@@ -73,7 +73,7 @@ class Dialer : public Endpoint {
   std::mutex mutex_;
   zmq::socket_t monitor_;
   zmq::socket_t socket_;
-  bool polled_ = false;  // by the owner, who then has the sockets without the mutex
+  bool polled_ = false;  // the owner is polling the sockets, without the mutex
 
   Handshake proof_;  // the last one sent
   bool open_ = false;

@@ -20,7 +20,7 @@ inline constexpr double kAcknowledgeSeconds = 0.5;
 // Names one peer of a listening socket, through all its connections. Never reused.
 using Route = std::string;
 
-// What lies under a Socket: a Listener or a Dialer. Only a poll waits.
+// What lies under a Socket: a Listener or a Dialer. None of these calls blocks.
 class Endpoint {
  public:
   virtual ~Endpoint() = default;
@@ -30,7 +30,7 @@ class Endpoint {
   // The next message, with its sender in `route`.
   virtual std::optional<Packet> Receive(Route& route) = 0;
 
-  // Around a poll of `items`, to which it adds its own. Returns true if a message is here already.
+  // These go around a poll. The first adds to `items`, and returns true if a message is ready now.
   virtual bool BeginWait(std::vector<zmq_pollitem_t>& items) = 0;
   virtual void EndWait() {}
 };

@@ -7,8 +7,8 @@ class JobLink {
  public:
   virtual ~JobLink() = default;
 
-  // True until the job has completed. Throws if it has failed or is out of touch. Cheap. Requests
-  // to stop are the caller's to heed.
+  // True until the job has completed. Throws if the job has failed or is out of reach. It is cheap
+  // to call, and leaves requests to stop to the caller.
   virtual bool JobRuns() = 0;
 
   // For a worker: waits until every shard has answered it. Returns JobRuns().

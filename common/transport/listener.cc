@@ -8,14 +8,14 @@
 
 namespace gradwire {
 
-// Each bind takes the options as they stand then, so only the second one enciphers.
+// Each bind takes the options that are set at that moment, so only the second one encrypts.
 Listener::Listener(zmq::context_t& context, Credentials credentials, FileDescriptor listener,
                    OnRefusal on_refusal)
     : credentials_(std::move(credentials)),
       on_refusal_(std::move(on_refusal)),
       socket_(NewPacketSocket(context, zmq::socket_type::router)) {
   socket_.set(zmq::sockopt::router_mandatory, true);
-  // Else a host that loses power would keep its descriptors here for good.
+  // Without keepalives, the connections of a host that loses power would stay open for good.
   socket_.set(zmq::sockopt::tcp_keepalive, 1);
   socket_.set(zmq::sockopt::tcp_keepalive_idle, 60);
   if (const Address address = AddressOf(listener); credentials_.Encrypts(address)) {
@@ -57,7 +57,7 @@ std::optional<Packet> Listener::Receive(Route& route) {
       return packet;
     }
   }
-  // Only with nothing unread, which might be a peer's last words or its return.
+  // Peers are dropped only when nothing is unread, since that might be a peer's return or goodbye.
   if (sweeps_.Due()) Sweep();
   return std::nullopt;
 }
@@ -71,8 +71,8 @@ void Listener::OnStranger(const std::string& connection, Packet& packet) {
   const auto [entry, is_new] = strangers_.try_emplace(connection);
   std::optional<Nonce>& challenge = entry->second.challenge;
   if (is_new) {
-    // The descriptor is another connection's if this one has closed. That does no harm before the
-    // challenge, which a closed connection cannot hear.
+    // If this connection has closed, the descriptor may now be another's. That is harmless, because
+    // a closed connection never receives the challenge.
     if (credentials_.token.empty() && !credentials_.admit_anyone &&
         !PeerIsOwnUser(packet.head.get(ZMQ_SRCFD))) {
       return Refuse(connection, packet, PacketKind::kOtherUser);

@@ -17,7 +17,7 @@ namespace gradwire {
 // answered a challenge. It works only while it is called, by one thread at a time.
 class Listener : public Endpoint {
  public:
-  // Gets the end of a sentence: "from 10.0.0.2 that has another token".
+  // Is called with the end of a sentence, such as "from 10.0.0.2 that has another token".
   using OnRefusal = std::function<void(const std::string&)>;
 
   Listener(zmq::context_t& context, Credentials credentials, FileDescriptor listener,
@@ -56,7 +56,7 @@ class Listener : public Endpoint {
   std::optional<double> failure_reported_at_;
   std::unordered_map<Route, Peer> peers_;
   std::unordered_map<std::string, Route> admitted_;  // by connection
-  std::map<std::string, Stranger> strangers_;        // likewise
+  std::map<std::string, Stranger> strangers_;        // by connection
   PeriodicTimer sweeps_{kPollSeconds};
   PeriodicTimer acknowledgements_{kAcknowledgeSeconds};
 };

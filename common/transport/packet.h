@@ -54,7 +54,7 @@ struct Packet {
   zmq::message_t head;
   zmq::message_t payload;
 
-  // With room for `size` bytes after the envelope, at body().
+  // Makes a packet with room for `size` bytes after the envelope, at body().
   static Packet WithBody(size_t size, zmq::message_t payload);
   static Packet Of(const Envelope& envelope);
   static Packet Of(const Envelope& envelope, const Handshake& handshake);
@@ -65,7 +65,7 @@ struct Packet {
   char* body() { return head.data<char>() + sizeof(Envelope); }
   size_t body_size() const { return head.size() - sizeof(Envelope); }
 
-  // Another reference to the same frames.
+  // Returns another reference to the same frames.
   Packet Share();
 
  private:

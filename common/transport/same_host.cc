@@ -38,8 +38,7 @@ union InternetAddress {
 
 }  // namespace
 
-// Asks the kernel, as ss(8) does, for the socket whose two addresses are this one's the other way
-// round.
+// Asks the kernel, as ss(8) does, for the socket that has this one's two addresses swapped.
 bool PeerIsOwnUser(int connection) {
   InternetAddress own{};
   InternetAddress peer{};

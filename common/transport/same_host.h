@@ -16,7 +16,7 @@ bool PeerIsOwnUser(int connection);
 // belongs to the network namespace, as the address does.
 std::string LocalEndpointOf(const Address& resolved, const Credentials& credentials);
 
-// Any user can take such a name, and would then see the traffic in the clear.
+// Check this before connecting: any user could take the name and read the unencrypted traffic.
 bool OwnUserListensOn(const std::string& local_endpoint);
 
 }  // namespace gradwire

@@ -32,7 +32,7 @@ std::string PathOf(const wire::SharedFile& file) {
   return fmt::format("/proc/{}/fd/{}", file.pid(), file.descriptor_number());
 }
 
-// By its random name, and without opening it: on another host, that pid is anyone's.
+// Checks the file's random name without opening it, since on another host that pid is anyone's.
 bool IsOpenInWorker(const wire::SharedFile& file) {
   std::error_code unreadable;
   return std::filesystem::read_symlink(PathOf(file), unreadable) ==
@@ -97,7 +97,7 @@ Payload PeerArrays::Gradient(size_t offset, size_t size) {
   return Payload::Share({shared_from_this(), static_cast<const float*>(gradient_) + offset}, size);
 }
 
-// Through the file, not a mapping: that spares the shard page tables for every worker's weights.
+// Writing through the file spares the shard the page tables for every worker's weights.
 bool PeerArrays::WriteWeights(size_t offset, std::span<const float> weights) const {
   const auto at = static_cast<off_t>(array_bytes_ + offset * sizeof(float));
   return pwrite(file_.get(), weights.data(), weights.size_bytes(), at) ==

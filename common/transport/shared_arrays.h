@@ -19,7 +19,7 @@ namespace gradwire {
 // The worker's end.
 class SharedArrays {
  public:
-  // For two arrays of `size` floats. Nothing if the system will not have it.
+  // Makes room for two arrays of `size` floats. Returns nothing if the system refuses.
   static std::optional<SharedArrays> Create(size_t size);
 
   // Puts this range of both arrays into the file, with the rest of its pages. The arrays must begin
@@ -43,7 +43,7 @@ class PeerArrays : public std::enable_shared_from_this<PeerArrays> {
 
   bool WorkerHasThem() const;
 
-  // It keeps the memory, even if the worker dies. It must not be written to.
+  // The payload keeps the memory mapped, even if the worker dies. It must not be written to.
   Payload Gradient(size_t offset, size_t size);
   // Returns false if the host is out of memory.
   bool WriteWeights(size_t offset, std::span<const float> weights) const;

@@ -21,7 +21,7 @@ class Stream {
     return kept_.emplace_back(std::move(packet));
   }
 
-  // Lets go of what the other end has. Returns whether the packet is its next message.
+  // Drops the messages that the other end has. Returns whether the packet is its next message.
   bool OnPacket(const Envelope& envelope) {
     for (; delivered_ < envelope.received && !kept_.empty(); ++delivered_) kept_.pop_front();
     if (envelope.kind != PacketKind::kMessage || envelope.sequence != received_ + 1) return false;
@@ -29,7 +29,7 @@ class Stream {
     return true;
   }
 
-  // For a packet that is no message.
+  // The envelope for a packet that is not a message.
   Envelope EnvelopeOf(PacketKind kind) const { return {kind, 0, received_}; }
 
   std::deque<Packet>& kept() { return kept_; }

@@ -13,7 +13,7 @@
 namespace gradwire {
 namespace {
 
-// For as long, a server holds the messages for a worker that has died.
+// This is also how long a server keeps the messages for a worker that has died.
 constexpr double kPatienceOfUnwatched = 15;
 
 // A process's traffic includes what it passes through shared memory.
@@ -78,7 +78,7 @@ void Transport::Forget(Dialer& dialer) {
 }
 
 void Transport::TendDialers() {
-  sigset_t all;  // they are for the threads of a user's program
+  sigset_t all;  // signals are left to the threads of a user's program
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
   std::unique_lock lock(mutex_);

@@ -33,7 +33,7 @@ struct Message {
   Payload payload;
 };
 
-// Nothing unless these are a header and a whole number of floats, which may be none.
+// Returns nothing unless these are a valid header and a whole number of floats, which may be none.
 std::optional<Message> DecodeMessage(std::string_view header, zmq::message_t payload);
 
 // What a process's sockets share. It outlives them, and any thread may use it.
@@ -42,20 +42,18 @@ class Transport {
   explicit Transport(Credentials credentials);
   ~Transport();
 
-  // Every header sent from now on carries it.
+  // Every header that is sent from now on carries this epoch.
   void set_map_epoch(uint64_t id) { map_epoch_ = id; }
-  // Whether a header is of this protocol and this job.
+  // Whether a header has this protocol and this epoch.
   bool IsOurs(const wire::Header& header) const;
 
   // Later connections treat a server on this host like one on any other.
   void set_tcp_only(bool tcp_only) { tcp_only_ = tcp_only; }
 
-  // Whether the server of a socket that is not watched has given that socket up. Its messages are
-  // then lost.
+  // Whether a server has given up one of the unwatched sockets, whose messages are then lost.
   bool HasLostAStream();
 
-  // The connections refused since the last call, up to a few in all, as in "from 10.0.0.2 that has
-  // another token".
+  // Describes the connections refused since the last call. Only the first few are ever reported.
   std::vector<std::string> TakeRefused();
 
   uint64_t bytes_sent() const { return bytes_sent_; }
@@ -95,7 +93,7 @@ class Socket {
   // Serves any number of peers on a socket from ListenOn().
   static Socket Listen(Transport& transport, FileDescriptor listener);
   // Keeps trying until the server is there. With `patience` the socket is watched: NextEvent()
-  // tells how it fares, and both ends give it up after that many seconds without a connection.
+  // reports on it, and both ends give it up after that many seconds without a connection.
   static Socket Connect(Transport& transport, const Address& address,
                         std::optional<double> patience = std::nullopt);
 
@@ -106,7 +104,7 @@ class Socket {
   // Returns false if that peer has been given up.
   bool SendTo(const Route& route, wire::Header& header, Payload payload = {});
 
-  // Neither waits. What is not a well-formed message is dropped.
+  // Neither of these waits. A malformed message is dropped.
   std::optional<Message> Receive();
   std::optional<Event> NextEvent() { return dialer_->NextEvent(); }
 
@@ -114,8 +112,7 @@ class Socket {
   // is readable, or after `seconds`. It may return sooner.
   static void Wait(std::span<Socket> sockets, int descriptor = -1, double seconds = kPollSeconds);
 
-  // Gives what a connecting socket has queued this long to leave when it closes; by default that is
-  // dropped.
+  // Gives a connecting socket's queue this long to leave when it closes, instead of dropping it.
   void LingerFor(double seconds) { dialer_->LingerFor(seconds); }
 
  private:

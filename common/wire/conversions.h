@@ -1,4 +1,4 @@
-// Between the wire's Protobuf types and the plain ones that the rules and the models use.
+// Conversions between the wire's Protobuf types and the plain ones of the rules and the models.
 #pragma once
 
 #include <cstdint>
@@ -33,7 +33,7 @@ Error FromWire(const wire::Abort& abort);
 
 JobPlan PlanOf(const wire::JobSpec& job);
 LearningRate LearningRateOf(const wire::JobSpec& job);
-// Without their initial values.
+// The tensors come without their initial values.
 std::vector<TensorSpec> TensorsOf(const wire::JobSpec& job);
 ShardMap BalancedShardMap(const wire::JobSpec& job, uint64_t epoch = 0);
 // Throws an Error if the map does not fit the job.

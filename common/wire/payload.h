@@ -1,8 +1,8 @@
 #pragma once
 
+#include <memory>
 #include <span>
 
-#include <memory>
 #include <zmq.hpp>
 
 namespace gradwire {
@@ -19,13 +19,13 @@ class Payload {
   // Allocates the payload without initialising it.
   static Payload Allocate(size_t size) { return Payload(zmq::message_t(size * sizeof(float))); }
   static Payload Copy(std::span<const float> floats);
-  // No copy: `floats` must stay as they are until `release` is called, which is once the peer has
-  // acknowledged them, on any thread. Without `release`, until the peer has answered or the
-  // Transport is gone.
+  // Makes no copy, so `floats` must not change until `release` is called. That happens on any
+  // thread, once the peer has acknowledged them. Without `release`, they must not change until the
+  // peer has answered or the Transport is gone.
   static Payload Borrow(std::span<const float> floats, Release* release = nullptr,
                         void* hint = nullptr);
 
-  // No copy either: it holds `floats` for as long as it needs them.
+  // Makes no copy, and keeps a reference to `floats` for as long as it needs them.
   static Payload Share(std::shared_ptr<const float> floats, size_t size);
   std::shared_ptr<const float> ToShared() &&;
 

@@ -1,8 +1,9 @@
 #include "common/wire/table.h"
 
+#include <utility>
+
 #include <fmt/ranges.h>
 
-#include <utility>
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/config/job_config.h"

@@ -8,7 +8,7 @@
 
 namespace gradwire {
 
-// In the place of a job's model, and of a reduction's optimizer.
+// These stand for the model and the optimizer in the JobConfig of a table.
 inline constexpr const char* kUsersProgram = "(program)";
 inline constexpr const char* kReduction = "(reduction)";
 inline constexpr const char* kReductionOfDoubles = "(reduction of doubles)";  // as pairs of floats
@@ -18,11 +18,10 @@ inline bool IsReduction(const JobConfig& config) {
          (config.optimizer() == kReduction || config.optimizer() == kReductionOfDoubles);
 }
 
-inline constexpr int kMaxTables = 256;  // that a rank has not released
+inline constexpr int kMaxTables = 256;  // in use by one rank at a time
 inline constexpr int64_t kStepsOfATable = 1'000'000'000'000;
 
-// Throws an InputError unless it is such a job of `ranks` ranks and `shards` shards, within the
-// limits.
+// Throws an InputError unless `table` is such a job, for these counts and within the limits.
 void CheckTable(const wire::JobSpec& table, int ranks, int shards);
 
 // "'fc.weight' of shape (10, 784)"

@@ -22,7 +22,7 @@
 
 namespace gradwire {
 
-// One sentence with the cause and the fix.
+// Its message is one sentence with the cause and the fix.
 class ClientError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -36,36 +36,36 @@ class RanksDiffer : public ClientError {
 
 struct Tensor {
   std::string name;
-  std::vector<int64_t> shape;      // of at least one value
-  std::span<const float> initial;  // rank 0's count; empty for zeros
+  std::vector<int64_t> shape;      // it must hold at least one value
+  std::span<const float> initial;  // only rank 0's are used; empty for zeros
 };
 
 // What a table's optimizer keeps between steps.
 struct OptimizerState {
   // Each holds a value for every weight, tensor after tensor: a momentum, or Adam's two moments.
   std::vector<std::vector<float>> arrays;
-  std::vector<int64_t> updates;  // by tensor: how many it has had
+  std::vector<int64_t> updates;  // by tensor: how many updates it has had
 };
 
 struct ReductionOptions {
   bool average = true;
-  bool exact = false;    // whatever the job's --compress
+  bool exact = false;    // never compress, whatever the job's --compress says
   bool doubles = false;  // each pair of floats in its arrays is one double; implies `exact`
   bool latest = false;   // no rank waits for another, and the values are the last push of any
 };
 
-// Of something that every rank must have alike, such as weights that each updates for itself.
+// A checksum of something that every rank must have alike, such as weights that each updates.
 struct Checksum {
   // With a `tolerance`, weights may differ by about that share of their norm, as they do where
   // hosts round differently. Without, they must have the same bits.
   static Checksum OfWeights(std::string name, std::span<const float> weights, double tolerance = 0);
-  // One on each line, as NAME=VALUE. An error shows the values.
+  // `lines` has one setting on each line, as NAME=VALUE. An error shows the values that differ.
   static Checksum OfSettings(std::string lines);
 
   std::string name;
-  std::optional<uint64_t> bits;  // without them, it equals any other
+  std::optional<uint64_t> bits;  // if unset, the checksum equals any other
   double projection = 0;         // of the weights on a fixed direction
-  double tolerance = 0;          // of that
+  double tolerance = 0;          // how far two projections may differ
   std::string settings;
 };
 
@@ -73,8 +73,8 @@ struct Checksum {
 // step, a rank pushes each tensor once. It belongs to its client.
 class Table {
  public:
-  // This rank's arrays, whose addresses never change. Between a tensor's Push() and the next Wait()
-  // they are not this rank's to touch.
+  // This rank's arrays, whose addresses never change. Do not touch a tensor's arrays between its
+  // Push() and the next Wait().
   virtual std::span<float> gradient(int tensor) = 0;
   virtual std::span<const float> values(int tensor) = 0;
 
@@ -86,19 +86,17 @@ class Table {
   // Between steps: waits for the values that were asked for.
   virtual void Wait() = 0;
 
-  // For the following pushes, in place of the settings' rate and schedule. A sync table takes rank
-  // 0's.
+  // Replaces the settings' rate and schedule from the next step on. A sync table takes rank 0's.
   virtual void SetLearningRate(double rate) = 0;
 
   // The rest are for async and ssp tables.
 
-  // In place of Push(), for a tensor without a gradient. It and its optimizer's state stay as they
-  // are.
+  // Replaces Push() for a tensor without a gradient. Its values and optimizer state do not change.
   virtual void Skip(int tensor) = 0;
   // Between steps: waits until the other ranks have made as many steps as this one, have left, or
   // wait for it; or for 30 s. Ranks that do equal work then Pull() the same final values.
   virtual void AwaitOtherRanks() = 0;
-  // Between steps.
+  // Between steps: fetches the optimizer's state from the servers.
   virtual OptimizerState FetchState() = 0;
 
  protected:
@@ -117,12 +115,11 @@ class Client {
   virtual int size() const = 0;
   virtual int local_rank() const = 0;  // among the ranks of this host
 
-  // A table that the servers' optimizer updates; its values are ready on return. `settings` are job
-  // flags as in a config file: the mode, the optimizer, the schedule and theirs, such as
-  // "mode: 'async' optimizer: 'adam' lr: 0.001". A sync step applies the mean of the ranks'
-  // gradients.
+  // Declares a table that the servers' optimizer updates. Its values are ready on return.
+  // `settings` are job flags as in a config file, for the mode, the optimizer and the schedule:
+  // "mode: 'async' optimizer: 'adam' lr: 0.001". A sync step applies the ranks' mean gradient.
   virtual Table& Declare(const std::vector<Tensor>& tensors, const std::string& settings) = 0;
-  // A sync table whose values are just the last step's mean, or sum, of the ranks' gradients.
+  // Declares a sync table whose values are the last step's mean, or sum, of the ranks' gradients.
   virtual Table& DeclareReduction(const std::vector<Tensor>& tensors, bool average = true) = 0;
 
   virtual void Barrier() = 0;
@@ -135,7 +132,7 @@ class Client {
   // Adds to the run's metrics. A negative step stands for the count of steps that a table has made.
   virtual void Log(const std::map<std::string, double>& metrics, int64_t step = -1) = 0;
 
-  // An async or ssp table whose optimizer goes on from rank 0's `state`, unless that is empty.
+  // Declares an async or ssp table whose optimizer starts from rank 0's `state`, if not empty.
   virtual Table& Declare(const std::vector<Tensor>& tensors, const std::string& settings,
                          const OptimizerState& state) = 0;
   virtual Table& DeclareReduction(const std::vector<Tensor>& tensors,
@@ -144,11 +141,11 @@ class Client {
   // unless the table is in the middle of a step.
   virtual void Release(Table& table) = 0;
 
-  // The checksum rides on the next Wait() for a sync table. If the ranks' differ, that wait or one
-  // soon after throws RanksDiffer.
+  // The next Wait() for a sync table sends the checksum. If the ranks' checksums differ, that wait
+  // or one soon after throws RanksDiffer.
   virtual void CompareAtNextStep(const Checksum& checksum) = 0;
-  // Compares them, in order, with those that other ranks have given under the same `key`, and
-  // throws RanksDiffer. It waits for no rank, so it is the later of two that throws.
+  // Compares the checksums, in order, with those that other ranks have given under the same `key`.
+  // It waits for no rank, so of two that differ the later one throws RanksDiffer.
   virtual void CompareNow(const std::string& key, const std::vector<Checksum>& checksums) = 0;
 };
 

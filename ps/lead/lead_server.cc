@@ -223,7 +223,7 @@ void LeadServer::OnEvaluated(const Lease& lease, const Score& score) {
   if (sum && tracker_.OnEvaluation(*sum)) TellWhetherTraining(true);
   const int64_t step = tracker_.state().steps();
   if (tracker_.state().stops_early()) return coordinator_.Finish();
-  // A save at this cut, or at the end, keeps the weights too.
+  // Early stopping needs a copy of these weights, unless a save at this cut makes one anyway.
   if (sum && coordinator_.training() && saver_.writer().LacksWeightsOf(step)) {
     coordinator_.HoldAtCut(step);
     saver_.KeepWeights(step);
@@ -293,7 +293,7 @@ void LeadServer::SampleSelf(bool last) {
                                             server_.transport().bytes_received(), last));
 }
 
-// Heartbeats show that a process lives, not that it works.
+// Heartbeats show only that a process is alive, so progress has a deadline of its own.
 void LeadServer::CheckForStall() {
   constexpr double kSecondsUntilMentioned = 30;
   const double timeout = context_.job.config().stall_timeout();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,7 +21,7 @@ namespace gradwire {
 // which makes the other processes start over with the next LeadServer.
 class LeadServer : private Server::Role {
  public:
-  // What lasts through a recovery. It must outlive the server.
+  // The objects that last through a recovery. They must outlive the server.
   struct Context {
     const ProcessOptions& options;
     wire::JobSpec& job;
@@ -50,7 +49,7 @@ class LeadServer : private Server::Role {
   void Train();
   void RunPeriodicChecks();
   void HaltAndSave();
-  // Returns false if a lost shard has ruined the save in hand.
+  // Waits for the current save. Returns false if a lost shard has made it impossible.
   bool AwaitSaver();
   bool WaitsOnlyForDisk() const;
   void OnData(Message& message);
@@ -86,7 +85,7 @@ class LeadServer : private Server::Role {
   bool awaiting_saver_ = false;
   StepPace pace_;
   std::vector<Coordinator::Grant> grants_;
-  bool drained_ = false;  // in this turn
+  bool drained_ = false;  // the socket had no message left in this turn
   bool progressed_ = false;
   WaitTimer stalled_;
   PeriodicTimer checks_{kSampleSeconds};

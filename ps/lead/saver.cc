@@ -36,8 +36,8 @@ void Saver::HaltAndSave() {
 void Saver::OnMessage(int shard, Message& message) {
   if (message.header.body_case() == wire::Header::kHalted && halting_) {
     if (message.header.halted() >= 0) steps_done_[shard] = message.header.halted();
-  } else if (message.header.has_piece() && gathering_) {
-    gathering_->Add(shard, {message.header.piece(), std::move(message.payload)});
+  } else if (message.header.has_piece() && collector_) {
+    collector_->Add(shard, {message.header.piece(), std::move(message.payload)});
   }
 }
 
@@ -49,9 +49,9 @@ void Saver::Advance(double seconds) {
     for (const auto& [shard, steps] : steps_done_) step = std::min(step, steps);
     Gather(step, /*slots_beyond=*/plan_.AppliesOnArrival());
   }
-  if (gathering_ && gathering_->complete()) {
-    Save save = gathering_->TakeSave();
-    gathering_.reset();
+  if (collector_ && collector_->complete()) {
+    Save save = collector_->TakeSave();
+    collector_.reset();
     writer_.Start(std::move(save));
   }
   writer_.Poll(seconds);
@@ -59,7 +59,7 @@ void Saver::Advance(double seconds) {
 
 void Saver::Abandon() {
   halting_ = false;
-  gathering_.reset();
+  collector_.reset();
 }
 
 void Saver::Gather(int64_t step, bool slots_beyond, bool with_model) {
@@ -77,8 +77,8 @@ void Saver::Gather(Save save) {
   header.mutable_gather()->set_arrays(arrays);
   TellShards(header);
 
-  gathering_.emplace(std::move(save), shard_map_);
-  for (Piece& piece : table_.Pin(step, arrays)) gathering_->Add(0, std::move(piece));
+  collector_.emplace(std::move(save), shard_map_);
+  for (Piece& piece : table_.Pin(step, arrays)) collector_->Add(0, std::move(piece));
 }
 
 void Saver::TellShards(wire::Header& header) {

@@ -6,14 +6,14 @@
 
 #include "common/saving/checkpoint_writer.h"
 #include "common/transport/transport.h"
-#include "ps/lead/gathering.h"
+#include "ps/lead/piece_collector.h"
 #include "ps/rules/membership.h"
 #include "ps/shard/table.h"
 
 namespace gradwire {
 
-// Shard 0's part in saving: it gets one step's state from all the shards, and has that written in
-// the background. The server loop drives it, and all that it is given must outlive it.
+// The lead's part in saving. It collects one step's state from all the shards and has it written in
+// the background. The server's thread drives it, and all its references must outlive it.
 class Saver {
  public:
   Saver(const wire::JobSpec& job, const Checkpoint& start, const ShardMap& shard_map,
@@ -22,26 +22,25 @@ class Saver {
   CheckpointWriter& writer() { return writer_; }
   bool Due() const { return idle() && writer_.Due(); }
 
-  // These two begin a save, and only while idle(). This one is for a step that every shard has and
-  // past which no work is leased.
+  // Begins to save a step that every shard has, with no work leased past it. It must be idle().
   void SaveAtCut(int64_t step);
-  // The same after the last step, with the model.
+  // Does the same after the last step, and writes the model too.
   void SaveAtEnd(int64_t step);
-  // Only copies the weights at a cut, for early stopping. It may begin while a save is written.
+  // Copies just the weights at a cut, for early stopping. Another save may still be being written.
   void KeepWeights(int64_t step);
-  // Needs no workers: halts the shards for good, and saves what they have.
+  // Halts the shards for good and saves what they have. This needs no workers.
   void HaltAndSave();
 
   void OnMessage(int shard, Message& message);
-  // Does what can be done now; while only the disk is awaited, waits up to `seconds` for it.
-  // Throws an Error if a save has failed.
+  // Moves the current save on, and waits up to `seconds` for the disk. Throws an Error if the save
+  // has failed.
   void Advance(double seconds = 0);
-  // Drops a save that still needs the shards.
+  // Drops a save that is still waiting for the shards.
   void Abandon();
 
   // Whether training may go on past the cut.
-  bool pinned() const { return !gathering_ || gathering_->pinned(); }
-  bool awaits_shards() const { return halting_ || gathering_; }
+  bool pinned() const { return !collector_ || collector_->pinned(); }
+  bool awaits_shards() const { return halting_ || collector_; }
   bool writing() const { return writer_.busy(); }
   bool idle() const { return !awaits_shards() && !writing(); }
 
@@ -59,7 +58,7 @@ class Saver {
 
   bool halting_ = false;
   std::map<int, int64_t> steps_done_;  // by follower, once it has halted
-  std::optional<Gathering> gathering_;
+  std::optional<PieceCollector> collector_;
 };
 
 }  // namespace gradwire

@@ -6,9 +6,11 @@ namespace gradwire {
 
 std::optional<Score> Scoreboard::OnApplied(int64_t slot) {
   applied_.insert(pushed_.extract(slot));
-  const auto sum =
-      TakeSumIfComplete(applied_, plan_.FirstSlot(steps_ + 1) - plan_.FirstSlot(steps_));
-  if (sum) ++steps_;
+  if (std::ssize(applied_) < plan_.FirstSlot(steps_ + 1) - plan_.FirstSlot(steps_))
+    return std::nullopt;
+  ++steps_;
+  Score sum;
+  for (const auto& [number, score] : std::exchange(applied_, {})) sum += score;
   return sum;
 }
 
@@ -19,13 +21,6 @@ std::optional<Evaluation> Scoreboard::OnEvaluated(int64_t part, const Score& sco
   for (const auto& [number, each] : std::exchange(evaluated_, {}))
     (plan_.Validates(number) ? sums.validation : sums.test) += each;
   return sums;
-}
-
-std::optional<Score> Scoreboard::TakeSumIfComplete(Scores& scores, int64_t count) {
-  if (std::ssize(scores) < count) return std::nullopt;
-  Score sum;
-  for (const auto& [number, score] : std::exchange(scores, {})) sum += score;
-  return sum;
 }
 
 }  // namespace gradwire

@@ -18,22 +18,19 @@ class Scoreboard {
 
   void OnPushed(int64_t slot, const Score& score) { pushed_[slot] = score; }
 
-  // Returns the step's score if this ends one. In async mode that is when as many slots are applied
-  // as the steps so far have, whichever slots they are.
+  // Returns the step's score if this slot ends a step. In async mode a step ends as soon as enough
+  // slots have been applied, whichever slots they are.
   std::optional<Score> OnApplied(int64_t slot);
 
   // Returns the evaluation's score if this was its last part.
   std::optional<Evaluation> OnEvaluated(int64_t part, const Score& score);
 
  private:
-  using Scores = std::map<int64_t, Score>;
-  static std::optional<Score> TakeSumIfComplete(Scores& scores, int64_t count);
-
   const JobPlan plan_;
   int64_t steps_;
-  Scores pushed_;
-  Scores applied_;
-  Scores evaluated_;
+  std::map<int64_t, Score> pushed_;     // by slot
+  std::map<int64_t, Score> applied_;    // by slot
+  std::map<int64_t, Score> evaluated_;  // by part
 };
 
 }  // namespace gradwire

@@ -209,7 +209,7 @@ void Supervisor::Dismiss(const std::optional<Error>& error) {
   for (const Route& applicant : membership_.Applicants()) socket_.SendTo(applicant, header);
   std::map<Route, const Membership::Member*> awaited;
   for (const Membership::Member& member : membership_.members()) {
-    // One that was given up as silent is told too, so that it learns of the end when it wakes.
+    // A member that was given up as silent is told too, so it learns of the end when it wakes.
     if (!member.control.empty() && socket_.SendTo(member.control, header) && member.present())
       awaited[member.control] = &member;
   }

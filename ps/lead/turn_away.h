@@ -8,10 +8,9 @@
 
 namespace gradwire {
 
-// For a shard 0 that will not train, and whose other processes no launcher will end. Tells each
-// that comes the `error`, or else that the job has completed, so that it does not wait for
-// --start_timeout. Returns when `workers` and the further shards have gone, or none has for a
-// while.
+// Answers the other processes of a job that the lead will not train, so that they do not wait for
+// --start_timeout. Each is told `error`, or else that the job has completed. Returns when the
+// `workers` and the followers have all gone, or when none has come for a while.
 void TurnOthersAway(const ProcessOptions& options, FileDescriptor listener, int workers,
                     const std::optional<Error>& error);
 

@@ -7,7 +7,6 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
-#include "common/config/job_config.h"
 #include "common/wire/table.h"
 #include "ps/rules/checksum_difference.h"
 
@@ -16,7 +15,7 @@ namespace {
 
 using wire::Call;
 
-std::string Doing(const Call& call) {
+std::string DescribeCall(const Call& call) {
   const std::string what = call.what().empty() ? "" : fmt::format(" ({})", Printable(call.what()));
   switch (call.kind()) {
     case Call::DECLARE:
@@ -34,14 +33,14 @@ std::string Doing(const Call& call) {
   }
 }
 
-// Whether to share memory is each rank's own affair.
+// The transport is left out, since each rank chooses its own.
 std::string SettingsOf(const Call& call) {
   JobConfig settings = call.declared().config();
   settings.clear_transport();
   return settings.SerializeAsString();
 }
 
-// Empty if ranks that make these two calls agree.
+// Returns how two ranks' calls disagree, or an empty string if they agree.
 std::string Disagreement(int rank, const Call& call, int first_rank, const Call& first) {
   const auto& ours = call.declared().tensors();
   const auto& theirs = first.declared().tensors();
@@ -50,7 +49,7 @@ std::string Disagreement(int rank, const Call& call, int first_rank, const Call&
       call.what() != first.what() || ours.size() != theirs.size()) {
     return fmt::format(
         "rank {} {}, but rank {} {}; make the same calls in the same order on every rank", rank,
-        Doing(call), first_rank, Doing(first));
+        DescribeCall(call), first_rank, DescribeCall(first));
   }
   for (int i = 0; i < ours.size(); ++i) {
     if (ours[i].name() == theirs[i].name() &&
@@ -105,10 +104,8 @@ void CallOrder::CompareChecksums(int rank, const Call& call, const Round& round)
                                      ? ChecksumDifference(rank, call, round.first_rank, round.call)
                                      : ChecksumDifference(round.first_rank, round.call, rank, call);
   if (difference.empty()) return;
-  wire::Abort& failure = failure_.emplace();
-  failure.set_reason(difference);
-  failure.set_exit_status(kExitJobFailed);
-  failure.set_ranks_differ(true);
+  Fail(difference);
+  failure_->set_ranks_differ(true);
 }
 
 void CallOrder::OnCompare(int rank, const Call& call) {
@@ -151,11 +148,11 @@ void CallOrder::LookForEndlessWaits() {
       if (still.left) {
         Fail(fmt::format("rank {} has exited while rank {} {}; see its output, and give every rank "
                          "the same count of steps",
-                         other, rank, Doing(*waiter.last)),
+                         other, rank, DescribeCall(*waiter.last)),
              other);
       } else if (!waiter.held) {
         Fail(fmt::format("rank {} {} while rank {} {}; give every rank the same count of steps",
-                         other, Doing(*still.last), rank, Doing(*waiter.last)));
+                         other, DescribeCall(*still.last), rank, DescribeCall(*waiter.last)));
       }
     }
   }

@@ -24,19 +24,19 @@ class CallOrder {
   void OnProgress(int rank, const wire::Call& call);
   // Answers a BEHIND. Ranks that have left, or that wait for this one, will not catch up.
   int CountBehind(int rank, const wire::Call& call) const;
-  // Its connection has closed.
+  // The rank's connection has closed.
   void OnGone(int rank);
 
   // The first reason why the job cannot go on.
   const std::optional<wire::Abort>& failure() const { return failure_; }
-  // Those that have not come as far as the rank's last call, as in "rank 1 and rank 2".
+  // Names the ranks that have not come as far as this rank's last call, as in "rank 1 and rank 2".
   std::string AwaitedBy(int rank) const;
 
  private:
   struct Rank {
-    int64_t calls = 0;  // of the ordered kinds
+    int64_t calls = 0;  // counts those that every rank must make in the same order
     std::optional<wire::Call> last;
-    bool held = false;  // in that call, until the others make it
+    bool held = false;  // it waits in that call until the others make it
     bool left = false;
     std::vector<int64_t> steps;           // by table, as of that call
     std::map<uint32_t, int64_t> applied;  // by table, as of its last PROGRESS
@@ -54,8 +54,8 @@ class CallOrder {
   void Fail(const std::string& reason, std::optional<int> culprit = {});
 
   std::vector<Rank> ranks_;
-  std::deque<Round> rounds_;                  // that some ranks have yet to reach
-  std::map<std::string, Round> comparisons_;  // the same, of COMPARE calls, by their key
+  std::deque<Round> rounds_;                  // the calls that some ranks have yet to make
+  std::map<std::string, Round> comparisons_;  // the same for COMPARE calls, by their key
   int64_t rounds_done_ = 0;
   std::optional<wire::Abort> failure_;
 };

@@ -31,9 +31,8 @@ std::string SettingsDifference(int rank, const std::string& settings, int other_
   }
   return fmt::format(
       "the optimizer has {} on rank {} but {} on rank {}, most likely from a scheduler that "
-      "follows "
-      "each rank's own loss, or that only one rank steps or restores; give it the mean, as in "
-      "scheduler.step(gradwire.grads_reduce([loss.detach()])[0]), on every rank, or {}",
+      "follows each rank's own loss, or that only one rank steps or restores; give it the mean, as "
+      "in scheduler.step(gradwire.grads_reduce([loss.detach()])[0]), on every rank, or {}",
       Printable(line), rank, Printable(other_line), other_rank, kIfOnPurpose);
 }
 
@@ -51,8 +50,7 @@ std::string ChecksumDifference(int rank, const wire::Call& call, int other_rank,
         "ranks {} and {} have different values of '{}' {}, most likely because only one of them "
         "loaded or edited weights, gradients or the optimizer's state, skipped a step, or clipped "
         "by gradients or set the rate by a loss that was not averaged, as gradwire.grads_reduce "
-        "does; "
-        "do the same on every rank, or {}",
+        "does; do the same on every rank, or {}",
         rank, other_rank, Printable(ours.name()),
         call.kind() == wire::Call::STEP ? "before step " + WithCommas(call.amount()) : "at the end",
         kIfOnPurpose);

@@ -6,8 +6,8 @@
 
 namespace gradwire {
 
-// Empty if the checksums in two ranks' calls agree, place by place. Otherwise one sentence with the
-// first that differs and the likely cause.
+// Compares the checksums in two ranks' calls, in order. Returns an empty string if they agree, and
+// otherwise one sentence with the first difference and its likely cause.
 std::string ChecksumDifference(int rank, const wire::Call& call, int other_rank,
                                const wire::Call& other);
 

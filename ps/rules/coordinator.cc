@@ -9,7 +9,7 @@
 namespace gradwire {
 namespace {
 
-// The piece of work in hand and the one after it; in sync mode, steps.
+// A worker holds its current lease and the next one. In sync mode this counts steps instead.
 constexpr int kLeasesAhead = 2;
 
 }  // namespace
@@ -37,7 +37,7 @@ void Coordinator::OnLost(int worker) {
   }
 }
 
-// Of two workers on one slot, the first to get here keeps it.
+// If two workers compute one slot, the first to push it keeps it.
 bool Coordinator::OnPushed(int worker, int64_t slot) {
   const auto found = open_.find(slot);
   if (!training() || found == open_.end()) return false;
@@ -49,11 +49,11 @@ bool Coordinator::OnPushed(int worker, int64_t slot) {
   work = {.worker = worker, .pushed = true, .applied = work.applied};
   pool_.OnDelivered(worker);
   if (loser != kNobody) revocations_.push_back({loser, LeaseFor(slot), /*revoked=*/true});
-  if (as_backup && pool_.Rest(loser, StepInHand())) Relieve(loser);
+  if (as_backup && pool_.Rest(loser, CurrentStep())) RevokeSlotsOf(loser);
   return as_backup;
 }
 
-void Coordinator::Relieve(int straggler) {
+void Coordinator::RevokeSlotsOf(int straggler) {
   for (auto& [slot, work] : open_) {
     if (work.worker != straggler || work.pushed) continue;
     work.worker = std::exchange(work.backup, kNobody);
@@ -64,7 +64,7 @@ void Coordinator::Relieve(int straggler) {
 void Coordinator::OnApplied(int64_t slot) {
   ++applied_slots_;
   if (const auto work = open_.find(slot); work != open_.end()) work->second.applied = true;
-  pool_.OnStep(StepInHand());
+  pool_.OnStep(CurrentStep());
   PassCutIfClean();
 }
 
@@ -116,7 +116,7 @@ void Coordinator::TakeGrants(std::vector<Grant>& grants) {
     if (work.worker == kNobody && !grant(number, /*again=*/true)) return;
   }
   while (next_ < EndOfLeasableWork() && grant(next_, /*again=*/false)) ++next_;
-  if (training() && overdue_step_ == StepInHand()) GrantBackups(grants);
+  if (training() && overdue_step_ == CurrentStep()) GrantBackups(grants);
 }
 
 void Coordinator::GrantBackups(std::vector<Grant>& grants) {
@@ -130,7 +130,7 @@ void Coordinator::GrantBackups(std::vector<Grant>& grants) {
     if (work.backup == kNobody) late.push_back(slot);
     if (work.backup != kNobody) --allowed;
   }
-  // From the last slot down, as a straggler does its own from the first up.
+  // Backups start from the last slot, since a straggler works from its first.
   for (const int worker : idle) {
     if (late.empty() || allowed-- <= 0) return;
     open_[late.back()].backup = worker;
@@ -148,7 +148,7 @@ std::set<int> Coordinator::Awaited() const {
   std::set<int> computing;
   std::set<int> confirming;
   for (const auto& [number, work] : open_) {
-    if (by_step && plan_.StepOf(number) > StepInHand()) break;
+    if (by_step && plan_.StepOf(number) > CurrentStep()) break;
     if (work.worker != kNobody) (work.pushed ? confirming : computing).insert(work.worker);
   }
   return computing.empty() ? confirming : computing;
@@ -162,7 +162,7 @@ void Coordinator::PassCutIfClean() {
   } else if (training() || (phase_ == Phase::kEvaluating && next_ == plan_.EvalParts())) {
     const bool save = std::exchange(save_requested_, false) || plan_.SavesAfter(cut_);
     phase_ = Phase::kPinning;
-    if (!save || cut_ == plan_.steps) TrainToNextCut();  // the last state needs no pin to stay
+    if (!save || cut_ == plan_.steps) TrainToNextCut();  // the final state never changes
   }
 }
 
@@ -175,7 +175,7 @@ void Coordinator::TrainToNextCut() {
 int64_t Coordinator::EndOfLeasableWork() const {
   if (!training()) return phase_ == Phase::kEvaluating ? plan_.EvalParts() : 0;
   if (!plan_.AppliesOnArrival()) {
-    return plan_.FirstSlot(std::min(cut_, StepInHand() + kLeasesAhead));
+    return plan_.FirstSlot(std::min(cut_, CurrentStep() + kLeasesAhead));
   }
   const int64_t oldest = open_.empty() ? next_ : open_.begin()->first;
   return std::min(plan_.FirstSlot(cut_), oldest + kMostSlotsAhead);

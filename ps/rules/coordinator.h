@@ -42,8 +42,8 @@ class Coordinator {
   // Ends the job early. Call it at a cut, before any grants after it are taken.
   void Finish() { phase_ = Phase::kFinished; }
 
-  // The step in hand is taking too long, so idle workers may redo its slots, as the plan allows.
-  void OnOverdue() { overdue_step_ = StepInHand(); }
+  // The current step is taking too long, so idle workers may redo its slots, as the plan allows.
+  void OnOverdue() { overdue_step_ = CurrentStep(); }
 
   // Asks for a save at the earliest step past which nothing is leased.
   void RequestSave();
@@ -76,13 +76,13 @@ class Coordinator {
     bool applied = false;
   };
 
-  int64_t StepInHand() const { return plan_.StepOf(applied_slots_); }
+  int64_t CurrentStep() const { return plan_.StepOf(applied_slots_); }
   void PassCutIfClean();
   void TrainToNextCut();
   int64_t EndOfLeasableWork() const;
   int ChooseWorker(int64_t number, bool again) const;
   void GrantBackups(std::vector<Grant>& grants);
-  void Relieve(int straggler);
+  void RevokeSlotsOf(int straggler);
   Lease LeaseFor(int64_t number) const;
 
   const JobPlan plan_;
@@ -94,7 +94,7 @@ class Coordinator {
 
   // "Work" is slots or, while evaluating, the evaluation's parts.
   std::map<int64_t, Work> open_;  // leased at some time, and not confirmed
-  int64_t next_ = 0;              // the first that has never been leased
+  int64_t next_ = 0;              // the first work that has never been leased
   int64_t applied_slots_;
   std::vector<Grant> revocations_;
 };

@@ -109,8 +109,8 @@ Membership::Member& Membership::PlaceFor(const wire::Hello& hello) {
   return place;
 }
 
-// A holder is known to live only once it has been heard well after the hello, because a heartbeat
-// from just before its death may arrive behind the hello of its replacement.
+// The holder of a place is known to be alive only once it has been heard well after the hello,
+// because a heartbeat from just before its death may arrive behind its replacement's hello.
 bool Membership::MayComeFree(const Applicant& applicant) const {
   constexpr double kSecondsOfDisorder = 0.25;
   if (settings_.of_program) return false;

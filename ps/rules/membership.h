@@ -28,12 +28,12 @@ class Membership {
     static constexpr double kForever = std::numeric_limits<double>::infinity();
 
     int shards = 1;
-    int min_workers = 1;       // that a new job starts with
-    int expected_workers = 0;  // it waits a moment longer for these
+    int min_workers = 1;       // a new job starts only with this many
+    int expected_workers = 0;  // it waits a moment longer for this many
     int max_workers = 1;
     std::vector<std::string> devices = {"cpu"};  // workers take these kinds in turn
     uint64_t run_id = 0;
-    bool resumed = false;     // by a new process, which workers of the old one may come back to
+    bool resumed = false;     // workers of an earlier lead may come back to this one
     bool recovering = false;  // this process has trained the job before
     // A user's program has no followers, and each of its ranks can come only once.
     bool of_program = false;
@@ -72,8 +72,8 @@ class Membership {
       kGiveUp,   // tell a silent member that it is lost, in case it wakes
     };
     Kind kind = kRefuse;
-    Member member;    // as it was before it went; for the first two, only `hello` and `control`
-    std::string how;  // it has gone, as in "closed its connection"
+    Member member;    // before it went; kRefuse and kDefer set only `hello` and `control`
+    std::string how;  // how it went, as in "closed its connection"
     std::optional<Error> refusal;
   };
 
@@ -85,7 +85,7 @@ class Membership {
 
   explicit Membership(Settings settings);
 
-  // Seconds since it was made. Later events happen at this time.
+  // Sets the time of the events that follow, in seconds since the Membership was made.
   void set_time(double seconds) { now_ = seconds; }
 
   void OnHello(const Connection& control, const wire::Header& header);
@@ -119,10 +119,9 @@ class Membership {
   bool HasWorkers() const { return Count(State::kArrived, workers()) > 0; }
   bool AllHaveLeft() const;
   std::optional<Deadline> MissedDeadline() const;
-  // Whether it waits only for workers that are loading their data, which is normal for some
-  // seconds.
+  // Whether it waits only for workers to load their data, which normally takes some seconds.
   bool WorkersAreLoading() const;
-  // As in "ps 1 and worker 1". Empty while the job has what it needs.
+  // Names whom the job lacks, as in "ps 1 and worker 1". Empty while it has all that it needs.
   std::string WaitingFor() const;
 
  private:

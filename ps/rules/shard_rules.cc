@@ -1,6 +1,7 @@
 #include "ps/rules/shard_rules.h"
 
 #include <algorithm>
+
 #include "common/job/limits.h"
 
 namespace gradwire {

@@ -6,7 +6,7 @@
 
 namespace gradwire {
 
-// A set of slots that fills roughly in order, and takes memory only for the disorder.
+// A set of slots that fills roughly in order. It takes memory only for those past its first gap.
 class SlotSet {
  public:
   struct Run {
@@ -17,14 +17,14 @@ class SlotSet {
   // Holds the slots before `first_missing`.
   explicit SlotSet(int64_t first_missing) : first_missing_(first_missing) {}
 
-  // Returns false if it was there.
+  // Returns false if the set already had the slot.
   bool Insert(int64_t slot);
   bool Contains(int64_t slot) const {
     return slot < first_missing_ ||
            (slot - first_missing_ < std::ssize(later_) && later_[slot - first_missing_]);
   }
   int64_t first_missing() const { return first_missing_; }
-  // What it holds from `slot` on, which is at most first_missing().
+  // Returns the runs that it holds from `slot` on. `slot` must be at most first_missing().
   std::vector<Run> RunsFrom(int64_t slot) const;
 
  private:

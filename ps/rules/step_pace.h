@@ -9,7 +9,7 @@ namespace gradwire {
 // as long again as it would with every worker as quick as the first.
 class StepPace {
  public:
-  // Also call it throughout a pause.
+  // Also call it on every turn while training is paused.
   void OnStepBegins(double now) {
     if (first_pushed_) usual_ = overdue_at_ - began_at_;
     first_pushed_ = false;

@@ -6,8 +6,8 @@
 
 namespace gradwire {
 
-// The workers that the coordinator can lease to. One whose slot a backup had to deliver rests for
-// some steps, in which it is dealt none; twice as many each time, until it keeps pace again.
+// The workers that the coordinator can lease to. A worker whose slot a backup had to deliver rests:
+// it is dealt no slots for some steps. The rest doubles each time, until the worker keeps pace.
 class WorkerPool {
  public:
   explicit WorkerPool(int64_t most_resting) : most_resting_(most_resting) {}
@@ -15,14 +15,14 @@ class WorkerPool {
   void Add(int worker) { working_.push_back(worker); }
   void Remove(int worker);
 
-  // Returns false if it cannot be spared.
+  // Returns false if the job cannot spare the worker.
   bool Rest(int worker, int64_t step);
   void OnDelivered(int worker);
   void OnStep(int64_t step);
 
   // Empty only if there are no workers at all.
   const std::vector<int>& working() const { return working_; }
-  // Those that rest come last.
+  // Resting workers come last.
   std::vector<int> All() const;
 
  private:

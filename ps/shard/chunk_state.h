@@ -26,8 +26,7 @@ class ChunkState {
   // Returns false if the piece does not fit.
   bool Load(Piece piece);
 
-  // Keeps the current version through the next update, for a worker that redoes a slot of that
-  // step.
+  // Keeps the current version through the next update, in case a worker redoes a slot.
   void KeepCurrentVersion() { previous_ = store_.Read(index_); }
   // Returns the kept version if that is the one asked for, and otherwise the current one.
   ParameterStore::Pin Read(int64_t version) const;

@@ -11,7 +11,7 @@
 
 namespace gradwire {
 
-// One update of one chunk, with all that it reads and what has come of it.
+// One update of one chunk: first its inputs, then its results.
 struct ChunkUpdate {
   const Chunk& chunk;
   const ChunkState& state;
@@ -22,7 +22,7 @@ struct ChunkUpdate {
   std::vector<ChunkFactors> factors;  // of those gradients, if the chunk is factored
   bool is_new = true;                 // false if a resumed job's weights held the slot already
   GradientFate fate;
-  int64_t version = 0;  // that it has led to
+  int64_t version = 0;  // of the chunk after the update
 };
 
 // The arithmetic of an update: it sums the gradients, judges their staleness and runs the

@@ -22,7 +22,7 @@ class DenseTable : public ShardTable {
   ~DenseTable() override { output_.Clear(); }  // its replies borrow from the store
 
   std::optional<Lane> OnData(int worker, const wire::Header& header, Payload payload) override;
-  // The two kinds of data. Each returns false for one that no worker of this job would send.
+  // These return false for a message that no worker of this job would send.
   bool OnRequest(int worker, const wire::Request& request, Payload payload);
   bool OnStrip(int worker, const wire::Strip& strip, Payload values);
 
@@ -48,7 +48,7 @@ class DenseTable : public ShardTable {
   // A worker's last request about a chunk.
   struct PendingRequest {
     double received_at = 0;
-    double unread_seconds = 0;  // before that, while the server was busy; known only on one host
+    double unread_seconds = 0;  // how long it lay unread before that; known only on one host
     int64_t replicated_version = -1;
     bool offers_memory = false;
   };

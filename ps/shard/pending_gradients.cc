@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "optim/model_optimizer.h"
+#include "optim/optimizer.h"
 
 namespace gradwire {
 namespace {

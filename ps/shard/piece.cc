@@ -7,7 +7,7 @@
 namespace gradwire {
 namespace {
 
-// From the chunk's start; first == second if they do not meet.
+// Returns the range that both cover, counted from the chunk's start. It may be empty.
 std::pair<size_t, size_t> Overlap(const wire::Applied& applied, const Chunk& chunk) {
   const auto within = [&](uint64_t offset) {
     return std::clamp<uint64_t>(offset, chunk.offset, chunk.offset + chunk.size) - chunk.offset;

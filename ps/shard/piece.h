@@ -16,11 +16,11 @@ struct Piece {
   Payload values;
 };
 
-// Zeros for an array that the checkpoint lacks.
+// For an array that the checkpoint lacks, the piece has no values, which stands for zeros.
 Piece PieceOf(const Checkpoint& checkpoint, std::span<const Chunk> chunks, int chunk, int array);
 
-// Zeroes the parts of a slot's gradient for `chunk` that the weights hold already. They need not be
-// whole chunks, as those change with the shard count. Returns whether any part is left.
+// Zeroes the parts of a slot's gradient for `chunk` that the weights hold already. A part need not
+// be a whole chunk, since chunks change with the shard count. Returns whether anything is left.
 bool ZeroWhatIsApplied(std::span<const wire::Applied> applied, int64_t slot, const Chunk& chunk,
                        std::span<float> gradient);
 

@@ -2,8 +2,6 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -31,7 +29,7 @@ class ReplyWriter {
   ReplyWriter(const wire::JobSpec& job, std::span<const Chunk> chunks, ParameterStore& store,
               int arrays);
 
-  // The factors of the sync step that has taken the chunk to `version`.
+  // Keeps the factors of the sync step that has taken the chunk to `version`.
   void OnStep(int chunk, int64_t version, std::vector<ChunkFactors> slots);
 
   // Appends the answer, after any strips that it needs, and returns it.

@@ -75,7 +75,7 @@ void Server::Serve(Role& role, const std::function<bool()>& goes_on) {
 void Server::Respond(Role& role) {
   for (auto& [number, served] : tables_) {
     served.table->FinishUpdates();
-    // It is taken out first, so that it is not met again if the role throws.
+    // The output is taken out first, so that it is not handled twice if the role throws.
     output_.Clear();
     std::swap(output_, served.table->output());
     role.BeforeReplies(output_);

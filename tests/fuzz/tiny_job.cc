@@ -57,7 +57,7 @@ ProcessOptions FreshRunOptions() {
 
 std::vector<Sent> TinyConversation(int first_step) {
   std::vector<Sent> all;
-  // Process 0 is the further shard, and the others are the workers.
+  // Process 0 is the follower, and the others are the workers.
   const auto say = [&](unsigned process, const std::string& body, bool with_chunk = false) {
     auto header = FromText<wire::Header>(body);
     header.set_protocol(kProtocolVersion);

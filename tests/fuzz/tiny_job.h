@@ -28,7 +28,7 @@ struct Sent {
   std::string payload;
 };
 
-// All that a further shard and two workers send to shard 0 in that job, from `first_step` on.
+// All that a follower and two workers send to shard 0 in that job, from `first_step` on.
 std::vector<Sent> TinyConversation(int first_step);
 
 // The real shard 0, but the caller brings its messages and no time passes. Nobody connects to its

@@ -60,7 +60,7 @@ void ReadAsLead(std::string_view input) {
 Seeds LeadSeeds() {
   Seeds seeds;
   const std::vector<Sent> whole = TinyConversation(0);
-  // Ctrl-C in the second step, and then the further shard's answers.
+  // Ctrl-C in the second step, and then the follower's answers.
   std::vector<Sent> halted(whole.begin(), whole.begin() + 19);
   halted.push_back({kHaltsFirst, whole[whole.size() - 2].header});
   halted.insert(halted.end(), whole.end() - 5, whole.end() - 2);

@@ -24,7 +24,7 @@ class WorkerFault : public LiveJobTest {
       const wire::JobSpec& job = welcome.job();
       DataSplits data;
       const Workload workload = OpenWorkload(job, {}, data);
-      const Checkpoint start = BeginningOf(job.config(), workload.model, {});
+      const Checkpoint start = InitialCheckpoint(job.config(), workload.model, {});
       FloatBuffer gradient(start.values.size());
       Learner learner(job, workload, start.Array(0), gradient.span(), monitor.ledger());
 
@@ -73,10 +73,10 @@ TEST_F(WorkerFault, OneThatDiesBetweenItsPushesToTwoShardsChangesNoBit) {
   for (const int shard : {0, 1}) {
     std::filesystem::remove_all(folder_ / "run");
     Program lead = Ps(job);
-    Program further = Ps({"--task_index=1"});
+    Program follower = Ps({"--task_index=1"});
     Program survivor = Worker({"--task_index=0"});
     ASSERT_NO_FATAL_FAILURE(PushToOneShardAndGo({lead_, second}, shard));
-    for (Program* program : {&lead, &further, &survivor}) ASSERT_TRUE(program->EndsWith(0));
+    for (Program* program : {&lead, &follower, &survivor}) ASSERT_TRUE(program->EndsWith(0));
     EXPECT_EQ(SummaryOf("run")["losses"], 1);
     EXPECT_TRUE(ModelOf("run") == ModelOf("undisturbed")) << shard;
   }

@@ -21,11 +21,11 @@ constexpr const char* kBabblersToken = "ours";
 // ticket, sends no gradient of the right size, confirms no slot and aborts nothing.
 class Babbler {
  public:
-  Babbler(const Address& lead, const Address& further)
+  Babbler(const Address& lead, const Address& follower)
       : control_(Connect(lead)),
         to_lead_(Connect(lead)),
-        to_further_(Connect(further)),
-        oversize_{Connect(lead), Connect(further)} {}
+        to_follower_(Connect(follower)),
+        oversize_{Connect(lead), Connect(follower)} {}
 
   // From then on the job waits for it.
   bool Join() {
@@ -43,7 +43,7 @@ class Babbler {
   void Babble(int messages) {
     for (int i = 0; i < messages; ++i) {
       Send(to_lead_, Nonsense(/*damaged=*/i % 3 == 0), AnyPayload());
-      Send(to_further_, Nonsense(/*damaged=*/i % 3 == 0), AnyPayload());
+      Send(to_follower_, Nonsense(/*damaged=*/i % 3 == 0), AnyPayload());
       if (control_) Send(control_, Nonsense(/*damaged=*/false));
     }
   }
@@ -70,7 +70,7 @@ class Babbler {
                    [](const wire::Header& said) { return said.answer().serial() == kLastSerial; })
           .has_value();
     };
-    return answers(to_lead_, 0) && answers(to_further_, 1);
+    return answers(to_lead_, 0) && answers(to_follower_, 1);
   }
 
   void Leave() { control_.reset(); }
@@ -160,7 +160,7 @@ class Babbler {
   zmq::context_t context_;
   Line control_;
   Line to_lead_;
-  Line to_further_;
+  Line to_follower_;
   std::array<Line, 2> oversize_;
   wire::Header identity_;
   std::mt19937_64 random_{5};
@@ -185,7 +185,7 @@ TEST_F(Malformed, MessagesStopNoShardAndChangeNoBit) {
   Program lead = start(Words{"gradwire-ps", "--data=data", "--threads=1", "--run_dir=run",
                              "--trace", "--workers=3", "--worker_timeout=100"} +
                        job);
-  Program further = start({"gradwire-ps", "--task_index=1"});
+  Program follower = start({"gradwire-ps", "--task_index=1"});
   Program first = start({"gradwire-worker", "--task_index=0"});
   Program second = start({"gradwire-worker", "--task_index=1"});
 
@@ -194,7 +194,7 @@ TEST_F(Malformed, MessagesStopNoShardAndChangeNoBit) {
   ASSERT_TRUE(babbler.Join()) << lead.err();
   babbler.SendOversizeFrames();
   babbler.Babble(2000);
-  ASSERT_TRUE(babbler.ShardsAnswer()) << lead.err() << further.err();
+  ASSERT_TRUE(babbler.ShardsAnswer()) << lead.err() << follower.err();
 
   // Then as one that has been given up, while the others train.
   babbler.Leave();
@@ -203,7 +203,7 @@ TEST_F(Malformed, MessagesStopNoShardAndChangeNoBit) {
     return exists(folder_ / "run/summary.json") || !IsRunning(lead.pid());
   }));
 
-  for (Program* program : {&lead, &further, &first, &second}) EXPECT_TRUE(program->EndsWith(0));
+  for (Program* program : {&lead, &follower, &first, &second}) EXPECT_TRUE(program->EndsWith(0));
   EXPECT_EQ(SummaryOf("run")["recoveries"], 0);
   EXPECT_TRUE(nlohmann::json::accept(Contents(folder_ / "run/trace.json")));
   Train("undisturbed", job);

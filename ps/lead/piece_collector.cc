@@ -1,13 +1,13 @@
-#include "ps/lead/gathering.h"
+#include "ps/lead/piece_collector.h"
 
 namespace gradwire {
 
-Gathering::Gathering(Save save, const ShardMap& shard_map)
+PieceCollector::PieceCollector(Save save, const ShardMap& shard_map)
     : save_(std::move(save)),
       shard_map_(shard_map),
-      unheard_(shard_map.owners().begin(), shard_map.owners().end()) {}
+      awaited_shards_(shard_map.owners().begin(), shard_map.owners().end()) {}
 
-void Gathering::Add(int shard, Piece piece) {
+void PieceCollector::Add(int shard, Piece piece) {
   const std::vector<Chunk>& chunks = shard_map_.chunks();
   const int chunk = piece.about.chunk();
   const int array = piece.about.array();
@@ -16,11 +16,11 @@ void Gathering::Add(int shard, Piece piece) {
       !pieces_->try_emplace({array, chunk}, std::move(piece.values)).second) {
     return;
   }
-  unheard_.erase(shard);
+  awaited_shards_.erase(shard);
   save_.manifest.mutable_applied()->MergeFrom(piece.about.applied());
 }
 
-Save Gathering::TakeSave() {
+Save PieceCollector::TakeSave() {
   for (auto& [place, values] : *pieces_) save_.values.emplace_back(values.floats());
   save_.owner = std::move(pieces_);
   return std::move(save_);

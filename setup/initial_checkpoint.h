@@ -8,11 +8,12 @@
 
 namespace gradwire {
 
-// If --init_weights is a run's model, compares how that run read its data with `schema`. Other
-// classes set --new_last_layer.
+// If --init_weights is a run's model, compares how that run read its data with `schema`. If the
+// classes differ, it sets --new_last_layer.
 void FitToEarlierRun(const DataSchema& schema, JobConfig& config);
 
 // The state before the first step.
-Checkpoint BeginningOf(const JobConfig& config, const ModelSpec& model, const LocalFiles& local);
+Checkpoint InitialCheckpoint(const JobConfig& config, const ModelSpec& model,
+                             const LocalFiles& local);
 
 }  // namespace gradwire

@@ -1,4 +1,4 @@
-#include "setup/beginning.h"
+#include "setup/initial_checkpoint.h"
 
 #include <algorithm>
 
@@ -33,7 +33,8 @@ void FitToEarlierRun(const DataSchema& schema, JobConfig& config) {
   config.set_new_last_layer(true);
 }
 
-Checkpoint BeginningOf(const JobConfig& config, const ModelSpec& model, const LocalFiles& local) {
+Checkpoint InitialCheckpoint(const JobConfig& config, const ModelSpec& model,
+                             const LocalFiles& local) {
   const std::vector<TensorSpec> tensors = TensorsOf(model);
   Checkpoint start{.values = FloatBuffer(TotalSize(tensors))};
   start.manifest.set_arrays(1);
@@ -41,7 +42,7 @@ Checkpoint BeginningOf(const JobConfig& config, const ModelSpec& model, const Lo
     DrawRandomWeights(tensors, config.seed(), start.values.span());
     return start;
   }
-  // From the last layer that has a matrix or filters, on.
+  // The last layer begins at the last tensor that is a matrix or a set of filters.
   size_t head = tensors.size() - 1;
   while (head > 0 && tensors[head].shape.size() < 2) --head;
   if (head == 0 && config.new_last_layer())

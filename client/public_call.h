@@ -7,15 +7,15 @@
 
 namespace gradwire {
 
-// Becomes a RanksDiffer.
+// An Error that the public interface throws as RanksDiffer.
 class ChecksumError : public Error {
  public:
   explicit ChecksumError(const Error& error) : Error(error) {}
 };
 
-// Runs the work of a public call, whose callers know only ClientError.
+// Runs the work of a public call, and turns its errors into those of the public header.
 template <typename Work>
-decltype(auto) Guarded(const Work& work) {
+decltype(auto) PublicCall(const Work& work) {
   try {
     return work();
   } catch (const ChecksumError& error) {
