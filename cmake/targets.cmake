@@ -52,7 +52,7 @@ function(gradwire_unoptimized target)
     add_library(gradwire_header_flags INTERFACE)
     target_compile_options(gradwire_header_flags INTERFACE -O0 -fPIC)
     target_link_libraries(gradwire_header_flags INTERFACE fmt::fmt PkgConfig::glog protobuf::libprotobuf
-                          GTest::gmock OpenMP::OpenMP_CXX)
+                          gflags GTest::gmock OpenMP::OpenMP_CXX)
     file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/headers.cc CONTENT "")
     add_library(gradwire_headers STATIC ${PROJECT_BINARY_DIR}/headers.cc)
     target_link_libraries(gradwire_headers PRIVATE gradwire_header_flags)
