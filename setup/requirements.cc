@@ -100,7 +100,9 @@ void RequireRoomToLead(const wire::JobSpec& job, const MemoryEstimate& memory,
     // Only a launcher's children are sure to share this process's limits.
     RequireMemory(memory, {config.workers(), config.servers(), true},
                   options.launched ? UsableMemoryBytes() : MachineMemoryBytes(), HostName());
-    if (options.launched) RequireAddressSpace("a worker", memory.worker.mapped);
+    // The larger need is named first, so that the limit which the message gives is enough for both.
+    if (options.launched && memory.worker.mapped > memory.lead.mapped)
+      RequireAddressSpace("a worker", memory.worker.mapped);
   }
   // Which workers are on other hosts is not known here, so their gradients are left out.
   MemoryEstimate alone = memory;

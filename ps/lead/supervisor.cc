@@ -63,7 +63,7 @@ void Supervisor::OnAbort(const Membership::Member& member, const Error& error) {
     return membership_.OnLeave(member.control, fmt::format("was {}", error.what()));
   if (membership_.OnFailure(member.control, fmt::format("could not take part: {}", error.what())))
     return;
-  throw Error(error.exit_status(), fmt::format("{}: {}", member.Describe(), error.what()));
+  throw error.WithPrefix(member.Describe() + ": ");
 }
 
 void Supervisor::Record(const Membership::Member& member, const wire::Sample& sample) {

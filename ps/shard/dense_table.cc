@@ -79,30 +79,27 @@ DenseTable::DenseTable(const TableSpec& spec)
   }
 }
 
-std::optional<Lane> DenseTable::OnData(int worker, const wire::Header& header, Payload payload) {
-  if (header.has_strip()) {
-    if (!OnStrip(worker, header.strip(), std::move(payload))) return std::nullopt;
-    return chunks_[FirstChunkOf(header.strip().tensor()).value_or(0)].lane;
-  }
-  if (!header.has_request() || !OnRequest(worker, header.request(), std::move(payload)))
-    return std::nullopt;
+bool DenseTable::OnData(int worker, const wire::Header& header, Payload payload) {
+  if (header.has_strip()) return OnStrip(worker, header.strip(), std::move(payload));
+  return header.has_request() && OnRequest(worker, header.request(), std::move(payload));
+}
+
+std::optional<Lane> DenseTable::LaneOfAnswerTo(const wire::Header& header) const {
+  if (!header.has_request()) return std::nullopt;
   return chunks_[header.request().chunk()].lane;
 }
 
 bool DenseTable::OnStrip(int worker, const wire::Strip& strip, Payload values) {
-  const std::optional<int> chunk = FirstChunkOf(strip.tensor());
-  if (worker < 0 || !chunk || !rules_.Allows({.chunk = *chunk, .slot = strip.slot()})) return false;
+  const auto chunk = std::ranges::find_if(owned_numbers_, [&](int owned) {
+    return std::cmp_equal(chunks_[owned].first_tensor, strip.tensor());
+  });
+  if (worker < 0 || chunk == owned_numbers_.end() ||
+      !rules_.Allows({.chunk = *chunk, .slot = strip.slot()}))
+    return false;
   // Strips are erased when their slot is applied, so those of a second copy would stay for good.
   const auto has_slot = [&](int owned) { return rules_.Has(owned, strip.slot()); };
   return std::ranges::all_of(owned_numbers_, has_slot) ||
          decoder_.AddStrip(worker, strip, std::move(values));
-}
-
-std::optional<int> DenseTable::FirstChunkOf(uint32_t tensor) const {
-  for (const int chunk : owned_numbers_) {
-    if (std::cmp_equal(chunks_[chunk].first_tensor, tensor)) return chunk;
-  }
-  return std::nullopt;
 }
 
 bool DenseTable::OnRequest(int worker, const wire::Request& request, Payload payload) {

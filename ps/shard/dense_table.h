@@ -21,7 +21,8 @@ class DenseTable : public ShardTable {
   explicit DenseTable(const TableSpec& spec);
   ~DenseTable() override { output_.Clear(); }  // its replies borrow from the store
 
-  std::optional<Lane> OnData(int worker, const wire::Header& header, Payload payload) override;
+  bool OnData(int worker, const wire::Header& header, Payload payload) override;
+  std::optional<Lane> LaneOfAnswerTo(const wire::Header& header) const override;
   // These return false for a message that no worker of this job would send.
   bool OnRequest(int worker, const wire::Request& request, Payload payload);
   bool OnStrip(int worker, const wire::Strip& strip, Payload values);
@@ -60,7 +61,6 @@ class DenseTable : public ShardTable {
     double update_started_at = 0;
   };
 
-  std::optional<int> FirstChunkOf(uint32_t tensor) const;
   void Accept(const wire::Request& push, ChunkGradient gradient);
   void CarryOutActions();
   void StartUpdate(const ShardRules::Update& order);

@@ -48,11 +48,12 @@ bool Server::Deliver(Message& message) {
   Client& client = clients[header.rank()];
   // A worker that was given up may wake after another has taken its rank.
   if (header.ticket() < client.ticket) return false;
-  const std::optional<Lane> lane =
-      table->OnData(static_cast<int>(header.rank()), header, std::move(message.payload));
-  if (!lane) return false;
-  client.ticket = header.ticket();
-  client.routes[*lane] = message.route;
+  if (!table->OnData(static_cast<int>(header.rank()), header, std::move(message.payload)))
+    return false;
+  if (const std::optional<Lane> lane = table->LaneOfAnswerTo(header)) {
+    client.ticket = header.ticket();
+    client.routes[*lane] = message.route;
+  }
   return true;
 }
 

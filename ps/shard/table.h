@@ -48,9 +48,11 @@ class ShardTable {
 
   virtual ~ShardTable() = default;
 
-  // Takes a worker's push or pull, and returns the lane on which such a message travels. Returns
-  // nothing, and changes nothing, for a message that no worker of this job would send.
-  virtual std::optional<Lane> OnData(int worker, const wire::Header& header, Payload payload) = 0;
+  // Takes a worker's push or pull. Returns false, and changes nothing, for a message that no worker
+  // of this job would send.
+  virtual bool OnData(int worker, const wire::Header& header, Payload payload) = 0;
+  // The lane on which a message that it has taken is answered, or nothing if it gets no answer.
+  virtual std::optional<Lane> LaneOfAnswerTo(const wire::Header& header) const = 0;
   Output& output() { return output_; }
 
   // Large updates run on other threads. The descriptor is readable when some of them have ended.

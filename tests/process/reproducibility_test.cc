@@ -47,6 +47,17 @@ TEST_F(SlowReproducibility, SoDoesAlexNetWithDropoutOnTwoThreads) {
                  {{1, 2}, {2, 3}, {3, 1}});
 }
 
+TEST_F(SlowReproducibility, NoBitDependsOnTheThreads) {
+  const Words job = {"--model=mnist_cnn", "--image_size=28", "--slots=2",
+                     "--steps=3",         "--batch_size=24", "--eval_examples=24"};
+  for (const char* variant : {"--factors=on", "--clip_norm=0.1"}) {
+    const std::string name = std::string(variant).substr(2, 4);
+    Train(name + "1", job + Words{variant, "--mode=single", "--threads=1"});
+    Train(name + "3", job + Words{variant, "--workers=2", "--threads=3"});
+    EXPECT_TRUE(ModelOf(name + "1") == ModelOf(name + "3")) << variant;
+  }
+}
+
 TEST_F(Reproducibility, SyncEqualsOneProcessWithTheWholeBatchThoughTheDataDoesNotDivide) {
   const Words recipe = {"--epochs=3", "--lr=0.1", "--momentum=0.5", "--weight_decay=0.01"};
   Train("sync", recipe + Words{"--workers=3", "--batch_size=100"});

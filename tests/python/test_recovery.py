@@ -120,11 +120,9 @@ def test_the_report_shows_every_event_and_opens_the_runs_of_earlier_releases(
 ):
     run, _ = troubled
     earlier = [
-        shutil.copytree(old, tmp_path / old.name)
-        for old in FIXTURES.iterdir()
-        if (old / "config.pbtxt").exists()
+        shutil.copytree(FIXTURES / old, tmp_path / old)
+        for old in ("format_1", "release_1/runs/idx")
     ]
-    assert len(earlier) >= 2
     result = gradwire("report", run, *earlier, "--out", tmp_path / "report.html")
     assert result.returncode == 0, result.stderr
     text = Page((tmp_path / "report.html").read_text()).text
