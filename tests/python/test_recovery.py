@@ -121,7 +121,7 @@ def test_the_report_shows_every_event_and_opens_the_runs_of_earlier_releases(
     run, _ = troubled
     earlier = [
         shutil.copytree(FIXTURES / old, tmp_path / old)
-        for old in ("format_1", "release_1/runs/idx")
+        for old in ("format_1", "release_1/runs/table")
     ]
     result = gradwire("report", run, *earlier, "--out", tmp_path / "report.html")
     assert result.returncode == 0, result.stderr
