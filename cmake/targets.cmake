@@ -1,6 +1,6 @@
 # The kinds of target in this project. A target's sources are the .cc files of its folders, so a new
 # file needs no change here. CI also compiles each target as one unit (CMAKE_UNITY_BUILD), which is
-# several times faster, so file-local names must differ within a target.
+# several times faster, so file-local names must differ.
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 if(GRADWIRE_FUZZ)
@@ -14,6 +14,8 @@ if(GRADWIRE_SANITIZE)
   add_compile_options(-fsanitize=${GRADWIRE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${GRADWIRE_SANITIZE})
+  # It takes our declarations of NVML's functions, which are loaded at run time, for wrong ones.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   string(REGEX MATCH "^[a-z]+" sanitizer ${GRADWIRE_SANITIZE})
   string(TOUPPER ${sanitizer} sanitizer)
   add_compile_definitions(GRADWIRE_SANITIZE_${sanitizer})

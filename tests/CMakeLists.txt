@@ -47,7 +47,7 @@ target_sources(client_test PRIVATE ${PROJECT_SOURCE_DIR}/cli/agent/child_process
                                    ${PROJECT_SOURCE_DIR}/common/net/address.cc)
 target_compile_definitions(client_test PRIVATE GRADWIRE_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(client_test gradwire-ps)
-gradwire_test(models gradwire_model_files)
+gradwire_test(models OpenMP::OpenMP_CXX gradwire_model_files)
 gradwire_test(device gradwire_optimizers gradwire_model_files)
 # Beside the plug-ins, as it loads them.
 set_target_properties(device_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

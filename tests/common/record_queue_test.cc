@@ -50,7 +50,7 @@ class HeldWriter : public RecordWriter {
   std::vector<int64_t>& steps_;
 };
 
-std::shared_ptr<Record> RecordAt(int64_t step, Record::Body body) {
+std::shared_ptr<Record> RecordOfStep(int64_t step, Record::Body body) {
   return std::make_shared<Record>(Record{.step = step, .body = std::move(body)});
 }
 
@@ -60,11 +60,11 @@ TEST(RecordQueue, AWriterThatStandsStillCostsBoundedMemoryAndNoWait) {
   RecordQueue::Writers writers;
   writers.push_back(std::make_unique<HeldWriter>(release.get_future().share(), steps));
   RecordQueue queue(std::move(writers), /*capacity_bytes=*/3 * sizeof(Record));
-  queue.Post(RecordAt(1, record::Row{}));
+  queue.Post(RecordOfStep(1, record::Row{}));
   EXPECT_FALSE(queue.Drain(/*patience=*/0.01));
   for (int step = 2; step <= 9; ++step)
-    EXPECT_EQ(queue.Post(RecordAt(step, record::Row{})), step <= 4) << step;
-  EXPECT_TRUE(queue.Post(RecordAt(0, record::WentBack{})));
+    EXPECT_EQ(queue.Post(RecordOfStep(step, record::Row{})), step <= 4) << step;
+  EXPECT_TRUE(queue.Post(RecordOfStep(0, record::WentBack{})));
   EXPECT_THAT(queue.TakeFailures(), testing::ElementsAre(testing::HasSubstr("dropped")));
 
   release.set_value();
@@ -79,7 +79,7 @@ TEST(RecordQueue, AWriterThatFailsIsToldOnceAndHindersNoOther) {
   writers.push_back(MakeEventWriter(folder / "events.jsonl"));
   RecordQueue queue(std::move(writers));
   for (int step = 0; step < 3; ++step) {
-    queue.Post(RecordAt(step, JobEvent{EventKind::kJoin}));
+    queue.Post(RecordOfStep(step, JobEvent{EventKind::kJoin}));
     ASSERT_TRUE(queue.Drain(/*patience=*/60));
   }
   EXPECT_THAT(queue.TakeFailures(), testing::ElementsAre(testing::HasSubstr("no space left")));
@@ -107,14 +107,14 @@ TEST(MetricsWriter, GoingBackDropsLaterRowsWhetherOrNotTheyHadReachedTheDisk) {
   const auto writer = MakeMetricsWriter(folder / "metrics.csv", 0, {});
   const auto add_rows = [&](int first, int last, double loss) {
     for (int step = first; step <= last; ++step)
-      writer->Take(*RecordAt(step, record::Row{.train = {loss, 0, 1}}));
+      writer->Take(*RecordOfStep(step, record::Row{.train = {loss, 0, 1}}));
   };
   add_rows(1, 3, 7);
   writer->Flush();
   add_rows(4, 5, 7);
-  writer->Take(*RecordAt(1, record::WentBack{1}));
+  writer->Take(*RecordOfStep(1, record::WentBack{1}));
   add_rows(2, 4, 8);
-  writer->Take(*RecordAt(2, record::WentBack{2}));
+  writer->Take(*RecordOfStep(2, record::WentBack{2}));
   writer->Flush();
   EXPECT_THAT(Contents(folder / "metrics.csv"),
               testing::EndsWith("per_sec\n1,0.000000,0,7,,,0,0.0\n2,0.000000,0,8,,,0,0.0\n"));
@@ -124,7 +124,7 @@ TEST(FileTextWriter, ChangesThatTheDiskRefusedAreWrittenWithTheNext) {
   const TempFolder folder;
   const auto writer = MakeFileTextWriter();
   const auto change = [&](size_t offset, const char* text) {
-    writer->Take(*RecordAt(0, record::FileText{folder / "file", text, offset}));
+    writer->Take(*RecordOfStep(0, record::FileText{folder / "file", text, offset}));
     return !ErrorFrom([&] { writer->Flush(); });
   };
   ASSERT_TRUE(change(0, "a\n"));

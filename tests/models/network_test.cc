@@ -11,6 +11,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "models/kernels/cpu/parallel.h"
 #include "tests/models/allocation_counter.h"
 #include "tests/models/builtin_models.h"
 #include "tests/models/trial.h"
@@ -200,6 +201,7 @@ TEST(Network, ShowsAnyWeightThatIsNotFiniteInTheLoss) {
 }
 
 TEST(Network, AllocatesNothingInAStep) {
+  ParallelFor(2, 2, [](int /*task*/, int /*thread*/) {});  // OpenMP allocates as it starts
   for (const ModelSpec& model : {SmallConvNet(), NormalizedConvNet()}) {
     Trial trial(model, {.max_batch = 4, .threads = 2});
     const size_t before = AllocationsSoFar();
