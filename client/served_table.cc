@@ -35,6 +35,7 @@ class ServedTable : public SteppedTable {
     BeginStep(0);
     AwaitAll();
   }
+  // NOLINTNEXTLINE(bugprone-exception-escape): setting an option of an open socket cannot fail
   ~ServedTable() override { client_.LingerFor(session_.seconds_to_linger()); }
 
   void Release() override {

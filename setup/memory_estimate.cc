@@ -30,8 +30,8 @@ bool SavesOnTheWay(const wire::JobSpec& job) {
 }
 
 // The quantities that the estimate is made of, in bytes.
-struct Sizes {
-  explicit Sizes(const wire::JobSpec& job)
+struct ArraySizes {
+  explicit ArraySizes(const wire::JobSpec& job)
       : arrays(1 + MakeOptimizer(job.config())->state_arrays()) {
     const JobConfig& config = job.config();
     for (const TensorSpec& tensor : TensorsOf(job)) {
@@ -61,7 +61,7 @@ MemoryEstimate::Process ProcessWith(size_t resident, size_t mapped, int threads)
 }
 
 MemoryEstimate::Process EstimateWorker(const wire::JobSpec& job, const ModelSpec& model,
-                                       const Sizes& sizes, const DataMemory& data) {
+                                       const ArraySizes& sizes, const DataMemory& data) {
   const JobConfig& config = job.config();
   const NetworkOptions options = NetworkOptionsFor(job);
   const bool on_cpu = UsesDevice(config, "cpu");
@@ -88,14 +88,14 @@ MemoryEstimate::Process EstimateWorker(const wire::JobSpec& job, const ModelSpec
 }
 
 // The pool of a shard's ParameterStore, whose blocks are all as large as the largest chunk.
-size_t MappedStoreBytes(const wire::JobSpec& job, const Sizes& sizes) {
+size_t MappedStoreBytes(const wire::JobSpec& job, const ArraySizes& sizes) {
   const ShardMap map = BalancedShardMap(job);
   const size_t block = std::ranges::max(map.chunks(), {}, &Chunk::size).size * sizeof(float);
   const size_t owned = map.ChunksOf(0).size();
   return owned * (3 + std::min(MaxWorkers(job.config()), 4)) * block * sizes.arrays;
 }
 
-void EstimateServers(const wire::JobSpec& job, const Sizes& sizes, MemoryEstimate& estimate) {
+void EstimateServers(const wire::JobSpec& job, const ArraySizes& sizes, MemoryEstimate& estimate) {
   const size_t servers = job.config().servers();
   const size_t state = sizes.arrays * sizes.weights;
   // A sync shard keeps the previous version, for a worker that redoes a slot.
@@ -143,7 +143,7 @@ size_t MemoryEstimate::OnHost(const HostShare& share) const {
 MemoryEstimate EstimateMemory(const wire::JobSpec& job, const ModelSpec& model,
                               const DataMemory& data) {
   const JobConfig& config = job.config();
-  const Sizes sizes(job);
+  const ArraySizes sizes(job);
   MemoryEstimate estimate{
       .worker = EstimateWorker(job, model, sizes, data),
       .reading = kIdleProcessBytes + data.peak,

@@ -15,7 +15,7 @@
 namespace gradwire {
 namespace {
 
-void RoundTrip(benchmark::State& state) {
+void RoundTrips(benchmark::State& state) {
   const auto size = static_cast<size_t>(state.range(0));
   FloatBuffer gradient(size);
   FloatBuffer weights(size);
@@ -54,7 +54,7 @@ void RoundTrip(benchmark::State& state) {
   serving.join();
   state.SetBytesProcessed(static_cast<int64_t>(state.iterations() * 2 * size * sizeof(float)));
 }
-BENCHMARK(RoundTrip)
+BENCHMARK(RoundTrips)
     ->ArgsProduct({{7850, kMaxChunkFloats}, {0, 1}, {0}})
     ->ArgsProduct({{7850, kMaxChunkFloats}, {0}, {1}})
     ->ArgNames({"floats", "shared", "encrypted"})

@@ -125,7 +125,7 @@ std::string ProcessesText(const Summary& summary) {
 
 std::string ValidationLines(const Summary& summary, const Summary::Test& validation) {
   const int64_t model_step = summary.model_step.value_or(summary.steps);
-  const std::string score =
+  std::string score =
       fmt::format("Validation     {:.2f}% of {} (loss {:.4f}); best at step {}{}\n",
                   100 * validation.accuracy, Counted(validation.examples, "example"),
                   validation.loss, WithCommas(summary.best_step.value_or(0)),

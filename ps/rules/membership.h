@@ -91,7 +91,7 @@ class Membership {
   void OnHello(const Connection& control, const wire::Header& header);
   // Notes a sign of life. Returns the member on that connection, or null.
   const Member* OnHeard(const Connection& control);
-  void OnReady(const Member& member, const Connection& data);
+  void OnReady(const Member& sender, const Connection& data);
   void OnLeave(const Connection& control, const std::string& how);
   // Returns false if the job must end, since what one worker cannot compute no other can. Only a
   // newcomer that fails to get ready is simply lost.

@@ -37,6 +37,7 @@ class DenseTable::UpdateTask : public TaskPool::Task {
   UpdateTask(DenseTable& table, const ShardRules::Update& order, ChunkUpdate update)
       : table_(table), order_(order), update_(std::move(update)) {}
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): a server with no memory for an update must restart
   void Run() noexcept override {
     static std::atomic<int> trace_lanes = 0;
     thread_local const int trace_lane = trace_lanes++;

@@ -50,9 +50,10 @@ TEST_F(Connections, APsWithoutATokenAdmitsOnlyItsOwnUser) {
   if (geteuid() != 0) GTEST_SKIP() << "only root can be another user";
   // The build folder may lie where others cannot go.
   const auto another_users = [&] {
-    return Program(folder_, {"/usr/bin/setpriv", "--reuid=65534", "--inh-caps=+dac_override",
-                             "--ambient-caps=+dac_override", GRADWIRE_BIN "/gradwire-worker",
-                             "--ps_hosts", ps_hosts_});
+    return Program(folder_,
+                   {"/usr/bin/setpriv", "--reuid=65534", "--inh-caps=+dac_override",
+                    "--ambient-caps=+dac_override", std::string(GRADWIRE_BIN) + "/gradwire-worker",
+                    "--ps_hosts", ps_hosts_});
   };
   Program lead = Ps({"--steps=5", "--workers=1"});
   EXPECT_TRUE(another_users().EndsWith(2, "admits only its own user"));

@@ -69,7 +69,7 @@ TEST_F(DiskTrouble, RecordsLeaveRoomForTheWeightsOnASmallDisk) {
   const auto on_small_disk = [&](const std::string& command) {
     return Program(folder_, {"/usr/bin/unshare", "--mount", "sh", "-c",
                              "mount -t tmpfs -o size=256k none small && " + command, "sh",
-                             GRADWIRE_BIN "/gradwire"});
+                             std::string(GRADWIRE_BIN) + "/gradwire"});
   };
   create_directory(folder_ / "small");
   if (on_small_disk("true").Wait() != 0) GTEST_SKIP() << "mounting a small disk needs root";

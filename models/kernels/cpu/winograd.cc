@@ -28,7 +28,7 @@ constexpr Coefficients Transposed(const Coefficients& matrix) {
 
 // Returns the matrix A, or G if `normalized`. Row i evaluates a polynomial of `terms` terms at node
 // i.
-constexpr Coefficients Evaluation(int side, int terms, bool normalized) {
+constexpr Coefficients EvaluationMatrix(int side, int terms, bool normalized) {
   Coefficients result{side, terms};
   for (int i = 0; i < side - 1; ++i) {
     double value = 1;
@@ -108,8 +108,8 @@ template <int kTile, int kTaps>
 struct SchemeOf {
   static_assert(kTaps <= WinogradScheme::kMostTaps);
   static constexpr int kSide = kTile + kTaps - 1;
-  static constexpr Coefficients kA = Evaluation(kSide, kTile, false);
-  static constexpr Coefficients kG = Evaluation(kSide, kTaps, true);
+  static constexpr Coefficients kA = EvaluationMatrix(kSide, kTile, false);
+  static constexpr Coefficients kG = EvaluationMatrix(kSide, kTaps, true);
   static constexpr Coefficients kBt = Interpolation(kSide);
   static constexpr Coefficients kAt = Transposed(kA);
   static constexpr Coefficients kGt = Transposed(kG);
