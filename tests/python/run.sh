@@ -11,5 +11,8 @@ if ! "$python" -c 'import matplotlib, pytest, tensorboard' 2>/dev/null; then
   say "Skipped: run scripts/setup_python.sh tests/python/requirements.txt first."
   exit 77
 fi
+# The tests start Python hundreds of times, and each start is quicker so.
+unset PYTHONDONTWRITEBYTECODE
+export OPENBLAS_NUM_THREADS=1
 export GRADWIRE_BIN=${GRADWIRE_BIN:-$build_dir/bin}
 exec "$python" -m pytest "${@:-$root/tests/python}"
