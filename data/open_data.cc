@@ -1,7 +1,6 @@
 #include "data/open_data.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <string_view>
 #include <utility>
 

@@ -8,7 +8,6 @@
 #include <optional>
 #include <string>
 
-#include "common/base/error.h"
 #include "common/files/input_file.h"
 #include "data/images/scratch_file.h"
 

@@ -1,7 +1,6 @@
 // Arrays as NumPy's tobytes() writes them: little-endian, and with no trace of their type.
 #pragma once
 
-#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "common/base/error.h"
-#include "common/base/text.h"
 #include "data/core/memory_dataset.h"
 #include "data/tables/table.h"
 #include "data/tables/table_cells.h"

@@ -141,11 +141,11 @@ class Backend {
   virtual ~Backend() = default;
 
   // The floats of Operands::scratch that both passes need for at most `batch` examples.
-  virtual size_t ConvolutionScratch(const ConvolutionShape& shape, int batch) const = 0;
+  virtual size_t ConvolutionScratch(const ConvolutionShape&, int /*batch*/) const { return 0; }
   virtual void ConvolutionForward(const ConvolutionShape& shape, const Operands& io) const = 0;
   virtual void ConvolutionBackward(const ConvolutionShape& shape, const Operands& io) const = 0;
 
-  virtual size_t DenseScratch(const DenseShape& shape, int batch) const = 0;
+  virtual size_t DenseScratch(const DenseShape&, int /*batch*/) const { return 0; }
   virtual void DenseForward(const DenseShape& shape, const Operands& io) const = 0;
   // If the layer has a ReLU, this takes `output_gradient` back through it in place.
   // `weight_gradient` may be null.

@@ -7,40 +7,25 @@ namespace gradwire {
 namespace {
 
 // (N, H, W, C) to (N, H', W', C).
-class MaxPoolLayer : public Layer {
+class PoolLayer : public Layer {
  public:
-  explicit MaxPoolLayer(const PoolShape& shape) : shape_(shape) {}
+  PoolLayer(const PoolShape& shape, bool is_max) : shape_(shape), is_max_(is_max) {}
 
   ImageShape output() const override { return shape_.output(); }
-  size_t SavedSize(int batch) const override { return batch * output().size(); }
+  size_t SavedSize(int batch) const override { return is_max_ ? batch * output().size() : 0; }
 
   void Forward(const PassContext& pass, const Operands& io) const override {
-    pass.backend.MaxPoolForward(shape_, io);
-  }
-  void Backward(const PassContext& pass, const Operands& io) const override {
-    pass.backend.MaxPoolBackward(shape_, io);
-  }
-
- private:
-  PoolShape shape_;
-};
-
-// (N, H, W, C) to (N, H', W', C).
-class AveragePoolLayer : public Layer {
- public:
-  explicit AveragePoolLayer(const PoolShape& shape) : shape_(shape) {}
-
-  ImageShape output() const override { return shape_.output(); }
-
-  void Forward(const PassContext& pass, const Operands& io) const override {
+    if (is_max_) return pass.backend.MaxPoolForward(shape_, io);
     pass.backend.AveragePoolForward(shape_, io);
   }
   void Backward(const PassContext& pass, const Operands& io) const override {
+    if (is_max_) return pass.backend.MaxPoolBackward(shape_, io);
     pass.backend.AveragePoolBackward(shape_, io);
   }
 
  private:
   PoolShape shape_;
+  bool is_max_;
 };
 
 PoolShape CheckedPoolShape(const model_file::Pool& given, ImageShape input) {
@@ -69,11 +54,12 @@ std::unique_ptr<Layer> MakeMaxPool(const LayerSpec& spec, const LayerPlace& plac
     throw InputError("a pool's window of {} is too large for {} columns; shrink it", shape.window,
                      place.input.width);
   }
-  return std::make_unique<MaxPoolLayer>(shape);
+  return std::make_unique<PoolLayer>(shape, /*is_max=*/true);
 }
 
 std::unique_ptr<Layer> MakeAveragePool(const LayerSpec& spec, const LayerPlace& place) {
-  return std::make_unique<AveragePoolLayer>(CheckedPoolShape(spec.average_pool(), place.input));
+  const PoolShape shape = CheckedPoolShape(spec.average_pool(), place.input);
+  return std::make_unique<PoolLayer>(shape, /*is_max=*/false);
 }
 
 }  // namespace gradwire

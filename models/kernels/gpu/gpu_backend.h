@@ -18,12 +18,8 @@ class GpuBackend : public Backend {
  public:
   explicit GpuBackend(Device& device);
 
-  size_t ConvolutionScratch(const ConvolutionShape& /*shape*/, int /*batch*/) const override {
-    return 0;
-  }
   void ConvolutionForward(const ConvolutionShape& shape, const Operands& io) const override;
   void ConvolutionBackward(const ConvolutionShape& shape, const Operands& io) const override;
-  size_t DenseScratch(const DenseShape& /*shape*/, int /*batch*/) const override { return 0; }
   void DenseForward(const DenseShape& shape, const Operands& io) const override;
   void DenseBackward(const DenseShape& shape, const Operands& io) const override;
   void MaxPoolForward(const PoolShape& shape, const Operands& io) const override;

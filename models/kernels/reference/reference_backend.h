@@ -9,10 +9,8 @@ namespace gradwire {
 // change to their rounding changes the results of jobs.
 class ReferenceBackend : public Backend {
  public:
-  size_t ConvolutionScratch(const ConvolutionShape&, int) const override { return 0; }
   void ConvolutionForward(const ConvolutionShape& shape, const Operands& io) const override;
   void ConvolutionBackward(const ConvolutionShape& shape, const Operands& io) const override;
-  size_t DenseScratch(const DenseShape&, int) const override { return 0; }
   void DenseForward(const DenseShape& shape, const Operands& io) const override;
   void DenseBackward(const DenseShape& shape, const Operands& io) const override;
   void MaxPoolForward(const PoolShape& shape, const Operands& io) const override;

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gradwire.report.content import Entry
-from gradwire.report.results import by_group, completed, mean, result
+from gradwire.report.results import completed, mean, result
+from gradwire.run import Run
 
 # Okabe and Ito's colours without yellow, then Paul Tol's. No twelve colours are distinct to every
 # eye, so each also has its own marker.
@@ -46,7 +47,9 @@ class Palette:
     """Colours every group, or, if there are too many to tell apart, a few that span the results."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
-        self.groups = by_group(entries)
+        self.groups: dict[str, list[Run]] = {}
+        for entry in entries:
+            self.groups.setdefault(entry.group, []).append(entry.run)
         chosen = list(self.groups)
         if len(chosen) > len(_COLOURS):
             ranked = sorted(chosen, key=self._accuracy)

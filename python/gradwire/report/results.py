@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from gradwire.report.content import Entry
 from gradwire.run import METRICS, Record, Run, number, records
 
 ACTIVITIES = ("data", "compute", "network", "barrier", "server")
@@ -40,13 +39,6 @@ def mean(values: Iterable[float]) -> float:
     """The mean of the finite values, or NaN if there are none."""
     known = list(filter(math.isfinite, values))
     return sum(known) / len(known) if known else math.nan
-
-
-def by_group(entries: Sequence[Entry]) -> dict[str, list[Run]]:
-    groups: dict[str, list[Run]] = {}
-    for entry in entries:
-        groups.setdefault(entry.group, []).append(entry.run)
-    return groups
 
 
 def completed(runs: Sequence[Run]) -> Sequence[Run]:
