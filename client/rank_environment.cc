@@ -1,9 +1,7 @@
 #include "client/rank_environment.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <cmath>
 #include <cstdlib>
 
@@ -12,6 +10,7 @@
 #include "common/base/error.h"
 #include "common/base/host.h"
 #include "common/base/text.h"
+#include "common/files/whole_file.h"
 #include "common/job/limits.h"
 
 namespace gradwire {
@@ -81,13 +80,7 @@ void RankEnvironment::Tell(const char* event, const std::map<std::string, double
     json[name] = number == std::floor(number) ? nlohmann::json(std::llround(number))
                                               : nlohmann::json(number);
   if (!metrics.empty()) json["metrics"] = metrics;
-  const std::string line =
-      json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
-  for (size_t done = 0; done < line.size();) {
-    const ssize_t written = write(events, &line[done], line.size() - done);
-    if (written < 0 && errno != EINTR) return;
-    done += std::max<ssize_t>(written, 0);
-  }
+  WriteAll(events, json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
 }
 
 }  // namespace gradwire

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "client/public_call.h"
-#include "common/wire/conversions.h"
 
 namespace gradwire {
 namespace {

@@ -1,8 +1,10 @@
 // gradwire-ps: one shard of the parameters.
+#include <algorithm>
 #include <utility>
 
 #include <gflags/gflags.h>
 
+#include "common/base/clock.h"
 #include "common/base/console.h"
 #include "common/base/process_limits.h"
 #include "common/base/program.h"
@@ -14,8 +16,9 @@
 #include "common/config/scheduler.h"
 #include "common/files/run_directory.h"
 #include "common/telemetry/recorder.h"
+#include "common/transport/transport.h"
+#include "common/wire/conversions.h"
 #include "optim/optimizer.h"
-#include "ps/lead/turn_away.h"
 #include "ps/roles.h"
 #include "setup/auto_resume.h"
 #include "setup/recipes.h"
@@ -74,6 +77,32 @@ void LeadJob(const JobConfig& asked, ProcessOptions options, bool& began) {
     return InitialCheckpoint(job.spec.config(), job.workload.model, options.local_files);
   });
   if (!options.launched) PrintWhereResultsAre(options.run_dir);
+}
+
+// Answers the other processes of a job that the lead will not train, so that they do not wait for
+// --start_timeout. Each is told `error`, or else that the job has completed. Returns when the
+// `workers` and the followers have all gone, or when none has come for a while.
+void TurnOthersAway(const ProcessOptions& options, FileDescriptor listener, int workers,
+                    const std::optional<Error>& error) {
+  constexpr double kSecondsForNextToCome = 10;
+  Transport transport(options.credentials);
+  Socket socket = Socket::Listen(transport, std::move(listener));
+  wire::Header answer;
+  if (error) {
+    *answer.mutable_abort() = ToWire(error->WithPrefix("ps 0: "));
+  } else {
+    answer.mutable_finish();
+  }
+  const double patience = std::min(options.start_timeout, kSecondsForNextToCome);
+  auto awaited = workers + std::ssize(options.ps_hosts) - 1;
+  for (WaitTimer timer; awaited > 0 && timer.Waited() < patience; Socket::Wait({&socket, 1})) {
+    while (const std::optional<Message> message = socket.Receive()) {
+      if (message->header.has_goodbye()) --awaited;
+      if (!message->header.has_hello()) continue;
+      socket.SendTo(message->route, answer);
+      timer.Restart();
+    }
+  }
 }
 
 int ServerMain(Arguments arguments) {

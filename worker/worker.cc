@@ -6,7 +6,6 @@
 #include "common/base/text.h"
 #include "common/config/command_line.h"
 #include "common/config/job_config.h"
-#include "common/config/slow_worker.h"
 #include "common/control/control_client.h"
 #include "common/files/run_directory.h"
 #include "common/wire/conversions.h"

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "common/base/clock.h"
+#include "common/base/host.h"
 
 namespace gradwire {
 
@@ -11,12 +13,14 @@ namespace gradwire {
 class OomWatch {
  public:
   // Call it often.
-  void Poll();
+  void Poll() {
+    if (checks_.Due()) older_ = std::exchange(newer_, KillsSinceBoot());
+  }
   // Whether any process on this host was killed for lack of memory in the last few seconds.
   bool HasJustKilled() const { return KillsSinceBoot() > older_; }
 
  private:
-  static uint64_t KillsSinceBoot();
+  static uint64_t KillsSinceBoot() { return CountersIn("/proc/vmstat")["oom_kill"]; }
 
   uint64_t newer_ = KillsSinceBoot();
   uint64_t older_ = newer_;

@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <fstream>
 #include <utility>
-#include <vector>
 
 #include "cli/agent/file_cache.h"
 #include "cli/agent/private_folder.h"

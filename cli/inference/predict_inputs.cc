@@ -1,6 +1,5 @@
 #include "cli/inference/predict_inputs.h"
 
-#include <algorithm>
 #include <numeric>
 #include <utility>
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -14,6 +13,7 @@
 #include <fmt/format.h>
 
 #include "common/base/console.h"
+#include "common/base/host.h"
 #include "common/base/program.h"
 #include "common/base/text.h"
 #include "common/config/config_file.h"
@@ -77,15 +77,11 @@ FoundFramework ReadFramework(const std::filesystem::path& file) {
 
 // If several folders have a framework of one name, the first wins.
 std::vector<std::filesystem::path> FrameworkFolders() {
-  const auto variable = [](const char* name) -> std::string {
-    const char* value = std::getenv(name);
-    return value != nullptr ? value : "";
-  };
   std::vector<std::filesystem::path> folders;
-  std::istringstream listed(variable("GRADWIRE_FRAMEWORKS"));
+  std::istringstream listed(GetEnv("GRADWIRE_FRAMEWORKS"));
   for (std::string folder; std::getline(listed, folder, ':');) folders.emplace_back(folder);
-  const std::string config = variable("XDG_CONFIG_HOME");
-  folders.emplace_back((config.empty() ? variable("HOME") + "/.config" : config) +
+  const std::string config = GetEnv("XDG_CONFIG_HOME");
+  folders.emplace_back((config.empty() ? GetEnv("HOME") + "/.config" : config) +
                        "/gradwire/frameworks");
   return folders;
 }

@@ -10,7 +10,6 @@
 #include <cmath>
 #include <cstdlib>
 #include <ctime>
-#include <filesystem>
 #include <fstream>
 #include <vector>
 
@@ -42,16 +41,6 @@ double NumberIn(const std::filesystem::path& file, int index = 0) {
   return number;
 }
 
-// Reads a file whose lines each start with a name and a number.
-std::map<std::string, uint64_t> CountersIn(const std::filesystem::path& file) {
-  std::map<std::string, uint64_t> counters;
-  std::ifstream lines(file);
-  for (std::string name, rest; lines >> name && std::getline(lines, rest);) {
-    counters[name] = std::strtoull(rest.c_str(), nullptr, 10);
-  }
-  return counters;
-}
-
 // The cgroup's memory limit, or the machine's memory if that is smaller.
 uint64_t MemoryLimitOf(const std::filesystem::path& cgroup) {
   auto bytes = static_cast<double>(MachineMemoryBytes());
@@ -72,6 +61,15 @@ std::string HostName() {
 std::string GetEnv(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
+}
+
+std::map<std::string, uint64_t> CountersIn(const std::filesystem::path& file) {
+  std::map<std::string, uint64_t> counters;
+  std::ifstream lines(file);
+  for (std::string name, rest; lines >> name && std::getline(lines, rest);) {
+    counters[name] = std::strtoull(rest.c_str(), nullptr, 10);
+  }
+  return counters;
 }
 
 std::string BootId() {

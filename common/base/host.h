@@ -15,6 +15,9 @@ std::string BootId();
 // The value of an environment variable, or an empty string if it is not set.
 std::string GetEnv(const char* name);
 
+// Reads a file whose lines each start with a name and a number.
+std::map<std::string, uint64_t> CountersIn(const std::filesystem::path& file);
+
 // The folder that holds this program and gradwire's other programs.
 std::filesystem::path ProgramFolder();
 

@@ -6,7 +6,6 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "common/base/error.h"
 #include "common/checkpoint/checkpoint.pb.h"

@@ -1,11 +1,9 @@
 #include "common/config/config_file.h"
 
 #include <cctype>
-#include <string>
 #include <vector>
 
 #include <google/protobuf/io/tokenizer.h>
-#include <google/protobuf/text_format.h>
 
 #include "common/base/error.h"
 #include "common/base/text.h"

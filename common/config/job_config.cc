@@ -13,7 +13,6 @@
 #include "common/config/command_line.h"
 #include "common/config/config_file.h"
 #include "common/config/job_settings.h"
-#include "common/config/slow_worker.h"
 #include "common/files/whole_file.h"
 
 namespace gradwire {
@@ -55,14 +54,9 @@ int AllowedWorkers(const JobConfig& job, int workers) {
 
 std::vector<std::string> DevicesOf(const JobConfig& job) {
   if (!job.has_device()) return {"cpu"};
-  std::vector<std::string> devices(1);
-  for (const char letter : job.device()) {
-    if (letter == ':') {
-      devices.emplace_back();
-    } else {
-      devices.back() += letter;
-    }
-  }
+  std::vector<std::string> devices;
+  std::istringstream list(job.device() + ':');
+  for (std::string device; std::getline(list, device, ':');) devices.push_back(device);
   return devices;
 }
 
@@ -73,6 +67,25 @@ std::string DeviceOfWorker(const JobConfig& job, int rank) {
 
 bool UsesDevice(const JobConfig& job, const std::string& device) {
   return std::ranges::count(DevicesOf(job), device) > 0;
+}
+
+double SlowdownOf(const JobConfig& job, int rank) {
+  if (job.slow_worker().empty()) return 1;
+  std::istringstream text(job.slow_worker());
+  int slow_rank = 0;
+  char colon = 0;
+  double factor = 0;
+  if (!(text >> slow_rank >> colon >> factor) || !text.eof() || colon != ':' || slow_rank < 0 ||
+      factor < 1 || factor > 1000) {
+    throw InputError(
+        "--slow_worker is '{}'; write RANK:FACTOR with a factor from 1 to 1000, as in 1:4",
+        Printable(job.slow_worker()));
+  }
+  if (job.has_workers() && slow_rank >= MaxWorkers(job)) {
+    throw InputError("--slow_worker names worker {}, but the job has {}; ranks count from 0",
+                     slow_rank, Counted(MaxWorkers(job), "worker"));
+  }
+  return rank == slow_rank ? factor : 1;
 }
 
 void CheckJob(const JobConfig& job) {

@@ -44,6 +44,10 @@ std::vector<std::string> DevicesOf(const JobConfig& job);
 std::string DeviceOfWorker(const JobConfig& job, int rank);
 bool UsesDevice(const JobConfig& job, const std::string& device);
 
+// How many times slower --slow_worker makes this worker: 1 unless it is the one named. Throws an
+// InputError if the setting is not RANK:FACTOR, or names a worker that the job lacks.
+double SlowdownOf(const JobConfig& job, int rank);
+
 // Throws an InputError for a value that is out of range or does not go with another.
 void CheckJob(const JobConfig& job);
 

@@ -6,7 +6,6 @@
 #include <chrono>
 #include <utility>
 
-#include "common/base/console.h"
 #include "common/base/host.h"
 #include "common/base/program.h"
 #include "common/base/stop.h"

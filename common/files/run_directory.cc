@@ -13,8 +13,6 @@
 #include <fmt/chrono.h>
 
 #include "common/base/console.h"
-#include "common/base/error.h"
-#include "common/base/file_descriptor.h"
 #include "common/base/program.h"
 #include "common/files/append_file.h"
 #include "common/files/whole_file.h"

@@ -11,7 +11,6 @@
 #include <memory>
 #include <random>
 #include <span>
-#include <utility>
 
 #include "common/base/error.h"
 #include "common/base/file_descriptor.h"

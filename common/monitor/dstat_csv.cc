@@ -5,7 +5,6 @@
 
 #include <cerrno>
 #include <cmath>
-#include <cstdlib>
 #include <ctime>
 #include <string_view>
 #include <utility>
@@ -13,7 +12,9 @@
 #include <fmt/format.h>
 
 #include "common/base/error.h"
+#include "common/base/host.h"
 #include "common/base/text.h"
+#include "common/files/whole_file.h"
 
 namespace gradwire {
 namespace {
@@ -44,12 +45,10 @@ std::string CsvSectionHeader(const std::string& host, const std::string& command
     for (const std::string& name : group.names) names.push_back(CsvTextCell(prefix + name));
     titles.resize(names.size());
   }
-  const char* user = std::getenv("USER");
   const std::string date = LocalTimeText(std::time(nullptr), "%d %b %Y %H:%M:%S %Z");
   return fmt::format("\"Host:\",{},,,,\"User:\",{}\n\"Cmdline:\",{},,,,\"Date:\",{}\n{}\n{}\n",
-                     CsvTextCell(host), CsvTextCell(user != nullptr ? user : ""),
-                     CsvTextCell(command), CsvTextCell(date), fmt::join(titles, ","),
-                     fmt::join(names, ","));
+                     CsvTextCell(host), CsvTextCell(GetEnv("USER")), CsvTextCell(command),
+                     CsvTextCell(date), fmt::join(titles, ","), fmt::join(names, ","));
 }
 
 // Three decimals at most, and never an exponent. Empty for a figure that is unknown.
@@ -108,17 +107,12 @@ bool DstatCsv::Open() {
 
 void DstatCsv::Write(const std::string& text) {
   const off_t size = lseek(file_.get(), 0, SEEK_END);
-  for (std::string_view rest = text; !rest.empty();) {
-    const ssize_t written = write(file_.get(), rest.data(), rest.size());
-    if (written >= 0) {
-      rest.remove_prefix(written);
-    } else if (const int number = errno; number != EINTR) {
-      // A full disk may cut a row in the middle of a number, so the partial row is removed.
-      std::error_code ignored;
-      if (size >= 0) std::filesystem::resize_file(path_, size, ignored);
-      throw CsvWriteError(path_, number);
-    }
-  }
+  if (WriteAll(file_.get(), text)) return;
+  const int number = errno;
+  // A full disk may cut a row in the middle of a number, so the partial row is removed.
+  std::error_code ignored;
+  if (size >= 0) std::filesystem::resize_file(path_, size, ignored);
+  throw CsvWriteError(path_, number);
 }
 
 }  // namespace gradwire

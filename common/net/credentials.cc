@@ -2,8 +2,6 @@
 
 #include <sodium.h>
 
-#include <array>
-
 #include <fmt/format.h>
 
 namespace gradwire {

@@ -5,7 +5,6 @@
 #include <future>
 #include <memory>
 #include <optional>
-#include <string>
 
 #include "common/base/clock.h"
 #include "common/base/console.h"

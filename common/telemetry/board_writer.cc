@@ -7,8 +7,9 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/files/append_file.h"
+#include "common/files/tfrecord.h"
 #include "common/monitor/host_sampler.h"
-#include "common/tensorboard/event_file.h"
 #include "common/tensorboard/model_graph.h"
 #include "common/wire/conversions.h"
 
@@ -18,7 +19,11 @@ namespace {
 // Decides what a run shows in TensorBoard, and under which tags.
 class BoardWriter : public RecordWriter {
  public:
-  BoardWriter(const std::filesystem::path& folder, const wire::JobSpec* new_job) : file_(folder) {
+  // TensorBoard reads a folder's files in the order of their names.
+  BoardWriter(const std::filesystem::path& folder, const wire::JobSpec* new_job)
+      : file_(folder / fmt::format("events.out.tfevents.{:.6f}.gradwire", EpochSeconds())) {
+    event_.set_file_version("brain.Event:2");
+    WriteEvent();
     if (new_job == nullptr) return;
     event_.set_graph(ModelGraph(*new_job).SerializeAsString());
     Commit(0);
@@ -122,12 +127,16 @@ class BoardWriter : public RecordWriter {
 
   void Commit(int64_t step) {
     event_.set_step(step);
+    WriteEvent();
+  }
+
+  void WriteEvent() {
     event_.set_epoch(epoch_);
-    file_.Add(event_);
+    file_.Add(FramedRecord(event_.SerializeAsString()));
     event_.Clear();
   }
 
-  EventFile file_;
+  AppendFile file_;
   double epoch_ = EpochSeconds();
   tensorboard::Event event_;                   // the values since the last Commit()
   std::map<std::string, int64_t> charted_at_;  // the last step of each host's and process's charts

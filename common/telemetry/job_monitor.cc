@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/telemetry/trace.h"
 #include "common/wire/conversions.h"

@@ -5,7 +5,6 @@
 #include <mutex>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "common/telemetry/event_log.h"
 #include "common/wire/wire.pb.h"

@@ -1,6 +1,5 @@
 #include "common/telemetry/training_tracker.h"
 
-#include <algorithm>
 #include <cctype>
 #include <cmath>
 #include <set>
